@@ -1,0 +1,1 @@
+"""OTLP encoding, the outbox, and the transports that empty it."""

@@ -1,0 +1,1 @@
+"""Finds, opens, decodes and recognises files, and feeds them to the right source."""

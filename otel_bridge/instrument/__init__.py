@@ -1,0 +1,1 @@
+"""The in-process API, on the TracerProvider of the application."""

@@ -1,0 +1,124 @@
+"""The span record that every source makes and every sink reads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from otel_bridge.model import names
+
+Value = str | bool | int | float | Sequence[str] | Sequence[int] | Sequence[float]
+Attributes = dict[str, Value]
+
+
+class Kind(StrEnum):
+    ROUND = "round"
+    WARMUP = "warmup"
+    AGENT = "agent"
+    MODEL = "model"
+    TOOL = "tool"
+    STEP = "step"
+    FUNCTION = "function"
+    HOOK = "hook"
+    MESSAGE = "message"
+    WAIT = "wait"
+    COMPACTION = "compaction"
+
+
+class Outcome(StrEnum):
+    OK = "ok"
+    ERROR = "error"
+    DENIED = "denied"
+    INTERRUPTED = "interrupted"
+    SUSPENDED = "suspended"
+    UNFINISHED = "unfinished"
+
+
+class Timing(StrEnum):
+    MEASURED = "measured"
+    INFERRED = "inferred"
+    UNKNOWN = "unknown"
+
+
+GUESS = "guess"
+OPERATIONS = {Kind.ROUND: "invoke_agent", Kind.AGENT: "invoke_agent", Kind.MODEL: "chat", Kind.TOOL: "execute_tool"}
+
+
+class Event(NamedTuple):
+    name: str
+    time_ns: int
+    attributes: Attributes
+
+
+class Link(NamedTuple):
+    trace_id: bytes
+    span_id: bytes
+    reason: str
+
+
+@dataclass(slots=True)
+class Span:
+    """A finished span. It has status ERROR exactly when it has an `error.type`.
+
+    `attributes` may leave the machine at every content level. `summary`, `error` and `content` hold users' text, which
+    only the content policy lets out. `content` maps attribute names to text or to anything that JSON can hold.
+    """
+
+    trace_id: bytes
+    span_id: bytes
+    parent_id: bytes
+    name: str
+    start_ns: int
+    end_ns: int
+    attributes: Attributes
+    service: str
+    events: Sequence[Event] = ()
+    links: Sequence[Link] = ()
+    summary: str = ""
+    error: str = ""
+    content: dict[str, Any] | None = None
+
+    @property
+    def kind(self) -> str:
+        return str(self.attributes.get(names.KIND, ""))
+
+    @property
+    def outcome(self) -> str:
+        return str(self.attributes.get(names.OUTCOME, ""))
+
+    @property
+    def failed(self) -> bool:
+        return names.ERROR_TYPE in self.attributes
+
+    @property
+    def timed(self) -> bool:
+        return self.attributes.get(names.TIMING) != Timing.UNKNOWN
+
+    @property
+    def duration_ns(self) -> int:
+        return self.end_ns - self.start_ns
+
+    def number(self, name: str) -> float | None:
+        """The attribute `name`, if it is there and is a number."""
+        value = self.attributes.get(name)
+        return value if isinstance(value, int | float) else None
+
+
+def span_name(kind: Kind, subject: str = "") -> str:
+    """`execute_tool Bash`, `step plan`, `compaction`. A message is named by its subject alone."""
+    if kind is Kind.MESSAGE:
+        return subject or "message"
+    verb = OPERATIONS.get(kind) or kind.value
+    return f"{verb} {subject}" if subject else verb
+
+
+def base_attributes(kind: Kind, outcome: Outcome, timing: Timing, error_type: str = "") -> Attributes:
+    """What every span carries. Decides, in this one place, which outcomes are failures."""
+    attributes: Attributes = {names.KIND: kind, names.OUTCOME: outcome, names.TIMING: timing}
+    if operation := OPERATIONS.get(kind):
+        attributes[names.OPERATION] = operation
+    if outcome is not Outcome.OK and (
+        outcome in (Outcome.ERROR, Outcome.UNFINISHED) or (kind is Kind.TOOL and outcome is not Outcome.SUSPENDED)
+    ):
+        attributes[names.ERROR_TYPE] = error_type or outcome.value
+    return attributes

@@ -1,0 +1,84 @@
+"""Token counts of one model call, and totals over many."""
+
+from dataclasses import dataclass
+
+from otel_bridge.model import names
+from otel_bridge.model.span import Attributes
+
+
+@dataclass(slots=True)
+class Usage:
+    """`input` includes cache reads and writes, `cache_write` the one-hour writes, and `output` the reasoning."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cache_write_1h: int = 0
+    reasoning: int = 0
+    web_searches: int = 0
+    output_is_lower_bound: bool = False
+
+    def describe(self, attributes: Attributes, cost: float | None) -> None:
+        """Put the counts on the one span that carries them."""
+        attributes[names.INPUT_TOKENS] = self.input
+        attributes[names.OUTPUT_TOKENS] = self.output
+        if self.cache_read:
+            attributes[names.CACHE_READ_TOKENS] = self.cache_read
+        if self.cache_write:
+            attributes[names.CACHE_CREATION_TOKENS] = self.cache_write
+        if self.reasoning:
+            attributes[names.REASONING_TOKENS] = self.reasoning
+        if self.output_is_lower_bound:
+            attributes[names.OUTPUT_IS_LOWER_BOUND] = True
+        if cost is not None:
+            attributes[names.COST] = cost
+
+
+@dataclass(slots=True)
+class Totals:
+    """Sums for a round or an agent. They stay out of `gen_ai.usage`, so that a sum over spans counts tokens once."""
+
+    calls: int = 0
+    unpriced_calls: int = 0
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cost: float = 0.0
+    output_is_lower_bound: bool = False
+
+    def add(self, usage: Usage, cost: float | None) -> None:
+        self.calls += 1
+        if cost is None:
+            self.unpriced_calls += 1
+        else:
+            self.cost += cost
+        self._add_tokens(usage)
+
+    def merge(self, other: "Totals") -> None:
+        self.calls += other.calls
+        self.unpriced_calls += other.unpriced_calls
+        self.cost += other.cost
+        self._add_tokens(other)
+
+    def _add_tokens(self, other: "Usage | Totals") -> None:
+        self.input += other.input
+        self.output += other.output
+        self.cache_read += other.cache_read
+        self.cache_write += other.cache_write
+        self.output_is_lower_bound |= other.output_is_lower_bound
+
+    def describe(self, attributes: Attributes) -> None:
+        if not self.calls:
+            return
+        attributes[names.TOTAL_INPUT_TOKENS] = self.input
+        attributes[names.TOTAL_OUTPUT_TOKENS] = self.output
+        attributes[names.TOTAL_CACHE_READ_TOKENS] = self.cache_read
+        attributes[names.TOTAL_CACHE_WRITE_TOKENS] = self.cache_write
+        if self.output_is_lower_bound:
+            attributes[names.OUTPUT_IS_LOWER_BOUND] = True
+        if self.unpriced_calls:
+            attributes[names.UNPRICED_CALLS] = self.unpriced_calls
+        if self.unpriced_calls < self.calls:
+            attributes[names.TOTAL_COST] = round(self.cost, 9)

@@ -1,0 +1,72 @@
+"""What a source is given and what it gives back."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from typing import Any, Protocol
+
+from otel_bridge.model.findings import Finding, Place, Rule
+from otel_bridge.model.level import Level
+from otel_bridge.model.span import Span
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    level: Level = Level.NONE  # lets a source skip text that the content policy would drop anyway
+    zone: tzinfo | None = None  # of times that name none; None is this machine's
+    stall_ms: float = 500
+    inherit_traceparent: bool = False
+
+
+@dataclass(slots=True)
+class Output:
+    """Assemblers append; whoever drives them takes away."""
+
+    spans: list[Span] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)  # records of unknown types, by type
+
+    def report(self, rule: Rule, place: Place, message: str) -> None:
+        self.findings.append(Finding(rule, place, message))
+
+    def take_spans(self) -> list[Span]:
+        spans = self.spans.copy()
+        self.spans.clear()
+        return spans
+
+
+@dataclass(frozen=True, slots=True)
+class FileInfo:
+    path: str
+    modified_ns: int
+    first: Record  # the record by which the file was recognised
+    companion: Record | None = None  # the first of `Format.companions` that exists
+
+
+class Assembler(Protocol):
+    """Each span is given out once, when nothing can change it any more. Every parent is given out in the end."""
+
+    def begin(self, file: FileInfo) -> None:
+        """The records that follow come from this file."""
+
+    def feed(self, record: Record, place: Place) -> None:
+        """Take the next record. Bad input becomes a finding, never an exception."""
+
+    def advance(self, now_ns: int) -> Sequence[str]:
+        """The input is used up for now. Finish what cannot go on any more, and describe each round that still can."""
+
+    def close(self) -> None:
+        """Nothing more will come. Finish everything."""
+
+
+@dataclass(frozen=True, slots=True)
+class Format:
+    """All files of a format go through one assembler, sorted by `order`."""
+
+    recognises: Callable[[Record], bool]
+    assembler: Callable[[Output, Options], Assembler]
+    order: Callable[[FileInfo], Any] = lambda file: file.path
+    companions: Callable[[str], Sequence[str]] = lambda name: ()  # names of files that may describe the file `name`

@@ -1,0 +1,173 @@
+"""One tool call, from its `tool_use` block to its span."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from msgspec import Raw
+
+from otel_bridge.model import ids, names
+from otel_bridge.model.commands import executable_of
+from otel_bridge.model.findings import Place
+from otel_bridge.model.level import Level
+from otel_bridge.model.span import GUESS, Attributes, Kind, Outcome, Span, Timing
+from otel_bridge.model.times import MILLISECOND
+from otel_bridge.sources.claude_code.hook_times import CallTimes
+from otel_bridge.sources.claude_code.prompts import exit_code
+from otel_bridge.sources.claude_code.rows import NOTHING, Block, Row, load_object, load_text, text_field
+from otel_bridge.sources.claude_code.runs import Anchor, Run
+from otel_bridge.sources.claude_code.scope import SERVICE
+from otel_bridge.sources.lenient_json import load
+
+SPAWNING_TOOLS = frozenset({"Agent", "Task"})
+AGENT_TOOLS = SPAWNING_TOOLS | {"SendMessage", "Skill"}  # their results may name a subagent
+SHELL_TOOLS = frozenset({"Bash", "PowerShell"})
+SUMMARY_FIELDS = ("command", "file_path", "notebook_path", "pattern", "url", "query", "description", "skill", "summary")
+
+# Claude Code overlaps only these. The other calls of one response run one after another.
+_CONCURRENT_TOOLS = SPAWNING_TOOLS | {"Read", "Grep", "Glob", "LS", "WebFetch", "WebSearch", "NotebookRead"}
+_READ_ONLY_COMMANDS = frozenset({"cat", "ls", "grep", "rg", "find", "head", "tail", "wc", "pwd", "which", "stat"})
+
+# For versions that record no reason: how the start of the error text reads.
+_WORDINGS = (
+    ("[Request interrupted", Outcome.INTERRUPTED, "interrupted"),
+    ("Interrupted by user", Outcome.INTERRUPTED, "interrupted"),
+    ("The user doesn't want to", Outcome.DENIED, "rejected"),
+    ("InputValidationError", Outcome.ERROR, "invalid_input"),
+    ("No such tool available", Outcome.ERROR, "unknown_tool"),
+    ("Permission to use ", Outcome.DENIED, "permission_denied"),
+    ("Claude requested permissions", Outcome.DENIED, "permission_denied"),
+    ("PreToolUse:", Outcome.DENIED, "blocked_by_hook"),
+    ("operation blocked by hook", Outcome.DENIED, "blocked_by_hook"),
+)
+
+
+class Ending(NamedTuple):
+    outcome: Outcome
+    error_type: str = ""
+    error: str = ""
+
+
+SUCCESS = Ending(Outcome.OK)
+
+
+def ending_of(row: Row, result: Block) -> Ending:
+    if not result.is_error:
+        return SUCCESS
+    text = load_text(result.content).removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
+    decider = row.permission_decision.source if row.permission_decision else None
+    if row.tool_call_ended == "stopped_during_run" or row.tool_denial_kind == "interrupted":
+        return Ending(Outcome.INTERRUPTED, "interrupted", text)
+    if row.tool_denial_kind:
+        by_person = row.tool_denial_kind == "user-rejected" and decider != "config"
+        reason = "blocked_by_hook" if decider == "hook" else "rejected" if by_person else "permission_denied"
+        return Ending(Outcome.DENIED, reason, text)
+    if row.tool_input_invalid:
+        return Ending(Outcome.ERROR, "invalid_input", text)
+    if row.tool_call_ended == "target_unavailable":
+        return Ending(Outcome.ERROR, "unknown_tool", text)
+    if (code := exit_code(text)) is not None:
+        return Ending(Outcome.ERROR, "killed" if code in (137, 143) else "tool_error", text)
+    for wording, outcome, reason in _WORDINGS:
+        if text.find(wording, 0, 60) >= 0:
+            return Ending(outcome, reason, text)
+    return Ending(Outcome.ERROR, "tool_error", text)
+
+
+def call_span_id(call_id: str) -> bytes:
+    return ids.span_id("tool", call_id)
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    id: str
+    name: str
+    span_id: bytes
+    run: Run
+    input: Raw
+    asked_ns: int  # when the model had written the call
+    place: Place
+    approved_ns: int = 0
+    start_is_known: bool = True
+    _arguments: dict[str, Any] | None = None
+
+    @property
+    def anchor(self) -> Anchor:
+        return Anchor(self.run, self.span_id)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        if self._arguments is None:
+            self._arguments = load_object(self.input)
+        return self._arguments
+
+    @property
+    def may_overlap(self) -> bool:
+        return self.name in _CONCURRENT_TOOLS or (self.name in SHELL_TOOLS and self._executable in _READ_ONLY_COMMANDS)
+
+    @property
+    def _executable(self) -> str:
+        return executable_of(text_field(self.arguments, "command"))
+
+    def finish(self, start_ns: int, end_ns: int, ending: Ending, result: Raw = NOTHING) -> Span:
+        """Emit the span. `start_ns` and `end_ns` are what the transcript suggests; hook times replace them."""
+        scope = self.run.scope
+        timing = Timing.INFERRED if self.start_is_known else Timing.UNKNOWN
+        times = scope.hooks.calls.get(self.id)
+        if times is not None:
+            end_ns = times.ended_ns or end_ns
+            if times.started_ns:
+                start_ns, timing = times.started_ns, Timing.MEASURED
+            elif times.execution_ms is not None and not self.start_is_known:
+                start_ns, timing = end_ns - int(times.execution_ms * MILLISECOND), Timing.INFERRED
+        if ending.outcome is Outcome.UNFINISHED:
+            timing = Timing.INFERRED if scope.hooks.exit_after(start_ns) == end_ns else Timing.UNKNOWN
+        attributes = scope.attributes(Kind.TOOL, ending.outcome, timing, ending.error_type)
+        self._describe(attributes, ending)
+        name = f"execute_tool {self.name}"
+        span = Span(b"", self.span_id, self.run.span_id, name, start_ns, max(start_ns, end_ns), attributes, SERVICE)
+        if scope.options.level is not Level.NONE:
+            span.summary, span.error = text_field(self.arguments, *SUMMARY_FIELDS), ending.error
+            if scope.options.level is Level.FULL:
+                span.content = {names.TOOL_ARGUMENTS: load(self.input), names.TOOL_RESULT: load(result)}
+        if times is not None:
+            if times.execution_ms is not None:
+                attributes[names.EXECUTION_MS] = times.execution_ms
+            # A request that nobody could answer (print mode) is refused at once, and kept no person waiting.
+            if times.asked_ns and ending.error_type not in ("permission_denied", "blocked_by_hook"):
+                self.run.emit(self._wait(span, times, ending))
+        self.run.emit(span)
+        return span
+
+    def _describe(self, attributes: Attributes, ending: Ending) -> None:
+        attributes[names.TOOL_NAME] = self.name
+        attributes[names.TOOL_CALL_ID] = self.id
+        if self.name in SHELL_TOOLS:
+            if executable := self._executable:
+                attributes[names.EXECUTABLE] = executable
+            if ending.error and (code := exit_code(ending.error)) is not None:
+                attributes[names.EXIT_CODE] = code
+        elif self.name == "Skill":
+            if skill := text_field(self.arguments, "skill", "command"):
+                attributes[names.SKILL_NAME] = skill.partition(" ")[0]
+        elif self.name.startswith("mcp__"):
+            attributes[names.MCP_METHOD] = "tools/call"
+            attributes[names.MCP_SERVER] = self.name.split("__")[1]
+
+    def _wait(self, call: Span, times: CallTimes, ending: Ending) -> Span:
+        end_ns, outcome, timing = call.end_ns, Outcome.OK, Timing.MEASURED
+        if self.approved_ns:
+            end_ns = self.approved_ns
+        elif times.execution_ms is not None:
+            end_ns, timing = end_ns - int(times.execution_ms * MILLISECOND), Timing.INFERRED
+        elif ending.outcome in (Outcome.DENIED, Outcome.UNFINISHED):
+            outcome, timing = ending.outcome, Timing(str(call.attributes[names.TIMING]))
+        else:
+            timing = Timing.UNKNOWN  # the call ran, but nothing says from when
+        attributes = self.run.scope.attributes(Kind.WAIT, outcome, timing)
+        if times.asked_is_guess:
+            attributes[names.MATCH] = GUESS
+        start_ns = min(max(times.asked_ns, call.start_ns), call.end_ns)
+        end_ns = min(max(end_ns, start_ns), call.end_ns)
+        return Span(
+            b"", ids.span_id("wait", self.id), self.span_id, "wait permission", start_ns, end_ns, attributes, SERVICE
+        )

@@ -1,0 +1,26 @@
+"""The formats, in the order in which they are tried. Each module has a `FORMAT`, and is imported only when needed."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from otel_bridge.sources.assembler import Format
+
+# The files of a Claude Code session are read side by side, so `inputs` has a reader of its own for these two.
+TRANSCRIPT = "claude-code"
+HOOK_LOG = "claude-hooks"
+
+_MODULES = {
+    "claude-mpm": "claude_mpm",
+    "round-log": "round_log",
+    "entity-events": "entity_events",
+    "ag-ui": "ag_ui",
+    "otlp-json": "otlp_json",
+}
+OTHER_FORMATS = tuple(_MODULES)
+FORMATS = (TRANSCRIPT, HOOK_LOG, *OTHER_FORMATS)
+
+
+def load_format(name: str) -> "Format":
+    found: Format = import_module(f"otel_bridge.sources.{_MODULES[name]}").FORMAT
+    return found
