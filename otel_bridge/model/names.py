@@ -45,6 +45,7 @@ MATCH = "otel_bridge.match"
 SUMMARY = "otel_bridge.summary"
 TRUNCATED = "otel_bridge.truncated"
 LINK_REASON = "otel_bridge.link.reason"
+SPANS_LEFT_OUT = "otel_bridge.spans_left_out"
 
 # Rounds and agents
 PROJECT = "otel_bridge.project"

@@ -28,9 +28,20 @@ class Output:
     spans: list[Span] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)  # records of unknown types, by type
+    held: list[str] = field(default_factory=list)  # rounds that are still running, and were left out
+    bytes_read: int = 0  # roughly, for a progress bar
 
     def report(self, rule: Rule, place: Place, message: str) -> None:
         self.findings.append(Finding(rule, place, message))
+
+    def take(self) -> "Output":
+        """All that has gathered. The lists stay the same objects, so an assembler may hold on to them."""
+        taken = Output(self.take_spans(), self.findings[:], self.skipped.copy(), self.held[:], self.bytes_read)
+        self.findings.clear()
+        self.skipped.clear()
+        self.held.clear()
+        self.bytes_read = 0
+        return taken
 
     def take_spans(self) -> list[Span]:
         spans = self.spans.copy()

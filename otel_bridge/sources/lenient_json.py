@@ -13,19 +13,19 @@ T = TypeVar("T")
 REJECTED = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 _STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
-_WINDOWS_BYTES = "otel_bridge.cp1252"
+WINDOWS_BYTES = "otel_bridge.cp1252"
 _MAX_MISFITS = 20
 
 codecs.register_error(
-    _WINDOWS_BYTES,
-    lambda error: (error.object[error.start : error.end].decode("cp1252", "replace"), error.end),  # type: ignore[attr-defined]
+    WINDOWS_BYTES,
+    lambda error: (error.object[error.start : error.end].decode("cp1252", "replace"), error.end),  # type: ignore[union-attr]
 )
 DECODER = json.JSONDecoder(parse_constant=lambda _: None, strict=False)
 
 
 def to_text(data: bytes) -> str:
     """UTF-8, with stray bytes taken as the Windows code page that most likely wrote them."""
-    return data.decode("utf-8", _WINDOWS_BYTES)
+    return data.decode("utf-8", WINDOWS_BYTES)
 
 
 def to_json(value: object) -> bytes:

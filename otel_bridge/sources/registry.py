@@ -10,15 +10,10 @@ if TYPE_CHECKING:
 TRANSCRIPT = "claude-code"
 HOOK_LOG = "claude-hooks"
 
-_MODULES = {
-    "claude-mpm": "claude_mpm",
-    "round-log": "round_log",
-    "entity-events": "entity_events",
-    "ag-ui": "ag_ui",
-    "otlp-json": "otlp_json",
-}
+_MODULES: dict[str, str] = {}
 OTHER_FORMATS = tuple(_MODULES)
 FORMATS = (TRANSCRIPT, HOOK_LOG, *OTHER_FORMATS)
+ACCEPTED = f"It reads {', '.join(FORMATS)}, as JSON Lines, a JSON array or server-sent events, plain or gzipped."
 
 
 def load_format(name: str) -> "Format":

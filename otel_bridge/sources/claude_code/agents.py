@@ -101,7 +101,7 @@ class Agents:
         agent.run = run = Run(self.scope, Kind.AGENT, span_id, time_ns, place=self.scope.place)
         agent.prompt = hash(prompt)
         current = self._current_round()
-        agent.round = current and Anchor(current, current.span_id)
+        agent.round = Anchor(current, current.span_id) if current else None
         agent.thread.start_turn(time_ns)
         if prompt:
             run.add_prompt(prompt, time_ns, "agent")

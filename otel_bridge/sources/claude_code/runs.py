@@ -14,7 +14,7 @@ from otel_bridge.sources.claude_code.scope import SERVICE, Scope
 
 @dataclass(slots=True, eq=False)
 class Run:
-    """A root knows its trace from the start. A subagent holds its spans back until the call that started it is known."""
+    """A root knows its trace from the start. A subagent holds its spans back until its call is known."""
 
     scope: Scope
     kind: Kind

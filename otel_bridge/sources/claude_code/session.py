@@ -387,7 +387,8 @@ class Session:
         """The hook events that tell of work beyond the end of the transcript."""
         if not self._unconfirmed or self._unconfirmed[-1].time_ns <= self.clock_ns:
             return []
-        rounds, tail = self._rounds, []
+        rounds = self._rounds
+        tail: list[HookEvent] = []
         for event in self._unconfirmed:
             payload = event.payload
             if event.time_ns <= self.clock_ns or (payload.prompt_id in rounds.denied):

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint programs test-real
+
+demo: .venv/has-base
+	$(BIN)/otel-bridge show examples/recording
+
+test: .venv/has-test
+	$(BIN)/pytest -q -n auto
+
+lint: .venv/has-test .venv/has-lint .venv/has-real
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Jaeger, the Collector and the Claude Code CLI, into a cache outside the checkout. Needs Go and npm.
+programs:
+	sh tests/backends/get-programs.sh
+
+test-real: .venv/has-test .venv/has-real programs
+	$(BIN)/pytest -q -m real
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/has-base: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+.venv/has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	touch $@

@@ -1,0 +1,48 @@
+# OTLP on localhost:4317 (gRPC) and :4318 (HTTP); Jaeger's page on http://localhost:16686.
+name: otel-bridge
+
+services:
+  # A new volume belongs to root, and both images run as user 10001.
+  volume-owner:
+    image: busybox:1.37.0
+    command: ["chown", "10001:10001", "/jaeger", "/otelcol"]
+    network_mode: none
+    volumes:
+      - jaeger-data:/jaeger
+      - collector-queue:/otelcol
+
+  jaeger:
+    image: jaegertracing/jaeger:2.20.0
+    command: ["--config", "/etc/otel-bridge/jaeger.yaml"]
+    environment:
+      LISTEN_HOST: 0.0.0.0
+    ports:
+      - 127.0.0.1:16686:16686
+    volumes:
+      - ./collector-config:/etc/otel-bridge:ro
+      - jaeger-data:/var/lib/jaeger
+    depends_on:
+      volume-owner:
+        condition: service_completed_successfully
+    restart: unless-stopped
+
+  collector:
+    image: otel/opentelemetry-collector-contrib:0.165.0
+    command: ["--config", "/etc/otel-bridge/collector.yaml"]
+    environment:
+      LISTEN_HOST: 0.0.0.0
+    ports:
+      - 127.0.0.1:4317:4317
+      - 127.0.0.1:4318:4318
+    volumes:
+      - ./collector-config:/etc/otel-bridge:ro
+      - collector-queue:/var/lib/otelcol
+    mem_limit: 512m
+    depends_on:
+      volume-owner:
+        condition: service_completed_successfully
+    restart: unless-stopped
+
+volumes:
+  jaeger-data:
+  collector-queue:

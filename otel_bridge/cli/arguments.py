@@ -1,0 +1,73 @@
+"""Flags that several commands share."""
+
+import re
+import time
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from datetime import tzinfo
+
+from otel_bridge.model.errors import BridgeError
+from otel_bridge.model.level import Level
+from otel_bridge.model.times import SECOND, parse_time
+from otel_bridge.settings.endpoint import DEFAULT_URL, PROTOCOLS
+from otel_bridge.settings.load import KEYS, Settings, load_settings
+from otel_bridge.sources.registry import FORMATS
+
+_AGO = re.compile(r"(\d{1,6}(?:\.\d+)?) ?(s|m|min|h|d|w)")
+_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def add_input_arguments(parser: ArgumentParser, *, since: bool = True) -> None:
+    parser.add_argument("paths", nargs="*", metavar="PATH", help="files, folders or - (default: Claude Code's history)")
+    parser.add_argument("--format", choices=FORMATS, help="read every file as this format (default: recognise each)")
+    parser.add_argument("--zone", help="of times that name none: UTC, +02:00, Europe/Oslo (default: this machine's)")
+    parser.add_argument("--stall-ms", metavar="MS", help="the gap in a stream that counts as a stall (default: 500)")
+    if since:
+        parser.add_argument("--since", metavar="WHEN", help="only rounds that ended after this: 36h, 7d, 2026-01-31")
+
+
+def add_delivery_arguments(parser: ArgumentParser, *, content: bool = True) -> None:
+    parser.add_argument("--endpoint", metavar="URL", help=f"the OTLP backend (default: {DEFAULT_URL})")
+    parser.add_argument("--protocol", choices=PROTOCOLS, help="default: grpc for grpc:// and port 4317, else protobuf")
+    parser.add_argument(
+        "--header", action="append", type=_header, metavar="NAME=VALUE", help="send this header; may be repeated"
+    )
+    if content:
+        parser.add_argument("--content", choices=tuple(map(str, Level)), help="how much text leaves (default: none)")
+        parser.add_argument("--service-name", metavar="NAME", help="in place of each source's own, such as claude-code")
+
+
+def flags_of(arguments: Namespace) -> dict[str, object]:
+    """The settings that were given as flags."""
+    flags = {key: getattr(arguments, key, None) for key in KEYS}
+    flags["headers"] = dict(getattr(arguments, "header", None) or ()) or None
+    return {key: value for key, value in flags.items() if value is not None}
+
+
+def settings_of(arguments: Namespace) -> Settings:
+    return load_settings(**flags_of(arguments))
+
+
+def since_of(arguments: Namespace, zone: tzinfo | None) -> int:
+    text = getattr(arguments, "since", None)
+    if text is None:
+        return 0
+    if ago := _AGO.fullmatch(text.strip().lower()):
+        return max(time.time_ns() - int(float(ago[1]) * _SECONDS[ago[2]] * SECOND), 1)
+    if (time_ns := parse_time(text, zone)) is None:
+        raise BridgeError(
+            f"--since {text} is no time that has one meaning. Try 36h, 7d, 2026-01-31 or 2026-01-31T09:00."
+        )
+    return time_ns
+
+
+def positive_number(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError("must be a whole number above 0")
+    return int(text)
+
+
+def _header(text: str) -> tuple[str, str]:
+    match = re.fullmatch(r"([^=:]+)[=:](.*)", text, re.DOTALL)
+    if match is None:
+        raise ArgumentTypeError("must have the form NAME=VALUE")
+    return match[1].strip(), match[2].strip()

@@ -1,0 +1,50 @@
+"""The command line. A command's module is imported only when it runs, which keeps `--help` and `wrap` quick."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from otel_bridge import __version__
+from otel_bridge.cli.messages import say
+from otel_bridge.model.errors import BridgeError
+
+# Each module has `add_arguments(parser)` and `run(arguments) -> int`.
+_COMMANDS = {
+    "show": ("show", "draw the latest rounds in the terminal"),
+    "import": ("import_", "send history and logs to an OTLP backend, or write them to a file"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(
+        prog="otel-bridge", description="Turn the loose events of AI agents into OpenTelemetry traces."
+    )
+    parser.add_argument("--version", action="version", version=f"otel-bridge {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    try:
+        for name, (module_name, purpose) in _COMMANDS.items():
+            command = commands.add_parser(name, help=purpose, allow_abbrev=False)
+            if argv and argv[0] == name:
+                module = import_module(f"otel_bridge.cli.{module_name}")
+                command.description = module.__doc__
+                module.add_arguments(command)
+                command.set_defaults(run=module.run)
+        arguments = parser.parse_args(argv)
+        if "run" not in arguments:
+            parser.print_help()
+            return 0
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except BridgeError as error:
+        say(f"error: {error}")
+        return 1
+    except KeyboardInterrupt:
+        say("Interrupted.")
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
+        return 141
+    return status

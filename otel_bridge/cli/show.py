@@ -1,0 +1,88 @@
+"""Draw rounds as waterfalls: where the time and the tokens went. Nothing leaves this machine."""
+
+import time
+from argparse import ArgumentParser, Namespace
+
+from otel_bridge.cli.arguments import add_input_arguments, positive_number, settings_of
+from otel_bridge.cli.input_files import input_files, make_reading, plan_jobs
+from otel_bridge.cli.messages import InputWarnings, open_console, say
+from otel_bridge.inputs.jobs import Ending, Job
+from otel_bridge.inputs.latest import is_large, newest_first, tails
+from otel_bridge.inputs.reading import Reading
+from otel_bridge.model.level import Level
+from otel_bridge.settings.load import Settings
+from otel_bridge.views.selection import Criteria, Selection
+from otel_bridge.views.traces import Trace
+from otel_bridge.views.waterfall import ASCII, UNICODE, Waterfall
+
+_DEFAULT_ROUNDS = 3
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_input_arguments(parser)
+    how_many = parser.add_mutually_exclusive_group()
+    how_many.add_argument(
+        "-n", "--last", type=positive_number, metavar="N", help=f"the last N rounds (default: {_DEFAULT_ROUNDS})"
+    )
+    how_many.add_argument("--all", action="store_true", help="every round")
+    parser.add_argument("--session", metavar="ID", default="", help="the rounds of this session; a prefix will do")
+    parser.add_argument("--trace", metavar="ID", default="", help="this trace; a prefix will do")
+    parser.add_argument("--call", metavar="ID", default="", help="the round that holds this tool call or span")
+    parser.add_argument("--failed", action="store_true", help="only rounds in which something failed")
+    parser.add_argument("--ascii", action="store_true", help="draw with ASCII characters only")
+
+
+def run(arguments: Namespace) -> int:
+    settings = settings_of(arguments)
+    is_bounded = arguments.all or arguments.session or arguments.trace or arguments.call or arguments.since
+    last = arguments.last or (None if is_bounded else _DEFAULT_ROUNDS)
+    criteria = Criteria(last, arguments.session, arguments.trace, arguments.call, arguments.failed)
+    reading = make_reading(arguments, settings, Level.SUMMARY, Ending(time.time_ns(), preview=True))
+    traces = _select(arguments, settings, reading, criteria)
+    if not traces:
+        say("No round matches." if criteria != Criteria(last) or arguments.since else "The input holds no rounds.")
+        return 1 if criteria.session or criteria.trace or criteria.call else 0
+    console = open_console()
+    glyphs = ASCII if arguments.ascii or not console.encoding.startswith("utf") else UNICODE
+    waterfall = Waterfall(console.width, glyphs, settings.zone)
+    for index, trace in enumerate(traces):
+        if index:
+            console.line()
+        lines = waterfall.lines(trace, lambda span: bool(criteria.call) and criteria.picks(span))
+        console.print(*lines, sep="\n", soft_wrap=True)
+    return 0
+
+
+def _select(arguments: Namespace, settings: Settings, reading: Reading, criteria: Criteria) -> list[Trace]:
+    selection, warnings = Selection(criteria), InputWarnings()
+    with input_files(arguments.paths) as files:
+        may_skip = is_large(files)
+        for group, older_ns in newest_first(files):
+            jobs, planning = plan_jobs(group, arguments, settings)
+            warnings.note(planning.findings, planning.skipped)
+            for job in sorted(jobs, key=_modified_ns, reverse=True):
+                if not (may_skip and selection.is_complete_from(_modified_ns(job))):
+                    _read(job, reading, criteria, selection, warnings)
+            if selection.is_complete_from(older_ns):
+                break
+    warnings.sum_up()
+    return selection.traces()
+
+
+def _read(job: Job, reading: Reading, criteria: Criteria, selection: Selection, warnings: InputWarnings) -> None:
+    if criteria.last is not None:
+        for tail, since_ns in tails(job):
+            trial = Selection(criteria)
+            for batch in reading.batches(tail):
+                trial.add(batch.spans)
+            if trial.is_complete_from(since_ns):
+                selection.add(span for trace in trial.traces() for span in trace.spans.values())
+                return
+    for batch in reading.batches(job):
+        warnings.note(batch.findings, batch.skipped)
+        selection.add(batch.spans)
+    selection.finish_open()
+
+
+def _modified_ns(job: Job) -> int:
+    return max(file.modified_ns for file in job.files)

@@ -1,0 +1,122 @@
+"""Keeps a sender going in the background, with backoff."""
+
+import os
+import random
+import threading
+import time
+
+from otel_bridge.delivery.database import OutboxError
+from otel_bridge.delivery.outbox import Outbox
+from otel_bridge.settings.endpoint import Endpoint
+
+PATIENCE = 8.0  # seconds without progress after which a command says that the backend is down
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 30.0
+_LONGEST_RETRY_AFTER = 3600.0
+_LONGEST_INVITED_WAIT = 30.0  # a command waits out a Retry-After up to this long
+_TICK = 0.02
+
+
+class Courier:
+    """Its thread starts at the first `wake`, and again in a forked child."""
+
+    def __init__(self, outbox: Outbox, endpoint: Endpoint, longest_pause: float = _LONGEST_PAUSE) -> None:
+        self.problem = ""  # why the last attempt failed
+        self._outbox = outbox
+        self._endpoint = endpoint
+        self._longest_pause = longest_pause
+        self._pid = 0
+        self._starting = threading.Lock()
+        self._work = threading.Event()
+        self._hurry = threading.Event()
+        self._stopping = False
+        self._thread: threading.Thread | None = None
+        self._stuck_since: float | None = None
+        self._invited_until = 0.0
+        self._is_hopeless = False
+
+    def wake(self) -> None:
+        """There may be something to send."""
+        if self._pid != os.getpid():
+            with self._starting:
+                if self._pid != os.getpid():
+                    self._work, self._hurry, self._stopping = threading.Event(), threading.Event(), False
+                    self._thread = threading.Thread(target=self._run, name="otel-bridge-courier", daemon=True)
+                    self._thread.start()
+                    self._pid = os.getpid()
+        self._work.set()
+
+    def is_stuck(self, patience: float = PATIENCE) -> bool:
+        """Whether nothing has got through for `patience` seconds, or cannot until the settings change."""
+        since, now = self._stuck_since, time.monotonic()
+        if since is None:
+            return False
+        if not self.problem:  # a slow backend has until its timeout
+            return now > since + max(patience, self._endpoint.timeout + 1)
+        invited = min(self._invited_until + 1, since + _LONGEST_INVITED_WAIT)
+        return self._is_hopeless or now > max(since + patience, invited)
+
+    def drain(self, timeout: float | None = None, patience: float = PATIENCE) -> bool:
+        """Wait until nothing waits, delivery is stuck, or `timeout` seconds have passed. Returns whether none waits."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while self._outbox.has_waiting():
+            if self.is_stuck(patience) or (deadline is not None and time.monotonic() >= deadline):
+                return False
+            self.wake()
+            time.sleep(_TICK)
+        return True
+
+    def try_again_now(self) -> None:
+        self._stuck_since, self._is_hopeless = None, False
+        self.wake()
+        self._hurry.set()
+
+    def stop(self, timeout: float = 0.5) -> None:
+        self._stopping = True
+        self._work.set()
+        self._hurry.set()
+        if self._thread is not None and self._pid == os.getpid():
+            self._thread.join(timeout)
+
+    def _run(self) -> None:
+        from otel_bridge.delivery.sender import BUSY, Sender
+        from otel_bridge.delivery.transport import Verdict
+
+        sender, pause, settled = Sender(self._outbox, self._endpoint, self._note_progress), _FIRST_PAUSE, -1
+        while not self._stopping:
+            self._work.clear()
+            if not self._has_waiting():
+                self.problem, self._stuck_since = "", None
+                if not self._stopping:
+                    self._work.wait()
+                continue
+            self._stuck_since = self._stuck_since or time.monotonic()
+            problem = sender.step()
+            if problem is BUSY and (now_settled := self._settled()) != settled:
+                settled, problem = now_settled, None  # the other process is getting somewhere
+                time.sleep(_TICK)
+            if problem is None:
+                self.problem, self._stuck_since, self._is_hopeless, pause = "", None, False, _FIRST_PAUSE
+                continue
+            retry_after = min(problem.retry_after, _LONGEST_RETRY_AFTER)
+            self._invited_until = time.monotonic() + retry_after if retry_after <= _LONGEST_INVITED_WAIT else 0
+            self.problem, self._is_hopeless = problem.reason, problem.verdict is Verdict.MISDIRECTED
+            self._hurry.wait(max(pause * random.uniform(0.8, 1.2), retry_after))
+            self._hurry.clear()
+            pause = _FIRST_PAUSE if problem is BUSY else min(pause * 2, self._longest_pause)
+        sender.close()
+
+    def _note_progress(self) -> None:
+        self.problem, self._stuck_since, self._is_hopeless = "", time.monotonic(), False
+
+    def _has_waiting(self) -> bool:
+        try:
+            return self._outbox.has_waiting()
+        except OutboxError:
+            return True  # the sender will meet the same error, and report it
+
+    def _settled(self) -> int:
+        try:
+            balance = self._outbox.balance()
+        except OutboxError:
+            return -1
+        return balance.added - balance.waiting

@@ -1,0 +1,63 @@
+"""The way out for a program that runs on: spans in, and the outbox and a background sender do the rest."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from otel_bridge.delivery.courier import Courier
+from otel_bridge.delivery.database import OutboxError
+from otel_bridge.delivery.otlp import Resources
+from otel_bridge.delivery.outbox import Outbox, OutboxFull
+from otel_bridge.delivery.protobuf import EncodedSpan, Encoder
+from otel_bridge.model.content import ContentPolicy
+from otel_bridge.model.span import Span
+from otel_bridge.settings.load import Settings
+
+
+class Dispatch:
+    def __init__(self, settings: Settings, longest_pause: float = 30) -> None:
+        self.policy = ContentPolicy(settings.content, settings.mask, cache_write_name=settings.cache_write_name)
+        self.outbox = Outbox(settings.state, settings.endpoint.name, settings.max_disk_mb)
+        self.courier = Courier(self.outbox, settings.endpoint, longest_pause)
+        self._encoder = Encoder(Resources(settings.service_name, settings.resource_attributes))
+        self._uncounted: Counter[str] = Counter()
+
+    def submit(self, spans: Iterable[Span]) -> None:
+        """Apply the content policy and store what is new. Raises OutboxError if the disk fails; nothing is stored then.
+
+        At the disk cap, spans are dropped and counted.
+        """
+        self.store([self._encoder.encode(self.policy.apply(span)) for span in spans])
+
+    def store(self, spans: Sequence[EncodedSpan], *, remember: bool = True) -> bool:
+        """Returns False if the spans were dropped at the disk cap."""
+        try:
+            if self.outbox.add(spans, remember=remember):
+                self.courier.wake()
+        except OutboxFull as error:
+            self.count_dropped(len(spans), str(error))
+            self.courier.wake()
+            return False
+        self._write_counts()
+        return True
+
+    def count_dropped(self, spans: int, reason: str) -> None:
+        """For spans that the caller cannot offer again. On a full disk, the count is written once there is room."""
+        self._uncounted[reason] += spans
+        self._write_counts()
+
+    def close(self, timeout: float = 0) -> None:
+        """Try for up to `timeout` seconds to deliver. What is left stays in the outbox."""
+        with suppress(OutboxError):
+            self.courier.drain(timeout, patience=0)
+        self.courier.stop()
+        self._write_counts()
+        self.outbox.close()
+
+    def _write_counts(self) -> None:
+        for reason in list(self._uncounted):
+            spans = self._uncounted.pop(reason, 0)
+            try:
+                self.outbox.count_dropped(spans, reason)
+            except OutboxError:
+                self._uncounted[reason] += spans

@@ -1,0 +1,159 @@
+"""OTLP over HTTP. The stock exporter cannot send stored bytes, and takes redirects and web pages for success."""
+
+import json
+import time
+import zlib
+from base64 import b64decode
+from email.message import Message
+from email.utils import parsedate_to_datetime
+from http.client import HTTPException
+from typing import Any
+from urllib import request
+from urllib.error import URLError
+from urllib.parse import quote
+
+from otel_bridge import __version__
+from otel_bridge.delivery.transport import Answer, Verdict, safe_reason
+from otel_bridge.settings.endpoint import JSON, Endpoint
+
+_LONGEST_ANSWER = 64 * 1024
+_WINDOW_BITS = {"gzip": 31, "deflate": 15}
+_VERDICTS = {
+    **dict.fromkeys((400, 422), Verdict.REFUSED),
+    **dict.fromkeys((408, 425, 429, 502, 503, 504), Verdict.UNAVAILABLE),
+    413: Verdict.TOO_LARGE,
+}
+_HINTS = {401: "check the credentials", 403: "check the credentials", 404: "check the endpoint's path"}
+
+
+class HttpTransport:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._opener: request.OpenerDirector | None = None
+
+    def send(self, body: bytes, timeout: float) -> Answer:
+        answer = self._post(body, timeout)
+        return answer._replace(reason=safe_reason(answer.reason, self._endpoint)) if answer.reason else answer
+
+    def close(self) -> None:
+        pass  # each request has its own connection
+
+    def _post(self, body: bytes, timeout: float) -> Answer:
+        endpoint = self._endpoint
+        headers = {"content-type": "application/x-protobuf", "user-agent": f"otel-bridge/{__version__}"}
+        if endpoint.protocol == JSON:
+            body, headers["content-type"] = _as_json(body), "application/json"
+        if endpoint.compression in _WINDOW_BITS:
+            body = zlib.compress(body, 1, _WINDOW_BITS[endpoint.compression])
+            headers["content-encoding"] = endpoint.compression
+        try:
+            self._opener = self._opener or _opener(endpoint)
+        except OSError as error:
+            return Answer(Verdict.MISDIRECTED, f"cannot load the TLS files: {error}")
+        try:
+            post = request.Request(quote(endpoint.url, safe="%/:=&?~+!$,;'@()*[]"), body, headers | endpoint.headers)
+            with self._opener.open(post, timeout=timeout) as response:
+                return _judge(response.status, response.headers, response.read(_LONGEST_ANSWER))
+        except (OSError, HTTPException, ValueError) as error:
+            return _unreachable(error.reason if isinstance(error, URLError) else error, timeout)
+
+
+def _opener(endpoint: Endpoint) -> request.OpenerDirector:
+    """Without the handlers that follow redirects or raise on a status."""
+    opener = request.OpenerDirector()
+    opener.add_handler(request.HTTPHandler())
+    if not endpoint.is_local:
+        opener.add_handler(request.ProxyHandler())
+    context = None
+    if endpoint.url.startswith("https"):
+        import ssl
+
+        context = ssl.create_default_context(cafile=endpoint.certificate or None)
+        if endpoint.client_certificate:
+            context.load_cert_chain(endpoint.client_certificate, endpoint.client_key or None, password="")
+        opener.add_handler(request.HTTPSHandler(context=context))
+    return opener
+
+
+def _unreachable(cause: object, timeout: float) -> Answer:
+    if isinstance(cause, TimeoutError):
+        return Answer(Verdict.UNAVAILABLE, f"no answer within {timeout:g} s")
+    if isinstance(cause, HTTPException) and not isinstance(cause, OSError):
+        return Answer(Verdict.UNAVAILABLE, "the answer was not HTTP/1; if this is a gRPC port, use grpc:// in the URL")
+    reason = getattr(cause, "strerror", None) or str(cause)
+    return Answer(Verdict.MISDIRECTED if "CERTIFICATE" in reason else Verdict.UNAVAILABLE, reason)
+
+
+def _judge(status: int, headers: Message, body: bytes) -> Answer:
+    kind = headers.get("content-type", "").lower()
+    is_page = "html" in kind or body.lstrip()[:9].lower().startswith((b"<!doctype", b"<html"))
+    if 200 <= status < 300:
+        if is_page:
+            return Answer(Verdict.MISDIRECTED, "the answer is a web page, so this is no OTLP endpoint (a login page?)")
+        rejected, why = _partial_success(body, kind)
+        return Answer(Verdict.ACCEPTED, (why or "no reason given") if rejected else "", rejected=rejected)
+    if 300 <= status < 400:
+        target = headers.get("location", "").partition("?")[0]
+        return Answer(Verdict.MISDIRECTED, f"HTTP {status}: redirected to {target or 'nowhere'}; check the endpoint")
+    verdict = _VERDICTS.get(status) or (Verdict.SERVER_ERROR if status >= 500 else Verdict.MISDIRECTED)
+    words = "" if is_page else _error_text(body, kind)
+    if "HTTPS" in words and verdict is Verdict.REFUSED:  # how Go's servers answer plain HTTP on a TLS port
+        verdict = Verdict.MISDIRECTED
+    reason = ": ".join(filter(None, (f"HTTP {status}", _HINTS.get(status), words)))
+    return Answer(verdict, reason, _retry_after(headers.get("retry-after", "")))
+
+
+def _partial_success(body: bytes, kind: str) -> tuple[int, str]:
+    if body in (b"", b"\x0a\x00"):
+        return 0, ""
+    if "json" in kind:
+        try:
+            answer = json.loads(body)
+            partial = answer.get("partialSuccess") or answer.get("partial_success") or {}
+            rejected = int(partial.get("rejectedSpans") or partial.get("rejected_spans") or 0)
+            return max(rejected, 0), str(partial.get("errorMessage") or partial.get("error_message") or "")
+        except (ValueError, TypeError, AttributeError, RecursionError, OverflowError):
+            return 0, ""
+    from google.protobuf.message import DecodeError
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+    try:
+        success = ExportTraceServiceResponse.FromString(body).partial_success
+    except DecodeError:
+        return 0, ""
+    return max(success.rejected_spans, 0), success.error_message
+
+
+def _error_text(body: bytes, kind: str) -> str:
+    if "protobuf" in kind:
+        from google.protobuf.message import DecodeError
+        from google.rpc.status_pb2 import Status
+
+        try:
+            return str(Status.FromString(body).message)
+        except DecodeError:
+            return ""
+    return body.decode(errors="replace").strip()
+
+
+def _retry_after(text: str) -> float:
+    try:
+        return (
+            float(text) if text.strip().isdecimal() else max(parsedate_to_datetime(text).timestamp() - time.time(), 0)
+        )
+    except (ValueError, OverflowError):
+        return 0
+
+
+def _as_json(body: bytes) -> bytes:
+    """Protobuf's own JSON, except that OTLP wants ids in hex."""
+    from google.protobuf.json_format import MessageToDict
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+    fields: dict[str, Any] = MessageToDict(ExportTraceServiceRequest.FromString(body), use_integers_for_enums=True)
+    for by_resource in fields.get("resourceSpans", ()):
+        for span in (span for by_scope in by_resource["scopeSpans"] for span in by_scope["spans"]):
+            for holder in (span, *span.get("links", ())):
+                for key in holder.keys() & {"traceId", "spanId", "parentSpanId"}:
+                    holder[key] = b64decode(holder[key]).hex()
+    return json.dumps(fields).encode()

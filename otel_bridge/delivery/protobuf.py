@@ -1,0 +1,146 @@
+"""Spans as OTLP protobuf.
+
+Written by hand because nearly every attribute repeats from span to span, and its bytes can then be reused: several
+times faster than building messages. A test holds the result equal to the official encoder's.
+"""
+
+from collections.abc import Iterable
+from struct import Struct
+from typing import NamedTuple
+
+from otel_bridge import __version__
+from otel_bridge.delivery.otlp import SCOPE_NAME, Resources, clamp_time, fits_int64, otlp_kind
+from otel_bridge.model import names
+from otel_bridge.model.span import Attributes, Span
+
+_TIMES = Struct("<BQBQ").pack
+_FIXED = Struct("<BQ").pack
+_DOUBLE = Struct("<Bd").pack
+_SMALL = [bytes([number]) for number in range(128)]
+_CACHE_SIZE = 8192
+_LONGEST_CACHED = 200
+_NEVER_REPEATED = frozenset({names.TOOL_CALL_ID, names.RESPONSE_ID, names.COST})
+
+
+class Origin(NamedTuple):
+    """The fields that precede spans in a request: the resource's, and the scope's."""
+
+    resource: bytes
+    scope: bytes
+
+
+class EncodedSpan(NamedTuple):
+    span_id: bytes
+    origin: Origin
+    data: bytes  # as a field of ScopeSpans
+
+
+class Encoder:
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+        self._origins: dict[str, Origin] = {}
+        self._cache: dict[tuple[str, object, type], bytes] = {}
+
+    def encode(self, span: Span) -> EncodedSpan:
+        """`span` must have passed the content policy."""
+        cache, attributes = self._cache, span.attributes
+        parts = [b"\x0a\x10", span.trace_id, b"\x12\x08", span.span_id]
+        if span.parent_id:
+            parts += (b"\x22\x08", span.parent_id)
+        parts += (
+            field(0x2A, span.name.encode()),
+            b"\x30",
+            _SMALL[otlp_kind(span)],
+            _TIMES(0x39, clamp_time(span.start_ns), 0x41, clamp_time(span.end_ns)),
+        )
+        for key, value in attributes.items():
+            kind = type(value)  # True, 1 and 1.0 are one key to a dict
+            if kind is list or key in _NEVER_REPEATED:
+                parts.append(_attribute(0x4A, key, value))
+                continue
+            encoded = cache.get((key, value, kind))
+            if encoded is None:
+                encoded = _attribute(0x4A, key, value)
+                if len(encoded) <= _LONGEST_CACHED:
+                    if len(cache) >= _CACHE_SIZE:
+                        cache.clear()
+                    cache[key, value, kind] = encoded
+            parts.append(encoded)
+        for event in span.events:
+            head = _FIXED(0x09, clamp_time(event.time_ns)) + field(0x12, event.name.encode(errors="replace"))
+            parts.append(field(0x5A, head + _attributes(0x1A, event.attributes)))
+        for link in span.links:
+            target = field(0x0A, link.trace_id) + field(0x12, link.span_id)
+            parts.append(field(0x6A, target + _attribute(0x22, names.LINK_REASON, link.reason)))
+        if names.ERROR_TYPE in attributes:
+            parts.append(field(0x7A, (field(0x12, span.error.encode()) if span.error else b"") + b"\x18\x02"))
+        origin = self._origins.get(span.service) or self._origin(span.service)
+        return EncodedSpan(span.span_id, origin, field(0x12, b"".join(parts)))
+
+    def _origin(self, service: str) -> Origin:
+        if len(self._origins) >= _CACHE_SIZE:
+            self._origins.clear()
+        scope = field(0x0A, SCOPE_NAME.encode()) + field(0x12, __version__.encode())
+        resource = _attributes(0x0A, self._resources.of(service))
+        origin = self._origins[service] = Origin(field(0x0A, resource), field(0x0A, scope))
+        return origin
+
+
+def request_body(spans: Iterable[EncodedSpan]) -> bytes:
+    """An ExportTraceServiceRequest. Two of them joined are one too."""
+    groups: dict[Origin, list[bytes]] = {}
+    for span in spans:
+        groups.setdefault(span.origin, []).append(span.data)
+    return b"".join(
+        field(0x0A, origin.resource + field(0x12, b"".join([origin.scope, *data]))) for origin, data in groups.items()
+    )
+
+
+def spans_in(body: bytes) -> list[EncodedSpan]:
+    """The inverse of `request_body`, for any valid request."""
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+    found = []
+    for by_resource in ExportTraceServiceRequest.FromString(body).resource_spans:
+        resource = field(0x0A, by_resource.resource.SerializeToString()) + _schema(by_resource.schema_url)
+        for by_scope in by_resource.scope_spans:
+            origin = Origin(resource, field(0x0A, by_scope.scope.SerializeToString()) + _schema(by_scope.schema_url))
+            found += [EncodedSpan(s.span_id, origin, field(0x12, s.SerializeToString())) for s in by_scope.spans]
+    return found
+
+
+def field(tag: int, data: bytes) -> bytes:
+    size = len(data)
+    return _SMALL[tag] + (_SMALL[size] if size < 128 else _varint(size)) + data
+
+
+def _schema(url: str) -> bytes:
+    return field(0x1A, url.encode()) if url else b""
+
+
+def _varint(number: int) -> bytes:
+    if number < 16384:
+        return _SMALL[number] if number < 128 else bytes((number & 127 | 128, number >> 7))
+    return bytes((number & 127 | 128,)) + _varint(number >> 7)
+
+
+def _attributes(tag: int, attributes: Attributes) -> bytes:
+    return b"".join([_attribute(tag, key, value) for key, value in attributes.items()])
+
+
+def _attribute(tag: int, key: str, value: object) -> bytes:
+    return field(tag, field(0x0A, key.encode(errors="replace")) + field(0x12, _any_value(value)))
+
+
+def _any_value(value: object) -> bytes:
+    if isinstance(value, str):
+        return field(0x0A, value.encode(errors="replace"))
+    if isinstance(value, bool):
+        return b"\x10" + _SMALL[value]
+    if isinstance(value, int) and fits_int64(value):
+        return b"\x18" + _varint(value & 0xFFFFFFFFFFFFFFFF)
+    if isinstance(value, float):
+        return _DOUBLE(0x21, value)
+    if isinstance(value, list | tuple):
+        return field(0x2A, b"".join([field(0x0A, _any_value(item)) for item in value]))
+    return _any_value(str(value))

@@ -1,0 +1,54 @@
+"""Finds the newest traces of a large history without reading all of it."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from otel_bridge.inputs.claude_code.session_job import SessionJob
+from otel_bridge.inputs.discovery import SUBAGENTS, InputFile
+from otel_bridge.inputs.jobs import Job
+from otel_bridge.inputs.records import RecordReader
+from otel_bridge.inputs.streams import is_plain
+from otel_bridge.model.times import parse_time
+from otel_bridge.sources.assembler import Output
+from otel_bridge.sources.claude_code.rows import ROW_DECODER
+
+_SMALL = 16 * 1024 * 1024  # read whole in well under a second
+_FIRST_TAIL = 4 * 1024 * 1024
+_GROWTH = 4
+
+
+def is_large(files: Sequence[InputFile]) -> bool:
+    return sum(file.size for file in files) > _SMALL
+
+
+def newest_first(files: Sequence[InputFile]) -> Iterator[tuple[list[InputFile], int]]:
+    """Groups of files to plan together, each with the time after which no later group was written to.
+
+    Sessions that share history, and the subagents of each, lie in one project's folder.
+    """
+    if not is_large(files):
+        yield list(files), 0
+        return
+    by_folder: dict[str, list[InputFile]] = {}
+    for file in files:
+        session, below, _ = file.path.partition(f"{os.sep}{SUBAGENTS}{os.sep}")
+        by_folder.setdefault(os.path.dirname(session if below else file.path), []).append(file)
+    folders = sorted(((max(f.modified_ns for f in group), group) for group in by_folder.values()), reverse=True)
+    for index, (_, group) in enumerate(folders, 1):
+        yield group, folders[index][0] if index < len(folders) else 0
+
+
+def tails(job: Job) -> Iterator[tuple[Job, int]]:
+    """Ever longer ends of a large session, each with the time at which it begins. Nothing for other jobs."""
+    if not isinstance(job, SessionJob):
+        return
+    session = max(job.sessions, key=lambda each: max(file.modified_ns for file in each.files))
+    others_ns = max((f.modified_ns for each in job.sessions if each is not session for f in each.files), default=0)
+    size = _FIRST_TAIL
+    while len(session.mains) == 1 and (main := session.mains[0].file).size > size * _GROWTH and is_plain(main.path):
+        offset = main.size - size
+        rows = RecordReader(main.path, ROW_DECODER, Output()).records(offset)
+        if since_ns := next(filter(None, (parse_time(row.timestamp) for row, _ in rows)), 0):
+            yield SessionJob([replace(session, offset=offset, since_ns=since_ns)]), max(since_ns, others_ns)
+        size *= _GROWTH

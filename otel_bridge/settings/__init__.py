@@ -1,0 +1,1 @@
+"""Where our files live, and what the user has chosen."""

@@ -1,0 +1,51 @@
+"""Real transcripts through the real Collector into the real Jaeger."""
+
+import subprocess
+
+import pytest
+
+from tests.support.places import shared
+from tests.support.running import COMMAND, cli, convert, wait_for
+from tests.support.spans import assert_sound, by_id
+
+pytestmark = pytest.mark.real
+
+
+def projects():
+    return sorted(shared("corpus", "claude-code-real").glob("project-*"))
+
+
+def assert_arrived(jaeger, expected):
+    wait_for(lambda: len(jaeger.spans("claude-code")) >= len(expected), 120, "the arrival of every span")
+    stored = [span for trace in {span.trace for span in expected} for span in jaeger.trace(trace)]
+    assert_sound(stored)
+    assert len(stored) == len(expected) > 1000
+
+    def essentials(span):
+        return span.trace, span.parent, span.name, span.failed, span.start // 1000, span.get("gen_ai.tool.call.result")
+
+    assert {key: essentials(s) for key, s in by_id(stored).items()} == {s.id: essentials(s) for s in expected}
+
+
+@pytest.mark.parametrize("content", ["none", "full"])
+@pytest.mark.parametrize("protocol", ["http/protobuf", "http/json", "grpc"])
+def test_every_span_comes_back(collector, jaeger, protocol, content):
+    endpoint = f"grpc://{collector.grpc_address}" if protocol == "grpc" else collector.url
+    result = cli("import", *projects(), "--close", "--endpoint", endpoint, "--protocol", protocol, "--content", content)
+    assert result.status == 0, result.err
+    assert_arrived(jaeger, convert(*projects(), "--content", content))
+
+
+@pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
+def test_jaeger_stopped_and_restarted_midway(collector, jaeger, protocol):
+    endpoint = f"grpc://{collector.grpc_address}" if protocol == "grpc" else collector.url
+    flags = ["--close", "--content", "full", "--endpoint", endpoint]
+    first = subprocess.Popen([*COMMAND, "import", *projects()[:5], *flags])
+    wait_for(lambda: jaeger.spans("claude-code"))
+    jaeger.stop()
+    assert first.wait() == 0
+    assert cli("import", *projects(), *flags).status == 0
+    collector.stop(kill=True)
+    collector.start()
+    jaeger.start()
+    assert_arrived(jaeger, convert(*projects(), "--content", "full"))

@@ -1,0 +1,1 @@
+"""What tests share: recordings, a way to run the program, spans as text, and backends."""

@@ -1,0 +1,108 @@
+"""An OTLP/HTTP backend on loopback whose answers a test can script."""
+
+import json
+import socket
+import struct
+import threading
+import time
+import zlib
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.spans import spans_of, spans_of_protobuf
+
+
+@dataclass
+class Reply:
+    status: int = 200
+    body: bytes = b""
+    headers: dict = field(default_factory=dict)
+    keeps: slice | None = None  # of the request's spans; by default all with a plain 200, else none
+
+
+HANG, RESET = Reply(-1), Reply(-2)
+
+
+@dataclass
+class Request:
+    path: str
+    headers: dict
+    size: int
+    spans: list
+    time: float
+
+
+class Sink:
+    """`answer` takes a Request and returns a Reply, or None for a plain 200. `spans` are those that were accepted."""
+
+    def __init__(self, answer=lambda request: None, tls=None):
+        self.answer = answer
+        self.requests = []
+        self.spans = []
+        self.port = 0
+        self._tls = tls
+        self._server = None
+
+    @property
+    def url(self):
+        return f"{'https' if self._tls else 'http'}://127.0.0.1:{self.port}"
+
+    def script(self, *replies):
+        """These answers in turn, then plain 200s."""
+        queue = list(replies)
+        self.answer = lambda request: queue.pop(0) if queue else None
+
+    def start(self):
+        """After `stop`, on the same port."""
+        server = self._server = ThreadingHTTPServer(("127.0.0.1", self.port), _Handler)
+        server.sink, server.stopped, server.handle_error = self, threading.Event(), lambda *_: None
+        if self._tls:
+            server.socket = self._tls.wrap_socket(server.socket, server_side=True)
+        self.port = server.server_port
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def stop(self):
+        if self._server is not None:
+            self._server.stopped.set()
+            self._server.shutdown()
+            self._server.server_close()
+            self._server = None
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        sink, size = self.server.sink, int(self.headers["content-length"])
+        body = self.rfile.read(size)
+        if len(body) < size:
+            return  # the sender was killed
+        if self.headers["content-encoding"]:
+            body = zlib.decompress(body, 47)
+        spans = spans_of([json.loads(body)]) if "json" in self.headers["content-type"] else spans_of_protobuf(body)
+        request = Request(self.path, {k.lower(): v for k, v in self.headers.items()}, size, spans, time.monotonic())
+        sink.requests.append(request)
+        reply = sink.answer(request) or Reply(keeps=slice(None))
+        if reply is HANG:
+            self.server.stopped.wait(60)
+        elif reply is RESET:
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.connection.close()
+        else:
+            sink.spans += spans[reply.keeps] if reply.keeps else []
+            with suppress(OSError):
+                self.send_response(reply.status)
+                for name, value in ({"content-type": "application/x-protobuf"} | reply.headers).items():
+                    self.send_header(name, value)
+                self.send_header("content-length", str(len(reply.body)))
+                self.end_headers()
+                self.wfile.write(reply.body)
+
+    def log_message(self, *_):
+        pass
