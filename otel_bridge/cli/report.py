@@ -1,0 +1,72 @@
+"""Sum up history and logs in tables: which tools are slow, what fails, what it costs. Nothing leaves this machine."""
+
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+
+from otel_bridge.cli.arguments import add_input_arguments, positive_number, settings_of
+from otel_bridge.cli.input_files import make_reading, read_all
+from otel_bridge.cli.messages import InputWarnings, open_console, say
+from otel_bridge.inputs.jobs import Ending
+from otel_bridge.model.level import Level
+from otel_bridge.views.report.export import write_csv, write_json
+from otel_bridge.views.report.report import DEFAULT_TOP, TABLES, Report
+from otel_bridge.views.report.table import Table
+from otel_bridge.views.report.terminal import Terminal
+from otel_bridge.views.report.work import GROUPINGS
+from otel_bridge.views.text import counted
+from otel_bridge.views.waterfall import ASCII, UNICODE
+
+_ROWS_SHOWN = 20
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_input_arguments(parser)
+    parser.add_argument("--by", action="append", choices=GROUPINGS, help="split every table; may be repeated")
+    parser.add_argument(
+        "--table",
+        action="append",
+        choices=TABLES,
+        metavar="NAME",
+        help=f"only this table, with all its rows; may be repeated: {', '.join(TABLES)}",
+    )
+    parser.add_argument(
+        "--top",
+        type=positive_number,
+        default=DEFAULT_TOP,
+        metavar="N",
+        help=f"how many of the slowest and dearest rounds (default: {DEFAULT_TOP})",
+    )
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="write JSON")
+    form.add_argument("--csv", action="store_true", help="write CSV, in which the first column names the table")
+    form.add_argument("--ascii", action="store_true", help="draw with ASCII characters only")
+
+
+def run(arguments: Namespace) -> int:
+    settings = settings_of(arguments)
+    reading = make_reading(arguments, settings, Level.NONE, Ending(time.time_ns(), preview=True))
+    report = Report(tuple(dict.fromkeys(arguments.by or ())), arguments.top, settings.zone)
+    for batch in read_all(arguments, settings, reading, InputWarnings()):
+        report.add(batch.spans)
+    tables = [table for table in report.finish() if table.name in (arguments.table or TABLES)]
+    if report.repeats:
+        say(f"{counted(report.repeats, 'span')} came again from another input, and counted only once.")
+    if not tables:
+        say(f"The input holds nothing for {', '.join(arguments.table or ['any table'])}.")
+    if arguments.json:
+        write_json(tables, sys.stdout)
+    elif arguments.csv:
+        if hasattr(sys.stdout, "reconfigure"):
+            sys.stdout.reconfigure(encoding="utf-8")
+        write_csv(tables, sys.stdout)
+    elif tables:
+        _draw(tables, arguments)
+    return 0
+
+
+def _draw(tables: list[Table], arguments: Namespace) -> None:
+    console = open_console()
+    glyphs = ASCII if arguments.ascii or not console.encoding.startswith("utf") else UNICODE
+    terminal = Terminal(console.width, glyphs, None if arguments.table else max(_ROWS_SHOWN, arguments.top))
+    console.print(*terminal.lines(tables), sep="\n", soft_wrap=True)

@@ -1,0 +1,66 @@
+"""Spans in, tables out."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import tzinfo
+
+from otel_bridge.model.span import Span
+from otel_bridge.views.report.approvals import Approvals
+from otel_bridge.views.report.errors import Errors
+from otel_bridge.views.report.hooks import Hooks
+from otel_bridge.views.report.models import Models
+from otel_bridge.views.report.rounds import Rounds
+from otel_bridge.views.report.streams import Streams
+from otel_bridge.views.report.table import Column, Row, Table, Unit
+from otel_bridge.views.report.tools import Tools
+from otel_bridge.views.report.work import Gatherer, Work
+
+TABLES = (
+    "totals",
+    "tools",
+    "models",
+    "rounds",
+    "slowest_rounds",
+    "dearest_rounds",
+    "turns",
+    "hooks",
+    "streaming",
+    "pipeline",
+    "errors",
+    "approvals",
+)
+DEFAULT_TOP = 5
+
+
+class Report:
+    def __init__(self, by: Sequence[str] = (), top: int = DEFAULT_TOP, zone: tzinfo | None = None) -> None:
+        self._by = by
+        self._parts = (Tools(), Models(), Rounds(top, zone), Hooks(), Streams(), Errors(), Approvals())
+        self._gatherer = Gatherer(by, zone, self._take)
+
+    @property
+    def repeats(self) -> int:
+        """Spans that came again, and were not counted again."""
+        return self._gatherer.repeats
+
+    def add(self, spans: Iterable[Span]) -> None:
+        for span in spans:
+            self._gatherer.add(span)
+
+    def finish(self) -> list[Table]:
+        """The tables that have rows, each with the groupings as its first columns."""
+        self._gatherer.close()
+        made = {table.name: table for part in self._parts for table in part.tables()}
+        return [self._grouped(made[name]) for name in TABLES if made[name].rows]
+
+    def _take(self, work: Work) -> None:
+        for part in self._parts:
+            part.add(work)
+
+    def _grouped(self, table: Table) -> Table:
+        leading = [Column(name, name, Unit.ID if name == "day" else Unit.TEXT) for name in self._by]
+        rows = [
+            Row(group, {**cells, **{name: value or None for name, value in zip(self._by, group, strict=True)}})
+            for group, cells in sorted(table.rows, key=lambda row: row.group)
+        ]
+        return replace(table, columns=leading + [c for c in table.columns if c.name not in self._by], rows=rows)
