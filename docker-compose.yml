@@ -1,4 +1,5 @@
 # OTLP on localhost:4317 (gRPC) and :4318 (HTTP); Jaeger's page on http://localhost:16686.
+# `docker compose --profile metrics up -d` adds Prometheus, which fills Jaeger's Monitor tab.
 name: otel-bridge
 
 services:
@@ -13,7 +14,7 @@ services:
 
   jaeger:
     image: jaegertracing/jaeger:2.20.0
-    command: ["--config", "/etc/otel-bridge/jaeger.yaml"]
+    command: ["--config=/etc/otel-bridge/jaeger.yaml", "--config=/etc/otel-bridge/jaeger-metrics.yaml"]
     environment:
       LISTEN_HOST: 0.0.0.0
     ports:
@@ -28,7 +29,8 @@ services:
 
   collector:
     image: otel/opentelemetry-collector-contrib:0.165.0
-    command: ["--config", "/etc/otel-bridge/collector.yaml"]
+    # A profile cannot change a service, so the Collector always counts spans. Only Prometheus reads the counts.
+    command: ["--config=/etc/otel-bridge/collector.yaml", "--config=/etc/otel-bridge/collector-metrics.yaml"]
     environment:
       LISTEN_HOST: 0.0.0.0
     ports:
@@ -43,6 +45,21 @@ services:
         condition: service_completed_successfully
     restart: unless-stopped
 
+  prometheus:
+    profiles: [metrics]
+    image: prom/prometheus:v3.6.0
+    command:
+      - --config.file=/etc/otel-bridge/prometheus.yaml
+      - --storage.tsdb.path=/prometheus
+      - --storage.tsdb.retention.time=90d
+    ports:
+      - 127.0.0.1:9090:9090
+    volumes:
+      - ./collector-config:/etc/otel-bridge:ro
+      - prometheus-data:/prometheus
+    restart: unless-stopped
+
 volumes:
   jaeger-data:
   collector-queue:
+  prometheus-data:

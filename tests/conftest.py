@@ -3,7 +3,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from otel_bridge.instrument import guard
 from tests.support.backends import Collector, Jaeger
+from tests.support.live import kill_worker
 from tests.support.sink import Sink
 
 settings.register_profile(
@@ -23,7 +25,18 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("USERPROFILE", str(folder))
     monkeypatch.setenv("OTELBRIDGE_HOME", str(folder / "bridge"))
     monkeypatch.setenv("TZ", "UTC")
-    return folder
+    yield folder
+    kill_worker(folder / "bridge" / "state")
+
+
+@pytest.fixture(autouse=True)
+def swallowed(monkeypatch):
+    """A fault that the guard kept from the host fails the test. A test that plants one clears this list."""
+    faults = []
+    monkeypatch.setattr(guard, "listeners", [faults.append])
+    yield faults
+    if faults:
+        raise faults[0]
 
 
 @pytest.fixture

@@ -223,4 +223,5 @@ def test_no_value_in_any_field_crashes_a_command(tmp_path):
         spans = convert(path, "--content", "full")
         assert len(by_id(spans)) == len(spans)
         assert all(each.end >= each.start for each in spans)
-        assert cli("show", path).status == 0
+        assert cli("show", path).status == cli("report", path, "--by", "day").status == 0
+        assert not {"NaN", "Infinity"} & set(cli("report", path, "--json").out.replace(",", " ").split())

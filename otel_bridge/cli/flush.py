@@ -1,14 +1,18 @@
-"""Deliver everything that waits in the outbox, now."""
+"""Deliver everything that waits, now: hook events that the worker has not read, and the spans in the outbox."""
 
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
 
 from otel_bridge.cli.arguments import add_delivery_arguments, settings_of
 from otel_bridge.cli.delivery_report import report_delivery
-from otel_bridge.cli.messages import say
+from otel_bridge.cli.messages import say, warn
 from otel_bridge.delivery.courier import Courier
-from otel_bridge.delivery.outbox import Outbox
+from otel_bridge.delivery.outbox import Balance, Outbox
+from otel_bridge.live.worker.report import Report, catch_up
 from otel_bridge.model.errors import BridgeError
+from otel_bridge.settings.endpoint import Endpoint, parse_url
+from otel_bridge.settings.folders import config_file
+from otel_bridge.settings.load import Settings, same_server, saved_endpoint
 from otel_bridge.views.text import counted
 
 _LONGEST_PAUSE = 2.0
@@ -17,23 +21,61 @@ _LONGEST_PAUSE = 2.0
 def add_arguments(parser: ArgumentParser) -> None:
     add_delivery_arguments(parser, content=False)
     parser.add_argument("--retry-refused", action="store_true", help="also offer the spans that were set aside")
-    parser.add_argument("--from", dest="other", metavar="OLD", help="also send what waits for the endpoint OLD")
+    parser.add_argument("--from", dest="other", metavar="OLD", help="send what waits for the endpoint OLD to this one")
 
 
 def run(arguments: Namespace) -> int:
     settings = settings_of(arguments)
-    name = settings.endpoint.name
-    with closing(Outbox(settings.state, name, settings.max_disk_mb)) as outbox:
-        if arguments.other and not outbox.take_over(arguments.other):
-            raise BridgeError(f"no spans wait for {arguments.other}. `otel-bridge status` names the endpoints.")
-        if arguments.retry_refused:
+    with closing(Outbox(settings.state, settings.endpoint.name, settings.max_disk_mb)) as outbox:
+        before = outbox.balances()
+        if problem := catch_up(settings.state):
+            say(f"error: {problem}")
+        if arguments.other:
+            others = [name for name in before if name == arguments.other or same_server(name, arguments.other)]
+            if not sum(outbox.take_over(name) for name in others):
+                raise BridgeError(
+                    "no spans wait for the endpoint after --from. `otel-bridge status` names those that have some."
+                )
+        stored = outbox.balances()
+    names = [name for name, balance in stored.items() if name and (balance != before.get(name) or _has_spans(balance))]
+    wanted = [name for name in names if not arguments.endpoint or name == settings.endpoint.name]
+    is_delivered = _deliver([_endpoint(name, settings) for name in wanted], settings, before, arguments.retry_refused)
+    left = [name for name in names if name not in wanted and stored[name].waiting]
+    for name in left:
+        warn(f"{counted(stored[name].waiting, 'span')} for {name} still wait. Add --from {name} to send them here.")
+    if not wanted and not problem:
+        say("Nothing waits." if not left else f"Nothing waits for {settings.endpoint.name}.")
+    if running := Report.read(settings.state).open_sessions:
+        say(f"Work is still open in {counted(running, 'session')}. The worker sends it when it ends.")
+    return 0 if is_delivered and not problem and not left else 1
+
+
+def _deliver(endpoints: list[Endpoint], settings: Settings, before: dict[str, Balance], retry_refused: bool) -> bool:
+    """To all at once, so that several that are down take no longer than one."""
+    outboxes = [Outbox(settings.state, endpoint.name, settings.max_disk_mb) for endpoint in endpoints]
+    couriers = [Courier(outbox, endpoint, _LONGEST_PAUSE) for outbox, endpoint in zip(outboxes, endpoints, strict=True)]
+    for outbox, courier in zip(outboxes, couriers, strict=True):
+        if retry_refused:
             outbox.retry_refused()
-        before, courier = outbox.balance(), Courier(outbox, settings.endpoint, _LONGEST_PAUSE)
-        try:
-            courier.drain()
-        finally:
-            courier.stop()
-        after = outbox.balance()
-    if not before.waiting:
-        say(f"Nothing waits for {name}.")
-    return 0 if report_delivery(name, before, after, courier.problem) else 1
+        courier.wake()
+    is_delivered = True
+    for outbox, courier in zip(outboxes, couriers, strict=True):
+        courier.drain()
+        courier.stop()
+        earlier, after = before.get(outbox.destination, Balance()), outbox.balance()
+        earlier.refused = {}  # they have not been delivered, however long ago they were refused
+        is_delivered &= report_delivery(outbox.destination, earlier, after, courier.problem)
+        outbox.close()
+    return is_delivered
+
+
+def _has_spans(balance: Balance) -> bool:
+    return bool(balance.waiting or balance.refused)
+
+
+def _endpoint(name: str, settings: Settings) -> Endpoint:
+    """Credentials are not kept with spans, so an endpoint that the settings no longer name is tried without any."""
+    if name == settings.endpoint.name:
+        return settings.endpoint
+    saved = saved_endpoint(config_file())
+    return saved if name == saved.name else Endpoint(*parse_url(name, "http/protobuf", verbatim=True)[:2])

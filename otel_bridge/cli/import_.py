@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _write(arguments: Namespace, settings: Settings, files: list[InputFile]) -> int:
-    from otel_bridge.delivery.json_lines import json_line
+    from otel_bridge.delivery.json_lines import json_lines
     from otel_bridge.delivery.otlp import Resources
     from otel_bridge.inputs.jobs import CLOSE
     from otel_bridge.model.recent import Recent
@@ -64,7 +64,7 @@ def _write(arguments: Namespace, settings: Settings, files: list[InputFile]) -> 
                 if fresh := {span.span_id: span for span in batch.spans[::-1] if span.span_id not in written}:
                     for span_id in fresh:
                         written[span_id] = True
-                    output.write(json_line(reversed(fresh.values()), resources))
+                    output.writelines(json_lines(list(fresh.values())[::-1], resources))
                     tally.count(list(fresh.values()))
             advance(sum(file.size for file in job.files))
     warnings.sum_up()

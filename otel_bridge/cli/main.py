@@ -14,6 +14,15 @@ from otel_bridge.model.errors import BridgeError
 _COMMANDS = {
     "show": ("show", "draw the latest rounds in the terminal"),
     "import": ("import_", "send history and logs to an OTLP backend, or write them to a file"),
+    "report": ("report", "tables of tools, models, rounds, hooks, streaming and errors"),
+    "check": ("check", "list what is broken or out of order in a log"),
+    "install": ("install", "add the hooks that trace Claude Code as it runs"),
+    "uninstall": ("uninstall", "take those hooks out again"),
+    "wrap": ("wrap", "run an existing hook unchanged, as a span"),
+    "status": ("status", "say why traces do or do not arrive"),
+    "flush": ("flush", "deliver everything that waits, now"),
+    "proxy": ("proxy", "trace an AG-UI server from outside"),
+    "serve": ("serve", "receive claude-mpm events"),
 }
 
 

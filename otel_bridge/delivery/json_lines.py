@@ -1,7 +1,7 @@
 """Spans as OTLP/JSON, one export request on a line."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -11,9 +11,21 @@ from otel_bridge.delivery.otlp import SCOPE_NAME, Resources, clamp_time, fits_in
 from otel_bridge.model import names
 from otel_bridge.model.span import Attributes, Span
 
+_LINE_BYTES = 3 * 1024 * 1024  # so that a line can be posted to a Collector as it is
 
-def json_line(spans: Iterable[Span], resources: Resources) -> bytes:
+
+def json_lines(spans: Sequence[Span], resources: Resources) -> Iterator[bytes]:
     """The spans must have passed the content policy."""
+    line = _request(spans, resources)
+    if len(line) <= _LINE_BYTES or len(spans) == 1:
+        yield line
+        return
+    size = max(len(spans) * _LINE_BYTES // len(line) // 2, 1)
+    for start in range(0, len(spans), size):
+        yield from json_lines(spans[start : start + size], resources)
+
+
+def _request(spans: Sequence[Span], resources: Resources) -> bytes:
     by_service: dict[str, list[dict[str, Any]]] = {}
     for span in spans:
         by_service.setdefault(span.service, []).append(_span(span))

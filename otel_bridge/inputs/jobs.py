@@ -58,7 +58,7 @@ class FormatJob:
             assembler.begin(info)
             for count, (record, line) in enumerate(RecordReader(file.path, ANY_OBJECT, out, file.label).records(), 1):
                 assembler.feed(record, Place(file.label, line))
-                if not count % RECORDS_PER_STEP:
+                if not count % RECORDS_PER_STEP or len(out.spans) >= RECORDS_PER_STEP:
                     yield
             yield
         finish(assembler, out, ending)

@@ -48,7 +48,14 @@ def tails(job: Job) -> Iterator[tuple[Job, int]]:
     size = _FIRST_TAIL
     while len(session.mains) == 1 and (main := session.mains[0].file).size > size * _GROWTH and is_plain(main.path):
         offset = main.size - size
-        rows = RecordReader(main.path, ROW_DECODER, Output()).records(offset)
-        if since_ns := next(filter(None, (parse_time(row.timestamp) for row, _ in rows)), 0):
-            yield SessionJob([replace(session, offset=offset, since_ns=since_ns)]), max(since_ns, others_ns)
+        if since_ns := time_at(main.path, offset):
+            agents = [agent for agent in session.agents if agent.first_ns >= since_ns]
+            hooks = replace(session.hooks, events=[e for e in session.hooks.events if e.time_ns >= since_ns])
+            yield SessionJob([replace(session, offset=offset, agents=agents, hooks=hooks)]), max(since_ns, others_ns)
         size *= _GROWTH
+
+
+def time_at(path: str, offset: int) -> int:
+    """Of the first row of a transcript after `offset` that has one, or 0."""
+    rows = RecordReader(path, ROW_DECODER, Output()).records(offset)
+    return next(filter(None, (parse_time(row.timestamp) for row, _ in rows)), 0)

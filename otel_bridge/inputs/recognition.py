@@ -52,9 +52,14 @@ def recognise(file: InputFile, forced: str | None = None) -> Recognised:
     with suppress(_TooDamaged):
         for record, _ in islice(reader.records(buffer=HEAD_BUFFER), _RECORDS_TRIED):
             if name := forced or _format_of(record):
-                return Recognised(file, name, record)
+                return Recognised(file, name, _outline(record))
             records.append(record)
     return Recognised(file, "", {}, _describe(file, records))
+
+
+def _outline(record: Record) -> Record:
+    """It is kept for every file, and one record can hold thousands of spans or messages."""
+    return {key: value for key, value in record.items() if not isinstance(value, list)}
 
 
 def _format_of(record: Record) -> str:

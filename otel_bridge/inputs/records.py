@@ -23,10 +23,11 @@ from otel_bridge.sources.lenient_json import DECODER, REJECTED, WINDOWS_BYTES, f
 T = TypeVar("T")
 
 ANY_OBJECT = msgspec.json.Decoder(dict[str, Any])
-_DOCUMENT = re.compile(rb"\s*(?:\[\s*[{\]]|\{[ \t]*[\r\n])")
+_DOCUMENT = re.compile(rb"\s*(?:\[\s*[{\[\]]|[{\[][ \t]*[\r\n])")
 _EVENT_STREAM = re.compile(rb"\s*(?:(?:data|event|id|retry)?:|HTTP/\d)")
-# Between records: what editors, `cat` of files with a byte-order mark, RFC 7464 and a crash (zeros) leave there.
-_FILLER = re.compile(r"[\s,\[\]\ufeff\x1e\x00\x1a]*")
+# Between records: what editors, `cat` of files with a byte-order mark, RFC 7464 and a crash (zeros) leave there, and
+# the name in a Socket.IO frame, `["name", {...}]`.
+_FILLER = re.compile(r'(?:(?:42)?\[\s*"[\w.:-]{1,64}"\s*,(?=\s*\{)|[\s,\[\]\ufeff\x1e\x00\x1a])*+')
 # Where a whole record may begin after a torn one. An object after these characters is part of the torn one.
 _GLUED_ON = re.compile(r'(?<![:,\[])(?<![:,\[] )\{"')
 _MOST_RESTARTS = 20

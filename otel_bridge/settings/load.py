@@ -15,12 +15,13 @@ from otel_bridge.settings.endpoint import DEFAULT_URL, PROTOCOLS, Endpoint, pars
 from otel_bridge.settings.text_files import read_text_file
 
 CONFIG_VERSION = 1
-_TRACES_ENDPOINT = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"
+TRACES_ENDPOINT = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"
 # The specification gives the timeout in milliseconds and Python's SDK reads seconds. Nobody means 120 ms.
 _LONGEST_TIMEOUT_IN_SECONDS = 120
 
 KEYS: dict[str, Callable[[object], Any]] = {
     "endpoint": values.text,
+    "exact_endpoint": values.switch,
     "protocol": values.one_of(PROTOCOLS),
     "headers": values.headers,
     "timeout": values.positive,
@@ -36,10 +37,11 @@ KEYS: dict[str, Callable[[object], Any]] = {
     "cache_write_name": values.switch,
     "inherit_traceparent": values.switch,
     "max_disk_mb": values.positive,
+    "idle_seconds": values.positive,
     "stall_ms": values.positive,
     "zone": values.zone,
 }
-_OTLP_KEYS = tuple(KEYS)[: tuple(KEYS).index("service_name")]
+OTLP_KEYS = tuple(KEYS)[: tuple(KEYS).index("service_name")]
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,26 +55,37 @@ class Settings:
     cache_write_name: bool = False
     inherit_traceparent: bool = False
     max_disk_mb: float = 1024
+    idle_seconds: float = 60
     stall_ms: float = 500
     zone: tzinfo | None = None
 
 
-class _Choice(NamedTuple):
+class Choice(NamedTuple):
     value: Any
     origin: str
     from_file: bool = False
 
 
-def load_settings(**flags: object) -> Settings:
-    """`flags` are named as in config.toml. None means not given."""
-    path = folders.config_file()
+def load_settings(**flags: Any) -> Settings:
+    """`flags` are named as in config.toml, and None means not given. `config_file` and `state_folder` move those."""
+    path = flags.get("config_file") or folders.config_file()
     saved = read_config(path)
-    chosen = {key: choice for key in KEYS if (choice := _choose(key, flags.get(key), saved, path))}
-    rest = {key: choice.value for key, choice in chosen.items() if key not in _OTLP_KEYS}
+    chosen = choices(flags, saved, path)
+    rest = {key: choice.value for key, choice in chosen.items() if key not in OTLP_KEYS}
     rest["content"] = Level(rest.get("content", Level.NONE))
     if "mask" in saved:  # a flag or variable must not switch off a pattern in the file
         rest["mask"] = tuple(dict.fromkeys((*rest["mask"], *_checked("mask", saved["mask"], f"mask in {path}"))))
-    return Settings(_endpoint(chosen, saved), folders.state_folder(), **rest)
+    return Settings(_endpoint(chosen, saved), flags.get("state_folder") or folders.state_folder(), **rest)
+
+
+def choices(flags: Mapping[str, object], saved: Mapping[str, Any], path: Path) -> dict[str, Choice]:
+    return {key: choice for key in KEYS if (choice := _choose(key, flags.get(key), saved, path))}
+
+
+def saved_endpoint(path: Path) -> Endpoint:
+    """The endpoint of config.toml alone, which is what hooks use."""
+    saved = read_config(path)
+    return _endpoint({key: _from_file(key, saved, path) for key in saved}, saved)
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -96,23 +109,25 @@ def read_config(path: Path) -> dict[str, Any]:
     return saved
 
 
-def _choose(key: str, flag: object, saved: Mapping[str, Any], path: Path) -> _Choice | None:
+def _choose(key: str, flag: object, saved: Mapping[str, Any], path: Path) -> Choice | None:
     if flag is not None:
         origin = f"--{key.replace('_', '-')}"
-        return _Choice(_checked(key, flag, origin), origin)
+        return Choice(_checked(key, flag, origin), origin)
     name = key.upper()
     variables = [f"OTELBRIDGE_{name}"]
-    if key in _OTLP_KEYS:
+    if key in OTLP_KEYS:
         variables += [f"OTEL_EXPORTER_OTLP_TRACES_{name}", f"OTEL_EXPORTER_OTLP_{name}"]
     elif key in ("service_name", "resource_attributes"):
         variables.append(f"OTEL_{name}")
     for variable in variables:
         if text := os.environ.get(variable, "").strip():
-            return _Choice(_checked(key, text, variable), variable)
-    if key in saved:
-        origin = f"{key} in {path}"
-        return _Choice(_checked(key, saved[key], origin), origin, from_file=True)
-    return None
+            return Choice(_checked(key, text, variable), variable)
+    return _from_file(key, saved, path) if key in saved else None
+
+
+def _from_file(key: str, saved: Mapping[str, Any], path: Path) -> Choice:
+    origin = f"{key} in {path}"
+    return Choice(_checked(key, saved[key], origin), origin, from_file=True)
 
 
 def _checked(key: str, value: object, origin: str) -> Any:
@@ -122,17 +137,17 @@ def _checked(key: str, value: object, origin: str) -> Any:
         raise BridgeError(f"{origin} {error}") from None
 
 
-def _endpoint(chosen: Mapping[str, _Choice], saved: Mapping[str, Any]) -> Endpoint:
-    url = chosen.get("endpoint") or _Choice(DEFAULT_URL, "the default", from_file=True)
+def _endpoint(chosen: Mapping[str, Choice], saved: Mapping[str, Any]) -> Endpoint:
+    url = chosen.get("endpoint") or Choice(DEFAULT_URL, "the default", from_file=True)
     # The file's credentials and protocol are meant for the file's endpoint, and must not follow a flag elsewhere.
-    is_the_files = url.from_file or _same_server(url.value, str(saved.get("endpoint", DEFAULT_URL)))
-    fields = {key: c.value for key, c in chosen.items() if key in _OTLP_KEYS and (is_the_files or not c.from_file)}
+    is_the_files = url.from_file or same_server(url.value, str(saved.get("endpoint", DEFAULT_URL)))
+    fields = {key: c.value for key, c in chosen.items() if key in OTLP_KEYS and (is_the_files or not c.from_file)}
     fields.pop("endpoint", None)
     try:
         address, protocol, login = parse_url(
             url.value,
             fields.pop("protocol", ""),
-            verbatim=url.origin == _TRACES_ENDPOINT,
+            verbatim=fields.pop("exact_endpoint", False) or url.origin == TRACES_ENDPOINT,
             insecure=fields.pop("insecure", False),
         )
     except BridgeError as error:
@@ -147,7 +162,7 @@ def _endpoint(chosen: Mapping[str, _Choice], saved: Mapping[str, Any]) -> Endpoi
     return Endpoint(address, protocol, **fields)
 
 
-def _same_server(first: str, second: str) -> bool:
+def same_server(first: str, second: str) -> bool:
     try:
         return len({Endpoint(*parse_url(url, "")[:2]).name for url in (first, second)}) == 1
     except BridgeError:

@@ -19,6 +19,7 @@ class Options:
     zone: tzinfo | None = None  # of times that name none; None is this machine's
     stall_ms: float = 500
     inherit_traceparent: bool = False
+    prices: bool = True  # loading them takes 0.3 s
 
 
 @dataclass(slots=True)
@@ -53,7 +54,7 @@ class Output:
 class FileInfo:
     path: str
     modified_ns: int
-    first: Record  # the record by which the file was recognised
+    first: Record  # the record by which the file was recognised, without its lists
     companion: Record | None = None  # the first of `Format.companions` that exists
 
 

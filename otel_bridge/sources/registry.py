@@ -10,8 +10,23 @@ if TYPE_CHECKING:
 TRANSCRIPT = "claude-code"
 HOOK_LOG = "claude-hooks"
 
-_MODULES: dict[str, str] = {}
-OTHER_FORMATS = tuple(_MODULES)
+_MODULES = {
+    "otlp-json": "otlp_json",
+    "claude-mpm": "claude_mpm",
+    "round-log": "round_log",
+    "entity-events": "entity_events",
+    "ag-ui": "ag_ui",
+}
+
+
+def _is_ready(name: str) -> bool:
+    try:
+        return hasattr(import_module(f"otel_bridge.sources.{_MODULES[name]}"), "FORMAT")
+    except Exception:
+        return False
+
+
+OTHER_FORMATS = tuple(filter(_is_ready, _MODULES))
 FORMATS = (TRANSCRIPT, HOOK_LOG, *OTHER_FORMATS)
 ACCEPTED = f"It reads {', '.join(FORMATS)}, as JSON Lines, a JSON array or server-sent events, plain or gzipped."
 

@@ -26,3 +26,10 @@ if [ "$(cat "$cache/claude.stamp" 2>/dev/null)" != "$claude_version" ]; then
     rm -r "$scratch"
     echo "$claude_version" >"$cache/claude.stamp"
 fi
+
+mpm_version=5.9.10 # the newest that runs on Python 3.11
+if [ "$(cat "$cache/claude-mpm.stamp" 2>/dev/null)" != "$mpm_version" ]; then
+    python3 -m venv --clear "$cache/claude-mpm"
+    "$cache/claude-mpm/bin/python" -m pip install --quiet --disable-pip-version-check "claude-mpm==$mpm_version"
+    echo "$mpm_version" >"$cache/claude-mpm.stamp"
+fi

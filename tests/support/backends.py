@@ -30,6 +30,11 @@ class Backend:
         wait_for(self._listens, 60, "the backend's start")
         return self
 
+    def validate(self):
+        """The program's own check of its configuration. Starts nothing."""
+        program, *configs = self._command
+        return subprocess.run([program, "validate", *configs], env=self.env, capture_output=True, text=True)
+
     def stop(self, *, kill=False):
         if self._process is not None:
             self._process.kill() if kill else self._process.terminate()

@@ -1,36 +1,20 @@
 """Reads the files of a session side by side, in the order of their times."""
 
-import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
-from typing import NamedTuple
 
 from otel_bridge.inputs.claude_code.hook_logs import HookLog
 from otel_bridge.inputs.claude_code.layout import Transcript, read_meta
+from otel_bridge.inputs.claude_code.merging import Stream, hook_items, merged, row_items
 from otel_bridge.inputs.discovery import InputFile
 from otel_bridge.inputs.jobs import RECORDS_PER_STEP, Ending, finish
 from otel_bridge.inputs.records import RecordReader
 from otel_bridge.model.findings import Place
 from otel_bridge.model.recent import Recent
-from otel_bridge.model.times import SECOND, parse_time
 from otel_bridge.sources.assembler import Options, Output
 from otel_bridge.sources.claude_code.hook_events import HookEvent
-from otel_bridge.sources.claude_code.rows import READ_TYPES, ROW_DECODER, Row
+from otel_bridge.sources.claude_code.rows import ROW_DECODER, Row
 from otel_bridge.sources.claude_code.session import Session, new_family
-
-# A hook can be stamped after the row that it sharpens, and must be known by the time that row is read.
-_HOOK_LEAD = 2 * SECOND
-_NEVER = 2**63
-
-_Item = tuple[int, Row | HookEvent, Place, str | None]
-
-
-class _Stream(NamedTuple):
-    time_ns: int
-    rank: int  # on a tie, a subagent's last row comes before the result that it leads to
-    items: Iterator[_Item]
-    pending: _Item | None = None
 
 
 @dataclass(slots=True)
@@ -40,7 +24,6 @@ class SessionFiles:
     agents: list[Transcript] = field(default_factory=list)
     hooks: HookLog = field(default_factory=HookLog)
     offset: int = 0  # where to begin in the main file
-    since_ns: int = 0  # the time there
 
     @property
     def files(self) -> list[InputFile]:
@@ -94,55 +77,32 @@ class _SessionReader:
                 yield
 
     def _merge(self) -> Iterator[None]:
-        streams = self._streams()
-        heapq.heapify(streams)
         may_be_mixed = not all(main.named_after_session for main in self._files.mains)
-        count = 0
-        while streams:
-            _, rank, items, pending = heapq.heappop(streams)
-            until_ns = streams[0].time_ns - (streams[0].rank < rank) if streams else _NEVER
-            for item in chain((pending,), items) if pending else items:
-                time_ns, record, place, agent_id = item
-                if time_ns > until_ns:
-                    heapq.heappush(streams, _Stream(time_ns, rank, items, item))
-                    break
-                if isinstance(record, HookEvent):
-                    self._own.feed_hook(record)
-                elif may_be_mixed and agent_id is None:
-                    self._session_of(record).feed(record, place)
-                else:
-                    self._own.feed(record, place, agent_id)
-                count += 1
-                if not count % RECORDS_PER_STEP:
-                    yield
+        for count, (_, record, place, agent_id) in enumerate(merged(self._streams()), 1):
+            if isinstance(record, HookEvent):
+                self._own.feed_hook(record)
+            elif may_be_mixed and agent_id is None:
+                self._session_of(record).feed(record, place)
+            else:
+                self._own.feed(record, place, agent_id)
+            if not count % RECORDS_PER_STEP:
+                yield
 
-    def _streams(self) -> list[_Stream]:
-        """A file is opened only when its time comes, since a session can have thousands."""
-        files = self._files
-        by_agent: dict[str | None, list[Transcript]] = {None: files.mains}
-        for agent in sorted(files.agents, key=lambda agent: agent.first_ns):
-            if not files.offset or agent.first_ns >= files.since_ns:
-                by_agent.setdefault(agent.agent_id, []).append(agent)
+    def _streams(self) -> list[Stream]:
+        by_agent: dict[str | None, list[Transcript]] = {None: self._files.mains}
+        for agent in sorted(self._files.agents, key=lambda agent: agent.first_ns):
+            by_agent.setdefault(agent.agent_id, []).append(agent)
         streams = [
-            _Stream(copies[0].first_ns if agent_id else 0, -index, self._rows(copies))
-            for index, (agent_id, copies) in enumerate(by_agent.items())
+            Stream(copies[0].first_ns if key else 0, -index, row_items(self._rows(copies), key, self._options.zone))
+            for index, (key, copies) in enumerate(by_agent.items())
         ]
-        return [*streams, _Stream(0, -len(streams), self._hook_events())]
+        return [*streams, Stream(0, -len(streams), hook_items(self._files.hooks.events))]
 
-    def _rows(self, copies: list[Transcript]) -> Iterator[_Item]:
-        zone, time_ns = self._options.zone, 0
+    def _rows(self, copies: list[Transcript]) -> Iterator[tuple[Row, Place]]:
         for copy in sorted(copies, key=lambda copy: -copy.file.size):
-            label, agent_id = copy.file.label, copy.agent_id
-            offset = 0 if agent_id else self._files.offset
+            label, offset = copy.file.label, 0 if copy.agent_id else self._files.offset
             for row, line in RecordReader(copy.file.path, ROW_DECODER, self._out, label).records(offset):
-                if row.type in READ_TYPES and (parsed := parse_time(row.timestamp, zone)):
-                    row.timestamp = time_ns = parsed
-                yield time_ns, row, Place(label, line), agent_id
-
-    def _hook_events(self) -> Iterator[_Item]:
-        for event in self._files.hooks.events:
-            if event.time_ns >= self._files.since_ns:
-                yield max(event.time_ns - _HOOK_LEAD, 0), event, event.place, None
+                yield row, Place(label, line)
 
     def _session_of(self, row: Row) -> Session:
         """For a file that may be several sessions joined. A new id on a row that goes on a conversation is an alias."""
@@ -154,6 +114,6 @@ class _SessionReader:
         return self.sessions.get(row.session_id or "", self._current)
 
     def _open(self, session_id: str) -> Session:
-        fallback_ns = min(file.modified_ns for file in self._files.files)
+        fallback_ns = min((file.modified_ns for file in self._files.files), default=0)
         session = self.sessions[session_id] = Session(session_id, self._out, self._options, self._family, fallback_ns)
         return session

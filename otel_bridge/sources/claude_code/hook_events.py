@@ -84,7 +84,7 @@ _TIME_KEYS = ("received_ns", "timestamp", "logged_at")
 
 
 def is_hook_event(record: dict[str, Any]) -> bool:
-    return _payload_in(record) is not None
+    return "subtype" not in record and _payload_in(record) is not None  # claude-mpm's events have one
 
 
 def read_hook_event(record: dict[str, Any], place: Place, zone: tzinfo | None) -> HookEvent:

@@ -30,6 +30,7 @@ class HookTimes:
     def __init__(self) -> None:
         self.calls: Recent[str, CallTimes] = Recent(_REMEMBERED)
         self.prompts: Recent[str, PromptTimes] = Recent(_REMEMBERED)
+        self.latest_ns = 0
         self.stopped_ns = 0
         self.exited_ns = 0  # when the process ended, unless one has been heard from since
         self.traceparent = ""
@@ -39,7 +40,7 @@ class HookTimes:
 
     def note(self, event: HookEvent) -> None:
         payload, time_ns = event.payload, event.time_ns
-        name = payload.hook_event_name
+        name, self.latest_ns = payload.hook_event_name, max(self.latest_ns, time_ns)
         if name in ("SessionStart", "UserPromptSubmit", "PreToolUse"):
             self.traceparent = event.traceparent
             if time_ns > self.exited_ns:

@@ -88,7 +88,9 @@ class Response:
             attributes[names.FINISH_REASONS] = (self.stop_reason,)
         if self.usage is not None:
             usage = _counts(self.usage, final=self.stop_reason is not None)
-            cost = cost_of(usage, self.model, self.end_ns, provider=PROVIDER, fast=self.usage.speed == "fast")
+            cost = None
+            if scope.options.prices:
+                cost = cost_of(usage, self.model, self.end_ns, provider=PROVIDER, fast=self.usage.speed == "fast")
             usage.describe(attributes, cost)
             run.totals.add(usage, cost)
         if self.retries:

@@ -22,6 +22,7 @@ class Scope:
     hooks: HookTimes = field(default_factory=HookTimes)
     place: Place = field(default_factory=lambda: Place("", 0))  # of the row being read
     untimed: bool = False  # a row of this round had no time
+    is_playing_hooks: bool = False  # which repeat what the transcript has
     _templates: dict[tuple[Kind, Outcome, Timing, str], Attributes] = field(default_factory=dict)
 
     def attributes(self, kind: Kind, outcome: Outcome, timing: Timing, error_type: str = "") -> Attributes:
@@ -37,7 +38,7 @@ class Scope:
         owner = self.owners.get(span_id)
         if owner is None:
             self.owners[span_id] = self.session_id
-        elif what and owner == self.session_id:
+        elif what and owner == self.session_id and not self.is_playing_hooks:
             self.report(Rule.DUPLICATE, f"{what} was recorded before")
         return owner is None
 

@@ -4,7 +4,6 @@ from collections import deque
 from typing import Any
 
 from otel_bridge.model.findings import Place
-from otel_bridge.model.ids import format_traceparent
 from otel_bridge.model.recent import Recent
 from otel_bridge.model.span import Kind, Link
 from otel_bridge.model.times import HOUR, SECOND, parse_time, to_datetime
@@ -158,10 +157,10 @@ class Session:
         self._hook_spans.place(_NEVER)
         self._rounds.finish_warmup()
 
-    def traceparents(self) -> dict[str, str]:
-        """Of the open round by its prompt id, and of each running subagent by its id."""
+    def open_traces(self) -> dict[str, bytes]:
+        """The trace id of the open round by its prompt id, and of each running subagent by its id."""
         runs = {agent.id: agent.run for agent in self._agents} | {self._rounds.prompt_id: self._rounds.open}
-        return {key: format_traceparent(run.trace, run.span_id) for key, run in runs.items() if run and run.trace}
+        return {key: run.trace for key, run in runs.items() if run and run.trace}
 
     def save(self) -> dict[str, Any] | None:
         """What a new `Session` needs to go on from here, or None while work is open. Holds no text of the user's."""
@@ -261,7 +260,7 @@ class Session:
     def _before_round(self, time_ns: int) -> None:
         for agent in self._agents:
             is_helper = agent.run is not None and agent.run.kind is not Kind.AGENT
-            if time_ns >= agent.thread.deadline_ns or (is_helper and agent.thread.settled):
+            if time_ns >= agent.thread.last_ns + agent.thread.patience_ns or (is_helper and agent.thread.settled):
                 self._finish_agent(agent)
         self._side_calls.flush(before_ns=time_ns)
         if self._hook_spans.waiting:
@@ -417,5 +416,7 @@ class Session:
 
     def _play(self, event: HookEvent) -> None:
         if event.payload.prompt_id not in self._rounds.denied:
+            self._scope.is_playing_hooks = True
             for row in self._hook_rows.rows(event):
                 self.feed(row, event.place)
+            self._scope.is_playing_hooks = False

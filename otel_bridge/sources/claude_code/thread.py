@@ -59,8 +59,12 @@ class Thread:
         return not (self.calls or self._attempts or self._response)
 
     @property
+    def patience_ns(self) -> int:
+        return _PATIENCE_IN_A_CALL if self.calls else _PATIENCE
+
+    @property
     def deadline_ns(self) -> int:
-        return self.last_ns + (_PATIENCE_IN_A_CALL if self.calls else _PATIENCE)
+        return max(self.last_ns, self.scope.hooks.latest_ns) + self.patience_ns
 
     def start_turn(self, time_ns: int) -> None:
         self.last_ns, self.awaits_reply, self.ending = time_ns, True, None
@@ -136,7 +140,7 @@ class Thread:
             call = Call(
                 block.tool_use_id, "unknown", span_id, run, NOTHING, time_ns, self.scope.place, start_is_known=False
             )
-        elif time_ns < call.asked_ns:
+        elif time_ns < call.asked_ns and not self.scope.untimed:
             self.scope.report(Rule.OUT_OF_ORDER, f"the result of tool call {call.id} is stamped before the call")
         start_ns = self._start_of(call)
         self.calls.pop(call.id, None)

@@ -1,0 +1,9 @@
+#!/bin/sh
+# A PreToolUse hook that refuses `rm -rf`. It knows nothing of tracing; one prefix in the settings makes it a span:
+#
+#     "command": "otel-bridge wrap -- sh examples/guard.sh"
+
+if grep -q 'rm -rf'; then
+    echo "rm -rf is not allowed here" >&2
+    exit 2
+fi

@@ -1,0 +1,1 @@
+"""What runs inside other people's hooks and Agent SDK programs. `otel_bridge.claude_code` makes it public."""

@@ -1,0 +1,86 @@
+"""Reads the last round from the end of a transcript, and remembers which of its spans a reader has had."""
+
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from otel_bridge.inputs.claude_code.hook_logs import HookLog
+from otel_bridge.inputs.claude_code.layout import META_SUFFIX, Transcript, agent_files_beside, agent_of, describe
+from otel_bridge.inputs.claude_code.session_job import SessionFiles, SessionJob
+from otel_bridge.inputs.discovery import InputFile, find_files
+from otel_bridge.inputs.jobs import RUNNING, Ending
+from otel_bridge.inputs.latest import time_at
+from otel_bridge.model import ids, names
+from otel_bridge.model.findings import Place
+from otel_bridge.model.level import Level
+from otel_bridge.model.span import Kind, Span
+from otel_bridge.settings.folders import state_folder
+from otel_bridge.settings.text_files import write_atomically
+from otel_bridge.sources.assembler import Options, Output
+from otel_bridge.sources.claude_code.hook_events import HookEvent, read_hook_event
+
+_FIRST_TAIL, _GROWTH = 512 * 1024, 4
+_LAG = 0.5  # seconds. In the interactive CLI, the last response is on disk up to 0.2 s after Stop.
+_REMEMBERED = 20_000
+_CURSOR_HEADER = "otel-bridge-cursor-1"
+_PREVIEW = Ending(now_ns=1, preview=True)  # no timer runs out, and what is open is marked as running
+
+
+def last_round(payload: dict[str, Any]) -> tuple[Span | None, list[Span]]:
+    """Its root, and all work done since it began, which includes background agents of earlier rounds."""
+    event = read_hook_event({"received_ns": time.time_ns(), "payload": payload}, Place("hook", 0), None)
+    deadline, reply = time.monotonic() + _LAG, event.payload.last_assistant_message
+    while True:
+        root, spans = _read(event)
+        lags = event.payload.hook_event_name == "Stop" and reply and root is not None and root.outcome == RUNNING
+        if not lags or time.monotonic() > deadline:
+            return root, spans
+        time.sleep(0.05)
+
+
+def take_unseen(spans: list[Span], session_id: str, reader: str) -> list[Span]:
+    from filelock import FileLock
+
+    folder = state_folder() / "cursors"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path = folder / ids.trace_id(session_id, reader).hex()
+    with FileLock(folder / "lock"):  # parallel subagents stop at the same moment
+        seen = path.read_text(errors="replace").split()[1:] if path.exists() else []
+        known = set(seen)
+        unseen = [span for span in spans if span.outcome != RUNNING and span.span_id.hex() not in known]
+        if unseen:
+            seen += [span.span_id.hex() for span in unseen]
+            write_atomically(path, "\n".join([_CURSOR_HEADER, *seen[-_REMEMBERED:]]).encode(), 0o600)
+    return unseen
+
+
+def _read(event: HookEvent) -> tuple[Span | None, list[Span]]:
+    path = os.path.expanduser(event.payload.transcript_path or "")
+    found = find_files(filter(os.path.isfile, [path, *agent_files_beside(path)])).files if os.path.isfile(path) else []
+    main, others = next(iter(found), None), found[1:]
+    size = _FIRST_TAIL
+    while True:
+        offset = max(main.size - size, 0) if main else 0
+        files = SessionFiles(event.payload.session_id, hooks=HookLog([event]), offset=offset)
+        if main is not None:
+            since_ns = time_at(path, offset) if offset else 0
+            files.mains = [Transcript(main, files.id, named_after_session=True)]
+            files.agents = _agents([file for file in others if file.modified_ns >= since_ns], files.id, Path(path))
+        out = Output()
+        for _ in SessionJob([files]).run(out, Options(Level.FULL, prices=False), _PREVIEW):
+            pass
+        root = max(
+            (span for span in out.spans if span.kind == Kind.ROUND), key=lambda span: span.start_ns, default=None
+        )
+        if root is not None and (not offset or root.attributes[names.TRIGGER] != "unknown"):
+            work = [span for span in out.spans if span.trace_id == root.trace_id or span.end_ns >= root.start_ns]
+            return root, sorted(work, key=lambda span: span.start_ns)
+        if not offset:
+            return None, []
+        size *= _GROWTH
+
+
+def _agents(files: list[InputFile], session_id: str, main: Path) -> list[Transcript]:
+    found = (describe(file, None) for file in files if agent_of(file.path) and not file.path.endswith(META_SUFFIX))
+    return [each for each in found if each.session_id == session_id or Path(each.file.path).parent != main.parent]

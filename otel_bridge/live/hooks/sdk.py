@@ -1,0 +1,42 @@
+"""Hook callbacks for the Claude Agent SDK."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from otel_bridge.instrument.guard import Guard
+from otel_bridge.live.hooks.submitting import submit
+from otel_bridge.live.install.hook_lines import EVENTS
+
+_guard = Guard("spooling an Agent SDK event")
+
+
+def traced_sdk_hooks(hooks: Mapping[Any, Sequence[Any]] | None = None) -> dict[Any, list[Any]]:
+    """Your hooks for `ClaudeAgentOptions(hooks=...)`, with callbacks added that trace the session.
+
+    `hooks` is not changed. The callbacks decide nothing and never raise.
+    """
+    from claude_agent_sdk import HookMatcher
+
+    merged = {event: list(matchers) for event, matchers in (hooks or {}).items()}
+    for event in EVENTS:
+        matchers = merged.setdefault(event, [])
+        if not any(_spool_event in getattr(matcher, "hooks", ()) for matcher in matchers):
+            matchers.insert(0, HookMatcher(hooks=[_spool_event]))
+    return merged
+
+
+async def _spool_event(payload: Any, tool_use_id: str | None, context: Any) -> Any:
+    received_ns = time.time_ns()
+    with _guard:
+        import json
+
+        from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+        carrier: dict[str, str] = {}
+        TraceContextTextMapPropagator().inject(carrier)
+        # The CLI is this program's child, and ends with it.
+        fields = {"pid": b"%d" % os.getpid()} | {name: value.encode() for name, value in carrier.items()}
+        submit(received_ns, json.dumps(payload, default=str).encode(), fields)
+    return {}

@@ -1,0 +1,160 @@
+"""Pairs the start and the stop of a subagent, and puts it under the Task call that started it.
+
+The Python hook makes up a start for each Task call, and may post Claude Code's real one too. The shell hook may post
+neither. A stop has the real id, which the made-up start lacks.
+"""
+
+from dataclasses import dataclass
+
+from otel_bridge.model import names
+from otel_bridge.model.content import text_message
+from otel_bridge.model.findings import Rule
+from otel_bridge.model.span import Kind, Timing
+from otel_bridge.model.times import SECOND
+from otel_bridge.sources.claude_mpm.events import Event
+from otel_bridge.sources.claude_mpm.spans import Half, Run, session_attributes
+from otel_bridge.sources.claude_mpm.tools import Call
+from otel_bridge.sources.matcher import Matcher
+
+MOST_AGENTS = 1000  # open in one session. Claude Code runs ten at once.
+_SAME_HOOK_RUN = 5 * SECOND
+
+
+@dataclass(slots=True, eq=False)
+class _Agent:
+    start: Half  # its own, or else the event that first showed it to be running
+    has_start: bool
+    type: str
+    id: str
+    call: Call | None = None
+    is_guess: bool = False
+
+    @property
+    def span_id(self) -> bytes:
+        return self.start.span_id(Kind.AGENT)
+
+
+class Delegations:
+    def __init__(self) -> None:
+        self._open: Matcher[_Agent] = Matcher(max_age_ns=None, limit=MOST_AGENTS)
+        self._unclaimed: list[Call] = []
+
+    @property
+    def idle(self) -> bool:
+        return not self._open
+
+    def parent_for(self, start: Half, run: Run, *, delegates: bool) -> tuple[bytes, bool]:
+        """Of a tool call, and whether that is a guess. The main agent waits while a subagent works."""
+        event = start.event
+        if event.agent:
+            agent = self._open.get(event.agent) or self._identify(start, run)
+            return agent.span_id, False
+        if len(self._open) == 1 and not (delegates or event.would_name_agent):
+            (agent,) = self._open.calls()
+            if not (agent.call and agent.call.has_ended) and agent.start.time_ns <= event.time_ns:
+                return agent.span_id, True
+        return run.span_id, False
+
+    def call_started(self, call: Call) -> None:
+        for agent in self._open.calls():
+            is_near = abs(agent.start.time_ns - call.start.time_ns) < _SAME_HOOK_RUN
+            is_free = agent.has_start and agent.call is None and call.parent_id == call.run.span_id
+            if is_free and is_near and _agree(agent.type, call.start.event.agent_type):
+                agent.call = call
+                return
+        self._unclaimed = [*[each for each in self._unclaimed if not each.has_ended][-MOST_AGENTS:], call]
+
+    def start(self, start: Half, run: Run) -> None:
+        event = start.event
+        if not event.agent:
+            self._add(_Agent(start, True, event.agent_type, "", self._claim(event)), run)
+        elif self._open.get(event.agent):
+            run.out.report(Rule.DUPLICATE, start.place, f"this {event.name} subagent had started before")
+        else:
+            self._identify(start, run, has_start=True)
+
+    def stop(self, stop: Half, run: Run) -> None:
+        event = stop.event
+        match = self._open.finish(
+            id=event.agent, alias=event.alias, fits=lambda agent: _agree(agent.type, event.agent_type)
+        )
+        if match is not None:
+            agent = match.call
+            agent.is_guess |= match.guessed
+            if agent.has_start and stop.time_ns < agent.start.time_ns:
+                run.out.report(Rule.OUT_OF_ORDER, stop.place, f"this {event.name} subagent stops before it starts")
+        else:
+            agent = _Agent(stop, False, event.agent_type, event.agent)
+        if agent.call is None and not agent.has_start:
+            agent.call, agent.is_guess = self._claim(event, before=agent.start), True
+        if agent.call is not None:
+            agent.call.agent_ended_ns = stop.time_ns
+        elif not agent.has_start:
+            run.out.report(Rule.END_WITHOUT_START, stop.place, f"this {event.name} subagent has no start or Task call")
+        self._emit(agent, stop, run)
+
+    def close(self, run: Run) -> None:
+        for agent in self._open.close():
+            run.out.report(Rule.START_WITHOUT_END, agent.start.place, "this subagent has no subagent_stop")
+            self._emit(agent, None, run)
+        self._unclaimed = []
+
+    def _identify(self, half: Half, run: Run, *, has_start: bool = False) -> _Agent:
+        """A real id has appeared: that of a made-up start, or of an agent that is new."""
+        event = half.event
+        agent_type = event.agent_type if has_start else ""
+        match = self._open.finish(id=event.agent, fits=lambda agent: _agree(agent.type, agent_type))
+        if match is None:
+            agent = _Agent(half, has_start, agent_type, event.agent, self._claim(event) if has_start else None)
+        else:
+            agent = match.call
+            agent.id, agent.is_guess = event.agent, True
+        self._add(agent, run)
+        return agent
+
+    def _add(self, agent: _Agent, run: Run) -> None:
+        for oldest in self._open.start(agent, agent.start.time_ns, id=agent.id, alias=agent.start.event.alias):
+            message = f"over {MOST_AGENTS:,} subagents are open; the oldest is closed as unfinished"
+            run.out.report(Rule.OVER_LIMIT, agent.start.place, message)
+            self._emit(oldest, None, run)
+
+    def _claim(self, event: Event, before: Half | None = None) -> Call | None:
+        """The oldest Task call that asked for this type. One that has returned may have left it in the background."""
+        fitting = [call for call in self._unclaimed if _agree(call.start.event.agent_type, event.agent_type)]
+        if before is not None:  # which keeps an agent from being put under a call of its own
+            fitting = [
+                call for call in fitting if call.start.order < before.order and call.parent_id == call.run.span_id
+            ]
+        running = [call for call in fitting if not call.has_ended]
+        call = next(iter(running or (fitting if event.agent else ())), None)
+        if call is not None:
+            self._unclaimed.remove(call)
+        return call
+
+    def _emit(self, agent: _Agent, stop: Half | None, run: Run) -> None:
+        start = agent.start if agent.has_start else None
+        name = next((half.event.name for half in (start, stop) if half and half.event.name != "unknown"), "agent")
+        began = agent.call.start if start is None and agent.call else agent.start
+        if start is None and began is not stop:
+            start = Half(_stand_in(began.event), began.place)
+        span = run.child(Kind.AGENT, name, start, stop, guess=agent.is_guess and start is not None)
+        span.span_id = agent.span_id
+        span.attributes[names.AGENT_NAME] = name
+        if agent.call is not None:
+            span.parent_id = agent.call.start.span_id(Kind.TOOL)
+        asked, answered = start and start.event.content, stop and stop.event.content
+        span.content = {
+            names.INPUT_MESSAGES: [text_message("user", asked)] if asked else None,
+            names.OUTPUT_MESSAGES: [text_message("assistant", answered, "stop")] if answered else None,
+        }
+        run.emit(span)
+
+
+def _agree(first_type: str, second_type: str) -> bool:
+    return first_type == second_type or not (first_type and second_type)
+
+
+def _stand_in(event: Event) -> Event:
+    """For a start that was not posted: the time and the session of another event."""
+    timing = Timing.UNKNOWN if event.timing is Timing.UNKNOWN else Timing.INFERRED
+    return Event(event.step, event.session, event.key, event.time_ns, timing, attributes=session_attributes(event))

@@ -1,0 +1,262 @@
+"""One session: where its rounds begin and end, and which round each event belongs to."""
+
+from typing import Any, NamedTuple
+
+from otel_bridge.model import ids, log_names, names
+from otel_bridge.model.content import text_message
+from otel_bridge.model.findings import Rule
+from otel_bridge.model.span import GUESS, Attributes, Kind, Link, Outcome, Span, Timing, base_attributes, span_name
+from otel_bridge.model.span import Event as SpanEvent
+from otel_bridge.model.times import HOUR, SECOND, to_datetime
+from otel_bridge.sources.assembler import Output
+from otel_bridge.sources.claude_code.calls import SPAWNING_TOOLS
+from otel_bridge.sources.claude_mpm.delegations import Delegations
+from otel_bridge.sources.claude_mpm.events import Event, Step
+from otel_bridge.sources.claude_mpm.spans import SERVICE, Half, Run, session_attributes
+from otel_bridge.sources.claude_mpm.tools import Call, Tools
+
+# Real turns have run for an hour between events, and real approvals have waited 22.
+_PATIENCE, _PATIENCE_IN_A_CALL = HOUR, 24 * HOUR
+_JITTER = SECOND  # each event is posted by a process or thread of its own
+_PROMPT_HOOK = "UserPromptSubmit"
+
+
+class Checkpoint(NamedTuple):
+    """A new `Session` with `state`, fed the events from `line` on, is where this one is. Holds no user's text."""
+
+    state: dict[str, Any]
+    line: int | None  # None if it needs no event
+
+
+class Session:
+    def __init__(self, out: Output, state: dict[str, Any] | None = None) -> None:
+        self.heard_ns = 0
+        self._out = out
+        self._tools = Tools()
+        self._delegations = Delegations()
+        self._turn = 0
+        self._last_ns = 0
+        self._run: Run | None = None  # the latest, open or closed
+        self._previous: Link | None = None
+        self._context: Attributes = {}
+        self._reply: Event | None = None
+        self._prompt_hook: Half | None = None  # it can be posted before its prompt
+        if state:
+            self._restore(state)
+        self._resume = Checkpoint(self._state(), None)
+
+    @property
+    def idle(self) -> bool:
+        return self._open is None and self._prompt_hook is None and self._tools.idle and self._delegations.idle
+
+    @property
+    def patience_ns(self) -> int:
+        return _PATIENCE_IN_A_CALL if self._tools.has_open_calls or not self._delegations.idle else _PATIENCE
+
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(self._state(), None) if self.idle else self._resume
+
+    def describe(self) -> str:
+        run = self._open
+        start = run.start if run else self._prompt_hook
+        what = "work" if run is None else f"round {self._turn}" if run.kind is Kind.ROUND else "the warm-up"
+        session = start.event.attributes.get(names.SESSION_ID, "unknown") if start else "unknown"
+        since = to_datetime(start.time_ns if start else self._last_ns)
+        return f"{what} of session {session}, open since {since:%Y-%m-%d %H:%M:%S} UTC"
+
+    def feed(self, half: Half, fallback_ns: int) -> None:
+        event = half.event
+        if not event.time_ns:
+            event.time_ns = self._last_ns or fallback_ns
+        elif event.time_ns - self._last_ns >= self.patience_ns:
+            self.close()
+        elif event.time_ns < self._last_ns - _JITTER:
+            early = (self._last_ns - event.time_ns) / SECOND
+            self._out.report(Rule.OUT_OF_ORDER, half.place, f"this {event.step} is stamped {early:g} s before the last")
+        if self.idle:
+            self._resume = Checkpoint(self._state(), half.place.line)
+        if event.step is Step.PROMPT:
+            self._begin(half, "prompt")
+        else:
+            self._begin_unposted_prompt()
+            self._route(half)
+        self._last_ns, self.heard_ns = event.time_ns, event.arrived_ns or event.time_ns
+        if self._open is not None:
+            self._open.end_ns = max(self._open.end_ns, event.time_ns if event.step is not Step.HOOK else 0)
+            self._context = event.context | self._context
+
+    def close(self) -> None:
+        self._begin_unposted_prompt()
+        self._finish(None)
+
+    @property
+    def _open(self) -> Run | None:
+        return self._run if self._run is not None and self._run.start is not None else None
+
+    def _route(self, half: Half) -> None:
+        event = half.event
+        if event.step is Step.SESSION_END:
+            self._finish(None)
+        elif event.step is Step.HOOK:
+            self._hook(half)
+        elif event.step is Step.RESPONSE:
+            self._respond(half)
+        elif event.step is Step.STOP:
+            self._stop(half)
+        elif event.step is Step.TOOL_END:
+            self._tools.end(half, self._run or self._warm_up(half))
+        elif event.step is Step.AGENT_STOP:
+            self._delegations.stop(half, self._run or self._warm_up(half))
+        elif event.step is Step.AGENT_START:
+            self._delegations.start(half, self._run_for_new_work(half))
+        else:
+            run, delegates = self._run_for_new_work(half), event.name in SPAWNING_TOOLS
+            call = Call(half, run, *self._delegations.parent_for(half, run, delegates=delegates))
+            if self._tools.start(call) and delegates:
+                self._delegations.call_started(call)
+
+    def _hook(self, half: Half) -> None:
+        event, run = half.event, self._open
+        hook = event.attributes.get(names.HOOK_EVENT)
+        if hook == _PROMPT_HOOK and not (run and run.start and _is_its_prompt(run.start, half)):
+            self._prompt_hook = half
+            return
+        if self._run is None or (run is None and hook == "SessionStart"):
+            self._finish(None)
+            run = self._warm_up(half)
+        run = run or self._run
+        assert run is not None
+        run.emit(run.child(Kind.HOOK, event.name, None, half))
+
+    def _respond(self, half: Half) -> None:
+        run = self._run
+        if run is not None and run.start is None and half.time_ns < run.end_ns + 5 * _JITTER:
+            span = run.child(Kind.MESSAGE, "", None, half)  # its round has gone out
+            span.content = {names.OUTPUT_MESSAGES: _messages("assistant", half.event)}
+            run.emit(span)
+            return
+        if self._open is None or self._open.kind is Kind.WARMUP:
+            self._out.report(Rule.END_WITHOUT_START, half.place, "this response has no prompt")
+            self._begin(half, "unknown")
+        self._reply = half.event
+
+    def _stop(self, half: Half) -> None:
+        run = self._open
+        if run is None and self._run is not None and half.time_ns <= self._run.end_ns:
+            self._out.report(Rule.DUPLICATE, half.place, "this stop belongs to a round that had ended")
+        elif run is None:
+            self._out.report(Rule.END_WITHOUT_START, half.place, "a round ends here, but no prompt began it")
+            self._begin(half, "unknown")
+        elif run.kind is Kind.WARMUP and run.start is not None:
+            self._out.report(Rule.ROUND_WITHOUT_PROMPT, run.start.place, "the round that starts here has no prompt")
+        self._finish(half.event)
+
+    def _run_for_new_work(self, half: Half) -> Run:
+        run = self._run
+        if run is None:
+            return self._warm_up(half)
+        if run.start is not None or half.time_ns < run.end_ns:
+            return run
+        self._out.report(
+            Rule.ROUND_WITHOUT_PROMPT, half.place, "work goes on after its round's end, with no new prompt"
+        )
+        return self._begin(half, "unknown")
+
+    def _begin_unposted_prompt(self) -> None:
+        """claude-mpm posts no prompt for its own `/mpm` commands, only the run of its hook."""
+        if self._prompt_hook is not None:
+            self._begin(self._prompt_hook, "command")
+
+    def _begin(self, half: Half, trigger: str) -> Run:
+        if self._prompt_hook not in (None, half) and not _is_its_prompt(half, self._prompt_hook or half):
+            self._begin_unposted_prompt()
+        hook, self._prompt_hook = self._prompt_hook, None
+        self._finish(None)
+        if half.event.step is Step.PROMPT:
+            self._resume = Checkpoint(self._state(), (hook or half).place.line)
+        self._turn += 1
+        self._tools, self._context = Tools(), {names.TRIGGER: trigger, names.TURN: self._turn, **half.event.context}
+        run = self._start_run(Kind.ROUND, half)
+        if hook is not None:
+            run.emit(run.child(Kind.HOOK, hook.event.name, None, hook))
+        return run
+
+    def _warm_up(self, half: Half) -> Run:
+        self._context = {}
+        return self._start_run(Kind.WARMUP, half)
+
+    def _start_run(self, kind: Kind, half: Half) -> Run:
+        trace_id = ids.trace_id(SERVICE, kind, half.event.key)
+        self._run = Run(self._out, kind, trace_id, half.span_id(kind), half.time_ns, half)
+        return self._run
+
+    def _finish(self, stop: Event | None) -> None:
+        run = self._run
+        if run is None:
+            return
+        if stop is not None:
+            run.end_ns = max(run.end_ns, stop.time_ns)
+        self._delegations.close(run)
+        self._tools.close(run)
+        if run.start is not None:
+            self._out.spans.append(self._span_of(run, run.start, stop))
+            if run.kind is Kind.ROUND:
+                self._previous = Link(run.trace_id, run.span_id, "previous_round")
+        run.start = self._reply = None
+
+    def _span_of(self, run: Run, start: Half, stop: Event | None) -> Span:
+        first, reply = start.event, self._reply
+        last = stop or reply
+        outcome = last.outcome if last else Outcome.OK if run.kind is Kind.WARMUP else Outcome.UNFINISHED
+        if outcome is Outcome.UNFINISHED:
+            self._out.report(Rule.START_WITHOUT_END, start.place, "the round that starts here never ended")
+        timing = first.timing
+        if run.kind is Kind.ROUND and first.step not in (Step.PROMPT, Step.HOOK):
+            timing = Timing.UNKNOWN
+        attributes = base_attributes(run.kind, outcome, timing, last.error_type if last else "")
+        attributes |= session_attributes(first) | self._context
+        name = span_name(run.kind, SERVICE if run.kind is Kind.ROUND else "")
+        span = Span(run.trace_id, run.span_id, b"", name, first.time_ns, run.end_ns, attributes, SERVICE)
+        if run.kind is Kind.WARMUP:
+            span.start_ns -= first.duration_ns or 0
+            return span
+        attributes[names.AGENT_NAME] = SERVICE
+        span.links, span.error = [self._previous] if self._previous else [], stop.error if stop else ""
+        span.content = {names.OUTPUT_MESSAGES: _messages("assistant", reply or stop)}
+        if reply is not None:
+            attributes[log_names.RESPONSE_LENGTH] = reply.attributes[log_names.RESPONSE_LENGTH]
+        if first.step is Step.PROMPT:
+            about = {names.TRIGGER: "prompt", names.PROMPT_LENGTH: first.attributes[names.PROMPT_LENGTH]}
+            span.events, span.summary = [SpanEvent("prompt", first.time_ns, about)], first.summary
+            span.content[names.INPUT_MESSAGES] = _messages("user", first)
+            if reply is not None and not (first.alias and first.alias == reply.alias):
+                attributes[names.MATCH] = GUESS
+        return span
+
+    def _state(self) -> dict[str, Any]:
+        run, previous = self._run, self._previous
+        return {
+            "turn": self._turn,
+            "last_ns": self._last_ns,
+            "run": run and [run.kind.value, run.trace_id.hex(), run.span_id.hex(), run.end_ns],
+            "previous": previous and [previous.trace_id.hex(), previous.span_id.hex()],
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self._turn, self._last_ns = state["turn"], state["last_ns"]
+        if state["run"]:
+            kind, trace_id, span_id, end_ns = state["run"]
+            self._run = Run(self._out, Kind(kind), bytes.fromhex(trace_id), bytes.fromhex(span_id), end_ns)
+        if state["previous"]:
+            trace_id, span_id = map(bytes.fromhex, state["previous"])
+            self._previous = Link(trace_id, span_id, "previous_round")
+
+
+def _is_its_prompt(prompt: Half, hook: Half) -> bool:
+    return prompt.event.step is Step.PROMPT and abs(prompt.time_ns - hook.time_ns) < 2 * _JITTER
+
+
+def _messages(role: str, event: Event | None) -> list[dict[str, Any]] | None:
+    if event is None or not isinstance(event.content, str):
+        return None
+    return [text_message(role, event.content, "stop" if role == "assistant" else "")]

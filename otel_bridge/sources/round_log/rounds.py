@@ -1,0 +1,133 @@
+"""A round or a warm-up, which gathers totals until its turn is over and its last response and call have ended."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from otel_bridge.model import log_names, names, stream_names
+from otel_bridge.model.content import text_message
+from otel_bridge.model.findings import Rule
+from otel_bridge.model.level import Level
+from otel_bridge.model.limits import MAX_SPANS_PER_TRACE
+from otel_bridge.model.span import Attributes, Event, Kind, Link, Outcome, Span, Timing, span_name
+from otel_bridge.model.usage import Totals
+from otel_bridge.sources.claude_code.rounds import project_attributes
+from otel_bridge.sources.claude_code.scope import SERVICE
+from otel_bridge.sources.round_log.scope import Moment, Scope
+from otel_bridge.sources.streaming import StreamMeter, milliseconds
+
+
+@dataclass(slots=True, eq=False)
+class Round:
+    scope: Scope
+    kind: Kind
+    trace_id: bytes
+    span_id: bytes
+    start: Moment
+    end_ns: int
+    meter: StreamMeter
+    turn: int = 0
+    previous: Link | None = None
+    prompt: str = ""
+    prompt_length: int = 0
+    reply: str = ""
+    open_work: int = 0  # responses and calls
+    responses: int = 0
+    outcome: Outcome = Outcome.UNFINISHED  # if nothing more were heard
+    was_stopped: bool = False
+    left_ns: int = 0  # when its turn ended, or the next began
+    closed: bool = False
+    totals: Totals = field(default_factory=Totals)
+    first_call_ns: int = 0
+    tool_calls: int = 0
+    executing: list[tuple[int, int]] = field(default_factory=list)
+    streaming: list[tuple[int, int]] = field(default_factory=list)
+
+    def emit(self, span: Span) -> None:
+        self.scope.out.spans.append(span)
+        self.end_ns = max(self.end_ns, span.end_ns)
+
+    def note_execution(self, span: Span) -> None:
+        self.tool_calls += 1
+        if span.timed and len(self.executing) < MAX_SPANS_PER_TRACE:
+            self.executing.append((span.start_ns, span.end_ns))
+
+    def note_text(self, meter: StreamMeter) -> None:
+        self.meter.merge(meter)
+        if meter.first_ns and len(self.streaming) < MAX_SPANS_PER_TRACE:
+            self.streaming.append((meter.first_ns, meter.last_ns))
+
+    def release(self) -> None:
+        """A response or a call of this round has ended."""
+        self.open_work -= 1
+        self._finish_if_done()
+
+    def leave(self, time_ns: int) -> None:
+        self.left_ns = self.left_ns or time_ns
+        self._finish_if_done()
+
+    def _finish_if_done(self) -> None:
+        if self.closed or self.open_work or not self.left_ns:
+            return
+        self.closed = True
+        scope, start_ns = self.scope, self.start.time_ns
+        outcome = Outcome.OK if self.was_stopped or self.kind is Kind.WARMUP else self.outcome
+        if outcome is Outcome.UNFINISHED:
+            scope.report(Rule.START_WITHOUT_END, self.start, "the round that starts here never ended")
+        attributes = scope.attributes(self.kind, outcome, Timing.MEASURED, self.start)
+        self._describe_writer(attributes)
+        self.totals.describe(attributes)
+        name = span_name(self.kind, SERVICE if self.kind is Kind.ROUND else "")
+        span = Span(self.trace_id, self.span_id, b"", name, start_ns, self.end_ns, attributes, SERVICE)
+        if self.kind is Kind.ROUND:
+            self._describe_turn(span)
+            self.meter.describe(attributes, timed=span.timed)
+            if span.timed:
+                self._describe_times(attributes, has_ended=outcome is not Outcome.UNFINISHED)
+        scope.out.spans.append(span)
+        self.prompt, self.reply, self.executing, self.streaming, self.meter = "", "", [], [], StreamMeter()
+
+    def _describe_writer(self, attributes: Attributes) -> None:
+        writer = self.scope.writer
+        attributes.update(project_attributes(writer.cwd, None))
+        if writer.version:
+            attributes[names.AGENT_VERSION] = writer.version
+        if writer.pid.isdecimal() and len(writer.pid) < 12:
+            attributes[log_names.PROCESS_ID] = int(writer.pid)
+
+    def _describe_turn(self, span: Span) -> None:
+        span.attributes |= {names.AGENT_NAME: SERVICE, names.TURN: self.turn, names.TRIGGER: "prompt"}
+        span.attributes[stream_names.TOOL_CALLS] = self.tool_calls
+        span.events = [
+            Event("prompt", span.start_ns, {names.TRIGGER: "prompt", names.PROMPT_LENGTH: self.prompt_length})
+        ]
+        span.links, span.summary = [self.previous] if self.previous else [], self.prompt
+        if self.scope.options.level is Level.FULL:
+            span.content = {
+                names.INPUT_MESSAGES: [text_message("user", self.prompt)] if self.prompt else None,
+                names.OUTPUT_MESSAGES: [text_message("assistant", self.reply, "stop")] if self.reply else None,
+            }
+
+    def _describe_times(self, attributes: Attributes, *, has_ended: bool) -> None:
+        start_ns = self.start.time_ns
+        for name, time_ns in (
+            (stream_names.TIME_TO_FIRST_CONTENT_MS, self.meter.first_ns),
+            (stream_names.TIME_TO_FIRST_TOOL_CALL_MS, self.first_call_ns),
+            (stream_names.TIME_TO_COMPLETION_MS, self.end_ns if has_ended else 0),
+        ):
+            if time_ns >= start_ns:
+                attributes[name] = milliseconds(time_ns - start_ns)
+        executing_ns = _covered(self.executing, start_ns, self.end_ns)
+        busy_ns = _covered(self.executing + self.streaming, start_ns, self.end_ns)
+        attributes[stream_names.TOOL_TOTAL_MS] = milliseconds(sum(end - start for start, end in self.executing))
+        attributes[stream_names.EXECUTING_MS] = milliseconds(executing_ns)
+        attributes[stream_names.STREAMING_MS] = milliseconds(busy_ns - executing_ns)
+        attributes[stream_names.DECIDING_MS] = milliseconds(self.end_ns - start_ns - busy_ns)
+
+
+def _covered(intervals: Iterable[tuple[int, int]], from_ns: int, until_ns: int) -> int:
+    total = 0
+    for start_ns, end_ns in sorted(intervals):
+        end_ns = min(end_ns, until_ns)
+        total += max(end_ns - max(start_ns, from_ns), 0)
+        from_ns = max(from_ns, end_ns)
+    return total

@@ -1,0 +1,143 @@
+"""The real Claude Code CLI, with an empty environment, a scratch home, a dummy key and a scripted model on loopback."""
+
+import json
+import os
+import subprocess
+import threading
+import time
+import uuid
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.places import program
+
+COMPACT = "summary of the conversation"  # in the CLI's own request for one
+
+
+@dataclass
+class Say:
+    text: str
+    tools: list = field(default_factory=list)  # (name, input)
+    cache_read: int = 1000
+
+
+def bash(command):
+    return "Bash", {"command": command, "description": "Run a command"}
+
+
+def agent(prompt, background=False):
+    return "Agent", {
+        "description": prompt,
+        "prompt": prompt,
+        "subagent_type": "general-purpose",
+        "run_in_background": background,
+    }
+
+
+class Claude:
+    def __init__(self, home):
+        self.project, config, scratch = home / "project", home / ".claude", home / "tmp"
+        for folder in (self.project, config, scratch):
+            folder.mkdir(exist_ok=True)
+        self.scripts = {}
+        self._processes = []
+        self._api = ThreadingHTTPServer(("127.0.0.1", 0), _Model)
+        self._api.scripts, self._api.lock, self._api.handle_error = self.scripts, threading.Lock(), lambda *_: None
+        threading.Thread(target=self._api.serve_forever, args=(0.02,), daemon=True).start()
+        self.env = {
+            "PATH": os.defpath, "HOME": str(home), "CLAUDE_CONFIG_DIR": str(config), "SHELL": "/bin/bash",
+            "TMPDIR": str(scratch), "CLAUDE_CODE_TMPDIR": str(scratch), "XDG_RUNTIME_DIR": str(scratch),
+            "LANG": "C.UTF-8",
+            "ANTHROPIC_API_KEY": "dummy-key",
+            "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{self._api.server_port}",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "DISABLE_AUTOUPDATER": "1",
+        }
+        self.settings = config / "settings.json"
+        allowed = ["Bash(echo *)", "Bash(sleep *)", "Bash(cat *)", "Bash(rm *)", "Read", "Agent"]
+        self.settings.write_text(json.dumps({"permissions": {"defaultMode": "default", "allow": allowed}}, indent=2))
+        (config / ".claude.json").write_text(json.dumps({"hasCompletedOnboarding": True}))
+
+    def script(self, cue, *replies):
+        """A request gets the next reply of the newest cue in it."""
+        self.scripts[cue] = list(replies)
+        return cue
+
+    def add_hook(self, event, **hook):
+        settings = json.loads(self.settings.read_text())
+        settings.setdefault("hooks", {}).setdefault(event, []).append({"hooks": [{"type": "command", **hook}]})
+        self.settings.write_text(json.dumps(settings, indent=2))
+
+    def start(self, prompt, *flags):
+        process = subprocess.Popen(
+            [program("claude"), "-p", prompt, *flags],
+            env=self.env,
+            cwd=self.project,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+        self._processes.append(process)
+        return process
+
+    def run(self, prompt, *flags):
+        return self.start(prompt, *flags).communicate(timeout=120)[0].decode()
+
+    def close(self):
+        for process in self._processes:
+            process.kill()
+            process.wait()
+        self._api.shutdown()
+        self._api.server_close()
+
+
+class _Model(BaseHTTPRequestHandler):
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if not self.path.startswith("/v1/messages") or "count_tokens" in self.path:
+            self._begin("application/json")
+            self.wfile.write(b'{"input_tokens": 100}')
+            return
+        with self.server.lock:
+            reply = self._next_reply(request)
+        time.sleep(0.1)
+        self._begin("text/event-stream")
+        usage = {"input_tokens": 100, "cache_read_input_tokens": reply.cache_read, "output_tokens": 50}
+        message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant", "model": request["model"]}
+        self._send("message_start", message=message | {"content": [], "usage": usage | {"output_tokens": 1}})
+        blocks = [({"type": "text", "text": ""}, {"type": "text_delta", "text": reply.text})]
+        for name, arguments in reply.tools:
+            call = {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": name, "input": {}}
+            blocks.append((call, {"type": "input_json_delta", "partial_json": json.dumps(arguments)}))
+        for index, (block, delta) in enumerate(blocks):
+            self._send("content_block_start", index=index, content_block=block)
+            self._send("content_block_delta", index=index, delta=delta)
+            self._send("content_block_stop", index=index)
+        self._send("message_delta", delta={"stop_reason": "tool_use" if reply.tools else "end_turn"}, usage=usage)
+        self._send("message_stop")
+
+    def _next_reply(self, request):
+        scripts, texts = self.server.scripts, [_text(m) for m in request["messages"] if m["role"] != "assistant"]
+        if scripts.get(COMPACT) and all(cue in "".join(texts[-2:]) for cue in (COMPACT, "<summary>")):
+            return scripts[COMPACT].pop(0)
+        for text in reversed(texts) if request.get("tools") else ():
+            if cues := [cue for cue, replies in scripts.items() if replies and cue in text and cue != COMPACT]:
+                return scripts[max(cues, key=text.rfind)].pop(0)
+        return Say("OK.")
+
+    def _begin(self, kind):
+        self.send_response(200)
+        self.send_header("content-type", kind)
+        self.send_header("request-id", f"req_{uuid.uuid4().hex}")
+        self.end_headers()
+
+    def _send(self, kind, **data):
+        self.wfile.write(f"event: {kind}\ndata: {json.dumps({'type': kind, **data})}\n\n".encode())
+
+    def log_message(self, *_):
+        pass
+
+
+def _text(message):
+    content = message["content"]
+    return content if isinstance(content, str) else "\n".join(block.get("text", "") for block in content)
