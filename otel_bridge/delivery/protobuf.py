@@ -6,20 +6,23 @@ times faster than building messages. A test holds the result equal to the offici
 
 from collections.abc import Iterable
 from struct import Struct
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from otel_bridge import __version__
 from otel_bridge.delivery.otlp import SCOPE_NAME, Resources, clamp_time, fits_int64, otlp_kind
 from otel_bridge.model import names
 from otel_bridge.model.span import Attributes, Span
 
-_TIMES = Struct("<BQBQ").pack
+K = TypeVar("K")
+V = TypeVar("V")
+
+_KIND_AND_TIMES = Struct("<BBBQBQ").pack
 _FIXED = Struct("<BQ").pack
-_DOUBLE = Struct("<Bd").pack
-_SMALL = [bytes([number]) for number in range(128)]
+_DOUBLE = Struct("<d").pack
+_SMALL = [bytes([number]) for number in range(256)]
 _CACHE_SIZE = 8192
 _LONGEST_CACHED = 200
-_NEVER_REPEATED = frozenset({names.TOOL_CALL_ID, names.RESPONSE_ID, names.COST})
+_NEVER_REPEATED = frozenset({names.TOOL_CALL_ID, names.RESPONSE_ID})
 
 
 class Origin(NamedTuple):
@@ -35,37 +38,56 @@ class EncodedSpan(NamedTuple):
     data: bytes  # as a field of ScopeSpans
 
 
+class _SpanAttributes(dict[tuple[str, object], bytes]):
+    """The bytes of each (name, value). Keeps only text, since True, 1 and 1.0 are one key to a dict."""
+
+    def __init__(self) -> None:
+        self._heads: dict[tuple[str, int, int], bytes] = {}  # all that comes before a value, by its type and size
+
+    def __missing__(self, item: tuple[str, object]) -> bytes:
+        key, value = item
+        if type(value) is int and 0 <= value < 2**63:
+            tag, data = 0x18, _varint(value)
+        elif type(value) is float:
+            tag, data = 0x21, _DOUBLE(value)
+        elif type(value) is str and key in _NEVER_REPEATED:
+            tag, data = 0x0A, value.encode(errors="replace")
+        else:
+            encoded = _attribute(0x4A, key, value)
+            is_text = isinstance(value, str) or (type(value) is tuple and all(type(each) is str for each in value))
+            if is_text and len(encoded) <= _LONGEST_CACHED:
+                _remember(self, item, encoded)
+            return encoded
+        head = self._heads.get((key, tag, len(data)))
+        if head is None:
+            head = _remember(self._heads, (key, tag, len(data)), _attribute(0x4A, key, value).removesuffix(data))
+        return head + data
+
+
 class Encoder:
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
         self._origins: dict[str, Origin] = {}
-        self._cache: dict[tuple[str, object, type], bytes] = {}
+        self._names: dict[str, bytes] = {}
+        self._attribute = _SpanAttributes().__getitem__
 
     def encode(self, span: Span) -> EncodedSpan:
         """`span` must have passed the content policy."""
-        cache, attributes = self._cache, span.attributes
-        parts = [b"\x0a\x10", span.trace_id, b"\x12\x08", span.span_id]
-        if span.parent_id:
-            parts += (b"\x22\x08", span.parent_id)
-        parts += (
-            field(0x2A, span.name.encode()),
-            b"\x30",
-            _SMALL[otlp_kind(span)],
-            _TIMES(0x39, clamp_time(span.start_ns), 0x41, clamp_time(span.end_ns)),
-        )
-        for key, value in attributes.items():
-            kind = type(value)  # True, 1 and 1.0 are one key to a dict
-            if kind is list or key in _NEVER_REPEATED:
-                parts.append(_attribute(0x4A, key, value))
-                continue
-            encoded = cache.get((key, value, kind))
-            if encoded is None:
-                encoded = _attribute(0x4A, key, value)
-                if len(encoded) <= _LONGEST_CACHED:
-                    if len(cache) >= _CACHE_SIZE:
-                        cache.clear()
-                    cache[key, value, kind] = encoded
-            parts.append(encoded)
+        attributes, name = span.attributes, span.name
+        parts = [
+            b"\x0a\x10",
+            span.trace_id,
+            b"\x12\x08",
+            span.span_id,
+            span.parent_id and b"\x22\x08",
+            span.parent_id,
+            self._names.get(name) or _remember(self._names, name, field(0x2A, name.encode())),
+            _KIND_AND_TIMES(0x30, otlp_kind(span), 0x39, clamp_time(span.start_ns), 0x41, clamp_time(span.end_ns)),
+        ]
+        try:
+            parts += list(map(self._attribute, attributes.items()))
+        except TypeError:  # a list is no key
+            parts += [self._attribute((k, tuple(v) if isinstance(v, list) else v)) for k, v in attributes.items()]
         for event in span.events:
             head = _FIXED(0x09, clamp_time(event.time_ns)) + field(0x12, event.name.encode(errors="replace"))
             parts.append(field(0x5A, head + _attributes(0x1A, event.attributes)))
@@ -78,12 +100,9 @@ class Encoder:
         return EncodedSpan(span.span_id, origin, field(0x12, b"".join(parts)))
 
     def _origin(self, service: str) -> Origin:
-        if len(self._origins) >= _CACHE_SIZE:
-            self._origins.clear()
         scope = field(0x0A, SCOPE_NAME.encode()) + field(0x12, __version__.encode())
         resource = _attributes(0x0A, self._resources.of(service))
-        origin = self._origins[service] = Origin(field(0x0A, resource), field(0x0A, scope))
-        return origin
+        return _remember(self._origins, service, Origin(field(0x0A, resource), field(0x0A, scope)))
 
 
 def request_body(spans: Iterable[EncodedSpan]) -> bytes:
@@ -114,14 +133,23 @@ def field(tag: int, data: bytes) -> bytes:
     return _SMALL[tag] + (_SMALL[size] if size < 128 else _varint(size)) + data
 
 
+def _remember(cache: dict[K, V], key: K, value: V) -> V:
+    if len(cache) >= _CACHE_SIZE:
+        cache.clear()
+    cache[key] = value
+    return value
+
+
 def _schema(url: str) -> bytes:
     return field(0x1A, url.encode()) if url else b""
 
 
 def _varint(number: int) -> bytes:
-    if number < 16384:
-        return _SMALL[number] if number < 128 else bytes((number & 127 | 128, number >> 7))
-    return bytes((number & 127 | 128,)) + _varint(number >> 7)
+    data = b""
+    while number > 127:
+        data += _SMALL[number & 127 | 128]
+        number >>= 7
+    return data + _SMALL[number]
 
 
 def _attributes(tag: int, attributes: Attributes) -> bytes:
@@ -140,7 +168,7 @@ def _any_value(value: object) -> bytes:
     if isinstance(value, int) and fits_int64(value):
         return b"\x18" + _varint(value & 0xFFFFFFFFFFFFFFFF)
     if isinstance(value, float):
-        return _DOUBLE(0x21, value)
+        return b"\x21" + _DOUBLE(value)
     if isinstance(value, list | tuple):
         return field(0x2A, b"".join([field(0x0A, _any_value(item)) for item in value]))
     return _any_value(str(value))

@@ -68,7 +68,7 @@ class ContentPolicy:
                 if value in harmless or (key in _API_IDS and value.startswith(_API_ID_PREFIXES) and len(value) < 64):
                     continue
                 attributes[key] = self.label(value)
-            elif type(value) in (list, tuple):
+            elif type(value) is list or (type(value) is tuple and not (len(value) == 1 and value[0] in harmless)):
                 items: Any = value
                 attributes[key] = [self.label(v) if type(v) is str else v for v in items[:_MAX_LIST_ITEMS]]
 

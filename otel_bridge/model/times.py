@@ -8,7 +8,6 @@ SECOND = 1_000_000_000
 HOUR = 3600 * SECOND
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
 # Epoch numbers are told apart by size, which is unambiguous from 1973 to 2262. A smaller number is a counter.
 _EARLIEST, _LATEST = 10**17, 2**63 - 1
 _ZONE_WORD = re.compile(r"\s*(?:UTC|GMT|z)(?=$|[+-])")
@@ -29,6 +28,8 @@ def parse_time(value: object, zone: tzinfo | None = None) -> int | None:
         except ValueError:
             return _parse_unusual(value.strip(), zone)
         return _from_datetime(moment, zone)
+    if type(value) is int and _EARLIEST <= value <= _LATEST:
+        return value
     if isinstance(value, datetime):
         return _from_datetime(value, zone)
     if isinstance(value, int | float) and not isinstance(value, bool):
@@ -46,7 +47,8 @@ def _from_datetime(moment: datetime, zone: tzinfo | None) -> int | None:
             moment = moment.replace(tzinfo=zone) if zone else moment.astimezone()
         except (OverflowError, OSError, ValueError):
             return None
-    time_ns = (moment - _EPOCH) // _MICROSECOND * 1000
+    since = moment - _EPOCH
+    time_ns = (since.days * 86_400 + since.seconds) * SECOND + since.microseconds * 1000
     return time_ns if _EARLIEST <= time_ns <= _LATEST else None
 
 

@@ -25,12 +25,12 @@ class Writer:
         self._count += 1
         self.now = self.now and self.now + 1
         stamp = datetime.fromtimestamp(self.now or time.time(), UTC).isoformat(timespec="milliseconds")
-        base = {"type": kind, "uuid": self._id("row"), "sessionId": self.session, "cwd": "/work/shop"}
+        base = {"type": kind, "uuid": self._id("row"), "sessionId": self.session, "cwd": "/home/dev/shop"}
         with self.path.open("a") as file:
             file.write(json.dumps(base | {"timestamp": stamp, "version": "2.1.358"} | fields) + "\n")
 
     def payload(self, event, **fields):
-        base = {"session_id": self.session, "transcript_path": str(self.path), "cwd": "/work/shop"}
+        base = {"session_id": self.session, "transcript_path": str(self.path), "cwd": "/home/dev/shop"}
         return base | {"prompt_id": self.prompt_id, "hook_event_name": event} | fields
 
     def hook(self, event, **fields):

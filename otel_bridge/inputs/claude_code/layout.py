@@ -14,8 +14,8 @@ from otel_bridge.inputs.recognition import HEAD_BUFFER
 from otel_bridge.inputs.records import RecordReader
 from otel_bridge.model.times import parse_time
 from otel_bridge.sources.assembler import Output
+from otel_bridge.sources.claude_code.routing import SIDE_CALLS
 from otel_bridge.sources.claude_code.rows import META_DECODER, AgentMeta
-from otel_bridge.sources.claude_code.session import SIDE_CALLS
 
 META_SUFFIX = ".meta.json"
 SIDE_CALLS_FILE = "calls.jsonl.record"

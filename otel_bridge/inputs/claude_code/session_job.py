@@ -12,8 +12,7 @@ from otel_bridge.inputs.records import RecordReader
 from otel_bridge.model.findings import Place
 from otel_bridge.model.recent import Recent
 from otel_bridge.sources.assembler import Options, Output
-from otel_bridge.sources.claude_code.hook_events import HookEvent
-from otel_bridge.sources.claude_code.rows import ROW_DECODER, Row
+from otel_bridge.sources.claude_code.rows import ROW_DECODER, Row, matters
 from otel_bridge.sources.claude_code.session import Session, new_family
 
 
@@ -65,27 +64,19 @@ class _SessionReader:
             session.start_midway()
         for agent in files.agents:
             session.declare_agent(agent.agent_id or "", read_meta(agent.file.path))
-        if len(files.mains) == 1 and files.mains[0].named_after_session and not (files.agents or files.hooks.events):
-            return self._read_alone(files.mains[0].file)
         return self._merge()
 
-    def _read_alone(self, file: InputFile) -> Iterator[None]:
-        feed, label = self._own.feed, file.label
-        for row, line in RecordReader(file.path, ROW_DECODER, self._out, label).records(self._files.offset):
-            feed(row, Place(label, line))
-            if not line % RECORDS_PER_STEP or len(self._out.spans) > RECORDS_PER_STEP:
-                yield
-
     def _merge(self) -> Iterator[None]:
+        spans = self._out.spans
         may_be_mixed = not all(main.named_after_session for main in self._files.mains)
         for count, (_, record, place, agent_id) in enumerate(merged(self._streams()), 1):
-            if isinstance(record, HookEvent):
+            if not isinstance(record, Row):
                 self._own.feed_hook(record)
             elif may_be_mixed and agent_id is None:
                 self._session_of(record).feed(record, place)
             else:
                 self._own.feed(record, place, agent_id)
-            if not count % RECORDS_PER_STEP:
+            if not count % RECORDS_PER_STEP or len(spans) > RECORDS_PER_STEP:
                 yield
 
     def _streams(self) -> list[Stream]:
@@ -102,7 +93,8 @@ class _SessionReader:
         for copy in sorted(copies, key=lambda copy: -copy.file.size):
             label, offset = copy.file.label, 0 if copy.agent_id else self._files.offset
             for row, line in RecordReader(copy.file.path, ROW_DECODER, self._out, label).records(offset):
-                yield row, Place(label, line)
+                if matters(row):
+                    yield row, Place(label, line)
 
     def _session_of(self, row: Row) -> Session:
         """For a file that may be several sessions joined. A new id on a row that goes on a conversation is an alias."""

@@ -11,6 +11,7 @@ from otel_bridge.inputs.claude_code.merging import Stream, hook_items, merged, r
 from otel_bridge.inputs.discovery import InputFile
 from otel_bridge.inputs.jobs import RECORDS_PER_STEP
 from otel_bridge.inputs.records import RecordReader
+from otel_bridge.live.launcher.wrapping import TRACES_HEADER
 from otel_bridge.live.worker.journal import Journal
 from otel_bridge.live.worker.processes import AgentProcess
 from otel_bridge.live.worker.report import replace_file
@@ -20,13 +21,15 @@ from otel_bridge.model.times import SECOND
 from otel_bridge.sources.assembler import Options, Output
 from otel_bridge.sources.claude_code.hook_events import HookEvent, Payload, read_hook_event
 from otel_bridge.sources.claude_code.rounds import GRACE
+from otel_bridge.sources.claude_code.routing import SIDE_CALLS
 from otel_bridge.sources.claude_code.rows import ROW_DECODER
-from otel_bridge.sources.claude_code.session import SIDE_CALLS, Session, new_family
+from otel_bridge.sources.claude_code.session import Session, new_family
 
 _NO_TRANSCRIPT_AFTER = 5.0  # seconds from the first sign of work; the file appears within 1.3
 _SIGNS_OF_WORK = ("PreToolUse", "PostToolUse", "PostToolUseFailure", "Stop", "StopFailure")
-_BACKLOG = 10 * SECOND
-_SOON = 6 * SECOND
+_SIGNS_OF_LIFE = ("SessionStart", "UserPromptSubmit")
+_BACKLOG = 10 * SECOND  # events that span more than this have piled up, and are merged with the rows by time
+_SOON = 6 * SECOND  # a round ends up to 5 s after its Stop
 
 
 class Follower:
@@ -138,16 +141,17 @@ class Follower:
     def _take(self, record: dict[str, Any], event: HookEvent | None = None) -> None:
         event = event or read_hook_event(record, Place("hook", 0), None)
         self._events.append(event)
-        if (path := event.payload.transcript_path) and path != self._tails.path:
-            path = os.path.expanduser(path)
-            if os.path.isfile(path) or not os.path.isfile(self._tails.path):
-                self._tails.path, self._growth = path, None
+        path = os.path.expanduser(event.payload.transcript_path or "")
+        if path not in ("", self._tails.path) and (os.path.isfile(path) or not os.path.isfile(self._tails.path)):
+            self._tails.path, self._growth = path, None
         if event.payload.hook_event_name in _SIGNS_OF_WORK:
             self._work_seen_at = self._work_seen_at or time.monotonic()
         if pid := record.get("pid"):
             if self._process is None or self._process.pid != pid:
                 self._process, self._died_at = AgentProcess(pid, event.time_ns), 0
             self._process.heard_ns = event.time_ns
+        elif event.payload.hook_event_name in _SIGNS_OF_LIFE and self._process and not self._process.is_alive():
+            self._process, self._died_at = None, 0  # the session goes on in a process that we cannot see
 
     def _streams(self, growth: list[Growth], events: list[HookEvent]) -> list[Stream]:
         events.sort(key=lambda event: event.time_ns)
@@ -203,6 +207,6 @@ class Follower:
         if traces != self._traces:
             self._traces = traces
             if traces:
-                replace_file(self._traces_file, traces.encode(errors="replace"))
+                replace_file(self._traces_file, f"{TRACES_HEADER}\n{traces}".encode(errors="replace"))
             else:
                 self._traces_file.unlink(missing_ok=True)

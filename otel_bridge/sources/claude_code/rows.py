@@ -23,6 +23,7 @@ READ_TYPES = frozenset(
         *("system", "user"),
     }
 )
+READ_ATTACHMENTS = ("queued_command", "model_call")
 
 
 class Block(msgspec.Struct, gc=False):
@@ -162,6 +163,14 @@ ROW_DECODER = msgspec.json.Decoder(Row)
 META_DECODER = msgspec.json.Decoder(AgentMeta)
 
 
+def matters(row: Row) -> bool:
+    """False for the many rows that change no span, so that readers can drop them early."""
+    if row.type != "attachment":
+        return row.type not in IGNORED_TYPES
+    is_link_in_a_chain = bool(row.is_sidechain) and not row.agent_id  # which is all that ties a 1.0 subagent together
+    return is_link_in_a_chain or (row.attachment is not None and row.attachment.type in READ_ATTACHMENTS)
+
+
 def is_row(record: dict[str, Any]) -> bool:
     kind = record.get("type")
     if not isinstance(kind, str):
@@ -186,4 +195,7 @@ def load_text(raw: Raw) -> str:
 
 def text_field(fields: dict[str, Any], *keys: str) -> str:
     """The first of `keys` that holds text."""
-    return next((value for key in keys if isinstance(value := fields.get(key), str) and value), "")
+    for key in keys:
+        if isinstance(value := fields.get(key), str) and value:
+            return value
+    return ""
