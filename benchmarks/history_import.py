@@ -1,0 +1,111 @@
+"""`import` and `show` on large Claude Code histories, against a loop that only calls `json.loads` on each line."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from statistics import median
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from benchmarks import peers
+from benchmarks.figure import Figure
+from benchmarks.history import make_history
+from benchmarks.measuring import OURS, Backend, Command, backend, peak_megabytes, seconds
+
+RUNS = 5
+_JSON_LOADS = [
+    sys.executable,
+    "-c",
+    """
+import json, pathlib
+for path in pathlib.Path(".claude").rglob("*.jsonl"):
+    with path.open("rb") as lines:
+        for line in lines:
+            json.loads(line)
+""",
+]
+
+
+def run() -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as scratch, backend() as sink:
+        bench = _Bench(Path(scratch), sink)
+        yield from bench.many_sessions()
+        yield from bench.one_session()
+        yield from bench.show()
+
+
+class _Bench:
+    def __init__(self, scratch: Path, sink: Backend) -> None:
+        self._scratch, self._sink = scratch, sink
+        self._import: Command = [*OURS, "import", "--endpoint", sink.url]
+
+    def many_sessions(self) -> Iterator[Figure]:
+        large, small = self._home(300), self._home(30)
+        loop, first, again, tenth = _medians(
+            lambda: seconds(_JSON_LOADS, large),
+            lambda: self._first_import(large),
+            lambda: seconds(self._import, large),
+            lambda: self._first_import(small),
+        )
+        peak = peak_megabytes(self._import, self._forgetting(large))
+        note = f"{first:.2f} s for {self._spans_received():,} spans; the loop takes {loop:.2f} s"
+        yield Figure("import of 300 MB in 120 sessions, against json.loads", first / loop, "x", 1.0, note)
+        yield Figure("  its peak memory, both processes together", peak, "MB", 200)
+        yield Figure("  against 30 MB", first / tenth, "x", 11)
+        yield Figure("  the same import again, against the first", again / first, "x", 0.1, f"{again:.2f} s")
+        yield from self._peers(large, loop)
+
+    def one_session(self) -> Iterator[Figure]:
+        large, small = self._home(300, 300), self._home(30, 30)
+        loop, first, tenth = _medians(
+            lambda: seconds(_JSON_LOADS, large), lambda: self._first_import(large), lambda: self._first_import(small)
+        )
+        yield Figure("import of 300 MB in one session, against json.loads", first / loop, "x", 1.0, f"{first:.2f} s")
+        yield Figure("  its peak memory", peak_megabytes(self._import, self._forgetting(large)), "MB", 200)
+        yield Figure("  against 30 MB", first / tenth, "x", 11)
+
+    def show(self) -> Iterator[Figure]:
+        for sessions, megabytes in (("400 sessions", 2.5), ("one session", 1000)):
+            home = self._home(1000, megabytes)
+            taken = median(seconds([*OURS, "show", "--last", "1"], home) for _ in range(RUNS))
+            yield Figure(f"show of the last round, 1 GB in {sessions}", taken, "s", 1.0)
+            shutil.rmtree(home)
+        yield Figure("--help", median(seconds([*OURS, "--help"], self._scratch) for _ in range(RUNS)), "s", 0.3)
+
+    def _peers(self, large: Path, loop: float) -> Iterator[Figure]:
+        if ccusage := peers.ccusage():
+            command: Command = [ccusage, "claude", "daily", "--offline", "--json"]
+            taken = median(seconds(command, large) for _ in range(RUNS))
+            note = f"{peak_megabytes(command, large):.0f} MB; native code that exports nothing"
+            yield Figure("  ccusage 20.0.24, against json.loads", taken / loop, "x", note=note)
+        if importer := peers.from_pypi("agent-session-otel[otlp]==0.2.0", "agent-session-otel"):
+            home, url = self._home(10), f"{self._sink.url}/v1/traces"  # it would need minutes and gigabytes for more
+            command = [importer, "export", "--vendor", "claude-code", "--format", "otlp", "--endpoint", url]
+            ratio, peak = seconds(command, home) / seconds(_JSON_LOADS, home), peak_megabytes(command, home)
+            yield Figure("  agent-session-otel 0.2.0 on 10 MB, against json.loads", ratio, "x", note=f"{peak:.0f} MB")
+
+    def _home(self, megabytes: float, session_megabytes: float = 2.5) -> Path:
+        home = self._scratch / f"{megabytes}-{session_megabytes}"
+        make_history(home / ".claude" / "projects", megabytes, session_megabytes)
+        return home
+
+    def _first_import(self, home: Path) -> float:
+        return seconds(self._import, self._forgetting(home))
+
+    def _forgetting(self, home: Path) -> Path:
+        shutil.rmtree(home / "bridge", ignore_errors=True)
+        self._sink.bodies.clear()
+        return home
+
+    def _spans_received(self) -> int:
+        requests = map(ExportTraceServiceRequest.FromString, self._sink.bodies)
+        return sum(
+            len(scope.spans) for each in requests for group in each.resource_spans for scope in group.scope_spans
+        )
+
+
+def _medians(*measurements: Callable[[], float]) -> list[float]:
+    """They take turns, so that a change in the machine's load hits all alike."""
+    return [median(column) for column in zip(*([each() for each in measurements] for _ in range(RUNS)), strict=True)]

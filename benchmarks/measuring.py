@@ -1,0 +1,82 @@
+"""Runs a command in a scratch home, and measures it."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import psutil
+
+OURS = [sys.executable, "-m", "otel_bridge"]
+Command = Sequence[str | Path]
+
+
+def seconds(command: Command, home: Path) -> float:
+    began = time.perf_counter()
+    process = _start(command, home)
+    _finish(process)
+    return time.perf_counter() - began
+
+
+def peak_megabytes(command: Command, home: Path) -> float:
+    """Of the command and its children together, with shared pages counted once."""
+    process, peak = _start(command, home), 0
+    done = threading.Thread(target=_finish, args=(process,))
+    done.start()
+    while done.is_alive():
+        with suppress(psutil.Error):
+            family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+            usages = [each.memory_full_info() for each in family]
+            peak = max(peak, sum(getattr(usage, "pss", usage.rss) for usage in usages))
+        done.join(0.02)
+    if process.returncode:
+        raise RuntimeError(f"{command} failed")
+    return peak / 1e6
+
+
+class Backend(ThreadingHTTPServer):
+    """Accepts everything. It keeps the bodies undecoded, so that it takes no time from what is measured."""
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _Accepting)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.bodies: list[bytes] = []
+
+
+@contextmanager
+def backend() -> Iterator[Backend]:
+    with Backend() as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+class _Accepting(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    server: Backend
+
+    def do_POST(self) -> None:
+        self.server.bodies.append(self.rfile.read(int(self.headers["content-length"])))
+        self.send_response(200)
+        self.send_header("content-type", "application/x-protobuf")
+        self.send_header("content-length", "0")
+        self.end_headers()
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+def _start(command: Command, home: Path) -> subprocess.Popen[bytes]:
+    environment = {"HOME": str(home), "OTELBRIDGE_HOME": str(home / "bridge"), "PATH": os.defpath, "LANG": "C.UTF-8"}
+    return subprocess.Popen(command, env=environment, cwd=home, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+
+
+def _finish(process: subprocess.Popen[bytes]) -> None:
+    _, errors = process.communicate()
+    if process.returncode:
+        raise RuntimeError(f"{process.args!r} failed: {errors.decode()}")
