@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> int:
             before = dispatch.outbox.balance()
             processor.start()
             try:
-                app = make_app(Receiver(settings, journal, processor.wake), warn_once)
+                app = make_app(Receiver(settings, journal, processor.wake, warn_once), warn_once)
                 run_server(app, listener, f"for claude-mpm's posts to {PATH}. Spans go to {name}.")
             finally:
                 processor.stop(close_rounds=arguments.close)

@@ -12,7 +12,7 @@ from otel_bridge.model.span import Timing
 from otel_bridge.settings.load import Settings
 from otel_bridge.sources.assembler import Options
 from otel_bridge.sources.claude_mpm.envelopes import unwrap
-from otel_bridge.sources.claude_mpm.events import read_event
+from otel_bridge.sources.claude_mpm.events import NO_SPAN, read_event
 from otel_bridge.sources.lenient_json import load
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
@@ -23,11 +23,14 @@ class BadEvent(Exception):
 
 
 class Receiver:
-    def __init__(self, settings: Settings, journal: Journal, on_stored: Callable[[], None]) -> None:
+    def __init__(
+        self, settings: Settings, journal: Journal, on_stored: Callable[[], None], warn: Callable[[str], None]
+    ) -> None:
         self._options = Options(settings.content, settings.zone)
         self._policy = ContentPolicy(settings.content, settings.mask)
         self._journal = journal
         self._on_stored = on_stored
+        self._warn = warn
         self._lock = threading.Lock()  # one body is parsed at a time, which bounds memory
 
     def receive(self, body: bytes) -> None:
@@ -41,6 +44,8 @@ class Receiver:
                 raise BadEvent('the body holds no claude-mpm hook event, which has "type", "subtype" and "data"')
             event = read_event(found, self._options)
             if event is None:
+                if found.subtype not in NO_SPAN:
+                    self._warn(f"skipped an event of the unknown type {self._policy.line(found.subtype)}")
                 return
             event.arrived_ns, policy = time.time_ns(), self._policy
             if not event.time_ns:

@@ -67,7 +67,7 @@ class Delegations:
     def start(self, start: Half, run: Run) -> None:
         event = start.event
         if not event.agent:
-            self._add(_Agent(start, True, event.agent_type, "", self._claim(event)), run)
+            self._add(_Agent(start, True, event.agent_type, "", *self._claim(event)), run)
         elif self._open.get(event.agent):
             run.out.report(Rule.DUPLICATE, start.place, f"this {event.name} subagent had started before")
         else:
@@ -86,7 +86,7 @@ class Delegations:
         else:
             agent = _Agent(stop, False, event.agent_type, event.agent)
         if agent.call is None and not agent.has_start:
-            agent.call, agent.is_guess = self._claim(event, before=agent.start), True
+            agent.call, agent.is_guess = self._claim(event, before=agent.start)[0], True
         if agent.call is not None:
             agent.call.agent_ended_ns = stop.time_ns
         elif not agent.has_start:
@@ -105,7 +105,9 @@ class Delegations:
         agent_type = event.agent_type if has_start else ""
         match = self._open.finish(id=event.agent, fits=lambda agent: _agree(agent.type, agent_type))
         if match is None:
-            agent = _Agent(half, has_start, agent_type, event.agent, self._claim(event) if has_start else None)
+            agent = _Agent(half, has_start, agent_type, event.agent)
+            if has_start:
+                agent.call, agent.is_guess = self._claim(event)
         else:
             agent = match.call
             agent.id, agent.is_guess = event.agent, True
@@ -118,18 +120,25 @@ class Delegations:
             run.out.report(Rule.OVER_LIMIT, agent.start.place, message)
             self._emit(oldest, None, run)
 
-    def _claim(self, event: Event, before: Half | None = None) -> Call | None:
-        """The oldest Task call that asked for this type. One that has returned may have left it in the background."""
+    def _claim(self, event: Event, before: Half | None = None) -> tuple[Call | None, bool]:
+        """The oldest Task call that asked for this type, and whether another could have been the one.
+
+        A call that has returned may have left its agent in the background.
+        """
         fitting = [call for call in self._unclaimed if _agree(call.start.event.agent_type, event.agent_type)]
         if before is not None:  # which keeps an agent from being put under a call of its own
             fitting = [
                 call for call in fitting if call.start.order < before.order and call.parent_id == call.run.span_id
             ]
         running = [call for call in fitting if not call.has_ended]
-        call = next(iter(running or (fitting if event.agent else ())), None)
-        if call is not None:
-            self._unclaimed.remove(call)
-        return call
+        candidates = running or (fitting if event.agent else [])
+        if not candidates:
+            return None, False
+        self._unclaimed.remove(candidates[0])
+        if len(candidates) > 1:
+            for call in candidates:
+                call.had_rivals = True
+        return candidates[0], candidates[0].had_rivals
 
     def _emit(self, agent: _Agent, stop: Half | None, run: Run) -> None:
         start = agent.start if agent.has_start else None

@@ -12,7 +12,7 @@ from otel_bridge.sources.assembler import Output
 from otel_bridge.sources.claude_code.calls import SPAWNING_TOOLS
 from otel_bridge.sources.claude_mpm.delegations import Delegations
 from otel_bridge.sources.claude_mpm.events import Event, Step
-from otel_bridge.sources.claude_mpm.spans import SERVICE, Half, Run, session_attributes
+from otel_bridge.sources.claude_mpm.spans import SERVICE, Half, Run, least_certain, session_attributes
 from otel_bridge.sources.claude_mpm.tools import Call, Tools
 
 # Real turns have run for an hour between events, and real approvals have waited 22.
@@ -38,6 +38,7 @@ class Session:
         self._last_ns = 0
         self._run: Run | None = None  # the latest, open or closed
         self._previous: Link | None = None
+        self._previous_alias = ""  # of that round's prompt
         self._context: Attributes = {}
         self._reply: Event | None = None
         self._prompt_hook: Half | None = None  # it can be posted before its prompt
@@ -129,9 +130,8 @@ class Session:
         run.emit(run.child(Kind.HOOK, event.name, None, half))
 
     def _respond(self, half: Half) -> None:
-        run = self._run
-        if run is not None and run.start is None and half.time_ns < run.end_ns + 5 * _JITTER:
-            span = run.child(Kind.MESSAGE, "", None, half)  # its round has gone out
+        if (run := self._sent_round_of(half)) is not None:
+            span = run.child(Kind.MESSAGE, "", None, half)
             span.content = {names.OUTPUT_MESSAGES: _messages("assistant", half.event)}
             run.emit(span)
             return
@@ -140,8 +140,23 @@ class Session:
             self._begin(half, "unknown")
         self._reply = half.event
 
+    def _sent_round_of(self, response: Half) -> Run | None:
+        """For a response that comes after its round has gone out."""
+        run, previous, alias = self._run, self._previous, response.event.alias
+        if run is not None and run.start is None:
+            if response.time_ns < run.end_ns + 5 * _JITTER:
+                return run
+        elif run is not None and run.start is not None and alias == run.start.event.alias:
+            return None
+        if previous is not None and alias and alias == self._previous_alias:
+            return Run(self._out, Kind.ROUND, previous.trace_id, previous.span_id, response.time_ns)
+        return None
+
     def _stop(self, half: Half) -> None:
         run = self._open
+        if run is not None and run.start is not None and self._previous and _is_just_before(half, run.start):
+            self._out.report(Rule.OUT_OF_ORDER, half.place, "this stop comes after the prompt of the next round")
+            return
         if run is None and self._run is not None and half.time_ns <= self._run.end_ns:
             self._out.report(Rule.DUPLICATE, half.place, "this stop belongs to a round that had ended")
         elif run is None:
@@ -202,6 +217,7 @@ class Session:
             self._out.spans.append(self._span_of(run, run.start, stop))
             if run.kind is Kind.ROUND:
                 self._previous = Link(run.trace_id, run.span_id, "previous_round")
+                self._previous_alias = run.start.event.alias
         run.start = self._reply = None
 
     def _span_of(self, run: Run, start: Half, stop: Event | None) -> Span:
@@ -210,7 +226,7 @@ class Session:
         outcome = last.outcome if last else Outcome.OK if run.kind is Kind.WARMUP else Outcome.UNFINISHED
         if outcome is Outcome.UNFINISHED:
             self._out.report(Rule.START_WITHOUT_END, start.place, "the round that starts here never ended")
-        timing = first.timing
+        timing = least_certain(first.timing, (last or first).timing)
         if run.kind is Kind.ROUND and first.step not in (Step.PROMPT, Step.HOOK):
             timing = Timing.UNKNOWN
         attributes = base_attributes(run.kind, outcome, timing, last.error_type if last else "")
@@ -239,21 +255,26 @@ class Session:
             "turn": self._turn,
             "last_ns": self._last_ns,
             "run": run and [run.kind.value, run.trace_id.hex(), run.span_id.hex(), run.end_ns],
-            "previous": previous and [previous.trace_id.hex(), previous.span_id.hex()],
+            "previous": previous and [previous.trace_id.hex(), previous.span_id.hex(), self._previous_alias],
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self._turn, self._last_ns = state["turn"], state["last_ns"]
+        self._turn, self._last_ns = int(state["turn"]), int(state["last_ns"])
         if state["run"]:
             kind, trace_id, span_id, end_ns = state["run"]
-            self._run = Run(self._out, Kind(kind), bytes.fromhex(trace_id), bytes.fromhex(span_id), end_ns)
+            self._run = Run(self._out, Kind(kind), bytes.fromhex(trace_id), bytes.fromhex(span_id), int(end_ns))
         if state["previous"]:
-            trace_id, span_id = map(bytes.fromhex, state["previous"])
-            self._previous = Link(trace_id, span_id, "previous_round")
+            trace_id, span_id, self._previous_alias = state["previous"]
+            self._previous = Link(bytes.fromhex(trace_id), bytes.fromhex(span_id), "previous_round")
 
 
 def _is_its_prompt(prompt: Half, hook: Half) -> bool:
     return prompt.event.step is Step.PROMPT and abs(prompt.time_ns - hook.time_ns) < 2 * _JITTER
+
+
+def _is_just_before(stop: Half, prompt: Half) -> bool:
+    """A prompt that was queued follows the last round's stop so closely that their posts can swap."""
+    return stop.event.timing is prompt.event.timing and 0 < prompt.time_ns - stop.time_ns <= _JITTER
 
 
 def _messages(role: str, event: Event | None) -> list[dict[str, Any]] | None:

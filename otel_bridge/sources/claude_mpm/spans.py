@@ -50,13 +50,11 @@ class Run:
         assert first is not None
         start_ns, end_ns, timing = first.time_ns, end.time_ns if end else self.end_ns, Timing.UNKNOWN
         if start and end:
-            timing = min(start.event.timing, end.event.timing, key=_CERTAINTY.index)
+            timing = least_certain(start.event.timing, end.event.timing)
             timing = timing if end_ns >= start_ns else Timing.UNKNOWN
         elif end and end.event.duration_ns is not None:
             start_ns = end_ns - end.event.duration_ns
-            timing = min(
-                end.event.timing, Timing.MEASURED if kind is Kind.HOOK else Timing.INFERRED, key=_CERTAINTY.index
-            )
+            timing = least_certain(end.event.timing, Timing.MEASURED if kind is Kind.HOOK else Timing.INFERRED)
         outcome, error_type = (end.event.outcome, end.event.error_type) if end else (Outcome.UNFINISHED, "")
         attributes = base_attributes(kind, outcome, timing, error_type)
         for half in (end, start):
@@ -69,6 +67,10 @@ class Run:
         )
         span.summary, span.error = first.event.summary, end.event.error if end else ""
         return span
+
+
+def least_certain(*timings: Timing) -> Timing:
+    return min(timings, key=_CERTAINTY.index)
 
 
 def session_attributes(event: Event) -> Attributes:

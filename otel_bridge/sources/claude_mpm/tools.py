@@ -29,6 +29,7 @@ class Call:
     parent_id: bytes
     parent_is_guess: bool = False
     has_ended: bool = False
+    had_rivals: bool = False  # for its subagent
     agent_ended_ns: int = _NEVER  # a delegation ends just after its subagent
 
 
@@ -37,7 +38,8 @@ class Tools:
         self._open: Matcher[Call] = Matcher(max_age_ns=None)
         self._open_by_name: Counter[str] = Counter()
         self._by_alias: dict[str, Call] = {}
-        self._latest: Call | None = None
+        self._latest: Call | None = None  # to be posted
+        self._latest_ns = 0  # parallel hooks can be posted in another order than they ran
         self._waiting: dict[str, list[Half]] = {}  # ends without an id, by tool
         self._early: dict[str, Half] = {}  # ends whose id no start has had
         self._ended: Recent[str, bool] = Recent(_IDS_REMEMBERED)
@@ -56,7 +58,7 @@ class Tools:
         if event.id and (event.id in self._ended or self._open.get(event.id)):
             run.out.report(Rule.DUPLICATE, call.start.place, f"{_describe(call.start)} had started before")
             return False
-        self._latest = call
+        self._latest, self._latest_ns = call, max(self._latest_ns, event.time_ns)
         self._open_by_name[event.name] += 1
         if event.alias:
             self._by_alias[event.alias] = call
@@ -92,7 +94,8 @@ class Tools:
         """Where the end itself says which call it belongs to."""
         event = end.event
         named = self._by_alias.get(event.alias)
-        if named and named is not self._latest and named.start.event.name == event.name:  # not from the one slot
+        may_be_the_slot = named is None or named is self._latest or named.start.time_ns >= self._latest_ns
+        if named and not may_be_the_slot and named.start.event.name == event.name:
             return self._open.finish(alias=event.alias, name=event.name)
         if event.duration_ns is not None and self._open_by_name[event.name] > 1:
             started_ns = event.time_ns - event.duration_ns

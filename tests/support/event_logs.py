@@ -1,0 +1,101 @@
+"""Feeds records straight to a source's assembler, where `import` would hide a repeated span id, and damages them."""
+
+import copy
+import json
+
+from otel_bridge.delivery.json_lines import json_lines
+from otel_bridge.delivery.otlp import Resources
+from otel_bridge.delivery.protobuf import Encoder
+from otel_bridge.model.content import ContentPolicy
+from otel_bridge.model.findings import Place
+from otel_bridge.model.level import Level
+from otel_bridge.sources.assembler import FileInfo, Options, Output
+from otel_bridge.sources.registry import load_format
+from tests.support.spans import assert_sound, by_id, spans_of
+
+MODIFIED_NS = 1_760_000_000 * 10**9
+SECRETS = ("sk-ant-api03-Zq8Lk2Vn7Xw4Rt1Yp", "ghp_Zq8Lk2Vn7Xw4Rt1YpZq8Lk2Vn7Xw4Rt1Yp00", "hunter2Zq8Lk")
+SECRET_TEXT = f"use {SECRETS[0]} and {SECRETS[1]} at https://ann:{SECRETS[2]}@example.com/x"
+ODD_VALUES = (
+    *(None, True, False, 0, -1, 1.5, 1e308, 10**30, -(10**30), "", " ", "x", "-5", "nan", "²", "\x1b[2J", "mcp__"),
+    *("1973-04-01T00:00:00Z", "2262-01-01T00:00:00Z", "9" * 5000, [], [None], [[]], ["x"], [{}], {}, {"x": {}}),
+)
+
+
+class Feeder:
+    def __init__(self, format, level=Level.NONE, **options):
+        self.out, self.line, self._policy = Output(), 0, ContentPolicy(level)
+        self.assembler = load_format(format).assembler(self.out, Options(level, **options))
+        self.assembler.begin(FileInfo("log", MODIFIED_NS, {}))
+
+    def feed(self, records):
+        for record in records:
+            self.line += 1
+            self.assembler.feed(record, Place("log", self.line))
+        return self
+
+    def close(self):
+        self.assembler.close()
+        return self
+
+    @property
+    def spans(self):
+        """Those given out so far, as a backend would get them."""
+        spans, resources = [self._policy.apply(span) for span in self.out.spans], Resources("", {})
+        for span in spans:
+            assert Encoder(resources).encode(span)
+        return spans_of(map(json.loads, json_lines(spans, resources)))
+
+    @property
+    def findings(self):
+        return sorted((finding.place.line, finding.rule.value) for finding in self.out.findings)
+
+
+def label(span):
+    """The name, the summary, the seconds (~ inferred, ? unknown), and what is doubtful or wrong."""
+    seconds = {"measured": f"{span.ms / 1000:.3g}s", "inferred": f"~{span.ms / 1000:.3g}s", "unknown": "?"}
+    notes = (span.get("otel_bridge.match"), span.get("error.type") or span.outcome)
+    parts = (span.name, span.get("otel_bridge.summary"), seconds[span["otel_bridge.timing"]])
+    return " ".join([*filter(None, parts), *(f"[{note}]" for note in notes if note not in (None, "ok"))])
+
+
+def assert_a_forest(spans):
+    assert_sound(spans)
+    known = by_id(spans)
+    for span in spans:
+        for _ in spans:
+            span = known.get(span.parent, span)
+        assert not span.parent
+
+
+def write_lines(path, records):
+    path.write_text("".join(f"{json.dumps(record)}\n" for record in records))
+    return path
+
+
+def disordered(records, random):
+    """With some records lost, repeated or moved, and perhaps cut at either end."""
+    records = list(records)
+    for _ in range(random.randrange(5)):
+        start, target = random.randrange(len(records) + 1), random.randrange(len(records) + 1)
+        part = slice(start, start + random.choice((1, 1, 2, 10)))
+        taken = records[part]
+        if random.random() < 0.6:
+            del records[part]
+        if random.random() < 0.7:
+            records[target:target] = taken
+    return records[random.choice((0, 0, random.randrange(20))) : random.choice((None, random.randrange(100)))]
+
+
+def with_odd_value(record, random):
+    """A copy in which one field, at any depth, is missing or has a value that nobody expects."""
+    holder = record = copy.deepcopy(record)
+    while holder:
+        key = random.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
+        if not (holder[key] and isinstance(holder[key], dict | list)) or random.random() < 0.1:
+            holder[key] = copy.deepcopy(random.choice(ODD_VALUES))
+            if random.random() < 0.1:
+                del holder[key]
+            break
+        holder = holder[key]
+    return record
