@@ -5,6 +5,7 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from otel_bridge.cli.arguments import add_input_arguments, settings_of
 from otel_bridge.cli.input_files import make_reading, read_all
@@ -28,6 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     settings = settings_of(arguments)
     reading = make_reading(arguments, settings, Level.NONE, CLOSE if arguments.close else Ending(time.time_ns()))
+    reading = replace(reading, options=replace(reading.options, prices=False))
     survey = _Survey(reading.policy)
     findings = survey.findings(read_all(arguments, settings, reading, None))
     if hasattr(sys.stdout, "reconfigure"):

@@ -7,7 +7,7 @@ from msgspec import Raw
 
 from otel_bridge.model import names, stream_names
 from otel_bridge.model.level import Level
-from otel_bridge.model.span import Kind, Outcome, Span, Timing, span_name
+from otel_bridge.model.span import GUESS, Kind, Outcome, Span, Timing, span_name
 from otel_bridge.sources.claude_code.calls import SHELL_TOOLS, SUCCESS, Ending, ending_of
 from otel_bridge.sources.claude_code.prompts import exit_code
 from otel_bridge.sources.claude_code.rows import Block, Row
@@ -79,11 +79,13 @@ class Call:
         run, ending, response = self.round, result.ending, self.response
         scope = run.scope
         # The log does not say when a tool was started, or how long it waited for permission.
-        is_timed = bool(self.written_ns) and result.at.is_timed and ending is not UNFINISHED
+        is_timed = 0 < self.written_ns <= result.at.time_ns and result.at.is_timed and ending is not UNFINISHED
         timing = Timing.INFERRED if is_timed else Timing.UNKNOWN
         attributes = scope.attributes(Kind.TOOL, ending.outcome, timing, self.start, ending.error_type)
         attributes.update(tool_attributes(self.name, self.arguments))
         attributes[names.TOOL_CALL_ID] = self.id
+        if response is not None and response.parent_is_guess:
+            attributes[names.MATCH] = GUESS
         if self.written_ns >= self.start.time_ns and self.start.is_timed:
             attributes[stream_names.ARGUMENTS_MS] = milliseconds(self.written_ns - self.start.time_ns)
         if self.name in SHELL_TOOLS and (code := exit_code(ending.error)) is not None:

@@ -72,7 +72,8 @@ class Log:
         if inner is None:
             self._out.report(Rule.DAMAGED, place, f"the `line` of this {kind} holds no JSON object, so it was left out")
             return
-        if fingerprint in self._lines or fingerprint in self._earlier_lines:
+        is_repeat = fingerprint in self._lines or fingerprint in self._earlier_lines
+        if is_repeat and (kind != _DELTA or "data_count" in record):  # a burst can hold the same token twice
             self._out.report(Rule.DUPLICATE, place, f"this {kind} repeats an earlier line")
             return
         self._lines.add(fingerprint)

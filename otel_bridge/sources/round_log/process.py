@@ -34,6 +34,7 @@ class Process:
         self.streams: dict[str, Response] = {}  # by request id
         self._round: Round | None = None  # the latest, open or closed; late work joins it
         self._overtaken: Round | None = None  # the one before it, while it may still be owed its `stop`
+        self._previous: Link | None = None
         self._calls: dict[str, Call] = {}
         self._delegations: dict[str, Call] = {}
         self._early: dict[str, tuple[Result, Round]] = {}  # results whose call has not been seen
@@ -51,7 +52,7 @@ class Process:
 
     def describe(self) -> str:
         since = to_datetime(self._round.start.time_ns if self._round else self.last_ns)
-        what = f"round {self.turn}" if self.turn else "the warm-up"
+        what = f"round {self.turn}" if self._round and self._round.kind is Kind.ROUND else "the warm-up"
         return f"{what} of session {self.scope.session_id}, open since {since:%Y-%m-%d %H:%M:%S} UTC"
 
     def close(self) -> None:
@@ -60,7 +61,12 @@ class Process:
             self._round.leave(self.last_ns)
 
     def session_started(self, payload: Payload, key: str, at: Moment) -> None:
-        self._started = self._started or at
+        run = self._round
+        # In a container, every run of a session can have the same process id.
+        if run is not None and text(payload, "source") != "compact" and (run.closed or (self._started and run.turn)):
+            self.close()
+            self._round = self._overtaken = None
+        self._started = at
         self._causes.note(at.time_ns)
 
     def session_ended(self, payload: Payload, key: str, at: Moment) -> None:
@@ -80,10 +86,10 @@ class Process:
         run.prompt = "" if scope.options.level is Level.NONE else prompt
         self._told_of_late_work, self._overtaken = False, None
         self._causes.note(at.time_ns)
+        run.previous, self._previous = self._previous, Link(run.trace_id, run.span_id, "previous_round")
         if previous is not None:
             previous.leave(at.time_ns)
             if previous.kind is Kind.ROUND:
-                run.previous = Link(previous.trace_id, previous.span_id, "previous_round")
                 self._overtaken = None if previous.was_stopped or previous.closed else previous
 
     def stopped(self, payload: Payload, key: str, at: Moment) -> None:
@@ -97,6 +103,7 @@ class Process:
         if overtaken is not None and not run.responses and overtaken.end_ns >= run.start.time_ns:
             run = overtaken  # it went on past the prompt, which has had no answer yet
         self._overtaken, run.end_ns, run.was_stopped = None, max(run.end_ns, at.time_ns), True
+        run.end_is_timed = at.is_timed
         if run is self._round:
             self._causes.note(0)
         streaming = {response.round for response in self.streams.values()}
@@ -185,7 +192,7 @@ class Process:
             parts = ("warmup", str(start.time_ns) if start.is_timed else "")
             self._round = self._new_round(Kind.WARMUP, parts, start)
             self._round.closed = not self.scope.is_new(self._round.span_id)
-        elif self._round.was_stopped and self.turn and not (at.claim or self._told_of_late_work):
+        elif self._round.was_stopped and self._round.turn and not (at.claim or self._told_of_late_work):
             self._told_of_late_work = True  # where lines have a `round` field, `Claims` knows better
             self.scope.report(Rule.ROUND_WITHOUT_PROMPT, at, "work goes on after its round's end, with no new prompt")
         return self._round

@@ -54,7 +54,7 @@ class Response:
     stop_reason: str = ""
     hosts: list[Call] = field(default_factory=list)  # the delegations that were under way when it began
     parent_id: bytes = b""
-    _is_guess: bool = False
+    parent_is_guess: bool = False
     _first_chunk_ns: int = 0
     _kept_characters: int = 0
     _counts: dict[str, int] = field(default_factory=dict)
@@ -118,13 +118,13 @@ class Response:
         if not self.parent_id:
             hosts = [host for host in self.hosts if host.response is not None]  # those still under way
             named = [host for host in hosts if host.id == host_id]
-            self._is_guess = not named and len(hosts) == len(self.hosts) == 1
-            self.parent_id = (named or hosts)[0].subagent() if named or self._is_guess else self.round.span_id
+            self.parent_is_guess = not named and len(hosts) == len(self.hosts) == 1
+            self.parent_id = (named or hosts)[0].subagent() if named or self.parent_is_guess else self.round.span_id
             self.hosts = []
         if self._span is not None:
             span, self._span = self._span, None
             span.parent_id = self.parent_id
-            if self._is_guess:
+            if self.parent_is_guess:
                 span.attributes[names.MATCH] = GUESS
             self.round.emit(span)
             self.round.release()
@@ -172,7 +172,8 @@ class Response:
         fresh, output, cache_read, cache_write, one_hour, searches = (self._counts.get(key, 0) for key in _COUNTS)
         usage = Usage(fresh + cache_read + cache_write, output, cache_read, cache_write, min(one_hour, cache_write))
         usage.web_searches, usage.output_is_lower_bound = searches, not self.stop_reason
-        cost = cost_of(usage, self.model, self.last_ns, provider=PROVIDER) if self.model else None
+        is_priced = self.model and self.round.scope.options.prices
+        cost = cost_of(usage, self.model, self.last_ns, provider=PROVIDER) if is_priced else None
         usage.describe(attributes, cost)
         self.round.totals.add(usage, cost)
 

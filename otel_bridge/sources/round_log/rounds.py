@@ -34,6 +34,7 @@ class Round:
     responses: int = 0
     outcome: Outcome = Outcome.UNFINISHED  # if nothing more were heard
     was_stopped: bool = False
+    end_is_timed: bool = True
     left_ns: int = 0  # when its turn ended, or the next began
     closed: bool = False
     totals: Totals = field(default_factory=Totals)
@@ -73,7 +74,8 @@ class Round:
         outcome = Outcome.OK if self.was_stopped or self.kind is Kind.WARMUP else self.outcome
         if outcome is Outcome.UNFINISHED:
             scope.report(Rule.START_WITHOUT_END, self.start, "the round that starts here never ended")
-        attributes = scope.attributes(self.kind, outcome, Timing.MEASURED, self.start)
+        timing = Timing.MEASURED if self.end_is_timed else Timing.UNKNOWN
+        attributes = scope.attributes(self.kind, outcome, timing, self.start)
         self._describe_writer(attributes)
         self.totals.describe(attributes)
         name = span_name(self.kind, SERVICE if self.kind is Kind.ROUND else "")
