@@ -11,6 +11,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Epoch numbers are told apart by size, which is unambiguous from 1973 to 2262. A smaller number is a counter.
 _EARLIEST, _LATEST = 10**17, 2**63 - 1
 _ZONE_WORD = re.compile(r"\s*(?:UTC|GMT|z)(?=$|[+-])")
+# Go, Java and JavaScript write the zone's name beside its offset.
+_NAMED_OFFSET = re.compile(r"(?:GMT|UTC)?([+-]\d\d:?\d\d|Z)(?: [A-Z]{3,5}(?: m=\S+)?| \(.*\)|\[.*\])?$")
 _YEAR_FIRST = re.compile(r"^(\d{4})[/.-](\d{1,2})[/.-](\d{1,2})[ T_t,]+(\d{1,2}):")
 _DOTNET = re.compile(r"/Date\((\d+)(?:[+-]\d{4})?\)/")
 _NUMERIC_DATE = re.compile(r"^(\d{1,2})([/.-])(\d{1,2})\2(\d{4}),?")
@@ -61,7 +63,7 @@ def _from_epoch(number: float) -> int | None:
 
 
 def _parse_unusual(text: str, zone: tzinfo | None) -> int | None:
-    if len(text) > 80:
+    if len(text) > 100:
         return None
     if match := _DOTNET.fullmatch(text):
         text = match[1]
@@ -69,6 +71,7 @@ def _parse_unusual(text: str, zone: tzinfo | None) -> int | None:
         return _from_epoch(int(text) if text.isdecimal() else float(text))
     except ValueError:
         pass
+    text = _NAMED_OFFSET.sub(r"\1", text)
     try:
         return _from_datetime(datetime.fromisoformat(_as_iso(text)), zone)
     except ValueError:

@@ -17,16 +17,7 @@ _MODULES = {
     "entity-events": "entity_events",
     "ag-ui": "ag_ui",
 }
-
-
-def _is_ready(name: str) -> bool:
-    try:
-        return hasattr(import_module(f"otel_bridge.sources.{_MODULES[name]}"), "FORMAT")
-    except Exception:
-        return False
-
-
-OTHER_FORMATS = tuple(filter(_is_ready, _MODULES))
+OTHER_FORMATS = tuple(_MODULES)
 FORMATS = (TRANSCRIPT, HOOK_LOG, *OTHER_FORMATS)
 ACCEPTED = f"It reads {', '.join(FORMATS)}, as JSON Lines, a JSON array or server-sent events, plain or gzipped."
 
