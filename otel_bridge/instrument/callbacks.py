@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from time import time_ns
 from typing import Literal
 
@@ -20,6 +21,7 @@ from otel_bridge.sources.matcher import Matcher
 CallKind = Literal["round", "agent", "step", "tool", "function"]
 Time = datetime | float | str | None
 _PAIRING = Guard("pairing the start and the end of a call")
+_busy: set["Calls"] = set()  # those with open calls; a server may make one for each request
 
 
 @dataclass(slots=True)
@@ -41,7 +43,6 @@ class Calls:
         self._max_age = max_age
         self._matcher: Matcher[_Open] = Matcher(self._max_age_ns)
         self._lock = threading.RLock()
-        self._closes_at_exit = False
 
     def start(
         self,
@@ -65,9 +66,8 @@ class Calls:
             with self._lock:
                 unfinished = self._matcher.expire(now_ns)
                 unfinished += self._matcher.start(_Open(call, name, now_ns, os.getpid()), now_ns, id=id, name=name)
-                if not self._closes_at_exit:  # only now, so that it runs before the provider shuts down
-                    self._closes_at_exit = True
-                    atexit.register(self.close)
+                _busy.add(self)
+            _close_at_exit()
             _abandon(unfinished)
 
     def finish(
@@ -85,6 +85,8 @@ class Calls:
             with self._lock:
                 match = self._matcher.finish(id=id, name=name)
                 unfinished = self._matcher.expire(now_ns)
+                if not self._matcher:
+                    _busy.discard(self)
             _abandon(unfinished)
             call = match.call.call if match else begin(_site("tool", name or "unknown", id), None, now_ns)
             if call is None:
@@ -100,8 +102,8 @@ class Calls:
         """End every open call as unfinished. This also happens at exit."""
         with _PAIRING:
             with self._lock:
-                unfinished, self._closes_at_exit = self._matcher.close(), False
-                atexit.unregister(self.close)
+                unfinished = self._matcher.close()
+                _busy.discard(self)
             _abandon(unfinished)
 
     def _max_age_ns(self, call: _Open) -> int | None:
@@ -109,6 +111,17 @@ class Calls:
             seconds = self._max_age(call.name) if callable(self._max_age) else self._max_age
             return None if seconds is None or seconds == float("inf") else int(seconds * SECOND)
         return None
+
+
+@cache
+def _close_at_exit() -> None:
+    """Called only once there is a provider, so that this runs before that shuts down."""
+    atexit.register(_close_busy)
+
+
+def _close_busy() -> None:
+    for calls in list(_busy):
+        calls.close()
 
 
 def _site(kind: str, name: str, id: object) -> Site:

@@ -1,11 +1,13 @@
 """A function's signature in a form that may leave at every content level."""
 
 import re
+from collections.abc import Iterable, Iterator
 
 from otel_bridge.model.secrets import names_a_secret
 
-_MOST_CHARS = 2000
-_PIECE = re.compile(r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|->|.""", re.DOTALL)
+_MOST_CHARS = 20_000  # of which 1,000 are kept; pydantic's metadata takes hundreds for each parameter
+_ANNOTATED = "Annotated["
+_PIECE = re.compile(r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|->|\bAnnotated\[|.""", re.DOTALL)
 _PARAMETER = re.compile(r"\s*(\*{0,2}\w+|[*/])\s*(:[^=]*)?(=.*)?", re.DOTALL)
 _MODULE_PATH = re.compile(r"(?:\b[A-Za-z_]\w*+\.|<locals>\.)(?=[A-Za-z_<])")
 
@@ -13,7 +15,7 @@ _MODULE_PATH = re.compile(r"(?:\b[A-Za-z_]\w*+\.|<locals>\.)(?=[A-Za-z_<])")
 def tidy_signature(signature: str) -> str:
     """`(a: pkg.A, b: int = 3) -> pkg.B` becomes `(a: A, b: int = ...) -> B`. A default value may be a secret."""
     parts, depth = [""], 0
-    pieces = iter(_PIECE.findall(signature[:_MOST_CHARS].partition("(")[2]))
+    pieces = _without_metadata(_PIECE.findall(signature[:_MOST_CHARS].partition("(")[2]))
     for piece in pieces:
         depth += (piece in "([{<") - (piece in ")]}>")
         if depth < 0:
@@ -25,6 +27,22 @@ def tidy_signature(signature: str) -> str:
     returns = "".join(pieces).strip()
     text = f"({', '.join(filter(None, map(_parameter, parts)))})" + (f" {returns}" if returns.startswith("->") else "")
     return _MODULE_PATH.sub("", text).replace("\0", "=")
+
+
+def _without_metadata(pieces: Iterable[str]) -> Iterator[str]:
+    """`Annotated[int, Field(default=3)]` becomes `int`."""
+    brackets: list[str] = []  # those that are open; a comma stands for an `Annotated[` whose metadata has begun
+    for piece in pieces:
+        is_shown = "," not in brackets
+        if piece == _ANNOTATED or piece in "([{":
+            brackets.append(piece)
+            is_shown &= piece != _ANNOTATED
+        elif piece in ")]}" and brackets:
+            is_shown &= brackets.pop() != _ANNOTATED
+        elif piece == "," and brackets[-1:] == [_ANNOTATED]:
+            brackets[-1], is_shown = ",", False
+        if is_shown:
+            yield piece
 
 
 def _parameter(text: str) -> str:

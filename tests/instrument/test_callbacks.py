@@ -1,0 +1,93 @@
+"""`Calls`, for code that has only a "before" and an "after"."""
+
+import gc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from uuid import uuid4
+
+from otel_bridge import Calls, agent_round, configure
+from tests.support.spans import assert_sound, tree
+
+T = 1_800_000_000
+
+
+def facts(app):
+    return [
+        (span.name.split()[1], span.ms / 1000, span.outcome, span["otel_bridge.timing"], span.get("otel_bridge.match"))
+        for span in app.spans
+    ]
+
+
+def test_ids_pair_parallel_calls_and_give_them_parents(app):
+    calls, first = Calls(), uuid4()
+    configure(content="full")
+    with agent_round("main"):
+        calls.start("plan", id=0, kind="step")
+    calls.start("read", id=first, parent_id=0, arguments={"path": "a"})
+    calls.start("read", id="second", parent_id=0)
+    calls.finish(id="second", error=OSError("gone"))
+    calls.finish(id=str(first), result="text")
+    calls.finish(id=0)
+    assert tree(app.spans) == (
+        "invoke_agent main\n  step plan\n    execute_tool read\n    execute_tool read [error: OSError]\n"
+    )
+    (read,) = (span for span in app.spans if span.get("gen_ai.tool.call.id") == str(first))
+    assert (read["gen_ai.tool.call.arguments"], read["gen_ai.tool.call.result"]) == ('{"path":"a"}', "text")
+
+
+def test_without_an_id_the_oldest_of_that_name_is_a_guess(app):
+    calls = Calls()
+    calls.start("read", time=T)
+    calls.start("read", time=T + 1)
+    calls.finish("read", time=T + 5)
+    calls.close()
+    assert facts(app) == [("read", 5, "ok", "measured", "guess"), ("read", 0, "unfinished", "unknown", None)]
+
+
+def test_an_end_without_a_start_or_before_it_claims_no_duration(app):
+    calls = Calls()
+    calls.finish("lost", id=1)
+    calls.start("early", id=2, time=T)
+    calls.finish(id=2, time=T - 1)
+    assert facts(app) == [("lost", 0, "ok", "unknown", None), ("early", 0, "ok", "unknown", None)]
+
+
+def test_expiry_goes_by_event_time(app):
+    calls = Calls()
+    calls.start("stuck", time=T)
+    calls.start("slow", id=1, time=T + 300)
+    assert app.spans == []
+    calls.finish(id=1, time=T + 900)
+    assert facts(app) == [("stuck", 0, "unfinished", "unknown", None), ("slow", 600, "ok", "measured", None)]
+
+
+def test_the_rule_may_depend_on_the_name(app):
+    calls = Calls(max_age=lambda name: None if name == "approval" else 10)
+    for name, seconds in (("approval", 0), ("read", 0), ("next", 80_000)):
+        calls.start(name, time=T + seconds)
+    assert [name for name, *_ in facts(app)] == ["read"]
+    calls.close()
+
+
+def test_threads_may_share_it(app):
+    calls = Calls()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: calls.start("x", id=n), range(300)))
+        list(pool.map(lambda n: calls.finish(id=n), range(300)))
+    assert_sound(app.spans)
+    assert [span.outcome for span in app.spans] == 300 * ["ok"]
+
+
+def test_one_with_no_open_call_can_be_freed(app):
+    calls = Calls()
+    calls.start("x", id=1)
+    calls.finish(id=1)
+    reference = weakref.ref(calls)
+    del calls
+    gc.collect()
+    assert reference() is None
+
+
+def test_a_wrong_kind_is_logged_and_not_raised(app, swallowed):
+    Calls().start("x", kind="nonsense")
+    assert isinstance(swallowed.pop(), ValueError)

@@ -1,0 +1,25 @@
+"""The real SDK, as the application's provider for the length of one test."""
+
+from opentelemetry import trace
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+from otel_bridge.instrument import configuration
+from tests.support.spans import spans_of_protobuf
+
+
+class Application:
+    def __init__(self, monkeypatch):
+        self._exporter = InMemorySpanExporter()
+        self.provider = TracerProvider(shutdown_on_exit=False)
+        self.provider.add_span_processor(SimpleSpanProcessor(self._exporter))
+        self.tracer = self.provider.get_tracer("application")
+        # A process can set its provider only once.
+        monkeypatch.setattr(trace, "get_tracer_provider", lambda: self.provider)
+        monkeypatch.setattr(configuration, "_policy", None)
+
+    @property
+    def spans(self):
+        return spans_of_protobuf(encode_spans(self._exporter.get_finished_spans()).SerializeToString())
