@@ -7,17 +7,19 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 
+from opentelemetry import context
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExporter, SpanExportResult
 
+from otel_bridge.delivery.courier import Courier
 from otel_bridge.delivery.database import OutboxError
 from otel_bridge.delivery.dispatch import Dispatch
 from otel_bridge.delivery.protobuf import EncodedSpan, spans_in
 from otel_bridge.delivery.scrubbing import Scrubber
 from otel_bridge.settings.load import Settings, load_settings
 
-_SECONDS_AT_EXIT = 3.0
+_SECONDS_AT_EXIT = 3.0  # a healthy backend needs less, and what is left is safe on disk
 _MOST_IN_MEMORY = 2048  # while the disk fails; as many as the SDK's own queue holds
 _SECONDS_BETWEEN_TRIES = 1.0
 _QUIET_SECONDS = 60
@@ -32,7 +34,9 @@ class DurableSpanExporter(SpanExporter):
     """
 
     def __init__(self, endpoint: str | None = None, *, _settings: Settings | None = None) -> None:
-        self._dispatch = Dispatch(_settings or load_settings(endpoint=endpoint))
+        settings = _settings or load_settings(endpoint=endpoint)
+        self._dispatch = Dispatch(settings)
+        self._dispatch.courier = _UntracedCourier(self._dispatch.outbox, settings.endpoint)
         self._scrubber = Scrubber(self._dispatch.policy)
         self._unstored: deque[EncodedSpan] = deque()
         self._pid = os.getpid()
@@ -121,6 +125,14 @@ class DurableSpanExporter(SpanExporter):
         if time.monotonic() >= self._quiet_until:
             self._quiet_until = time.monotonic() + _QUIET_SECONDS
             _log.warning("%s", message)
+
+
+class _UntracedCourier(Courier):
+    """Where urllib or gRPC is instrumented, each delivery would make a span to deliver, without end."""
+
+    def _run(self) -> None:
+        context.attach(context.set_value("suppress_instrumentation", True))  # the key that instrumentations look for
+        super()._run()
 
 
 class _Unqueued(SimpleSpanProcessor):
