@@ -3,6 +3,8 @@
 import time
 from argparse import ArgumentParser, Namespace
 
+from rich.console import Console
+
 from otel_bridge.cli.arguments import add_input_arguments, positive_number, settings_of
 from otel_bridge.cli.input_files import input_files, make_reading, plan_jobs
 from otel_bridge.cli.messages import InputWarnings, open_console, say
@@ -11,7 +13,10 @@ from otel_bridge.inputs.latest import is_large, newest_first, tails
 from otel_bridge.inputs.reading import Reading
 from otel_bridge.model.level import Level
 from otel_bridge.settings.load import Settings
+from otel_bridge.views.detail import Detail
+from otel_bridge.views.detail_calls import calls_in
 from otel_bridge.views.selection import Criteria, Selection
+from otel_bridge.views.text import counted
 from otel_bridge.views.traces import Trace
 from otel_bridge.views.waterfall import ASCII, UNICODE, Waterfall
 
@@ -29,6 +34,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--trace", metavar="ID", default="", help="this trace; a prefix will do")
     parser.add_argument("--call", metavar="ID", default="", help="the round that holds this tool call or span")
     parser.add_argument("--failed", action="store_true", help="only rounds in which something failed")
+    parser.add_argument(
+        "--detail", action="store_true", help="each call as a block: arguments, outputs and timing; whole with --call"
+    )
     parser.add_argument("--ascii", action="store_true", help="draw with ASCII characters only")
 
 
@@ -37,13 +45,17 @@ def run(arguments: Namespace) -> int:
     is_bounded = arguments.all or arguments.session or arguments.trace or arguments.call or arguments.since
     last = arguments.last or (None if is_bounded else _DEFAULT_ROUNDS)
     criteria = Criteria(last, arguments.session, arguments.trace, arguments.call, arguments.failed)
-    reading = make_reading(arguments, settings, Level.SUMMARY, Ending(time.time_ns(), preview=True))
+    level = Level.FULL if arguments.detail else Level.SUMMARY
+    reading = make_reading(arguments, settings, level, Ending(time.time_ns(), preview=True))
     traces = _select(arguments, settings, reading, criteria)
     if not traces:
         say("No round matches." if criteria != Criteria(last) or arguments.since else "The input holds no rounds.")
         return 1 if criteria.session or criteria.trace or criteria.call else 0
     console = open_console()
     glyphs = ASCII if arguments.ascii or not console.encoding.startswith("utf") else UNICODE
+    if arguments.detail:
+        _print_calls(console, Detail(glyphs, settings.zone, whole=bool(criteria.call)), traces, criteria)
+        return 0
     waterfall = Waterfall(console.width, glyphs, settings.zone)
     for index, trace in enumerate(traces):
         if index:
@@ -51,6 +63,17 @@ def run(arguments: Namespace) -> int:
         lines = waterfall.lines(trace, lambda span: bool(criteria.call) and criteria.picks(span))
         console.print(*lines, sep="\n", soft_wrap=True)
     return 0
+
+
+def _print_calls(console: Console, detail: Detail, traces: list[Trace], criteria: Criteria) -> None:
+    calls = [call for trace in traces for call in calls_in(trace, criteria)]
+    for index, call in enumerate(calls):
+        if index:
+            console.line()
+        console.print(*detail.lines(call), sep="\n", soft_wrap=True)
+    if not calls:
+        what = "failed call" if criteria.failed else "call"
+        say(f"No {what} of a tool or function in {counted(len(traces), 'round')}. --all looks at every round.")
 
 
 def _select(arguments: Namespace, settings: Settings, reading: Reading, criteria: Criteria) -> list[Trace]:

@@ -6,6 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from otel_bridge.instrument.snapshot import fields_of, snapshot
+from otel_bridge.model.signatures import tidy_signature
 from otel_bridge.sources.assembler import Record
 from otel_bridge.sources.entity_events.entities import Reference, references
 from otel_bridge.sources.entity_events.events import EXECUTION, EXECUTION_RECORD, NOTES_VERSION, TRANSITION, Event, Role
@@ -44,7 +45,8 @@ class Registries:
         if self._functions is not None and (name := event.text("function_name")):
             info = self._functions.get_function_info(name)
             if info:
-                notes["signature"] = snapshot(info.get("signature"))
+                signature = info.get("signature")
+                notes["signature"] = tidy_signature(signature) if isinstance(signature, str) else ""
             elif not notes.get("problems"):
                 notes |= {"error": f"no function {name} is registered", "error_type": "unknown_function"}
         return notes
@@ -79,12 +81,15 @@ def _problem(reference: Reference, entity: object) -> str:
         return "no such entity is registered"
     holder = entity
     for step in filter(None, reference.path.split(".")):
-        fields = fields_of(holder)
-        if fields is None or (
-            step not in fields and (hasattr(type(holder), step) or step in getattr(holder, "__dict__", ()))
-        ):
+        fields, noun = fields_of(holder), "field"
+        if type(holder) is dict:
+            fields, noun = holder, "key"
+        elif type(holder) is list or type(holder) is tuple:
+            fields, noun = {str(index): item for index, item in enumerate(holder)}, "index"
+        if fields is None:
             return ""
         if step not in fields:
-            return f"{type(holder).__name__} has no field {step}"
+            is_hidden = hasattr(type(holder), step) or step in getattr(holder, "__dict__", ())
+            return "" if is_hidden else f"{type(holder).__name__} has no {noun} {step}"
         holder = fields[step]
     return ""

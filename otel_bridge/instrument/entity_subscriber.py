@@ -29,10 +29,11 @@ from otel_bridge.model.span import Span
 from otel_bridge.model.times import SECOND
 from otel_bridge.sources.assembler import Options, Output, Record
 from otel_bridge.sources.entity_events.assembler import EntityAssembler
-from otel_bridge.sources.entity_events.events import NOTES, TOOL_CALL, Event, parse_event
+from otel_bridge.sources.entity_events.events import NOTES, TOOL_CALL, Event, Role, parse_event
 
 _PLACE = Place("the event bus", 0)
-_TICK_SECONDS = 0.5
+_TICK_SECONDS = 0.5  # half of the assembler's grace for stragglers
+_FOR_EVER_SECONDS = 10**10  # in place of infinity
 _TRACES_REMEMBERED = 200  # for events that come after their trace went out
 _READING = Guard("reading an entity event")
 _LOOKING_UP = Guard("looking up an entity or a function in the registries")
@@ -61,8 +62,9 @@ class Subscriber:
     ) -> None:
         self._registries = Registries(functions, entities)
         self._record = None if record is None else _open_for_appending(record)
+        self._max_age_ns = int(min(max_age, _FOR_EVER_SECONDS) * SECOND)
         self._out = Output()
-        self._assembler = EntityAssembler(self._out, Options(Level.FULL), int(max_age * SECOND))
+        self._assembler = self._new_assembler()
         self._lock = threading.RLock()
         self._inbox: list[Record] = []  # the assembler's work is done off the agent's thread
         self._tasks: WeakKeyDictionary[object, _Delivery] = WeakKeyDictionary()
@@ -85,7 +87,8 @@ class Subscriber:
                 self._closed.set()
                 atexit.unregister(self.close)
                 try:
-                    self._emit(final=True)
+                    if self._pid == os.getpid():  # a forked child leaves the parent's events to the parent
+                        self._emit(final=True)
                 finally:
                     with self._lock:
                         if self._record is not None:
@@ -145,13 +148,16 @@ class Subscriber:
 
     def _hold(self, record: Record, event: Event, delivery: _Delivery) -> None:
         with self._lock:
-            self._inbox.append(record)
-            if event.duration_ns is None:
-                self._deliveries[event.id] = delivery
             if self._pid != os.getpid():
-                self._pid = os.getpid()
+                self._pid, self._inbox, self._assembler = os.getpid(), [], self._new_assembler()
                 atexit.register(self.close)  # only now, so that it runs before the provider shuts down
                 threading.Thread(target=self._keep_emitting, name="otel-bridge-entities", daemon=True).start()
+            self._inbox.append(record)
+            if event.role is not Role.END:
+                self._deliveries[event.id] = delivery
+
+    def _new_assembler(self) -> EntityAssembler:
+        return EntityAssembler(self._out, Options(Level.FULL), self._max_age_ns)
 
     def _keep_emitting(self) -> None:
         while not self._closed.wait(_TICK_SECONDS):
@@ -169,7 +175,7 @@ class Subscriber:
             elif not self._assembler.advance(time.time_ns()) and not self._out.spans:
                 with self._lock:
                     if not self._inbox:
-                        self._deliveries.clear()  # those of ends and of duplicates
+                        self._deliveries.clear()  # those of duplicates
             traces: dict[bytes, list[Span]] = defaultdict(list)
             for span in self._out.take().spans:
                 traces[span.trace_id].append(span)

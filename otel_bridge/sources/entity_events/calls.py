@@ -108,6 +108,8 @@ class Call:
         if reference.path and is_there:
             is_secret = any(map(names_a_secret, (*reference.name.split("."), *reference.path.split("."))))
             found["value"] = MASK if is_secret else own_fields(value, 1)
+        if "problem" in found and entity.data:
+            found["available"] = list(own_fields(entity.data))
         return found
 
     def _named(self, value: Any, depth: int = 0) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 from otel_bridge.sources.assembler import Record
 
-_ADDRESS = re.compile(r"@([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})(?:\.([\w.]{1,200}))?", re.IGNORECASE)
+_ADDRESS = re.compile(r"@([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})(?:\.(.{1,200}))?", re.IGNORECASE)
 _DEEPEST = 20
 _BOOKKEEPING = frozenset(
     {
@@ -88,9 +88,12 @@ def own_fields(value: Any, depth: int = 0) -> Any:
 
 
 def follow(data: Any, path: str) -> tuple[bool, Any]:
-    """Whether there is a value at this path of fields, and the value."""
+    """Whether there is a value at this path of fields, keys and indexes, and the value."""
     for step in path.split("."):
-        if not isinstance(data, dict) or step not in data:
+        if isinstance(data, list) and step.isdecimal() and int(step) < len(data):
+            data = data[int(step)]
+        elif isinstance(data, dict) and step in data:
+            data = data[step]
+        else:
             return False, None
-        data = data[step]
     return True, data

@@ -13,11 +13,13 @@ from otel_bridge.sources.assembler import Record
 NOTES = "otel_bridge"  # the key under which the subscriber adds what events lack
 NOTES_VERSION = 1
 TOOL_CALL, EXECUTION, TRANSITION, VERSIONING = "agent.tool_call", "function_execution", "state_transition", "modifying"
+STRATEGY_DETECTION = "strategy_detection"
 EXECUTION_RECORD = "FunctionExecution"
 
 _LONGEST_MS = 10**11  # three years
-_MOST_IDS = 1000
-_STAGE = re.compile(r"[._](start|started|completed|complete|failed|cancelled|end|ended)$")
+_MOST_IDS = 1000  # as many as the content policy lets through in one attribute
+_STAGE = re.compile(r"[._](start|started|completed|complete|failed|cancelled|timeout|end|ended)$")
+_ENDINGS = ("completed", "complete", "failed", "cancelled", "timeout", "end", "ended")
 _PRESENT_TENSE = {
     "processed": "processing",
     "modified": VERSIONING,
@@ -89,6 +91,7 @@ def parse_event(record: Record, place: Place, zone: tzinfo | None) -> Event | st
     family = kind[: stage.start()] if stage else _PRESENT_TENSE.get(kind, kind)
     word, duration_ns = stage[1] if stage else phase, _duration_ns(record.get("duration_ms"))
     verdicts = (value for key, value in record.items() if key == "success" or key.endswith("_successful"))
+    has_failed = bool({"failed", "timeout"} & {word, phase}) or record.get("result_type") == "error"
     notes = record.get(NOTES)
     return Event(
         event_id,
@@ -100,7 +103,7 @@ def parse_event(record: Record, place: Place, zone: tzinfo | None) -> Event | st
         _role(word, family, duration_ns),
         time_ns,
         duration_ns,
-        "failed" in (word, phase) or record.get("result_type") == "error" or any(value is False for value in verdicts),
+        has_failed or any(value is False for value in verdicts),
         "cancelled" in (word, phase),
         {key: record[key] for key in _KEPT.intersection(record) if record[key] is not None and record[key] != []},
         notes if isinstance(notes, dict) and notes.get("version") == NOTES_VERSION else {},
@@ -111,7 +114,7 @@ def parse_event(record: Record, place: Place, zone: tzinfo | None) -> Event | st
 def _role(word: str, family: str, duration_ns: int | None) -> Role:
     if word in ("start", "started") and not duration_ns:
         return Role.START
-    if duration_ns is not None or word in ("completed", "complete", "failed", "cancelled", "end", "ended"):
+    if duration_ns is not None or word in _ENDINGS:
         return Role.END
     if family == TRANSITION:  # both of its halves say `pending`
         return Role.START

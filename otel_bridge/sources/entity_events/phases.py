@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator
 from otel_bridge.model import function_names as names
 from otel_bridge.model.span import Attributes
 from otel_bridge.model.times import MILLISECOND
-from otel_bridge.sources.entity_events.events import EXECUTION_RECORD, TRANSITION, VERSIONING
+from otel_bridge.sources.entity_events.events import EXECUTION_RECORD, STRATEGY_DETECTION, TRANSITION, VERSIONING
 from otel_bridge.sources.entity_events.trees import Node
 
 _TRANSACTION, _PREPARATION, _UNPACKING = "transactional_execution", "input_preparation", "result_unpacking"
-_BEFORE = ("strategy_detection", _PREPARATION, "config_entity_creation", "entity_isolation")
+_BEFORE = (STRATEGY_DETECTION, _PREPARATION, "config_entity_creation", "entity_isolation")
 _AFTER = ("semantic_analysis", _UNPACKING, "execution_finalization", "execution_finalisation")
 
 
@@ -18,7 +18,7 @@ def time_spent(call: Node, execution: Node | None, inputs: Collection[str], outp
     if execution is None:
         return {names.RESOLUTION_MS: _ms(call.end_ns - call.start_ns)} if call.failed and not call.children else {}
     phases = list(_phases(execution))
-    if not phases or any(phase.is_open for phase in phases):
+    if not phases or execution.start is None or any(phase.is_open or not phase.events for phase in phases):
         return {}
     after = (index for index, phase in enumerate(phases) if _follows_function(phase, inputs, outputs))
     first_after = next(after, len(phases))

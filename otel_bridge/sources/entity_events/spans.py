@@ -68,7 +68,7 @@ def _span(node: Node, trace_id: bytes, parent_id: bytes, call: Call | None, fail
     attributes[function_names.EVENT_ID] = node.id
     if kind is Kind.TOOL:
         attributes[names.TOOL_NAME] = subject
-    if node.guessed or (not node.events and parent_id):
+    if (node.guessed and node.end is not None) or (not node.events and parent_id):
         attributes[names.MATCH] = GUESS
     for name, key in ((function_names.ENTITY_ID, "subject_id"), (function_names.ENTITY_TYPE, "subject_type")):
         if value := node.text(key):

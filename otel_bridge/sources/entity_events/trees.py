@@ -4,14 +4,16 @@ No id ties an end to its start. An end is either the start's sibling, as the fra
 framework documents it. Of the open starts that fit, it takes the one nearest to its own time minus its duration.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from otel_bridge.model.times import MILLISECOND
-from otel_bridge.sources.entity_events.events import TOOL_CALL, Event, Role
+from otel_bridge.sources.entity_events.events import EXECUTION, STRATEGY_DETECTION, TOOL_CALL, Event, Role
 from otel_bridge.sources.matcher import Matcher
 
 _GREATEST_SKEW_NS = 3 * MILLISECOND  # between timestamps and `duration_ms`, in real logs
+_SHARED_FIELDS = ("function_name", "to_state")  # a start and its end never differ in these
+_Siblings = tuple[str, str, str]
 
 
 @dataclass(slots=True, eq=False)
@@ -24,6 +26,7 @@ class Node:
     start: Event | None = None
     end: Event | None = None
     guessed: bool = False
+    witness: Event | None = None  # a child's event, which shows that a stand-in was a function's execution
     children: list["Node"] = field(default_factory=list)
     start_ns: int = 0
     end_ns: int = 0
@@ -35,7 +38,7 @@ class Node:
     @property
     def name(self) -> str:
         event = self.start or self.end
-        return event.name if event else "unknown"
+        return event.name if event else EXECUTION if self.witness else "unknown"
 
     @property
     def family(self) -> str:
@@ -58,11 +61,15 @@ class Node:
     def failed(self) -> bool:
         return self.end is not None and self.end.failed
 
+    @property
+    def _evidence(self) -> list[Event]:
+        return [self.witness] if self.witness else self.events
+
     def text(self, key: str) -> str:
-        return next((text for event in self.events if (text := event.text(key))), "")
+        return next((text for event in self._evidence if (text := event.text(key))), "")
 
     def texts(self, key: str) -> list[str]:
-        return next((texts for event in self.events if (texts := event.texts(key))), [])
+        return next((texts for event in self._evidence if (texts := event.texts(key))), [])
 
     def walk(self, enters: Callable[["Node"], bool] = lambda node: True) -> Iterator["Node"]:
         """Parents first, and siblings in the order of their starts."""
@@ -83,7 +90,10 @@ def build_trees(events: Iterable[Event], is_finished: Callable[[str], bool]) -> 
             above = "" if node.root in (node.parent, node.id) else node.root
             nodes.append(by_event.setdefault(node.parent, Node(node.parent, above, above)))
         if node.parent in by_event:
-            by_event[node.parent].children.append(node)
+            parent = by_event[node.parent]
+            parent.children.append(node)
+            if node.name == STRATEGY_DETECTION and not parent.events:
+                parent.witness = node.events[0]
         else:
             tops.append(node)
     reached = {node for top in tops for node in top.walk()}
@@ -101,9 +111,10 @@ def build_trees(events: Iterable[Event], is_finished: Callable[[str], bool]) -> 
 def _pair(events: list[Event]) -> dict[str, Node]:
     """The operation of each event, by the event's id."""
     by_event: dict[str, Node] = {}
-    matcher: Matcher[Node] = Matcher(max_age_ns=None)
+    matcher: Matcher[Node] = Matcher(max_age_ns=None, limit=len(events))  # the assembler has its own limit
+    ends = {_siblings(event) for event in events if event.role is Role.END}
     for event in events:
-        node = _finish(matcher, event) if event.role is Role.END else None
+        node = _finish(matcher, event, ends) if event.role is Role.END else None
         if node is not None:
             node.end = event
         elif event.role is Role.END:
@@ -116,26 +127,37 @@ def _pair(events: list[Event]) -> dict[str, Node]:
     return by_event
 
 
-def _finish(matcher: Matcher[Node], end: Event) -> Node | None:
+def _finish(matcher: Matcher[Node], end: Event, ends: Collection[_Siblings]) -> Node | None:
     began_ns = end.time_ns - (end.duration_ns or 0)
 
     def distance(node: Node) -> int:
         return abs(node.events[0].time_ns - began_ns)
 
+    def agrees(node: Node) -> bool:
+        return all(node.text(key) == text or not node.text(key) for key in _SHARED_FIELDS if (text := end.text(key)))
+
+    def fits(sibling: Node) -> bool:
+        """An operation may enclose one of its own name, and begin only microseconds before it."""
+        if parent is None or _siblings(parent.events[0]) in ends:
+            return agrees(sibling)
+        return agrees(sibling) and distance(sibling) <= distance(parent) + _GREATEST_SKEW_NS
+
     parent = matcher.get(end.parent)
-    if parent is not None and not (parent.name == end.name or (not end.process and parent.family == end.family)):
+    is_alike = parent is not None and (parent.name == end.name or (not end.process and parent.family == end.family))
+    if parent is not None and not (is_alike and agrees(parent)):
         parent = None
-    is_nearer = None if parent is None else lambda node: distance(node) <= distance(parent)
-    match = matcher.finish(name=_siblings(end), started_ns=began_ns, fits=is_nearer)
+    match = matcher.finish(name=_siblings(end), started_ns=began_ns, fits=fits)
     if match is None and parent is not None:
         match = matcher.finish(id=parent.id, fits=lambda node: False)
     if match is None:
         return None
-    match.call.guessed = match.rivals > 0
+    if match.rivals:  # the last of them will be paired by elimination, which is no more certain
+        for node in (match.call, *filter(fits, matcher.calls("", _siblings(end)))):
+            node.guessed = True
     return match.call
 
 
-def _siblings(event: Event) -> tuple[str, str, str]:
+def _siblings(event: Event) -> _Siblings:
     return event.parent, "" if event.parent else event.lineage, event.name
 
 
