@@ -14,7 +14,7 @@ from otel_bridge.live.install.hook_lines import is_ours, our_hook, unwrapped
 from otel_bridge.live.install.saving import config_changes, save_config
 from otel_bridge.live.launcher_files import write_launcher
 from otel_bridge.model.errors import BridgeError
-from otel_bridge.settings.folders import config_file
+from otel_bridge.settings.folders import HOME_VARIABLE, config_file
 from otel_bridge.views.text import counted
 
 PROBE_SECONDS = 2.5
@@ -48,6 +48,7 @@ def run(arguments: Namespace) -> int:
     settings, config, claude = settings_of(arguments), config_file(), chosen_settings(arguments)
     changes = config_changes(flags_of(arguments), config)
     claude.add_ours(settings.state, wrap_existing=arguments.wrap_existing)
+    backup = None
     if not arguments.dry_run:
         try:
             write_launcher(settings.state, config)
@@ -56,7 +57,7 @@ def run(arguments: Namespace) -> int:
         if changes:
             save_config(changes, config)
         if claude.is_changed:
-            claude.save(settings.state)
+            backup = claude.save(settings.state)
         note_installed(settings.state, claude.path, installed=True)
 
     added = count_hooks(claude, original=False) - count_hooks(claude, original=True)
@@ -73,10 +74,14 @@ def run(arguments: Namespace) -> int:
         say(f"{wrap} {counted(added['wrapped'], 'existing hook')} in {claude.path}.")
     if not added:
         say(f"{update} the hooks in {claude.path}." if claude.is_changed else f"{claude.path} has the hooks already.")
+    if backup:
+        say(f"The file as it was is kept as {backup}.")
     if changes:
         say(f"{save} {', '.join(changes)} in {config}.")
     for problem in conflicts(claude):
         warn(problem)
+    if os.environ.get(HOME_VARIABLE) and HOME_VARIABLE not in _variables_in(claude):
+        say(f"Hooks that use `otel-bridge wrap` or the decorator need {HOME_VARIABLE} in Claude Code's environment.")
     if arguments.dry_run:
         return 0
     say(f"New Claude Code sessions send traces to {settings.endpoint.name}, with content level {settings.content}.")
@@ -98,8 +103,12 @@ def conflicts(*chosen: ClaudeSettings) -> list[str]:
     ]
     variables: dict[str, object] = dict(os.environ)
     for claude in files.values():
-        variables |= env if isinstance(env := claude.values.get("env"), dict) else {}
+        variables |= _variables_in(claude)
     is_on = str(variables.get("CLAUDE_CODE_ENABLE_TELEMETRY", "")).lower() in ("1", "true", "yes", "on")
     if is_on and variables.get("OTEL_TRACES_EXPORTER", "none") not in ("", "none"):
         found.append("Claude Code's own trace export is on, so each round shows twice. Set OTEL_TRACES_EXPORTER=none.")
     return found
+
+
+def _variables_in(claude: ClaudeSettings) -> dict[str, object]:
+    return variables if isinstance(variables := claude.values.get("env"), dict) else {}

@@ -1,5 +1,6 @@
 """Say why traces do or do not arrive, and what to do next. Exits with 1 if something is wrong."""
 
+import shlex
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
@@ -15,10 +16,12 @@ from otel_bridge.delivery.transport import probe
 from otel_bridge.live import spool
 from otel_bridge.live.install.claude_settings import ClaudeSettings, installed_files, usual_files
 from otel_bridge.live.install.hook_lines import is_ours, needed_files
+from otel_bridge.live.launcher_files import HOOK, WORKER, gone_for_the_worker, launcher_folder
 from otel_bridge.live.worker.report import LOG, Report, is_running
 from otel_bridge.model.errors import BridgeError
-from otel_bridge.settings.folders import config_file
+from otel_bridge.settings.folders import HOME_VARIABLE, config_file
 from otel_bridge.settings.load import Settings, saved_endpoint
+from otel_bridge.sources.claude_code.scope import SERVICE
 from otel_bridge.views.text import clock, counted, duration, inert
 
 
@@ -35,7 +38,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    settings, report = settings_of(arguments), Report.read(settings_of(arguments).state)
+    settings = settings_of(arguments)
+    report = Report.read(settings.state)
     lines = [*_hooks(settings.state, arguments.settings), *_worker(settings.state, report)]
     lines += [*_endpoints(settings, report), *_spans(settings)]
     lines += [
@@ -43,8 +47,8 @@ def run(arguments: Namespace) -> int:
         Line("State", str(settings.state)),
     ]
     remedies = sorted((line for line in lines if line.remedy), key=lambda line: not line.is_fault)
-    services = settings.service_name or "claude-code"
-    all_well = f"All is well. Look for the service {services} in your backend (Jaeger: http://localhost:16686)."
+    jaeger = " (Jaeger: http://localhost:16686)" if settings.endpoint.is_local else ""
+    all_well = f"Look for the service {settings.service_name or SERVICE} in your backend{jaeger}."
     topic = ""
     for line in [*lines, Line("Next step", remedies[0].remedy if remedies else all_well)]:
         print(f"{line.topic if line.topic != topic else '':<12}{inert(line.text)}")
@@ -65,14 +69,28 @@ def _hooks(state: Path, named: Path | None) -> Iterator[Line]:
         if (counts := count_hooks(claude, original=True)).total():
             found.append(claude)
             yield Line("Hooks", f"installed in {path} ({counts['ours']} of ours, {counts['wrapped']} wrapped)")
-            for gone in {
-                file for _, hook in claude.hooks() if is_ours(hook) for file in needed_files(hook) if not file.exists()
-            }:
-                yield Line("Hooks", f"they need {gone}, which is gone", f"Run `otel-bridge install --settings {path}`.")
+            yield from _launcher(state, claude)
     if not found:
         yield Line("Hooks", "not installed", "Run `otel-bridge install` to trace Claude Code as it runs.", False)
     for conflict in conflicts(*found):
         yield Line("Hooks", conflict, conflict, is_fault="disableAllHooks" in conflict)
+
+
+def _launcher(state: Path, claude: ClaudeSettings) -> Iterator[Line]:
+    remedy = f"Run `otel-bridge install --settings {shlex.quote(str(claude.path))}`."
+    needed = {file for _, hook in claude.hooks() if is_ours(hook) for file in needed_files(hook)}
+    gone = {file for file in needed if not file.exists()}
+    for script in needed - gone:
+        if script.name == HOOK and script.parent.resolve() != launcher_folder(state).resolve():
+            text = f"they use the state folder {script.parents[1]}, so the lines below are not about them"
+            yield Line("Hooks", text, f"Set {HOME_VARIABLE} as it was at the time of `install`. Or: {remedy}")
+            return
+    try:
+        gone.update(gone_for_the_worker(state))
+    except OSError:
+        gone.add(launcher_folder(state) / WORKER)
+    for file in sorted(gone):
+        yield Line("Hooks", f"they need {file}, which is gone", remedy)
 
 
 def _worker(state: Path, report: Report) -> Iterator[Line]:
@@ -90,8 +108,10 @@ def _worker(state: Path, report: Report) -> Iterator[Line]:
         yield Line("Worker", report.error, f"Mend what stops the worker (see {state / LOG}), then `otel-bridge flush`.")
     if unread:
         yield Line("Worker", f"{counted(unread, 'event')} not read yet", "" if running else "Run `otel-bridge flush`.")
-    if dropped := spool.dropped_events(state):
-        text = f"{counted(dropped, 'event')} dropped at the spool's cap, or on a full disk"
+    dropped, last_ns = spool.dropped_events(state)
+    if dropped:
+        causes = "over the spool's cap, on a full disk, or while the package was gone"
+        text = f"{counted(dropped, 'event')} dropped ({causes}), the last at {clock(last_ns)}"
         yield Line("Worker", text, "Run `otel-bridge import` to take their rounds from the transcripts.", False)
     for reason, number in report.ignored_events.items():
         yield Line("Worker", f"{counted(number, 'event')} ignored: {reason}")
@@ -119,16 +139,17 @@ def _spans(settings: Settings) -> Iterator[Line]:
     if not balances:
         yield Line("Spans", "none yet")
     for name, balance in balances.items():
-        counts = f"{balance.delivered:,} delivered, {balance.waiting:,} waiting, {balance.undeliverable:,} refused or dropped"
-        move = (
-            "" if name == settings.endpoint.name else f", or `otel-bridge flush --from {name}` to send them elsewhere"
-        )
+        counts = f"{balance.delivered:,} delivered, {balance.waiting:,} waiting"
+        counts += f", {balance.undeliverable:,} refused or dropped"
+        is_current = name == settings.endpoint.name
+        move = "" if is_current else f", or `otel-bridge flush --from {name}` to send them elsewhere"
         remedy = f"Run `otel-bridge flush`{move}." if balance.waiting else ""
         if name:
             yield Line("Spans", f"{name}: {counts}", remedy, bool(balance.problem))
         if balance.waiting and balance.problem:
             yield Line("Spans", f"the last attempt failed: {balance.problem}")
         for index, loss in enumerate(describe_losses(balance)):
-            yield Line(
-                "Spans", loss, "Run `otel-bridge flush --retry-refused`." if index < len(balance.refused) else ""
-            )
+            if index < len(balance.refused):
+                yield Line("Spans", loss, "Mend the cause, then run `otel-bridge flush --retry-refused`.")
+            else:  # they are gone from the outbox, and stay counted
+                yield Line("Spans", loss, "If rounds are missing, run `otel-bridge import --again`.", False)

@@ -2,6 +2,7 @@
 
 from argparse import REMAINDER, ArgumentParser, Namespace
 from contextlib import suppress
+from typing import Any
 
 from otel_bridge.live.launcher import wrapping
 from otel_bridge.model.errors import BridgeError
@@ -11,7 +12,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "otel-bridge wrap [--name NAME] -- COMMAND..."
     parser.add_argument("--name", default="", help="of the span (default: that of the script or program)")
     parser.add_argument("command", nargs=REMAINDER, metavar="COMMAND", help="the hook, with its arguments")
-    parser.error = _refuse  # type: ignore[method-assign, assignment]
+    parse = parser.parse_known_args
+
+    def parse_all(*given: Any) -> tuple[Namespace, list[str]]:
+        arguments, unknown = parse(*given)
+        if unknown:  # the parser of the whole command line would report them, and exit with 2
+            _refuse(f"wrap has no option {unknown[0].partition('=')[0]}. Put -- before the hook's command.")
+        return arguments, unknown
+
+    parser.error, parser.parse_known_args = _refuse, parse_all  # type: ignore[method-assign, assignment]
 
 
 def run(arguments: Namespace) -> int:

@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from otel_bridge.live.launcher.spooling import MAGIC
+from otel_bridge.live.launcher.spooling import DROPPED_EVENTS, MAGIC
 from otel_bridge.model.commands import executable_of
 from otel_bridge.model.encodings import detect_encoding
 from otel_bridge.sources.claude_code.rows import text_field
@@ -20,6 +20,10 @@ _RUNNERS = re.compile(
 _SCRIPT = re.compile(r"[\w.+-]{1,60}\.(?:py|sh|bash|zsh|[cm]?[jt]s|rb|pl|ps1)")
 
 
+class NoEvent(ValueError):
+    """Its message quotes nothing of the file, so it can be shown."""
+
+
 def waiting(state: Path) -> list[Path]:
     """Oldest first."""
     try:
@@ -28,19 +32,21 @@ def waiting(state: Path) -> list[Path]:
         return []
 
 
-def dropped_events(state: Path) -> int:
+def dropped_events(state: Path) -> tuple[int, int]:
+    """How many, and the time of the last."""
     try:
-        return (state / "dropped-events").stat().st_size
+        found = (state / DROPPED_EVENTS).stat()
     except OSError:
-        return 0
+        return 0, 0
+    return found.st_size, found.st_mtime_ns
 
 
 def read_spooled(data: bytes) -> dict[str, Any]:
-    """As a record of a hook log. Raises ValueError with the reason if it is none."""
+    """As a record of a hook log. Raises ValueError if it is none."""
     head, _, raw = data.partition(b"\0\0")
     magic, *pairs = head.split(b"\0")
     if magic != MAGIC:
-        raise ValueError("not a spool file of this version")
+        raise NoEvent("not a spool file of this version")
     fields = {name.decode(): value for name, _, value in (pair.partition(b"=") for pair in pairs)}
     encoding, mark = detect_encoding(raw)
     raw = raw[len(mark) :]
@@ -48,9 +54,9 @@ def read_spooled(data: bytes) -> dict[str, Any]:
     if not isinstance(payload, dict) or not (
         text_field(payload, "session_id") and text_field(payload, "hook_event_name")
     ):
-        raise ValueError("not a JSON object with session_id and hook_event_name")
+        raise NoEvent("not a JSON object with session_id and hook_event_name")
     if "cursor_version" in payload:
-        raise ValueError("from Cursor, which runs Claude Code's hooks too")
+        raise NoEvent("from Cursor, which runs Claude Code's hooks too")
     record: dict[str, Any] = {"received_ns": int(fields.get("received_ns", b"")), "payload": payload}
     if (pid := fields.get("pid", b"")).isdigit() and 0 < int(pid) < 2**31:
         record["pid"] = int(pid)
@@ -104,6 +110,8 @@ def verdict_of(status: int, output: bytes) -> tuple[str, str]:
 def _run(fields: dict[str, bytes]) -> dict[str, Any]:
     status = int(fields.get("status", b""))
     verdict, reason = verdict_of(status, fields.get("stdout", b""))
+    if fields.get("async"):  # which decides nothing
+        verdict, reason = "error" if status else "none", ""
     command = fields.get("command", b"").decode(errors="replace").split("\n")
     return {
         "name": fields.get("name", b"").decode(errors="replace") or hook_name(command),

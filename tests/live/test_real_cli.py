@@ -21,6 +21,7 @@ pytestmark = pytest.mark.real
 @pytest.fixture
 def claude(home):
     running = Claude(home)
+    running.env["OTELBRIDGE_HOME"] = os.environ["OTELBRIDGE_HOME"]  # for `wrap` and the decorator
     yield running
     running.close()
 
@@ -156,7 +157,6 @@ invoke_agent claude-code [denied]
 
 def test_decorated_hook_that_reads_the_round(home, claude, jaeger):
     claude.add_hook("Stop", command=shlex.join([sys.executable, str(ROOT / "examples" / "require_tests.py")]))
-    claude.env["OTELBRIDGE_HOME"] = os.environ["OTELBRIDGE_HOME"]
     Installed(home, "--endpoint", jaeger.url)
     write = "Write", {"file_path": str(claude.project / "new.py"), "content": "x = 1\n"}
     claude.script("Run pytest before you stop", Say("Testing.", [bash("echo pytest")]), Say("Tested."))
@@ -224,7 +224,7 @@ def test_backend_down_for_a_whole_session(home, claude, jaeger):
 def test_agent_sdk_program(home, claude, jaeger):
     job = claude.script("Small job.", Say("On it.", [bash("echo hi")]), Say("Job done."))
     prompt = claude.script("Delegate.", Say("Delegating.", [agent(job)]), Say("Done."))
-    ours = {"OTELBRIDGE_HOME": os.environ["OTELBRIDGE_HOME"], "OTEL_EXPORTER_OTLP_ENDPOINT": jaeger.url}
+    ours = {"OTEL_EXPORTER_OTLP_ENDPOINT": jaeger.url}
     done = subprocess.run(
         [sys.executable, ROOT / "examples" / "sdk_agent.py", prompt],
         env=claude.env | ours | {"CLAUDE_CLI": str(program("claude"))},

@@ -45,8 +45,13 @@ class Claude:
         self._api.scripts, self._api.lock, self._api.handle_error = self.scripts, threading.Lock(), lambda *_: None
         threading.Thread(target=self._api.serve_forever, args=(0.02,), daemon=True).start()
         self.env = {
-            "PATH": os.defpath, "HOME": str(home), "CLAUDE_CONFIG_DIR": str(config), "SHELL": "/bin/bash",
-            "TMPDIR": str(scratch), "CLAUDE_CODE_TMPDIR": str(scratch), "XDG_RUNTIME_DIR": str(scratch),
+            "PATH": os.defpath,
+            "HOME": str(home),
+            "CLAUDE_CONFIG_DIR": str(config),
+            "SHELL": "/bin/bash",
+            "TMPDIR": str(scratch),
+            "CLAUDE_CODE_TMPDIR": str(scratch),
+            "XDG_RUNTIME_DIR": str(scratch),
             "LANG": "C.UTF-8",
             "ANTHROPIC_API_KEY": "dummy-key",
             "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{self._api.server_port}",

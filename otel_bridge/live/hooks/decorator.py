@@ -6,12 +6,13 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar, cast, overload
 
 from otel_bridge.instrument.guard import Guard
 from otel_bridge.live.hooks.submitting import submit
 from otel_bridge.live.launcher import spooling, wrapping
+from otel_bridge.model.errors import BridgeError
 from otel_bridge.settings.folders import state_folder
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -71,12 +72,18 @@ def _hook_run(name: str) -> Iterator[list[Any]]:
         status = int(stop.code) if isinstance(stop.code, int) else int(stop.code is not None)
         raise
     finally:
-        with _guard:
+        # A full or read-only disk gets no warning, since what a blocking hook writes to stderr goes to the model.
+        with _guard, suppress(OSError, BridgeError):
             stack.close()
             if payload:
                 fields = wrapping.run_fields(span_id, status & 0xFF, bytes(output))
-                fields["name"] = os.fsencode(name or os.path.basename(sys.argv[0]))
+                fields["name"] = os.fsencode(name or _script_name())
                 submit(started_ns, payload, fields | {"spans": inner.as_json() if inner else b""})
+
+
+def _script_name() -> str:
+    folder, name = os.path.split(sys.argv[0])
+    return os.path.basename(folder) if name == "__main__.py" else name
 
 
 def _peek_at_stdin() -> bytes:
@@ -138,7 +145,7 @@ def _copying_stdout(output: bytearray) -> Iterator[None]:
     if not hasattr(stream, "__dict__"):
         yield
         return
-    write = stream.write
+    write, was_patched = stream.write, "write" in vars(stream)
 
     def write_and_copy(data: bytes) -> Any:
         written = write(data)
@@ -152,4 +159,7 @@ def _copying_stdout(output: bytearray) -> Iterator[None]:
         if not text.closed:
             text.flush()
     finally:
-        del stream.write
+        if was_patched:
+            stream.write = write
+        else:
+            del stream.write

@@ -12,6 +12,7 @@ from otel_bridge.inputs.discovery import InputFile, find_files
 from otel_bridge.inputs.jobs import RUNNING, Ending
 from otel_bridge.inputs.latest import time_at
 from otel_bridge.model import ids, names
+from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.findings import Place
 from otel_bridge.model.level import Level
 from otel_bridge.model.span import Kind, Span
@@ -20,9 +21,9 @@ from otel_bridge.settings.text_files import write_atomically
 from otel_bridge.sources.assembler import Options, Output
 from otel_bridge.sources.claude_code.hook_events import HookEvent, read_hook_event
 
-_FIRST_TAIL, _GROWTH = 512 * 1024, 4
+_FIRST_TAIL, _GROWTH = 512 * 1024, 4  # bytes; a round with one tool call has 150 kB
 _LAG = 0.5  # seconds. In the interactive CLI, the last response is on disk up to 0.2 s after Stop.
-_REMEMBERED = 20_000
+_REMEMBERED = 20_000  # spans; more than any one round has
 _CURSOR_HEADER = "otel-bridge-cursor-1"
 _PREVIEW = Ending(now_ns=1, preview=True)  # no timer runs out, and what is open is marked as running
 
@@ -51,7 +52,10 @@ def take_unseen(spans: list[Span], session_id: str, reader: str) -> list[Span]:
         unseen = [span for span in spans if span.outcome != RUNNING and span.span_id.hex() not in known]
         if unseen:
             seen += [span.span_id.hex() for span in unseen]
-            write_atomically(path, "\n".join([_CURSOR_HEADER, *seen[-_REMEMBERED:]]).encode(), 0o600)
+            try:
+                write_atomically(path, "\n".join([_CURSOR_HEADER, *seen[-_REMEMBERED:]]).encode(), 0o600)
+            except BridgeError as error:
+                raise OSError(str(error)) from error
     return unseen
 
 
@@ -70,15 +74,20 @@ def _read(event: HookEvent) -> tuple[Span | None, list[Span]]:
         out = Output()
         for _ in SessionJob([files]).run(out, Options(Level.FULL, prices=False), _PREVIEW):
             pass
-        root = max(
-            (span for span in out.spans if span.kind == Kind.ROUND), key=lambda span: span.start_ns, default=None
-        )
-        if root is not None and (not offset or root.attributes[names.TRIGGER] != "unknown"):
+        rounds = sorted((span for span in out.spans if span.kind == Kind.ROUND), key=lambda span: span.start_ns)
+        if rounds and (not offset or _has_a_true_start(rounds, event)):
+            root = rounds[-1]
             work = [span for span in out.spans if span.trace_id == root.trace_id or span.end_ns >= root.start_ns]
             return root, sorted(work, key=lambda span: span.start_ns)
         if not offset:
             return None, []
         size *= _GROWTH
+
+
+def _has_a_true_start(rounds: list[Span], event: HookEvent) -> bool:
+    """Read from its middle, a round seems to begin at an injected message, or at a prompt typed while it runs."""
+    on_disk = [root.attributes[names.TRIGGER] for root in rounds if root.start_ns < event.time_ns]
+    return len(on_disk) > 1 or any(trigger not in ("unknown", "system") for trigger in on_disk)
 
 
 def _agents(files: list[InputFile], session_id: str, main: Path) -> list[Transcript]:

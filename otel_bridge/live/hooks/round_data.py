@@ -58,6 +58,7 @@ def current_round(payload: Mapping[str, Any], *, new_only: bool = False, reader:
 
     Raises:
         ValueError: `payload` is no hook payload.
+        OSError: with `new_only`, the state folder cannot be written.
     """
     from otel_bridge.live.hooks.last_round import last_round, take_unseen
 

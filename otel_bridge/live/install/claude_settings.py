@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from hashlib import blake2b
@@ -14,7 +15,8 @@ from otel_bridge.model.errors import BridgeError
 from otel_bridge.settings.folders import claude_folder
 from otel_bridge.settings.text_files import read_text_file, write_atomically
 
-_INSTALLED = "installed.json"
+_INSTALLED, _INSTALLED_VERSION = "installed.json", 1
+_STRING_OR_NON_NUMBER = re.compile(r'"(?:[^"\\]|\\.)*+"|(NaN|-?Infinity)')
 
 
 def usual_files() -> dict[str, Path]:
@@ -25,8 +27,10 @@ def usual_files() -> dict[str, Path]:
 
 def installed_files(state: Path) -> list[Path]:
     """Those that `install` has written to."""
-    with suppress(OSError, ValueError, TypeError):
-        return [Path(path) for path in json.loads((state / _INSTALLED).read_bytes())]
+    with suppress(OSError, ValueError, TypeError, LookupError):
+        saved = json.loads((state / _INSTALLED).read_bytes())
+        if saved["version"] == _INSTALLED_VERSION:
+            return [Path(path) for path in saved["files"]]
     return []
 
 
@@ -34,7 +38,8 @@ def note_installed(state: Path, path: Path, *, installed: bool) -> None:
     before = installed_files(state)
     after = [each for each in before if each != path] + [path] * installed
     if after != before:
-        write_atomically(state / _INSTALLED, json.dumps(list(map(str, after))).encode(), 0o600)
+        saved = {"version": _INSTALLED_VERSION, "files": list(map(str, after))}
+        write_atomically(state / _INSTALLED, json.dumps(saved).encode(), 0o600)
 
 
 class ClaudeSettings:
@@ -74,10 +79,13 @@ class ClaudeSettings:
     def remove_ours(self) -> None:
         self._change_each(lambda hook: None if is_ours(hook) else unwrapped(hook))
 
-    def save(self, state: Path) -> None:
+    def save(self, state: Path) -> Path | None:
+        """Returns the copy of the file as it was, if there was one."""
+        backup = None
         if self._file.text:
             digest = blake2b(bytes(self.path), digest_size=4).hexdigest()
-            write_atomically(state / "backups" / f"{digest}-{self.path.name}", self._file.encoded(), 0o600)
+            backup = state / "backups" / f"{digest}-{self.path.name}"
+            write_atomically(backup, self._file.encoded(), 0o600)
         text = rewrite(self._file.text, self.values)
         try:
             data = self._file._replace(text=text).encoded()
@@ -85,6 +93,7 @@ class ClaudeSettings:
             escaped = "".join(char if char.isascii() else json.dumps(char)[1:-1] for char in text)
             data = self._file._replace(text=escaped).encoded()
         write_atomically(self.path, data)
+        return backup
 
     def _change_each(self, change: Callable[[Hook], Hook | None]) -> None:
         """None removes a hook, and with it whatever held nothing else."""
@@ -109,6 +118,9 @@ def _objects(items: object) -> list[dict[str, Any]]:
 def _parse(text: str, path: Path) -> dict[str, Any]:
     try:
         values = json.loads(text) if text.strip() else {}
+        for match in _STRING_OR_NON_NUMBER.finditer(text):
+            if match[1]:  # Python reads these, and Claude Code does not
+                raise json.JSONDecodeError(f"{match[1]} is no number", text, match.start())
     except json.JSONDecodeError as error:
         hint = " (JSON has no comments)" if text[error.pos : error.pos + 1] in ("/", "#") else ""
         place = f"line {error.lineno}, column {error.colno}"

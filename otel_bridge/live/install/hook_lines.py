@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from otel_bridge.live.launcher_files import HOOK, WRAP, launcher_folder
+from otel_bridge.live.launcher_files import HOOK, IN_BACKGROUND, WRAP, launcher_folder
 
 Hook = dict[str, Any]
 
@@ -37,9 +37,12 @@ def is_ours(hook: Hook) -> bool:
 
 
 def needed_files(hook: Hook) -> list[Path]:
-    """The interpreter and the launcher that one of our hooks names."""
-    words = shlex.split(_command(hook))
-    return [Path(words[0]), Path(words[3])]
+    """The interpreter and the launcher that one of our hooks names; nothing if it was changed by hand."""
+    try:
+        words = shlex.split(_command(hook).removesuffix(_HOOK_END))
+    except ValueError:
+        return []
+    return [Path(words[-4]), Path(words[-1])] if words[-3:-1] == ["-I", "-S"] and len(words) > 3 else []
 
 
 def wrapped(hook: Hook, state: Path) -> Hook:
@@ -49,8 +52,11 @@ def wrapped(hook: Hook, state: Path) -> Hook:
     is_shell = hook.get("type") == "command" and hook.get("shell", "bash") in ("bash", "sh")
     if not (is_shell and command) or is_ours(hook) or _WRAPPED_BY_HAND.search(f"{command} {_words(arguments)}"):
         return hook
+    if isinstance(arguments, list) and sys.platform == "win32":
+        return hook  # it runs without a shell, and `sh` may not be on the path
+    flag = f" {IN_BACKGROUND}" if hook.get("async") is True else ""
     python, script = shlex.quote(_python()), shlex.quote((launcher_folder(state) / WRAP).as_posix())
-    launch = f'[ -x {python} ] && [ -r {script} ] && exec {python} -I -S {script} "$@"{_WRAP_END}'
+    launch = f'[ -x {python} ] && [ -r {script} ] && exec {python} -I -S {script}{flag} "$@"{_WRAP_END}'
     if isinstance(arguments, list):
         return hook | {"command": "sh", "args": ["-c", launch, "sh", command, *arguments]}
     return hook | {"command": f"{_SAME_SHELL}{shlex.quote(command)}; {launch}"}

@@ -15,6 +15,7 @@ class _Member(NamedTuple):
     label: str  # the key and colon as typed
     text: str
     value: Any
+    trail: str  # the space before its comma
 
 
 def rewrite(text: str, value: Any) -> str:
@@ -23,19 +24,21 @@ def rewrite(text: str, value: Any) -> str:
     if not body:
         return _Editor("  ").dump(value, "") + "\n"
     indent = match[1] if (match := _INDENT.search(body)) else "" if json.loads(body) and "\n" not in body else "  "
+    escapes = body.isascii() and "\\u" in body
     before, _, after = text.partition(body)
-    return before + _Editor(indent).patch(body, json.loads(body), value, "") + after
+    return before + _Editor(indent, escapes).patch(body, json.loads(body), value, "") + after
 
 
 class _Editor:
-    def __init__(self, indent: str) -> None:
+    def __init__(self, indent: str, escapes: bool = False) -> None:
         self._indent = indent
+        self._escapes = escapes  # whatever is not ASCII
 
     def dump(self, value: Any, margin: str | None) -> str:
         """On one line if `margin` is None."""
         if margin is None or not self._indent:
-            return json.dumps(value, ensure_ascii=False)
-        return json.dumps(value, ensure_ascii=False, indent=self._indent).replace("\n", f"\n{margin}")
+            return json.dumps(value, ensure_ascii=self._escapes)
+        return json.dumps(value, ensure_ascii=self._escapes, indent=self._indent).replace("\n", f"\n{margin}")
 
     def patch(self, text: str, old: Any, new: Any, margin: str | None) -> str:
         if old == new:
@@ -49,7 +52,7 @@ class _Editor:
             space = members[0].lead if index == 0 else member.lead if member and member is not members[0] else lead
             inner = space.rpartition("\n")[2] if "\n" in space else margin if "\n" in text else None
             if member is not None:
-                parts.append(space + member.label + self.patch(member.text, member.value, value, inner))
+                parts.append(space + member.label + self.patch(member.text, member.value, value, inner) + member.trail)
             else:
                 label = "" if key is None else f"{self.dump(key, None)}: "
                 parts.append(space + label + self.dump(value, inner))
@@ -66,10 +69,12 @@ def _members(text: str) -> tuple[list[_Member], str]:
             key, key_end = _DECODER.raw_decode(text, start)
             key_end = _after_space(text, _after_space(text, key_end) + 1)
         value, end = _DECODER.raw_decode(text, key_end)
-        members.append(_Member(text[position:start], key, text[start:key_end], text[key_end:end], value))
-        position = _after_space(text, end) + 1
-        if text[position - 1] != ",":
+        comma = _after_space(text, end)
+        trail = text[end:comma] if text[comma] == "," else ""
+        members.append(_Member(text[position:start], key, text[start:key_end], text[key_end:end], value, trail))
+        if text[comma] != ",":
             return members, text[end:]
+        position = comma + 1
 
 
 def _paired(members: list[_Member], new: dict[str, Any] | list[Any]) -> list[tuple[_Member | None, str | None, Any]]:

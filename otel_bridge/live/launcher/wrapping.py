@@ -5,15 +5,17 @@ import sys
 import time
 
 if __package__:
-    from . import spooling
+    from . import child, spooling
 else:
+    import child  # type: ignore[import-not-found, no-redef]
     import spooling  # type: ignore[import-not-found, no-redef]
 
 KEPT_OUTPUT = 256 * 1024  # enough for any verdict
+TRACES_HEADER = "otel-bridge-traces-1"  # then a line for each open round and agent: its id, a space, its trace id
 _PAUSE_BEFORE_START = 0.2  # the hook starts without its whole input if that is slow to come
 
 
-def main(state: str, command: list[str], name: str = "") -> None:
+def main(state: str, command: list[str], name: str = "", *, is_async: bool = False) -> None:
     """Ends this process in the way in which the hook ended."""
     started_ns, span_id = time.time_ns(), os.urandom(8).hex()
     try:
@@ -30,7 +32,7 @@ def main(state: str, command: list[str], name: str = "") -> None:
         print(f"otel-bridge wrap: {command[0]}: {error.strerror}", file=sys.stderr, flush=True)
         status, payload, output = 127 if isinstance(error, FileNotFoundError) else 126, head, b""
     try:
-        fields = run_fields(span_id, status, output) | {"name": os.fsencode(name)}
+        fields = run_fields(span_id, status, output) | {"name": os.fsencode(name), "async": b"1" * is_async}
         fields["command"] = b"\n".join([os.fsencode(word.replace("\n", " ")) for word in command])
         if payload and state:
             spooling.submit(state, started_ns, payload, fields)
@@ -44,14 +46,17 @@ def run_fields(span_id: str, status: int, output: bytes) -> dict[str, bytes]:
 
 def known_traceparent(state: str, payload: bytes, span_id: str) -> str:
     """The hook's own span, in the trace of its agent or round, if the worker has named that yet."""
+    own_fields = payload.partition(b'"tool_input":')[0]  # a tool may have arguments of the same names
     session, agent, prompt, event = [
-        _text_field(payload, key) for key in (b"session_id", b"agent_id", b"prompt_id", b"hook_event_name")
+        _text_field(own_fields, key) for key in (b"session_id", b"agent_id", b"prompt_id", b"hook_event_name")
     ]
     if not session.replace("-", "").isalnum() or (event == "UserPromptSubmit" and not prompt):
         return ""
     try:
-        lines = spooling.read_file(f"{state}/traces/{session}").decode().splitlines()
+        header, *lines = spooling.read_file(f"{state}/traces/{session}").decode().splitlines()
     except (OSError, ValueError):
+        return ""
+    if header != TRACES_HEADER:
         return ""
     trace_id = dict([line.partition(" ")[::2] for line in lines]).get(agent or prompt)
     return f"00-{trace_id}-{span_id}-01" if trace_id else ""
@@ -93,12 +98,8 @@ def _original_environment() -> dict[str, str]:
 
 
 def _run(command: list[str], environment: dict[str, str], head: bytes, is_whole: bool) -> tuple[int, bytes, bytes]:
-    if __package__:
-        from .child import Child
-    else:
-        from child import Child  # type: ignore[import-not-found, no-redef]
-    child = Child(head, is_whole, KEPT_OUTPUT)
-    return child.run(command, environment), bytes(child.payload), bytes(child.output)
+    hook = child.Child(head, is_whole, KEPT_OUTPUT)
+    return hook.run(command, environment), bytes(hook.payload), bytes(hook.output)
 
 
 def _end_as(status: int) -> None:

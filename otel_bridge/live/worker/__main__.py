@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 from otel_bridge.live.launcher.spooling import start_worker, try_lock
+from otel_bridge.live.worker.report import Report, has_requests
 
 _LOCK_ATTEMPTS = 10  # a hook that is looking for a worker holds the lock for a moment
 
@@ -18,14 +19,30 @@ def main(state: str, config: str, inherited_lock: str = "") -> None:
         return
     if inherited_lock:
         os.closerange(lock + 1, 1024)  # whoever waits for the end of the hook's other pipes must not wait for us
-    from otel_bridge.live.worker.loop import serve
-    from otel_bridge.live.worker.report import has_requests
+        _leave_the_terminal()
+    report = Report.read(Path(state))
+    report.pid, report.error = os.getpid(), ""
+    report.write(Path(state))
+    try:
+        from otel_bridge.live.worker.life import serve
+    except ImportError as error:
+        report.error = f"the worker cannot import {error.name} with {sys.executable}; install otel-bridge again"
+        report.write(Path(state))
+        return
 
-    ended = serve(Path(state), Path(config))
+    ended = serve(Path(state), Path(config), report)
     os.close(lock)
     # A hook that came while we were leaving found the lock taken, and started nobody.
     if ended == "outdated" or (ended == "idle" and has_requests(Path(state))):
         start_worker(state)
+
+
+def _leave_the_terminal() -> None:
+    """Where the hook could give us only a process group of our own. Its leader cannot start a session."""
+    if sys.platform != "win32" and os.getsid(0) != os.getpid():
+        if os.fork():
+            os._exit(0)
+        os.setsid()
 
 
 def _wait_for_lock(state: str) -> int | None:

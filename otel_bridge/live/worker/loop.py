@@ -1,70 +1,38 @@
-"""The worker's life: look, read, store, sleep; and leave when there is nothing more to do."""
+"""One step of the worker: look at the transcripts, read the spool, store what is finished."""
 
 import logging
-import os
-import signal
 import time
 import traceback
 from contextlib import suppress
-from logging.handlers import RotatingFileHandler
 from pathlib import Path
-from typing import Literal
 
-import otel_bridge
 from otel_bridge.delivery.database import OutboxError
 from otel_bridge.delivery.dispatch import Dispatch
 from otel_bridge.live import spool
-from otel_bridge.live.launcher_files import HOOK, launcher_folder, write_launcher
+from otel_bridge.live.launcher.spooling import DROPPED_EVENTS
 from otel_bridge.live.worker.follower import Follower
 from otel_bridge.live.worker.journal import file_stem, open_sessions
 from otel_bridge.live.worker.redaction import redact
-from otel_bridge.live.worker.report import FLUSH_REQUEST, LOG, Report
+from otel_bridge.live.worker.report import FLUSH_REQUEST, Report
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.findings import Place
 from otel_bridge.model.span import Span
-from otel_bridge.settings.load import Settings, load_settings
+from otel_bridge.settings.load import Settings
 from otel_bridge.sources.assembler import Options
-from otel_bridge.sources.lenient_json import REJECTED
 from otel_bridge.sources.trace_limit import TraceLimit
 
-Ended = Literal["idle", "outdated", "stopped"]
-
-_BUSY_TICK, _QUIET_TICK, _BUSY_FOR = 0.1, 0.5, 3.0
+_BUSY_TICK, _QUIET_TICK, _BUSY_FOR = 0.1, 0.5, 3.0  # seconds; a finished call is to be at the backend within 2
 _LONGEST_PAUSE = 10.0  # between attempts to deliver
 _RETRIES_FOR = 3600.0  # seconds without an event, while spans wait. The next hook starts a worker that goes on.
-_LONGEST_FLUSH = 12.0
+_LONGEST_FLUSH = 12.0  # a wrapped hook's span waits up to 10 s for its place
 _DAY = 86_400
 # Claude Code deletes transcripts after 30 days.
 _STALE = (("sessions", "*.idle", 30 * _DAY), ("cursors", "*", 30 * _DAY), ("traces", "*", 2 * _DAY))
-_LEFTOVERS = (("spool", ".*", 3600), ("sessions", ".*", 3600), (".", "outbox-damaged-*", 30 * _DAY))
-_log = logging.getLogger("otel_bridge.worker")
-
-
-def serve(state: Path, config: Path) -> Ended:
-    logging.raiseExceptions = False
-    handler = RotatingFileHandler(state / LOG, maxBytes=1_000_000, backupCount=1, encoding="utf-8", delay=True)
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", handlers=[handler])
-    report = Report.read(state)
-    report.pid, report.error = os.getpid(), ""
-    watched = (config, Path(otel_bridge.__file__))
-    versions = _versions(watched)
-    try:
-        if (launcher_folder(state) / HOOK).exists():
-            with suppress(BridgeError):
-                write_launcher(state, config)
-        worker = Worker(load_settings(config_file=config, state_folder=state), report)
-        signal.signal(signal.SIGTERM, lambda *_: worker.stop())
-        with worker:
-            while worker.step():
-                if _versions(watched) != versions:
-                    return "outdated"
-                time.sleep(worker.pause)
-        return "stopped" if worker.is_stopped else "idle"
-    except Exception as error:
-        report.error = str(error) if isinstance(error, BridgeError) else _describe(error)
-        _log.error("stopped: %s", report.error)
-        report.write(state)
-        return "stopped"
+_LEFTOVERS = (
+    *(("spool", ".*", 3600), ("sessions", ".*", 3600)),
+    *((".", "outbox-damaged-*", 30 * _DAY), (".", DROPPED_EVENTS, 30 * _DAY)),
+)
+log = logging.getLogger("otel_bridge.worker")
 
 
 class Worker:
@@ -79,12 +47,11 @@ class Worker:
         self._limit = TraceLimit()
         self._unstored: list[Span] = []
         self._active_at = time.monotonic()
-        self._flush_seen_at = 0.0
+        self._flush_seen_at = self._next_clean_up = 0.0
         report.endpoint = settings.endpoint.name
 
     def __enter__(self) -> "Worker":
         (self._state / "traces").mkdir(exist_ok=True)
-        _clean_up(self._state)
         for path in open_sessions(self._state):
             try:
                 self._follower(path.stem, "")
@@ -106,6 +73,9 @@ class Worker:
     def step(self) -> bool:
         """Returns whether to go on."""
         wants_flush = (self._state / FLUSH_REQUEST).exists()
+        if time.monotonic() >= self._next_clean_up:
+            self._next_clean_up = time.monotonic() + _DAY
+            _clean_up(self._state)
         try:
             self._store([])
             for follower in self._followers.values():
@@ -118,7 +88,7 @@ class Worker:
                 self._answer_flush()
         except (BridgeError, OSError) as error:  # a full disk, mostly: all stays where it is until that is mended
             if self._report.error != str(error):
-                _log.error("%s", error)
+                log.error("%s", error)
             self._report.error = str(error)
         self._report.open_sessions = sum(follower.is_open for follower in self._followers.values())
         if (text := repr(self._report)) != self._written:
@@ -136,12 +106,13 @@ class Worker:
         for path in spool.waiting(self._state):
             self._active_at = time.monotonic()
             try:
-                record = redact(spool.read_spooled(path.read_bytes()), self._dispatch.policy)
+                record = redact(spool.read_spooled(_read(path)), self._dispatch.policy)
                 session_id = record["payload"]["session_id"]
                 self._follower(file_stem(session_id), session_id).add(record)
-            except (ValueError, LookupError, TypeError, AttributeError, *REJECTED) as error:
-                reason = str(error) if type(error) is ValueError and "'" not in str(error) else "damaged"
-                report.ignored_events[reason] = report.ignored_events.get(reason, 0) + 1
+            except (BridgeError, OSError):
+                raise
+            except Exception as error:  # one event must not stop every worker that comes to it
+                self._count_ignored(str(error) if isinstance(error, spool.NoEvent) else "damaged")
             else:
                 report.last_event, report.last_event_ns = record["payload"]["hook_event_name"], record["received_ns"]
             path.unlink(missing_ok=True)
@@ -169,7 +140,7 @@ class Worker:
         for finding in batch.findings:
             if finding.costs_data:
                 self._report.damaged_rows += 1
-                _log.warning("%s: %s", finding.place, finding.message)
+                log.warning("%s: %s", finding.place, finding.message)
         self._store(spans)
 
     def _store(self, spans: list[Span]) -> None:
@@ -180,11 +151,13 @@ class Worker:
 
     def _give_up(self, stem: str, error: Exception) -> None:
         """A fault of ours in one session must not stop the others. Its next event starts it afresh."""
-        _log.error("session %s: %s", stem, _describe(error))
-        reason = "a fault in otel-bridge stopped a session's tracing; see the log"
-        self._report.ignored_events[reason] = self._report.ignored_events.get(reason, 0) + 1
+        log.error("session %s: %s", stem, describe_fault(error))
+        self._count_ignored("a fault in otel-bridge stopped a session's tracing; see the log")
         self._followers.pop(stem, None)
         (self._state / "sessions" / f"{stem}.open").unlink(missing_ok=True)
+
+    def _count_ignored(self, reason: str) -> None:
+        self._report.ignored_events[reason] = self._report.ignored_events.get(reason, 0) + 1
 
     def _answer_flush(self) -> None:
         self._active_at = now = time.monotonic()
@@ -204,6 +177,13 @@ class Worker:
             return False
 
 
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except (PermissionError, FileNotFoundError) as error:  # left by a hook under sudo, say
+        raise spool.NoEvent(f"cannot be read: {error.strerror}") from error
+
+
 def _clean_up(state: Path) -> None:
     for folder, pattern, seconds in (*_STALE, *_LEFTOVERS):
         for path in (state / folder).glob(pattern):
@@ -212,11 +192,7 @@ def _clean_up(state: Path) -> None:
                     path.unlink()
 
 
-def _versions(paths: tuple[Path, ...]) -> list[int]:
-    return [path.stat().st_mtime_ns if path.exists() else 0 for path in paths]
-
-
-def _describe(error: Exception) -> str:
+def describe_fault(error: Exception) -> str:
     """Without the message, which could quote what was being read."""
     frames = traceback.extract_tb(error.__traceback__)[-3:]
     return f"{type(error).__name__} at " + " < ".join(f"{Path(f.filename).name}:{f.lineno}" for f in reversed(frames))

@@ -4,15 +4,15 @@ import json
 import os
 import time
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from otel_bridge.live.launcher.spooling import start_worker, try_lock
 
 LOG = "worker.log"
 FLUSH_REQUEST = "flush-request"
-_REPORT = "worker.json"
-_LONGEST_CATCH_UP = 20.0
+_REPORT, _REPORT_VERSION = "worker.json", 1
+_LONGEST_CATCH_UP = 30.0  # the worker answers a flush within 12 s of its start
 
 
 @dataclass(slots=True)
@@ -32,18 +32,13 @@ class Report:
     def read(cls, state: Path) -> "Report":
         try:
             saved, blank = json.loads((state / _REPORT).read_bytes()), cls()
-            return cls(
-                **{
-                    f.name: saved[f.name]
-                    for f in fields(cls)
-                    if type(saved.get(f.name)) is type(getattr(blank, f.name))
-                }
-            )
+            sound = [name for name, value in asdict(blank).items() if type(saved.get(name)) is type(value)]
+            return cls(**{name: saved[name] for name in sound}) if saved.get("version") == _REPORT_VERSION else blank
         except (OSError, ValueError, AttributeError):
             return cls()
 
     def write(self, state: Path) -> None:
-        replace_file(state / _REPORT, json.dumps(asdict(self)).encode())
+        replace_file(state / _REPORT, json.dumps({"version": _REPORT_VERSION} | asdict(self)).encode())
 
 
 def replace_file(path: Path, data: bytes) -> None:
@@ -57,7 +52,7 @@ def replace_file(path: Path, data: bytes) -> None:
 def is_running(state: Path) -> bool:
     if not (state / "worker.lock").exists():
         return False
-    if (lock := try_lock(str(state))) is None:
+    if (lock := try_lock(str(state), only_to_look=True)) is None:
         return True
     os.close(lock)
     return False

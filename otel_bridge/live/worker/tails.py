@@ -1,6 +1,7 @@
 """The files of a running session, of which only new bytes are read."""
 
 import os
+import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from otel_bridge.sources.assembler import Output
 from otel_bridge.sources.claude_code.rows import ROW_DECODER, Row
 
 MAIN = ""
+_COARSEST_FILE_TIME = 2.0  # seconds, on FAT
 
 
 class Growth(NamedTuple):
@@ -27,6 +29,7 @@ class Tails:
         self.positions = positions  # by name: the offset of the first unread line, and the number of lines before it
         self._session_id = session_id
         self._sizes: dict[str, int] = {}
+        self._listed: tuple[object, list[str]] = (None, [])
         self._beside: dict[str, bool] = {}  # whether each subagent file of version 2.0 is this session's
 
     def look(self) -> list[Growth]:
@@ -72,7 +75,7 @@ class Tails:
             for name in found:
                 if agent_of(name) and not name.endswith(META_SUFFIX):
                     yield name, os.path.join(folder, name)
-        for path in agent_files_beside(self.path):
+        for path in self._older_agent_files():
             if (
                 path not in self._beside
                 and (found_beside := describe(InputFile(path, 0, 0, False, path), None)).first_uuid
@@ -80,3 +83,14 @@ class Tails:
                 self._beside[path] = found_beside.session_id == self._session_id
             if self._beside.get(path):
                 yield os.path.basename(path), path
+
+    def _older_agent_files(self) -> list[str]:
+        """A project's folder can hold thousands of files, so it is listed only when it has changed."""
+        try:
+            changed = os.stat(os.path.dirname(self.path)).st_mtime
+        except OSError:
+            return []
+        version = (self.path, changed, time.time() > changed + _COARSEST_FILE_TIME)
+        if version != self._listed[0] or not version[2]:
+            self._listed = version, agent_files_beside(self.path)
+        return self._listed[1]

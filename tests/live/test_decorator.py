@@ -1,0 +1,184 @@
+"""`traced_hook`, in scripts of their own as Claude Code runs them; and the callbacks for the Agent SDK."""
+
+import asyncio
+import json
+import os
+import shlex
+import subprocess
+import sys
+import textwrap
+
+import psutil
+import pytest
+from inline_snapshot import snapshot
+
+from otel_bridge.live.hooks import sdk
+from otel_bridge.live.worker.report import Report
+from tests.support.live import kill_worker, without_privileges
+from tests.support.places import ROOT
+from tests.support.running import COMMAND, wait_for
+from tests.support.spans import assert_sound, named, one, tree
+
+PAYLOAD = json.dumps({"session_id": "s1", "hook_event_name": "Stop", "text": "é" * 50_000}).encode()
+BODIES = {
+    "echo": ("sys.stdout.buffer.write(sys.stdin.buffer.read())", "none"),
+    "stdin bound at import": ("print(len(json.load(EARLY_STDIN)), file=EARLY_STDOUT)", "none"),
+    "select first": ("print(bool(select.select([0], [], [], 5)[0]), os.read(0, 9))", "none"),
+    "stdin unread": ("pass", "none"),
+    "exit 2": ("print('no', file=sys.stderr); sys.exit(2)", "block"),
+    "returns 2": ("return 2", "block"),
+    "exit with a message": ("sys.exit('broken')", "error"),
+    "json, then exit": ("json.dump({'decision': 'block'}, EARLY_STDOUT); sys.exit(0)", "block"),
+    "json from a child": ("os.system('echo \\'{\"decision\": \"block\"}\\'')", "none"),
+}
+
+
+def script(project, body, decorator="@traced_hook", start="sys.exit(main())", kind="def"):
+    (project / "guard.py").write_text(
+        "import asyncio, json, os, select, sys\n"
+        "from otel_bridge.claude_code import traced_hook\n"
+        "EARLY_STDIN, EARLY_STDOUT = sys.stdin, sys.stdout\n"
+        f"{decorator}\n{kind} main():\n{textwrap.indent(textwrap.dedent(body), '    ')}\n{start}\n"
+    )
+    return [sys.executable, "guard.py"]
+
+
+def run(command, payload=PAYLOAD, **options):
+    data = json.dumps(payload).encode() if isinstance(payload, dict) else payload
+    done = subprocess.run(command, input=data, capture_output=True, timeout=60, **options)
+    return done.returncode, done.stdout, done.stderr
+
+
+@pytest.mark.parametrize("case", BODIES)
+def test_reads_prints_and_exits_as_before(installed, project, case):
+    body, verdict = BODIES[case]
+    with installed.no_worker():
+        assert run(script(project, body)) == run(script(project, body, decorator=""))
+    (record,) = installed.spooled()
+    assert (record["hook"]["name"], record["hook"]["verdict"]) == ("guard.py", verdict)
+    assert record["payload"] == json.loads(PAYLOAD)
+
+
+def test_exception_passes_through(installed, project):
+    with installed.no_worker():
+        status, _, errors = run(script(project, "raise KeyError('mine')"))
+    assert (status, errors.splitlines()[-1]) == (1, b"KeyError: 'mine'")
+    assert installed.spooled()[0]["hook"]["verdict"] == "error"
+
+
+def test_async_main_with_a_name_and_a_file_as_input(installed, project):
+    (project / "input").write_bytes(PAYLOAD)
+    body = "await asyncio.sleep(0.1); print(len(sys.stdin.buffer.read()))"
+    command = script(project, body, "@traced_hook(name='mine')", "asyncio.run(main())", "async def")
+    with installed.no_worker(), (project / "input").open() as file:
+        assert run(command, None, stdin=file) == (0, b"%d\n" % len(PAYLOAD), b"")
+        assert run(command, None, stdin=subprocess.DEVNULL) == (0, b"0\n", b"")
+    (record,) = installed.spooled()
+    assert record["hook"]["name"] == "mine"
+    assert record["hook"]["end_ns"] - record["received_ns"] > 100_000_000
+
+
+def test_decorated_twice(installed, project):
+    with installed.no_worker():
+        done = run(script(project, 'print(\'{"decision": "block"}\')', "@traced_hook\n@traced_hook"))
+    assert done == (0, b'{"decision": "block"}\n', b"")
+    assert [record["hook"]["verdict"] for record in installed.spooled()] == ["block", "block"]
+
+
+@pytest.mark.parametrize("trouble", ["full disk", "read-only home"])
+def test_trouble_of_ours_adds_nothing_to_what_the_model_is_told(installed, project, home, trouble):
+    line = shlex.join(script(project, "print(len(sys.stdin.buffer.read()), file=sys.stderr); sys.exit(2)"))
+    line = f"ulimit -f 1; PYTHONDONTWRITEBYTECODE=1 {line}" if trouble == "full disk" else without_privileges(line)
+    with installed.no_worker():
+        subprocess.run(["chmod", "-R", "a-w" if trouble == "read-only home" else "u+w", home / "bridge"], check=True)
+        done = run(line, shell=True)
+        subprocess.run(["chmod", "-R", "u+w", home / "bridge"], check=True)
+    assert done == (2, b"", b"%d\n" % len(PAYLOAD))
+    assert installed.spooled() == []
+
+
+@pytest.mark.parametrize("worker_knows_the_trace", [False, True])
+def test_spans_made_inside_nest_under_the_hook(worker, sink, project, worker_knows_the_trace):
+    body = """
+        import otel_bridge
+        from opentelemetry import trace
+
+        @otel_bridge.step
+        def scan():
+            raise ValueError("private words")
+
+        with trace.get_tracer("theirs").start_as_current_span("check", attributes={"rules": 3, "api_key": "hunter2"}):
+            try:
+                scan()
+            except ValueError:
+                pass
+    """
+    session = worker.session()
+    session.prompt()
+    call = session.start_call()
+    if worker_knows_the_trace:
+        worker.step()
+    assert run(script(project, body), session.payload("PreToolUse", **call)) == (0, b"", b"")
+    session.end_call(call)
+    session.stop()
+    worker.deliver()
+    assert_sound(sink.spans)
+    assert tree(sink.spans) == snapshot("""\
+invoke_agent claude-code
+  chat claude-sonnet-4-5
+  execute_tool Bash
+    hook guard.py
+      check
+        step scan [error: ValueError]
+  chat claude-sonnet-4-5
+""")
+    assert (one(sink.spans, "check")["rules"], one(sink.spans, "check")["api_key"]) == (3, "[masked]")
+    assert "private words" not in repr(sink.spans)
+
+
+def test_decorated_and_wrapped_gives_two_spans(worker, sink, project):
+    session = worker.session().round()
+    run([*COMMAND, "wrap", "--", *script(project, "pass")], session.payload("Stop"))
+    worker.deliver()
+    assert len(named(sink.spans, "hook guard.py")) == 2
+
+
+def test_example_sends_the_agent_back_until_it_has_tested(worker, sink):
+    example, session = [sys.executable, ROOT / "examples" / "require_tests.py"], worker.session()
+    session.prompt()
+    session.call("Edit", file_path="a.py")
+    assert json.loads(run(example, session.payload("Stop"))[1])["decision"] == "block"
+    session.call(command="pytest -q")
+    assert run(example, session.payload("Stop")) == (0, b"", b"")
+    session.stop()
+    worker.deliver()
+    hooks = named(sink.spans, "hook require_tests.py")
+    assert [span["otel_bridge.hook.verdict"] for span in hooks] == ["block", "none"]
+    assert [span.parent for span in named(sink.spans, "step needs_tests")] == [span.id for span in hooks]
+
+
+def test_sdk_callback_starts_a_worker_without_install_and_leaves_no_zombie(home, sink, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", sink.url)
+    state = home / "bridge" / "state"
+    assert asyncio.run(sdk._spool_event(json.loads(PAYLOAD), None, None)) == {}
+    wait_for(lambda: Report.read(state).last_event == "Stop")
+    worker = psutil.Process(Report.read(state).pid)
+    assert (Report.read(state).endpoint, worker.ppid()) == (f"{sink.url}/v1/traces", os.getpid())
+    kill_worker(state)
+    wait_for(lambda: not psutil.pid_exists(worker.pid))
+
+
+def test_sdk_callback_never_raises(home, swallowed):
+    (home / "bridge").write_text("a file, where the folder should be")
+    assert asyncio.run(sdk._spool_event(json.loads(PAYLOAD), None, None)) == {}
+    assert isinstance(swallowed.pop(), OSError)
+
+
+@pytest.mark.real
+def test_sdk_hooks_are_added_once_and_the_programs_own_stay_as_they_are():
+    from claude_agent_sdk import HookMatcher
+
+    own = {"PreToolUse": [HookMatcher(matcher="Bash")], "Notification": [HookMatcher()]}
+    merged = sdk.traced_sdk_hooks(sdk.traced_sdk_hooks(own))
+    assert (merged["PreToolUse"][1:], merged["Notification"]) == (own["PreToolUse"], own["Notification"])
+    assert (len(merged["Stop"]), len(own), len(own["PreToolUse"])) == (1, 2, 1)
