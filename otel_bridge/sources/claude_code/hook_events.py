@@ -78,7 +78,7 @@ class HookEvent:
     run: HookRun | None = None
 
 
-_PAYLOAD = msgspec.json.Decoder(Payload)
+_PAYLOAD = msgspec.json.Decoder(Payload, strict=False)
 _RUN = msgspec.json.Decoder(HookRun)
 _TIME_KEYS = ("received_ns", "timestamp", "logged_at")
 

@@ -159,7 +159,7 @@ class AgentMeta(msgspec.Struct, rename="camel"):
     tool_use_id: str | None = None
 
 
-ROW_DECODER = msgspec.json.Decoder(Row)
+ROW_DECODER = msgspec.json.Decoder(Row, strict=False)  # other tools rewrite 12 as 12.0 or "12"
 META_DECODER = msgspec.json.Decoder(AgentMeta)
 
 
