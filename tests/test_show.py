@@ -37,21 +37,34 @@ def on_a_terminal(*arguments, **variables):
 def test_waterfall(monkeypatch):
     monkeypatch.setenv("COLUMNS", "100")
     assert cli("show", RECORDING, "--zone", "UTC").out == snapshot("""\
-2026-12-25 05:49:57 · project · round 1 · session b4acf02c
-> Delegate the job.
-trace 36cf1352c2a9ce452a2dd7a789f2572e · 5 model calls · 3 tool calls
-no price known for claude-opus-5-6
-                                                                           time     in  out     cost
-agent claude-code                         █████████████████████████████   2.50s  60.5k  265  ≥$0.001
-├─ chat claude-opus-5-6                     ███                           296ms  12.1k   51
-├─ Agent  Do job sub1.                         ███████████████████       ~1.64s
-│  └─ agent general-purpose  Do job sub1.       █████████████████         1.40s  36.3k  159   $0.001
-│     ├─ chat claude-haiku-5-5                   ███                      275ms  12.1k   52  <$0.001
-│     ├─ Read  /home/dev/project/a.txt              ███                  ~183ms
-│     ├─ chat claude-haiku-5-5                          ███               277ms  12.1k   53  <$0.001
-│     ├─ Bash  echo from-sub                               ██            ~202ms
-│     └─ chat claude-haiku-5-5                                ███         234ms  12.1k   54  <$0.001
-└─ chat claude-opus-5-6                                            ███    237ms  12.1k   55
+2026-12-25 08:30:44 · project · round 1 · session 9e43597f
+> The checkout test fails. Fix it.
+trace 381a7e9e0789a9f8686af8a46410523b · 11 model calls · 9 tool calls · 1 failed
+                                                                            time     in  out    cost
+agent claude-code                           █████████████████████████████  12.4s   133k  616  $0.090
+├─ chat claude-sonnet-4-6                   ███                            1.12s  12.1k   51  $0.012
+├─ Bash  python3 test_cart.py                  ███                         1.30s
+│     ✗ tool_error: Exit code 1 FAILED test_discount: 40 != 45
+├─ chat claude-sonnet-4-6                         ███                      1.36s  12.1k   52  $0.012
+├─ Agent  Find the discount code                     ██████                2.64s
+│  └─ agent Explore  Find the discount code          ██████                2.61s  36.3k  165  $0.012
+│     ├─ chat claude-haiku-4-5                       ██                    618ms  12.1k   53  $0.004
+│     ├─ Bash  grep -rn discount .                     ▏                    53ms
+│     ├─ chat claude-haiku-4-5                         ██                  722ms  12.1k   55  $0.004
+│     ├─ Read  /home/dev/project/cart.py                 ▏                  28ms
+│     └─ chat claude-haiku-4-5                           ██                982ms  12.1k   57  $0.004
+├─ Agent  Read the pricing rules                     ████                  1.77s
+│  └─ agent Explore  Read the pricing rules          ████                  1.71s  24.2k  110  $0.008
+│     ├─ chat claude-haiku-4-5                       ██                    823ms  12.1k   54  $0.004
+│     ├─ Read  /home/dev/project/PRICING.md            █                    41ms
+│     └─ chat claude-haiku-4-5                          █                  683ms  12.1k   56  $0.004
+├─ chat claude-sonnet-4-6                                  ███             924ms  12.1k   58  $0.012
+├─ Read  /home/dev/project/cart.py                            ▏             18ms
+├─ chat claude-sonnet-4-6                                     ████         1.72s  12.1k   59  $0.012
+├─ Edit  /home/dev/project/cart.py                                ▏         30ms
+├─ chat claude-sonnet-4-6                                         ██       725ms  12.1k   60  $0.012
+├─ Bash  python3 test_cart.py                                       ██     1.15s
+└─ chat claude-sonnet-4-6                                              ██  982ms  12.1k   61  $0.012
 """)
 
 

@@ -140,7 +140,7 @@ def _read_into(
 
 def _say_where(settings: Settings, tally: Tally) -> None:
     services = settings.service_name or ", ".join(sorted(tally.services)[:5])
-    page = "At http://localhost:16686" if settings.endpoint.is_local else "In your backend"
+    page = "In Jaeger, usually at http://localhost:16686" if settings.endpoint.is_local else "In your backend"
     say(f"{page}, search the service {services}.")
     if tally.first_ns < time.time_ns() - HOUR:
         first, last = (clock(time_ns, settings.zone)[:16] for time_ns in (tally.first_ns, tally.last_ns))

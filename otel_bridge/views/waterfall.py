@@ -29,11 +29,11 @@ ASCII = Glyphs("|- ", "`- ", "|  ", "#", "|", "x", "-", "~", ">")
 _COLOURS: dict[str, str] = {
     Kind.ROUND: "blue",
     Kind.AGENT: "blue",
-    Kind.MODEL: "magenta",
-    Kind.MESSAGE: "magenta",
+    Kind.MODEL: "green",
+    Kind.MESSAGE: "green",
     Kind.TOOL: "cyan",
     Kind.WAIT: "yellow",
-    Kind.HOOK: "green",
+    Kind.HOOK: "magenta",
 }
 _DEEPEST_INDENT = 12
 _NARROWEST_NAME, _NARROWEST_BAR, _WIDEST_BAR = 24, 8, 60
