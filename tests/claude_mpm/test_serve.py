@@ -1,6 +1,7 @@
 """`serve` as a process, over HTTP."""
 
 import json
+import signal
 import socket
 import stat
 from concurrent.futures import ThreadPoolExecutor
@@ -89,8 +90,23 @@ def test_what_is_refused_or_skipped_is_named_and_harms_nothing(tmp_path, sink, h
     assert [span["session.id"] for span in sink.spans] == ["session-1"]
     assert said.count("not a JSON object") == said.count("unknown type") == 1
     assert r"unknown type brand_new\x1b[2J" in said
+    assert "a post was cut short" in said
     assert "Traceback" not in said
     assert "still open" not in said
+
+
+def test_a_sender_that_gave_up_waiting_loses_nothing(tmp_path, sink):
+    """Hooks wait two seconds at most."""
+    with Serve(tmp_path, sink.url) as serve:
+        serve.process.send_signal(signal.SIGSTOP)
+        for session in ("s1", "s2", "s3"):
+            body = json.dumps(PythonHook(session).prompt("x" * 20_000).stop().records[0])
+            with socket.create_connection(("127.0.0.1", serve.port)) as sender:
+                head = f"POST /api/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
+                sender.sendall(f"{head}{body}".encode())
+        serve.process.send_signal(signal.SIGCONT)
+        serve.post(PythonHook("s4").prompt().records)
+        assert "4 still open" in serve.stop()
 
 
 def test_a_full_journal_refuses_the_post(tmp_path, sink, monkeypatch):

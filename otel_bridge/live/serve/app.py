@@ -31,6 +31,7 @@ def make_app(receiver: Receiver, warn: Callable[[str], None]) -> Starlette:
             _check(request.headers)
             await run_in_threadpool(receiver.receive, await _body_of(request))
         except ClientDisconnect:
+            warn("a post was cut short by its sender, so its event is lost")
             return Response(status_code=400)
         except (_Refusal, BadEvent, JournalError) as error:
             status = error.status if isinstance(error, _Refusal) else 400 if isinstance(error, BadEvent) else 503
