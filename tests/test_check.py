@@ -15,8 +15,6 @@ from tests.support.places import RECORDINGS, shared
 from tests.support.running import cli, cli_process
 from tests.support.transcripts import Writer
 
-NOT_YET = pytest.mark.xfail(reason="the Claude Code source does not report this")
-
 
 def found(*arguments):
     result = cli("check", "--json", *arguments)
@@ -123,8 +121,8 @@ def assert_finds(path, lines, expected):
         ([1, 2, 3, 4, 5, 9, 10], [(6, "round-without-prompt")]),
         ([1, 1, 2, 3, 4, 5], [(2, "duplicate")]),
         ([1, 2, 2, 3, 4, 5], [(3, "duplicate")]),
-        pytest.param([1, 2, 3, 3, 4, 5], [(4, "duplicate")], marks=NOT_YET),
-        pytest.param([6, 7, 8, 9, 10, 1, 2, 3, 4, 5], [(7, "out-of-order")], marks=NOT_YET),
+        ([1, 2, 3, 3, 4, 5], [(4, "duplicate")]),
+        ([6, 7, 8, 9, 10, 1, 2, 3, 4, 5], [(7, "out-of-order")]),
     ],
 )
 def test_faults_in_a_transcript(tmp_path, lines, expected):

@@ -619,6 +619,13 @@ def test_a_fork_read_alone_gives_the_copied_round_the_ids_of_the_original():
     assert by_id(alone).keys() < by_id(both).keys()
 
 
+def test_a_start_or_an_end_that_nobody_recorded_is_not_called_measured():
+    logged = convert(RECORDINGS / "hook-logs" / "ace")  # which has no prompt and no SubagentStart
+    assert one(logged, "invoke_agent research")["otel_bridge.timing"] == "unknown"
+    assert one(logged, "invoke_agent claude-code")["otel_bridge.timing"] == "inferred"
+    assert one(with_hooks("sigkill"), "invoke_agent claude-code")["otel_bridge.timing"] == "inferred"
+
+
 def test_an_mcp_call_names_its_server():
     calls = [span for span in with_hooks("mcp_tool") if span.name.startswith("execute_tool mcp__")]
     assert {(span["mcp.method.name"], span["otel_bridge.mcp.server"]) for span in calls} == snapshot(

@@ -11,6 +11,7 @@ from otel_bridge.model import ids, names
 from otel_bridge.model.recent import Recent
 from otel_bridge.model.span import GUESS, Kind, Link, Outcome
 from otel_bridge.sources.claude_code.calls import AGENT_TOOLS, SHELL_TOOLS, SPAWNING_TOOLS, SUCCESS, Call, Ending
+from otel_bridge.sources.claude_code.hook_rows import UNLOGGED_PROMPT
 from otel_bridge.sources.claude_code.prompts import Notification
 from otel_bridge.sources.claude_code.rows import AgentMeta, Row, load_object, text_field
 from otel_bridge.sources.claude_code.runs import Anchor, Run
@@ -99,6 +100,7 @@ class Agents:
     def open_run(self, agent: Agent, row: Row, time_ns: int, prompt: str) -> Run:
         span_id = ids.span_id("agent", agent.id, row.uuid or str(time_ns))
         agent.run = run = Run(self.scope, Kind.AGENT, span_id, time_ns, place=self.scope.place)
+        run.start_is_known = row.type == "user" and row.subtype != UNLOGGED_PROMPT
         agent.prompt = hash(prompt)
         current = self._current_round()
         agent.round = Anchor(current, current.span_id) if current else None

@@ -60,7 +60,7 @@ class HookRows:
                 return  # an internal helper, such as the one that compacts
             if name == "SubagentStart" or payload.agent_id not in self._agents:
                 self._agents[payload.agent_id] = None
-                yield Row("user", message=Message(content=""))
+                yield Row("user", None if name == "SubagentStart" else UNLOGGED_PROMPT, message=Message(content=""))
         elif name == "UserPromptSubmit":
             yield from self._prompt(payload)
         elif name in (*_TOOL_EVENTS, "Stop", "StopFailure") and self._needs_round(payload):

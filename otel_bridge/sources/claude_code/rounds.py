@@ -90,7 +90,8 @@ class Rounds:
         ):
             if value:
                 run.attributes[name] = value
-        if prompt.trigger != "unknown":
+        run.start_is_known = prompt.trigger != "unknown"
+        if run.start_is_known:
             run.add_prompt(prompt.text, run.start_ns, prompt.trigger)
         return run
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
-from otel_bridge.model.findings import Place
+from otel_bridge.model.findings import Place, Rule
+from otel_bridge.model.recent import Recent
 from otel_bridge.model.span import Kind, Link
-from otel_bridge.model.times import parse_time
+from otel_bridge.model.times import SECOND, parse_time
 from otel_bridge.sources.claude_code.agents import Agent, Agents
 from otel_bridge.sources.claude_code.hook_rows import STOPPED, UNLOGGED_PROMPT
 from otel_bridge.sources.claude_code.prompts import NOTIFICATION, Input, Role, classify, notifications, typed_text
@@ -26,6 +27,7 @@ from otel_bridge.sources.lenient_json import REJECTED
 
 SIDE_CALLS = "model-calls"  # the agent id on rows of the record of side requests
 _COMPACTOR = "acompact"  # how the ids of the agents that compact for 2.1.0 to 2.1.49 begin
+_ROWS_REMEMBERED = 1000  # beyond that, repeated prompts, responses and calls are still caught
 
 
 class Router:
@@ -38,6 +40,8 @@ class Router:
         self._scope = scope
         self._fallback_ns = fallback_ns
         self._on_prompt = on_prompt
+        self._stamps: Recent[str, object] = Recent(_ROWS_REMEMBERED)  # by row uuid
+        self._response_ns = 0  # of the main agent's latest response
 
     def feed(self, row: Row, place: Place, agent_id: str | None = None) -> None:
         kind = row.type
@@ -50,6 +54,11 @@ class Router:
         if kind == "attachment" and (row.attachment is None or row.attachment.type not in READ_ATTACHMENTS):
             return
         self._scope.place = place
+        if row.uuid and kind != "progress" and not self._scope.is_playing_hooks:
+            if self._stamps.get(row.uuid) == (stamp := row.timestamp or ""):
+                self._scope.report(Rule.DUPLICATE, f"this {kind} row was recorded before")
+                return
+            self._stamps[row.uuid] = stamp
         if kind == "progress":
             self._progress(row, place)
         elif kind == "cost-state":
@@ -73,6 +82,10 @@ class Router:
             if message is not None:
                 if agent is not None:
                     self._before_agent_work(agent, row, time_ns)
+                elif not self._scope.is_playing_hooks and not self._scope.untimed:
+                    if time_ns < self._response_ns - SECOND:
+                        self._scope.report(Rule.OUT_OF_ORDER, "this response is stamped before the one it follows")
+                    self._response_ns = time_ns
                 thread.assistant(row, message, time_ns)
         elif kind == "user":
             if message is not None:

@@ -24,6 +24,7 @@ class Run:
     parent_id: bytes = b""
     subject: str = ""
     closed: bool = False
+    start_is_known: bool = True  # false where its prompt was not recorded
     host: "Run | None" = None
     place: Place | None = None
     summary: str = ""
@@ -73,7 +74,10 @@ class Run:
         if self.closed:
             return
         self.closed = True
-        attributes = self.scope.attributes(self.kind, outcome, Timing.MEASURED, error_type) | self.attributes
+        timing = Timing.MEASURED
+        if outcome is Outcome.UNFINISHED or not self.start_is_known:
+            timing = Timing.INFERRED if end_ns > self.start_ns else Timing.UNKNOWN
+        attributes = self.scope.attributes(self.kind, outcome, timing, error_type) | self.attributes
         if self.kind is not Kind.WARMUP:
             attributes[names.AGENT_NAME] = self.subject or "agent"
         self.totals.describe(attributes)
