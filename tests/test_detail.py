@@ -3,11 +3,14 @@
 import json
 
 import pytest
+from google.protobuf.json_format import MessageToJson
 from inline_snapshot import snapshot
 
+from otel_bridge import configure, function
 from otel_bridge.entities import Subscriber
 from otel_bridge.instrument import configuration
 from tests.entity_events.cases import CASES, Registries, entity, event, log, recorded, write
+from tests.instrument.tracing import Application
 from tests.support.places import RECORDINGS
 from tests.support.running import cli, convert
 
@@ -138,6 +141,61 @@ END: 2026-12-25T05:51:01.479Z
 WAITING: 2.03s
 TOTAL: 2.17s (failed)
 """)  # noqa: E501
+
+
+def test_ag_ui_calls(tmp_path):
+    def at(ms, type, **fields):
+        return {"type": type, "timestamp": 1_700_000_000_000 + ms} | fields
+
+    run, call = {"threadId": "t", "runId": "r"}, {"toolCallId": "call_1"}
+    records = [
+        at(0, "RUN_STARTED", **run),
+        at(10, "TOOL_CALL_START", toolCallName="weather", **call),
+        at(20, "TOOL_CALL_ARGS", delta='{"city": ', **call),
+        at(30, "TOOL_CALL_ARGS", delta='"Porto"}', **call),
+        at(40, "TOOL_CALL_END", **call),
+        at(540, "TOOL_CALL_RESULT", messageId="m", content='{"high": 19}', **call),
+        at(600, "RUN_FINISHED", **run),
+    ]
+    heading, _, block = detail(write(tmp_path / "timed.jsonl", records)).partition("\n")
+    assert heading.startswith("weather · ok · call call_1 · trace ")
+    assert block == snapshot("""\
+START: ~2023-11-14T22:13:20.040Z
+RAW TOOL CALL: {"city": "Porto"}
+RESULT: {"high": 19}
+[city] ---> [weather] ---> [1 field]
+END: ~2023-11-14T22:13:20.540Z
+TOTAL: ~500.0ms
+""")
+    untimed = [{key: value for key, value in record.items() if key != "timestamp"} for record in records]
+    assert detail(write(tmp_path / "untimed.jsonl", untimed)).partition("\n")[2] == snapshot("""\
+RAW TOOL CALL: {"city": "Porto"}
+RESULT: {"high": 19}
+[city] ---> [weather] ---> [1 field]
+TOTAL: unknown
+""")
+
+
+def test_a_decorated_function(tmp_path, monkeypatch):
+    @function
+    def divide(a: int, b: int = 1) -> float:
+        return a / b
+
+    app = Application(monkeypatch)
+    configure(content="full")
+    with pytest.raises(ZeroDivisionError):
+        divide(1, b=0)
+    (tmp_path / "spans.json").write_text(MessageToJson(app.request))
+    text = detail(tmp_path / "spans.json")
+    assert text.splitlines()[2:7] == [
+        "SIGNATURE: divide(a: int, b: int = ...) -> float",
+        'ARGUMENTS: {"a": 1, "b": 0}',
+        "ERROR: ZeroDivisionError",
+        "   division by zero",
+        "STACK TRACE:",
+    ]
+    assert "return a / b" in text
+    assert "[a, b] ---> [divide] ---> [ERROR: ZeroDivisionError]" in text
 
 
 def test_a_call_within_a_call_has_a_block_of_its_own():

@@ -134,3 +134,18 @@ def test_many_instant_events_do_not_push_out_the_start_around_them():
     ticks = [event(f"t{n}", "tick", 1, "a") for n in range(MAX_OPEN_CALLS + 1)]
     spans = assemble([event("a", "x.start", 0), *ticks, event("b", "x.completed", 2, duration_ms=2)]).spans
     assert [(span.name, span.outcome) for span in spans if not span.parent_id] == [("step x", "ok")]
+
+
+def test_a_circle_through_a_parent_that_the_log_lacks():
+    records = [event("leaf", "y.start", 0, "absent", root_id="a"), event("a", "x.start", 1, "absent", root_id="a")]
+    spans = assemble(records).spans
+    assert_records_sound(spans)
+    assert [span.name for span in spans if not span.parent_id] == ["step unknown"]
+
+
+def test_numbers_and_verdicts_written_as_text():
+    records = events("fail_function_raises")
+    for record in records:
+        record.pop("result_type", None)
+    as_text = [{k: str(v) if isinstance(v, int | float) else v for k, v in each.items()} for each in records]
+    assert assemble(as_text).spans == assemble(records).spans

@@ -21,5 +21,9 @@ class Application:
         monkeypatch.setattr(configuration, "_policy", None)
 
     @property
+    def request(self):
+        return encode_spans(self._exporter.get_finished_spans())
+
+    @property
     def spans(self):
-        return spans_of_protobuf(encode_spans(self._exporter.get_finished_spans()).SerializeToString())
+        return spans_of_protobuf(self.request.SerializeToString())

@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 from datetime import tzinfo
 from enum import Enum
-from typing import Any
 
 from otel_bridge.model.findings import Place
 from otel_bridge.model.times import MILLISECOND, parse_time
 from otel_bridge.sources.assembler import Record
+from otel_bridge.sources.loose_fields import number
 
 NOTES = "otel_bridge"  # the key under which the subscriber adds what events lack
 NOTES_VERSION = 1
@@ -89,7 +89,7 @@ def parse_event(record: Record, place: Place, zone: tzinfo | None) -> Event | st
     kind, phase = _text(record.get("type")), _text(record.get("phase")).lower().rpartition(".")[2]
     stage = _STAGE.search(kind)
     family = kind[: stage.start()] if stage else _PRESENT_TENSE.get(kind, kind)
-    word, duration_ns = stage[1] if stage else phase, _duration_ns(record.get("duration_ms"))
+    word, duration_ns = stage[1] if stage else phase, _duration_ns(record)
     verdicts = (value for key, value in record.items() if key == "success" or key.endswith("_successful"))
     has_failed = bool({"failed", "timeout"} & {word, phase}) or record.get("result_type") == "error"
     notes = record.get(NOTES)
@@ -103,7 +103,7 @@ def parse_event(record: Record, place: Place, zone: tzinfo | None) -> Event | st
         _role(word, family, duration_ns),
         time_ns,
         duration_ns,
-        has_failed or any(value is False for value in verdicts),
+        has_failed or any(value is False or value in ("false", "False") for value in verdicts),
         "cancelled" in (word, phase),
         {key: record[key] for key in _KEPT.intersection(record) if record[key] is not None and record[key] != []},
         notes if isinstance(notes, dict) and notes.get("version") == NOTES_VERSION else {},
@@ -121,9 +121,9 @@ def _role(word: str, family: str, duration_ns: int | None) -> Role:
     return Role.TENTATIVE if word in ("pending", "") else Role.INSTANT
 
 
-def _duration_ns(value: Any) -> int | None:
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    return round(value * MILLISECOND) if is_number and 0 <= value < _LONGEST_MS else None
+def _duration_ns(record: Record) -> int | None:
+    value = number(record, "duration_ms")
+    return round(value * MILLISECOND) if value is not None and value < _LONGEST_MS else None
 
 
 def _text(value: object) -> str:

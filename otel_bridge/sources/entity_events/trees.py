@@ -98,14 +98,24 @@ def build_trees(events: Iterable[Event], is_finished: Callable[[str], bool]) -> 
             tops.append(node)
     reached = {node for top in tops for node in top.walk()}
     for node in nodes:
-        if node not in reached:  # its parents go round in a circle
-            by_event[node.parent].children.remove(node)
-            node.parent = ""
-            tops.append(node)
-            reached.update(node.walk())
+        if node not in reached:
+            top = _on_circle(node, by_event)
+            by_event[top.parent].children.remove(top)
+            top.parent = ""
+            tops.append(top)
+            reached.update(top.walk())
     for top in tops:
         _set_times(top)
     return sorted(tops, key=_order)
+
+
+def _on_circle(node: Node, by_event: dict[str, Node]) -> Node:
+    """Where to cut parents that go round in a circle: at a stand-in if there is one, so that it keeps its children."""
+    above: dict[Node, int] = {}
+    while node not in above:
+        above[node] = len(above)
+        node = by_event[node.parent]
+    return min(list(above)[above[node] :], key=lambda each: (bool(each.events), each.id))
 
 
 def _pair(events: list[Event]) -> dict[str, Node]:
