@@ -4,6 +4,7 @@ import pytest
 from inline_snapshot import snapshot
 
 from tests.entity_events.cases import recorded
+from tests.support.places import ROOT
 from tests.support.running import cli
 
 
@@ -354,3 +355,7 @@ RESOLUTION: ~4.6ms
 EXECUTION: at most 3.9ms
 TOTAL: 19.0ms (failed)
 """)
+
+
+def test_the_block_in_the_docs(live):
+    assert f"```text\n{live('p7_mutation_plus_new')}```" in (ROOT / "docs" / "entity-events.md").read_text()

@@ -1,6 +1,7 @@
 """Whole programs, since a process can set its provider only once."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -138,3 +139,13 @@ async def main() -> None:
 """)
     options = ["--strict", "--follow-imports=silent", f"--cache-dir={tmp_path}"]
     assert "Success" in run("-m", "mypy", *options, tmp_path / "use.py", MYPYPATH=str(ROOT)).stdout
+
+
+def test_the_examples_in_the_docs(sink):
+    for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL):
+        assert run("-c", code, OTEL_EXPORTER_OTLP_ENDPOINT=sink.url).stderr == ""
+    assert tree(sink.spans).splitlines() == [
+        *("invoke_agent travel", "  execute_tool forecast"),
+        *("step plan [error]", "  execute_tool search"),
+        "checkout",
+    ]
