@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint programs test-real
+.PHONY: demo test lint programs test-real benchmark
 
 demo: .venv/has-base
 	$(BIN)/otel-bridge show examples/recording
@@ -21,6 +21,9 @@ programs:
 
 test-real: .venv/has-test .venv/has-real programs
 	$(BIN)/pytest -q -m real
+
+benchmark: .venv/has-test
+	$(BIN)/python -m benchmarks
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -48,8 +48,7 @@ class Replay:
         self._started: Recent[bytes, trace.SpanContext] = Recent(_REMEMBERED)
         self._waiting: dict[bytes, list[Span]] = {}  # by the id of their parent
         self._count = 0
-        if root is not None and root_id:
-            self._started[root_id] = root.get_span_context()
+        self._live = {root_id: root.get_span_context()} if root is not None and root_id else {}  # never forgotten
 
     def add(self, spans: Iterable[Span]) -> None:
         """Applies the content policy, which changes the records in place."""
@@ -57,7 +56,7 @@ class Replay:
             if not span.parent_id or span.kind == Kind.ROUND:
                 root, self._root = self._root, None
                 self._emit(span, self._parent, root)
-            elif (parent := self._started.get(span.parent_id)) is not None:
+            elif (parent := self._live.get(span.parent_id) or self._started.get(span.parent_id)) is not None:
                 self._emit(span, self._under(parent))
             else:
                 self._waiting.setdefault(span.parent_id, []).append(span)
