@@ -27,20 +27,25 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     settings = settings_of(arguments)
     with closing(Outbox(settings.state, settings.endpoint.name, settings.max_disk_mb)) as outbox:
-        before = outbox.balances()
+        before = {name: outbox.without_repairs(balance) for name, balance in outbox.balances().items()}
         if problem := catch_up(settings.state):
             say(f"error: {problem}")
         if arguments.other:
             others = [name for name in before if name == arguments.other or same_server(name, arguments.other)]
-            if not sum(outbox.take_over(name) for name in others):
+            if settings.endpoint.name in others:
+                raise BridgeError("--from names the endpoint that is sent to. Give the new one with --endpoint.")
+            if not (moved := sum(outbox.take_over(name) for name in others)):
                 raise BridgeError(
                     "no spans wait for the endpoint after --from. `otel-bridge status` names those that have some."
                 )
+            say(f"Took over {counted(moved, 'span')}. Those that {outbox.destination} has had are not sent again.")
         stored = outbox.balances()
     names = [name for name, balance in stored.items() if name and (balance != before.get(name) or _has_spans(balance))]
+    if stored.get("") != before.get(""):  # a loss that the repair of a damaged outbox could not assign
+        names = list(dict.fromkeys([*names, settings.endpoint.name]))
     wanted = [name for name in names if not arguments.endpoint or name == settings.endpoint.name]
     is_delivered = _deliver([_endpoint(name, settings) for name in wanted], settings, before, arguments.retry_refused)
-    left = [name for name in names if name not in wanted and stored[name].waiting]
+    left = [name for name in names if name not in wanted and stored.get(name, Balance()).waiting]
     for name in left:
         warn(f"{counted(stored[name].waiting, 'span')} for {name} still wait. Add --from {name} to send them here.")
     if not wanted and not problem:
@@ -60,11 +65,12 @@ def _deliver(endpoints: list[Endpoint], settings: Settings, before: dict[str, Ba
         courier.wake()
     is_delivered = True
     for outbox, courier in zip(outboxes, couriers, strict=True):
-        courier.drain()
+        drained = courier.drain()
         courier.stop()
         earlier, after = before.get(outbox.destination, Balance()), outbox.balance()
         earlier.refused = {}  # they have not been delivered, however long ago they were refused
-        is_delivered &= report_delivery(outbox.destination, earlier, after, courier.problem)
+        earlier.dropped |= before.get("", earlier).dropped
+        is_delivered &= report_delivery(outbox.destination, earlier, after, courier.problem, drained=drained)
         outbox.close()
     return is_delivered
 

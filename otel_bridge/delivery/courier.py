@@ -12,7 +12,9 @@ from otel_bridge.settings.endpoint import Endpoint
 PATIENCE = 8.0  # seconds without progress after which a command says that the backend is down
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 30.0
 _LONGEST_RETRY_AFTER = 3600.0
-_LONGEST_INVITED_WAIT = 30.0  # a command waits out a Retry-After up to this long
+# How long without progress a command heeds Retry-After. The first keeps the promise to tell of a backend that is down
+# within 15 s. One that has taken spans is only slowing us down, and rate limits mostly count by the minute.
+_INVITED_WAIT, _INVITED_WAIT_ONCE_IT_WORKS = 11.0, 65.0
 _TICK = 0.02
 
 
@@ -32,6 +34,7 @@ class Courier:
         self._thread: threading.Thread | None = None
         self._stuck_since: float | None = None
         self._invited_until = 0.0
+        self._pause = _FIRST_PAUSE
         self._is_hopeless = False
 
     def wake(self) -> None:
@@ -46,14 +49,13 @@ class Courier:
         self._work.set()
 
     def is_stuck(self, patience: float = PATIENCE) -> bool:
-        """Whether nothing has got through for `patience` seconds, or cannot until the settings change."""
+        """Whether nothing has got through for `patience` seconds, or cannot any time soon."""
         since, now = self._stuck_since, time.monotonic()
         if since is None:
             return False
         if not self.problem:  # a slow backend has until its timeout
             return now > since + max(patience, self._endpoint.timeout + 1)
-        invited = min(self._invited_until + 1, since + _LONGEST_INVITED_WAIT)
-        return self._is_hopeless or now > max(since + patience, invited)
+        return self._is_hopeless or now > max(since + patience, self._invited_until + 1)
 
     def drain(self, timeout: float | None = None, patience: float = PATIENCE) -> bool:
         """Wait until nothing waits, delivery is stuck, or `timeout` seconds have passed. Returns whether none waits."""
@@ -67,8 +69,9 @@ class Courier:
 
     def try_again_now(self) -> None:
         self._stuck_since, self._is_hopeless = None, False
+        if self._pid == os.getpid():
+            self._hurry.set()
         self.wake()
-        self._hurry.set()
 
     def stop(self, timeout: float = 0.5) -> None:
         self._stopping = True
@@ -81,7 +84,7 @@ class Courier:
         from otel_bridge.delivery.sender import BUSY, Sender
         from otel_bridge.delivery.transport import Verdict
 
-        sender, pause, settled = Sender(self._outbox, self._endpoint, self._note_progress), _FIRST_PAUSE, -1
+        sender, settled = Sender(self._outbox, self._endpoint, self._note_progress), -1
         while not self._stopping:
             self._work.clear()
             if not self._has_waiting():
@@ -90,23 +93,29 @@ class Courier:
                     self._work.wait()
                 continue
             self._stuck_since = self._stuck_since or time.monotonic()
+            self._hurry.clear()  # this is the attempt that was asked for
             problem = sender.step()
             if problem is BUSY and (now_settled := self._settled()) != settled:
                 settled, problem = now_settled, None  # the other process is getting somewhere
                 time.sleep(_TICK)
             if problem is None:
-                self.problem, self._stuck_since, self._is_hopeless, pause = "", None, False, _FIRST_PAUSE
+                self._note_progress()
+                self._stuck_since = None
                 continue
-            retry_after = min(problem.retry_after, _LONGEST_RETRY_AFTER)
-            self._invited_until = time.monotonic() + retry_after if retry_after <= _LONGEST_INVITED_WAIT else 0
-            self.problem, self._is_hopeless = problem.reason, problem.verdict is Verdict.MISDIRECTED
-            self._hurry.wait(max(pause * random.uniform(0.8, 1.2), retry_after))
-            self._hurry.clear()
-            pause = _FIRST_PAUSE if problem is BUSY else min(pause * 2, self._longest_pause)
+            now, retry_after = time.monotonic(), min(problem.retry_after, _LONGEST_RETRY_AFTER)
+            limit = _INVITED_WAIT_ONCE_IT_WORKS if sender.has_delivered else _INVITED_WAIT
+            asks_too_much = retry_after > 0 and now + retry_after > (self._stuck_since or now) + limit
+            self._invited_until = now + retry_after if retry_after else 0
+            self._is_hopeless = asks_too_much or problem.verdict is Verdict.MISDIRECTED
+            self.problem = problem.reason
+            if not self._stopping:
+                self._hurry.wait(max(self._pause * random.uniform(0.8, 1.2), retry_after))
+            self._pause = _FIRST_PAUSE if problem is BUSY else min(self._pause * 2, self._longest_pause)
         sender.close()
 
     def _note_progress(self) -> None:
         self.problem, self._stuck_since, self._is_hopeless = "", time.monotonic(), False
+        self._pause = _FIRST_PAUSE
 
     def _has_waiting(self) -> bool:
         try:

@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 from weakref import WeakSet
@@ -40,11 +40,18 @@ SCHEMA = (
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
 _BUSY_SECONDS = 30
-_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_PAGE_BYTES = 16384
+_JOURNAL_BYTES = 8_000_000  # kept between checkpoints: a few requests
+# Our statements never change, so a missing column or a broken constraint is damage too. 0 is text that is no UTF-8.
+_DAMAGE = (0, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
 
 
 class OutboxError(BridgeError):
     """The outbox cannot be used just now. What it holds is safe."""
+
+
+class Damage(sqlite3.DatabaseError):
+    """Raised in a transaction that finds what SQLite has no check for."""
 
 
 class Database:
@@ -52,6 +59,7 @@ class Database:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.repairs: list[str] = []  # the reasons under which its own repairs counted their losses
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
@@ -64,13 +72,13 @@ class Database:
             try:
                 try:
                     return self._transact(work, write)
-                except sqlite3.DatabaseError as error:
-                    if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _DAMAGE:
+                except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+                    if not (_is_damage(error) or self._only_seems_full(error)):
                         raise
-                    from otel_bridge.delivery.salvage import rebuild
+                    from otel_bridge.delivery.salvage import move_aside
 
                     self.close()
-                    rebuild(self.path, self._inode, _connect)
+                    move_aside(self.path, self._inode)
                     return self._transact(work, write)
             except (sqlite3.Error, OSError) as error:
                 self.close()
@@ -83,17 +91,30 @@ class Database:
                     self._connection.close()
                 self._connection = None
 
+    def _only_seems_full(self, error: Exception) -> bool:
+        """A damaged page number makes SQLite try to grow the file to that page."""
+        if getattr(error, "sqlite_errorcode", 0) != sqlite3.SQLITE_FULL or self._connection is None:
+            return False
+        from shutil import disk_usage
+
+        if disk_usage(self.path.parent).free < 2 * self.path.stat().st_size + _JOURNAL_BYTES:
+            return False  # it may well be full, and the check reads the whole file
+        try:
+            return bool(self._connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",))
+        except sqlite3.DatabaseError as failure:
+            return _is_damage(failure)
+
     def _transact(self, work: Callable[[sqlite3.Connection], T], write: bool) -> T:
-        connection = self._current_connection()
-        connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-        with connection:
-            return work(connection)
+        while True:
+            connection = self._current_connection()
+            connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            with connection:
+                if not write or _inode_of(self.path) == self._inode:  # it may have moved while we waited for the lock
+                    return work(connection)
 
     def _current_connection(self) -> sqlite3.Connection:
         """The file may have been deleted, or rebuilt by another process, since it was opened."""
-        try:
-            inode = self.path.stat().st_ino
-        except FileNotFoundError:
+        if (inode := _inode_of(self.path)) is None:
             self.close()
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.path.touch(0o600)
@@ -102,7 +123,29 @@ class Database:
             self.close()
             self._inode = inode
             self._connection = _connect(self.path)
+            if repair_note(self.path).exists():
+                from otel_bridge.delivery.salvage import carry_over
+
+                self.repairs += carry_over(self.path, inode, self._connection)
         return self._connection
+
+
+def repair_note(path: Path) -> Path:
+    """A file that names the damaged outbox until all has been carried over from it."""
+    return path.with_suffix(".repair")
+
+
+def _inode_of(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except FileNotFoundError:
+        return None
+
+
+def _is_damage(error: Exception) -> bool:
+    is_our_fault = isinstance(error, sqlite3.ProgrammingError) or str(error).endswith("syntax error")
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code == sqlite3.SQLITE_CORRUPT or (code in _DAMAGE and not is_our_fault)
 
 
 def _connect(path: Path) -> sqlite3.Connection:
@@ -110,7 +153,7 @@ def _connect(path: Path) -> sqlite3.Connection:
     try:
         # In WAL mode this survives a killed process, and a power cut loses whole transactions only.
         connection.execute("PRAGMA synchronous = NORMAL")
-        connection.execute("PRAGMA journal_size_limit = 8000000")
+        connection.execute(f"PRAGMA journal_size_limit = {_JOURNAL_BYTES}")
         if _version(connection) == 0:
             _create(connection)
         if _version(connection) > FORMAT_VERSION:
@@ -121,6 +164,13 @@ def _connect(path: Path) -> sqlite3.Connection:
     return connection
 
 
+def first_page() -> bytes:
+    """Of a new outbox. It holds the header and the schema, and so is much the same in all."""
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as connection:
+        _create(connection)
+        return connection.serialize()[:_PAGE_BYTES]
+
+
 def _version(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
@@ -129,7 +179,7 @@ def _create(connection: sqlite3.Connection) -> None:
     deadline = time.monotonic() + _BUSY_SECONDS
     while True:
         try:
-            connection.execute("PRAGMA page_size = 16384")
+            connection.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
             connection.execute("PRAGMA auto_vacuum = FULL")
             connection.execute("PRAGMA journal_mode = WAL")
             break

@@ -1,5 +1,6 @@
 """OTLP over gRPC."""
 
+import re
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,11 +12,13 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from otel_bridge import __version__
+from otel_bridge.delivery.tls import tls_context
 from otel_bridge.delivery.transport import Answer, Verdict, safe_reason
 from otel_bridge.settings.endpoint import Endpoint
 
 _EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 _COMPRESSION = {"gzip": grpc.Compression.Gzip, "deflate": grpc.Compression.Deflate}
+_HEADER_NAME = re.compile(r"[a-z0-9_.-]+(?<!-bin)")
 _Code = grpc.StatusCode
 _VERDICTS = {
     _Code.INVALID_ARGUMENT: Verdict.REFUSED,
@@ -43,6 +46,9 @@ class GrpcTransport:
             self._channel = None
 
     def _export(self, body: bytes, timeout: float) -> Answer:
+        for name in self._endpoint.headers:
+            if not _HEADER_NAME.fullmatch(name):
+                return Answer(Verdict.MISDIRECTED, f"gRPC cannot carry text in a header named {name}")
         try:
             self._channel = self._channel or _channel(self._endpoint)
             export: grpc.UnaryUnaryMultiCallable[bytes, ExportTraceServiceResponse] = self._channel.unary_unary(
@@ -50,9 +56,9 @@ class GrpcTransport:
             )
             success = export(body, timeout=timeout, metadata=tuple(self._endpoint.headers.items())).partial_success
         except grpc.RpcError as error:
-            return _judge(error)
-        except (OSError, ValueError) as error:
-            return Answer(Verdict.MISDIRECTED, f"cannot use the TLS files or headers: {error}")
+            return _judge(error, timeout)
+        except OSError as error:
+            return Answer(Verdict.MISDIRECTED, f"cannot load the TLS files: {error}")
         rejected = max(success.rejected_spans, 0)
         return Answer(Verdict.ACCEPTED, (success.error_message or "no reason given") if rejected else "", 0, rejected)
 
@@ -69,16 +75,22 @@ def _channel(endpoint: Endpoint) -> grpc.Channel:
     compression = _COMPRESSION.get(endpoint.compression)
     if not secure:
         return grpc.insecure_channel(target, options, compression)
-    paths = (endpoint.certificate, endpoint.client_key, endpoint.client_certificate)
+    tls_context(endpoint)  # gRPC aborts the whole process on a key without a certificate, and the other way round
+    paths = (endpoint.certificate, endpoint.client_key or endpoint.client_certificate, endpoint.client_certificate)
     credentials = grpc.ssl_channel_credentials(*(Path(path).read_bytes() if path else None for path in paths))
     return grpc.secure_channel(target, credentials, options, compression)
 
 
-def _judge(error: grpc.RpcError) -> Answer:
+def _judge(error: grpc.RpcError, timeout: float) -> Answer:
     code, details = error.code(), error.details() or ""
+    if code is _Code.DEADLINE_EXCEEDED:
+        return Answer(Verdict.UNAVAILABLE, f"no answer within {timeout:g} s")
     verdict = _VERDICTS.get(code, Verdict.UNAVAILABLE)
     if code is _Code.RESOURCE_EXHAUSTED and "larger than max" in details:
         verdict = Verdict.TOO_LARGE
+    if code is _Code.UNAVAILABLE and "CERTIFICATE_VERIFY_FAILED" in details:
+        verdict, details = Verdict.MISDIRECTED, details[details.index("CERTIFICATE_VERIFY_FAILED") :]
+    details = details.removeprefix("failed to connect to all addresses; last error: ")  # the cause comes last
     return Answer(verdict, f"gRPC {code.name}: {details}", _retry_after(error))
 
 

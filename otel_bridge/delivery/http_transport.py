@@ -4,6 +4,7 @@ import json
 import time
 import zlib
 from base64 import b64decode
+from codecs import BOM_UTF8
 from email.message import Message
 from email.utils import parsedate_to_datetime
 from http.client import HTTPException
@@ -13,10 +14,11 @@ from urllib.error import URLError
 from urllib.parse import quote
 
 from otel_bridge import __version__
+from otel_bridge.delivery.tls import tls_context
 from otel_bridge.delivery.transport import Answer, Verdict, safe_reason
 from otel_bridge.settings.endpoint import JSON, Endpoint
 
-_LONGEST_ANSWER = 64 * 1024
+_LONGEST_ANSWER = 4 * 1024 * 1024  # as in gRPC. A partial success may give a reason for each span.
 _WINDOW_BITS = {"gzip": 31, "deflate": 15}
 _VERDICTS = {
     **dict.fromkeys((400, 422), Verdict.REFUSED),
@@ -53,7 +55,10 @@ class HttpTransport:
         try:
             post = request.Request(quote(endpoint.url, safe="%/:=&?~+!$,;'@()*[]"), body, headers | endpoint.headers)
             with self._opener.open(post, timeout=timeout) as response:
-                return _judge(response.status, response.headers, response.read(_LONGEST_ANSWER))
+                answer = response.read(_LONGEST_ANSWER)
+                if response.status < 300 and response.length and len(answer) < _LONGEST_ANSWER:
+                    return Answer(Verdict.UNAVAILABLE, "the answer was cut off")  # it may have told of rejected spans
+                return _judge(response.status, response.headers, answer)
         except (OSError, HTTPException, ValueError) as error:
             return _unreachable(error.reason if isinstance(error, URLError) else error, timeout)
 
@@ -64,14 +69,8 @@ def _opener(endpoint: Endpoint) -> request.OpenerDirector:
     opener.add_handler(request.HTTPHandler())
     if not endpoint.is_local:
         opener.add_handler(request.ProxyHandler())
-    context = None
     if endpoint.url.startswith("https"):
-        import ssl
-
-        context = ssl.create_default_context(cafile=endpoint.certificate or None)
-        if endpoint.client_certificate:
-            context.load_cert_chain(endpoint.client_certificate, endpoint.client_key or None, password="")
-        opener.add_handler(request.HTTPSHandler(context=context))
+        opener.add_handler(request.HTTPSHandler(context=tls_context(endpoint)))
     return opener
 
 
@@ -81,12 +80,16 @@ def _unreachable(cause: object, timeout: float) -> Answer:
     if isinstance(cause, HTTPException) and not isinstance(cause, OSError):
         return Answer(Verdict.UNAVAILABLE, "the answer was not HTTP/1; if this is a gRPC port, use grpc:// in the URL")
     reason = getattr(cause, "strerror", None) or str(cause)
+    if getattr(cause, "reason", "") in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+        return Answer(Verdict.MISDIRECTED, "the answer was not TLS; if this port has none, use http:// in the URL")
     return Answer(Verdict.MISDIRECTED if "CERTIFICATE" in reason else Verdict.UNAVAILABLE, reason)
 
 
 def _judge(status: int, headers: Message, body: bytes) -> Answer:
     kind = headers.get("content-type", "").lower()
-    is_page = "html" in kind or body.lstrip()[:9].lower().startswith((b"<!doctype", b"<html"))
+    start = body.removeprefix(BOM_UTF8).lstrip()[:9].lower()
+    # Web frameworks call an empty answer HTML too.
+    is_page = ("html" in kind and bool(start)) or start.startswith((b"<!doctype", b"<html"))
     if 200 <= status < 300:
         if is_page:
             return Answer(Verdict.MISDIRECTED, "the answer is a web page, so this is no OTLP endpoint (a login page?)")
@@ -99,8 +102,9 @@ def _judge(status: int, headers: Message, body: bytes) -> Answer:
     words = "" if is_page else _error_text(body, kind)
     if "HTTPS" in words and verdict is Verdict.REFUSED:  # how Go's servers answer plain HTTP on a TLS port
         verdict = Verdict.MISDIRECTED
-    reason = ": ".join(filter(None, (f"HTTP {status}", _HINTS.get(status), words)))
-    return Answer(verdict, reason, _retry_after(headers.get("retry-after", "")))
+    if hint := _HINTS.get(status):
+        words = f"{hint} ({words})" if words else hint
+    return Answer(verdict, f"HTTP {status}: {words}" if words else f"HTTP {status}", _retry_after(headers))
 
 
 def _partial_success(body: bytes, kind: str) -> tuple[int, str]:
@@ -136,13 +140,19 @@ def _error_text(body: bytes, kind: str) -> str:
     return body.decode(errors="replace").strip()
 
 
-def _retry_after(text: str) -> float:
+def _retry_after(headers: Message) -> float:
+    """A date is taken against the backend's own clock, since ours may be wrong."""
+    text = headers.get("retry-after", "").strip()
+    if text.replace(".", "", 1).isdecimal():
+        return float(text)
+    return max(_date(text, 0) - _date(headers.get("date", ""), time.time()), 0)
+
+
+def _date(text: str, otherwise: float) -> float:
     try:
-        return (
-            float(text) if text.strip().isdecimal() else max(parsedate_to_datetime(text).timestamp() - time.time(), 0)
-        )
+        return parsedate_to_datetime(text).timestamp()
     except (ValueError, OverflowError):
-        return 0
+        return otherwise
 
 
 def _as_json(body: bytes) -> bytes:

@@ -4,20 +4,21 @@ For each destination, spans added = delivered + waiting + refused + rejected + d
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from pathlib import Path
 from sqlite3 import Connection
 from typing import TYPE_CHECKING, NamedTuple
 from zlib import crc32
 
-from otel_bridge.delivery.database import Database, OutboxError
+from otel_bridge.delivery.database import Damage, Database, OutboxError
 
 if TYPE_CHECKING:
     from otel_bridge.delivery.protobuf import EncodedSpan
 
 ADDED, DELIVERED, REJECTED, DROPPED = "added", "delivered", "rejected", "dropped"
-_BATCH_BYTES = 512 * 1024
+BATCH_BYTES = 512 * 1024  # which an uplink of 0.5 Mbit/s carries within the default timeout
+SUSPECT = 2  # server errors after which a batch travels alone. One is common enough to be chance.
 _MOST_BATCHES = 2000  # in one request
 _MOST_REASONS = 50  # kept apart in the tally; a backend may word each one differently
 _MOST_VARIABLES = 900  # old SQLite versions allow 999
@@ -31,6 +32,7 @@ class Batch(NamedTuple):
     id: int
     spans: int
     strikes: int
+    checksum: int  # of the body as it was written
     body: bytes
 
 
@@ -99,24 +101,27 @@ class Outbox:
     def next_batches(self, max_bytes: int) -> list[Batch]:
         """The oldest that fit one request. One that may have caused a server error goes last, and alone."""
 
-        def work(db: Connection) -> list[tuple[Batch, int]]:
+        def work(db: Connection) -> list[Batch]:
             query = "SELECT id, spans, strikes, size FROM batches WHERE destination = ? AND refusal IS NULL"
-            chosen: list[tuple[Batch, int]] = []
+            chosen: list[Batch] = []
             room = max_bytes
             rows = db.execute(f"{query} ORDER BY strikes, id LIMIT ?", (self.destination, _MOST_BATCHES)).fetchall()
             for batch_id, spans, strikes, size in rows:
+                _expect(int, spans, strikes, size)
                 room -= size
-                if chosen and (room < 0 or strikes):
+                if chosen and (room < 0 or strikes >= SUSPECT):
                     break
-                checksum, body = db.execute("SELECT checksum, body FROM batches WHERE id = ?", (batch_id,)).fetchone()
-                chosen.append((Batch(batch_id, spans, strikes, body), checksum))
+                row = db.execute("SELECT checksum, body FROM batches WHERE id = ?", (batch_id,)).fetchone()
+                if row is None or not (isinstance(row[0], int) and isinstance(row[1], bytes)):
+                    raise Damage("a batch cannot be read")
+                chosen.append(Batch(batch_id, spans, strikes, *row))
             return chosen
 
         while True:
             chosen = self._database.run(work, write=False)
-            damaged = [batch for batch, checksum in chosen if crc32(batch.body) != checksum]
+            damaged = [batch for batch in chosen if crc32(batch.body) != batch.checksum]
             if not damaged:
-                return [batch for batch, _ in chosen]
+                return chosen
             self.remove(damaged, DROPPED, sum(batch.spans for batch in damaged), "damaged on disk")
 
     def remove(self, batches: Sequence[Batch], fate: str = DELIVERED, spans: int = 0, reason: str = "") -> None:
@@ -140,7 +145,9 @@ class Outbox:
         def work(db: Connection) -> list[Batch]:
             if not _delete(db, batch):
                 return []
-            return [Batch(insert_batch(db, self.destination, size, body), size, 0, body) for size, body in halves]
+            ids = [insert_batch(db, self.destination, size, body) for size, body in halves]
+            db.execute("UPDATE batches SET strikes = ? WHERE id IN (?, ?)", (batch.strikes, *ids))
+            return [Batch(id_, n, batch.strikes, crc32(body), body) for id_, (n, body) in zip(ids, halves, strict=True)]
 
         return self._database.run(work)
 
@@ -157,31 +164,53 @@ class Outbox:
         self._update("UPDATE batches SET refusal = NULL, strikes = 0 WHERE destination = ?", [(self.destination,)])
 
     def take_over(self, other: str) -> int:
-        """Move here all that is stored for the destination `other`. Returns the number of spans."""
+        """Move here all that is stored for the destination `other`. Returns the number of spans.
 
-        def work(db: Connection) -> int:
-            query = "SELECT total(spans) FROM batches WHERE destination = ?"
-            spans = int(db.execute(query, (other,)).fetchone()[0])
-            if spans:
-                move = "UPDATE batches SET destination = ?, refusal = NULL, strikes = 0 WHERE destination = ?"
-                db.execute(move, (self.destination, other))
-                count(db, other, ADDED, -spans)
-                count(db, self.destination, ADDED, spans)
-            db.execute("DELETE FROM problems WHERE destination = ?", (other,))
-            return spans
+        Those that this destination has had are not stored again, and `other` no longer counts as having had any.
+        """
+        from otel_bridge.delivery.protobuf import request_body, spans_in
 
-        return self._database.run(work)
+        other_salt = _hash(other)
+
+        def move_one(db: Connection) -> int:
+            query = "SELECT id, spans, strikes, checksum, body FROM batches WHERE destination = ? LIMIT 1"
+            if (row := db.execute(query, (other,)).fetchone()) is None:
+                db.execute("DELETE FROM problems WHERE destination = ?", (other,))
+                return 0
+            batch = Batch(*row)
+            if not _delete(db, batch) or crc32(batch.body) != batch.checksum:
+                raise Damage("a batch is not as it was written")
+            spans = [(int.from_bytes(span.span_id, signed=True), span) for span in spans_in(batch.body)]
+            known = _present(db, "ledger", [id_ ^ self.salt for id_, _ in spans])
+            db.executemany("DELETE FROM ledger WHERE key = ?", [(id_ ^ other_salt,) for id_, _ in spans])
+            db.executemany("INSERT OR IGNORE INTO ledger VALUES (?)", [(id_ ^ self.salt,) for id_, _ in spans])
+            db.execute("DELETE FROM files")  # its keys do not tell their destination, and it only saves time
+            count(db, other, ADDED, -batch.spans)
+            if fresh := [span for id_, span in spans if id_ ^ self.salt not in known]:
+                insert_batch(db, self.destination, len(fresh), request_body(fresh))
+                count(db, self.destination, ADDED, len(fresh))
+            return batch.spans
+
+        return 0 if other == self.destination else sum(iter(lambda: self._database.run(move_one), 0))
 
     def has_waiting(self) -> bool:
         query = "SELECT 1 FROM batches WHERE destination = ? AND refusal IS NULL LIMIT 1"
         return self._database.run(lambda db: db.execute(query, (self.destination,)).fetchone(), write=False) is not None
 
     def balance(self) -> Balance:
-        return self.balances().get(self.destination) or Balance()
+        balances = self.balances()
+        own = balances.get(self.destination) or Balance()
+        own.dropped |= balances.get("", own).dropped  # a repair that could not tell whose spans it lost
+        return own
 
     def balances(self) -> dict[str, Balance]:
         """Of every destination."""
         return self._database.run(_balances, write=False)
+
+    def without_repairs(self, balance: Balance) -> Balance:
+        """As it was before this object came upon damage. A command that starts from it reports that loss too."""
+        repairs = self._database.repairs
+        return replace(balance, dropped={why: n for why, n in balance.dropped.items() if why not in repairs})
 
     def files_read(self, fingerprints: Iterable[str]) -> set[str]:
         """Those of `fingerprints` that were marked as read."""
@@ -199,9 +228,11 @@ class Outbox:
             self._database.run(lambda db: db.executemany(statement, rows))
 
 
-def insert_batch(db: Connection, destination: str, spans: int, body: bytes, refusal: str | None = None) -> int:
-    statement = "INSERT INTO batches (destination, spans, size, checksum, refusal, body) VALUES (?, ?, ?, ?, ?, ?)"
-    return db.execute(statement, (destination, spans, len(body), crc32(body), refusal, body)).lastrowid or 0
+def insert_batch(
+    db: Connection, destination: str, spans: int, body: bytes, refusal: str | None = None, batch_id: int | None = None
+) -> int:
+    statement = "INSERT INTO batches (id, destination, spans, size, checksum, refusal, body) VALUES (?,?,?,?,?,?,?)"
+    return db.execute(statement, (batch_id, destination, spans, len(body), crc32(body), refusal, body)).lastrowid or 0
 
 
 def count(db: Connection, destination: str, fate: str, spans: int, reason: str = "") -> None:
@@ -211,26 +242,30 @@ def count(db: Connection, destination: str, fate: str, spans: int, reason: str =
         if len(reasons) >= _MOST_REASONS and reason not in reasons:
             reason = "other reasons"
     db.execute(
-        "INSERT INTO tally VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET spans = spans + excluded.spans",
+        "INSERT INTO tally VALUES (?, ?, ?, ?)"
+        " ON CONFLICT (destination, fate, reason) DO UPDATE SET spans = spans + excluded.spans",
         (destination, fate, reason, spans),
     )
 
 
 def _delete(db: Connection, batch: Batch) -> bool:
-    # Ids start again in a rebuilt outbox, so the id alone could name another batch.
-    return bool(db.execute("DELETE FROM batches WHERE id = ? AND checksum = ?", (batch.id, crc32(batch.body))).rowcount)
+    # Ids start again in an outbox that was deleted, so the id alone could name another batch.
+    return bool(db.execute("DELETE FROM batches WHERE id = ? AND checksum = ?", (batch.id, batch.checksum)).rowcount)
 
 
 def _balances(db: Connection) -> dict[str, Balance]:
     found: dict[str, Balance] = {}
     for destination, fate, reason, spans in db.execute("SELECT * FROM tally").fetchall():
+        _expect(str, destination, reason)
+        _expect(int, spans)
         balance = found.setdefault(destination, Balance())
         if fate in (ADDED, DELIVERED):
             setattr(balance, fate, spans)
-        else:
+        elif fate in (REJECTED, DROPPED):
             getattr(balance, fate)[reason] = spans
     query = "SELECT destination, refusal, sum(spans) FROM batches GROUP BY destination, refusal"
     for destination, refusal, spans in db.execute(query).fetchall():
+        _expect(int, spans)
         balance = found.setdefault(destination, Balance())
         if refusal is None:
             balance.waiting = spans
@@ -238,7 +273,14 @@ def _balances(db: Connection) -> dict[str, Balance]:
             balance.refused[refusal] = spans
     for destination, reason in db.execute("SELECT * FROM problems").fetchall():
         found.setdefault(destination, Balance()).problem = reason
+    if any(each.added != each.delivered + each.waiting + each.undeliverable for each in found.values()):
+        raise Damage("the counts do not add up")
     return found
+
+
+def _expect(kind: type, *values: object) -> None:
+    if not all(isinstance(value, kind) for value in values):
+        raise Damage("a value has the wrong type")
 
 
 def _present(db: Connection, table: str, keys: list[int]) -> set[int]:
@@ -254,7 +296,7 @@ def _parts(spans: Sequence["EncodedSpan"]) -> Iterator[Sequence["EncodedSpan"]]:
     start = size = 0
     for index, span in enumerate(spans):
         size += len(span.data)
-        if size > _BATCH_BYTES and index > start:
+        if size > BATCH_BYTES and index > start:
             yield spans[start:index]
             start, size = index, len(span.data)
     yield spans[start:]

@@ -40,6 +40,7 @@ class Sink:
         self.answer = answer
         self.requests = []
         self.spans = []
+        self.parse = spans_of_protobuf  # a test with very many spans can put something quicker here
         self.port = 0
         self._tls = tls
         self._server = None
@@ -85,7 +86,7 @@ class _Handler(BaseHTTPRequestHandler):
             return  # the sender was killed
         if self.headers["content-encoding"]:
             body = zlib.decompress(body, 47)
-        spans = spans_of([json.loads(body)]) if "json" in self.headers["content-type"] else spans_of_protobuf(body)
+        spans = spans_of([json.loads(body)]) if "json" in self.headers["content-type"] else sink.parse(body)
         request = Request(self.path, {k.lower(): v for k, v in self.headers.items()}, size, spans, time.monotonic())
         sink.requests.append(request)
         reply = sink.answer(request) or Reply(keeps=slice(None))
@@ -106,3 +107,59 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+@dataclass
+class GrpcReply:
+    code: str = "OK"
+    details: str = ""
+    body: bytes = b""
+    trailers: tuple = ()
+    keeps: slice | None = None
+
+
+class GrpcSink(Sink):
+    """The same over gRPC, with a GrpcReply for a Reply. `tls` is what `grpc.ssl_server_credentials` gives."""
+
+    def __init__(self, answer=lambda request: None, tls=None, options=()):
+        super().__init__(answer, tls)
+        self._options = options
+
+    @property
+    def url(self):
+        return super().url.replace("http", "grpc")
+
+    def start(self):
+        from concurrent.futures import ThreadPoolExecutor
+
+        import grpc
+
+        methods = {"Export": grpc.unary_unary_rpc_method_handler(self._export)}
+        service = grpc.method_handlers_generic_handler("opentelemetry.proto.collector.trace.v1.TraceService", methods)
+        server = self._server = grpc.server(ThreadPoolExecutor(4), [service], options=self._options)
+        address = f"127.0.0.1:{self.port}"
+        self.port = server.add_secure_port(address, self._tls) if self._tls else server.add_insecure_port(address)
+        server.start()
+        return self
+
+    def stop(self):
+        if self._server is not None:
+            self._server.stop(0).wait()
+            self._server = None
+
+    def _export(self, body, context):
+        import grpc
+
+        spans = spans_of_protobuf(body)
+        request = Request("", dict(context.invocation_metadata()), len(body), spans, time.monotonic())
+        self.requests.append(request)
+        reply = self.answer(request) or GrpcReply(keeps=slice(None))
+        if reply is HANG:
+            while context.is_active():
+                time.sleep(0.02)
+            return b""
+        self.spans += spans[reply.keeps] if reply.keeps else []
+        context.set_trailing_metadata(reply.trailers)
+        if reply.code != "OK":
+            context.abort(grpc.StatusCode[reply.code], reply.details)
+        return reply.body
