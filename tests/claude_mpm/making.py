@@ -120,10 +120,11 @@ SENDERS = (PythonHook, EarlyPythonHook, ShellHook, EventBus, CorrelatingBus)
 
 
 def busy_session(random, name):
-    """Rounds of calls, some parallel, failed, delegated, late or cut off by the next prompt."""
+    """Rounds of calls, some parallel, failed, delegated, in the background, late or cut off by the next prompt."""
     sender = random.choice(SENDERS)(name, START + timedelta(seconds=random.random()))
     hook = getattr(sender, "hook", lambda event: None)
     hook("SessionStart")
+    background = []
     for _ in range(random.randint(1, 3)):
         for step in random.sample([sender.prompt, lambda sender=sender: hook("UserPromptSubmit")], 2):
             step()
@@ -133,7 +134,10 @@ def busy_session(random, name):
             calls = [(tool, sender.start(tool, subagent_type="qa")) for tool in tools]
             hook("PreToolUse")
             for tool, call in random.sample(calls, len(calls)):
-                if tool == "Task":
+                if tool == "Task" and random.random() < 0.4:
+                    background.append(f"a{len(sender.records)}")
+                    sender.post("subagent_start", agent_type="qa", agent_id=background[-1])
+                elif tool == "Task":
                     sender.call("Grep").agent_stop("qa", f"a{len(sender.records)}")
                 random.choices((sender.end, late.append, lambda call: None), (8, 1, 1))[0](call)
         if random.random() < 0.5:
@@ -143,6 +147,8 @@ def busy_session(random, name):
             hook("Stop")
         for call in late:
             sender.end(call)
+        while background and random.random() < 0.6:
+            sender.call("Glob", agent_id=background[-1]).agent_stop("qa", background.pop())
     return sender.records
 
 

@@ -168,7 +168,7 @@ def test_a_damaged_file_is_set_aside(parts):
     assert path.with_suffix(".damaged").read_bytes().startswith(b"not a database")
 
 
-@pytest.mark.parametrize("state", ["{", "[1]", '{"turn": "x", "last_ns": null, "run": null, "previous": null}'])
+@pytest.mark.parametrize("state", ["{", "[1]", '{"turn": "x", "last_ns": null}'])
 def test_damaged_rows_cost_only_themselves(parts, state):
     records = PythonHook().prompt().stop().prompt().call().stop().records
     with parts:

@@ -4,8 +4,8 @@ import pytest
 from inline_snapshot import snapshot
 
 from tests.claude_mpm.making import SENDERS, CorrelatingBus, EarlyPythonHook, EventBus, PythonHook, ShellHook
-from tests.support.event_logs import label
-from tests.support.spans import assert_sound, by_id, one, tree
+from tests.support.event_logs import Feeder, label
+from tests.support.spans import assert_sound, by_id, named, one, tree
 
 every_sender = pytest.mark.parametrize("Sender", SENDERS)
 
@@ -278,6 +278,44 @@ invoke_agent claude-mpm Do it. 5s
   execute_tool Task 3s
     invoke_agent Research Agent 2s [guess]
 """)
+
+
+def test_a_background_subagent_joins_the_round_that_started_it():
+    sender = PythonHook().prompt("First")
+    task = sender.start("Task", subagent_type="qa")
+    sender.post("subagent_start", agent_type="qa", agent_id="a1")
+    sender.end(task)
+    sender.call("Edit").stop().call("Read").prompt("Second").call("Bash").stop().agent_stop("qa")
+    assert drawn(sender) == snapshot("""\
+invoke_agent claude-mpm First 6s
+  execute_tool Task 2s
+    invoke_agent qa 12s [guess]
+      execute_tool Read 1s [guess]
+  execute_tool Edit 1s
+invoke_agent claude-mpm Second 3s
+  execute_tool Bash 1s
+""")
+    run = sender.assembled()
+    assert (one(run.spans, "invoke_agent qa")["otel_bridge.background"], run.findings) == (True, [])
+
+
+def test_a_background_subagent_is_waited_for_a_day_at_most():
+    sender = ShellHook().prompt()
+    sender.call("Task", subagent_type="qa").post("SubagentStart", agent_type="qa", agent_id="a1")
+    sender.stop().prompt(after=23 * 3600).stop()
+    run = Feeder("claude-mpm").feed(sender.records)
+    assert run.assembler.advance(0)[0].startswith("background work of session session-1")
+    run.feed(sender.prompt(after=2 * 3600).stop().records[-2:])
+    assert (one(run.spans, "invoke_agent qa").outcome, run.assembler.advance(0)) == ("unfinished", [])
+
+
+def test_a_subagent_whose_stop_was_lost_does_not_take_that_of_the_next_round():
+    sender = PythonHook().prompt().call("Task", subagent_type="qa").stop().prompt()
+    task = sender.start("Task", subagent_type="qa")
+    sender.agent_stop("qa")
+    sender.end(task)
+    agents = named(sender.stop().assembled().spans, "invoke_agent qa")
+    assert [label(agent) for agent in agents] == ["invoke_agent qa ? [unfinished]", "invoke_agent qa 1s [guess]"]
 
 
 def test_unpaired_halves_of_delegations_are_spans():

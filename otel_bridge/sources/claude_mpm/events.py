@@ -40,7 +40,9 @@ _STEPS = {step.value: step for step in Step} | {
 }
 NO_SPAN = frozenset(
     """session_start notification command_acknowledged todo_updated token_usage_updated permission_request config_change
-    task_completed teammate_idle worktree_create worktree_remove""".split()  # noqa: SIM905
+    task_completed teammate_idle worktree_create worktree_remove
+    PostToolBatch PreCompact PostCompact PermissionRequest InstructionsLoaded UserPromptExpansion MessageDisplay
+    Interrupt""".split()  # noqa: SIM905
 )
 _STATUSES = {
     **dict.fromkeys(("error", "failed", "failure", "timeout"), Outcome.ERROR),
@@ -62,7 +64,8 @@ class Event(msgspec.Struct, omit_defaults=True):
     id: str = ""
     alias: str = ""
     agent: str = ""  # the subagent's real id
-    would_name_agent: bool = False  # so that a missing one means the main agent
+    is_forwarded: bool = False  # from Claude Code, whose tool calls name their subagent and whose subagents all stop
+    is_expected: bool = False  # of a stop: it is no fault that nothing began it
     name: str = ""  # of the tool, the hook or the type of agent
     agent_type: str = ""  # in one spelling, for comparing
     outcome: Outcome = Outcome.OK
@@ -80,10 +83,13 @@ def read_event(found: Unwrapped, options: Options) -> Event | None:
     step, fields = _STEPS.get(found.subtype), found.fields
     if step is None:
         return None
+    if found.subtype == "StopFailure" and identifier(fields, "agent_id"):
+        step = Step.AGENT_STOP
     session_id = identifier(fields, "session_id", "sessionId")
     call_id = identifier(fields, "tool_use_id", "tool_call_id")
     event = Event(step, _digest(session_id), "", *time_of(found, options.zone), id=_digest(call_id))
     event.alias = _digest(identifier(fields, "correlation_id"))
+    event.is_forwarded = "hook_event_name" in found.details
     branch = text(fields, "git_branch")
     event.context = project_attributes(text(fields, "working_directory", "cwd"), "" if branch == "Unknown" else branch)
     if session_id:
@@ -97,6 +103,7 @@ def read_event(found: Unwrapped, options: Options) -> Event | None:
         _read_tool(event, found, call_id)
     elif step in (Step.AGENT_START, Step.AGENT_STOP):
         _read_agent(event, fields, session_id)
+        event.is_expected = event.is_forwarded and found.details.get("agent_type") == ""  # Claude Code's own helpers
     elif step is Step.HOOK:
         event.name = text(fields, "hook_name", "hook_type", "hook_event_type") or "unknown"
         event.attributes[names.HOOK_EVENT] = text(fields, "hook_event_type", "hook_type") or event.name
@@ -106,6 +113,7 @@ def read_event(found: Unwrapped, options: Options) -> Event | None:
         _read_text(event, fields, log_names.RESPONSE_LENGTH, "response")
     else:
         event.content = text(fields, "last_assistant_message") or None
+        event.is_expected = fields.get("stop_hook_active") is True  # a hook had refused the round's first stop
     event.key = _digest(event.session, step, str(event.time_ns), event.id, event.alias, event.agent, event.name)
     # The ends of parallel calls can be equal in all but their time, so a coarse time cannot prove a repeat.
     if event.id or event.alias or event.time_ns % SECOND or (event.time_ns and step is not Step.TOOL_END):
@@ -141,7 +149,6 @@ def _read_tool(event: Event, found: Unwrapped, call_id: str) -> None:
     arguments = mapping(fields, "tool_input") or mapping(fields, "tool_parameters")
     event.name, event.summary = text(fields, "tool_name") or "unknown", tool_summary(arguments)
     event.agent = _digest(identifier(fields, "agent_id"))
-    event.would_name_agent = "tool_input" in fields and "hook_event_name" in found.details
     attributes.update(tool_attributes(event.name, arguments))
     if event.name in SPAWNING_TOOLS:
         stated = text(mapping(fields, "delegation_details"), "agent_type") or text(arguments, "subagent_type")

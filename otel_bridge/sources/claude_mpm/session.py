@@ -35,6 +35,8 @@ class Session:
         self._tools = Tools()
         self._delegations = Delegations()
         self._turn = 0
+        self._unstopped_turn: int | None = None  # if a queued prompt overtook that round, its stop is still to come
+        self._id: object = "unknown"
         self._last_ns = 0
         self._run: Run | None = None  # the latest, open or closed
         self._previous: Link | None = None
@@ -60,13 +62,13 @@ class Session:
     def describe(self) -> str:
         run = self._open
         start = run.start if run else self._prompt_hook
-        what = "work" if run is None else f"round {self._turn}" if run.kind is Kind.ROUND else "the warm-up"
-        session = start.event.attributes.get(names.SESSION_ID, "unknown") if start else "unknown"
+        what = "background work" if run is None else f"round {self._turn}" if run.kind is Kind.ROUND else "the warm-up"
         since = to_datetime(start.time_ns if start else self._last_ns)
-        return f"{what} of session {session}, open since {since:%Y-%m-%d %H:%M:%S} UTC"
+        return f"{what} of session {self._id}, open since {since:%Y-%m-%d %H:%M:%S} UTC"
 
     def feed(self, half: Half, fallback_ns: int) -> None:
         event = half.event
+        self._id = event.attributes.get(names.SESSION_ID, self._id)
         if not event.time_ns:
             event.time_ns = self._last_ns or fallback_ns
         elif event.time_ns - self._last_ns >= self.patience_ns:
@@ -88,7 +90,7 @@ class Session:
 
     def close(self) -> None:
         self._begin_unposted_prompt()
-        self._finish(None)
+        self._finish(None, for_good=True)
 
     @property
     def _open(self) -> Run | None:
@@ -97,7 +99,7 @@ class Session:
     def _route(self, half: Half) -> None:
         event = half.event
         if event.step is Step.SESSION_END:
-            self._finish(None)
+            self._finish(None, for_good=True)
         elif event.step is Step.HOOK:
             self._hook(half)
         elif event.step is Step.RESPONSE:
@@ -112,7 +114,7 @@ class Session:
             self._delegations.start(half, self._run_for_new_work(half))
         else:
             run, delegates = self._run_for_new_work(half), event.name in SPAWNING_TOOLS
-            call = Call(half, run, *self._delegations.parent_for(half, run, delegates=delegates))
+            call = Call(half, *self._delegations.parent_for(half, run, delegates=delegates))
             if self._tools.start(call) and delegates:
                 self._delegations.call_started(call)
 
@@ -159,6 +161,10 @@ class Session:
             return
         if run is None and self._run is not None and half.time_ns <= self._run.end_ns:
             self._out.report(Rule.DUPLICATE, half.place, "this stop belongs to a round that had ended")
+        elif (
+            run is None and self._run is not None and (half.event.is_expected or self._unstopped_turn == self._turn - 1)
+        ):
+            self._unstopped_turn = None
         elif run is None:
             self._out.report(Rule.END_WITHOUT_START, half.place, "a round ends here, but no prompt began it")
             self._begin(half, "unknown")
@@ -170,7 +176,7 @@ class Session:
         run = self._run
         if run is None:
             return self._warm_up(half)
-        if run.start is not None or half.time_ns < run.end_ns:
+        if run.start is not None or half.time_ns < run.end_ns or not self._delegations.idle:
             return run
         self._out.report(
             Rule.ROUND_WITHOUT_PROMPT, half.place, "work goes on after its round's end, with no new prompt"
@@ -187,10 +193,12 @@ class Session:
             self._begin_unposted_prompt()
         hook, self._prompt_hook = self._prompt_hook, None
         self._finish(None)
-        if half.event.step is Step.PROMPT:
-            self._resume = Checkpoint(self._state(), (hook or half).place.line)
+        if self.idle:  # or else background work needs the events of its own round
+            self._tools = Tools()
+            if half.event.step is Step.PROMPT:
+                self._resume = Checkpoint(self._state(), (hook or half).place.line)
         self._turn += 1
-        self._tools, self._context = Tools(), {names.TRIGGER: trigger, names.TURN: self._turn, **half.event.context}
+        self._context = {names.TRIGGER: trigger, names.TURN: self._turn, **half.event.context}
         run = self._start_run(Kind.ROUND, half)
         if hook is not None:
             run.emit(run.child(Kind.HOOK, hook.event.name, None, hook))
@@ -205,19 +213,20 @@ class Session:
         self._run = Run(self._out, kind, trace_id, half.span_id(kind), half.time_ns, half)
         return self._run
 
-    def _finish(self, stop: Event | None) -> None:
+    def _finish(self, stop: Event | None, *, for_good: bool = False) -> None:
         run = self._run
         if run is None:
             return
         if stop is not None:
             run.end_ns = max(run.end_ns, stop.time_ns)
-        self._delegations.close(run)
-        self._tools.close(run)
+        self._tools.settle_ends(run)
+        self._tools.close(run, self._delegations.close(run, for_good=for_good))
         if run.start is not None:
             self._out.spans.append(self._span_of(run, run.start, stop))
             if run.kind is Kind.ROUND:
                 self._previous = Link(run.trace_id, run.span_id, "previous_round")
                 self._previous_alias = run.start.event.alias
+                self._unstopped_turn = self._unstopped_turn if stop else self._turn
         run.start = self._reply = None
 
     def _span_of(self, run: Run, start: Half, stop: Event | None) -> Span:
@@ -254,12 +263,14 @@ class Session:
         return {
             "turn": self._turn,
             "last_ns": self._last_ns,
+            "unstopped_turn": self._unstopped_turn,
             "run": run and [run.kind.value, run.trace_id.hex(), run.span_id.hex(), run.end_ns],
             "previous": previous and [previous.trace_id.hex(), previous.span_id.hex(), self._previous_alias],
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
         self._turn, self._last_ns = int(state["turn"]), int(state["last_ns"])
+        self._unstopped_turn = state["unstopped_turn"]
         if state["run"]:
             kind, trace_id, span_id, end_ns = state["run"]
             self._run = Run(self._out, Kind(kind), bytes.fromhex(trace_id), bytes.fromhex(span_id), int(end_ns))

@@ -7,13 +7,14 @@ ends wait until every start has one, or the round is over.
 """
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from otel_bridge.model import names
 from otel_bridge.model.findings import Rule
 from otel_bridge.model.limits import MAX_OPEN_CALLS
 from otel_bridge.model.recent import Recent
-from otel_bridge.model.span import Kind
+from otel_bridge.model.span import Kind, Outcome
 from otel_bridge.sources.claude_mpm.spans import Half, Run
 from otel_bridge.sources.matcher import By, Match, Matcher
 
@@ -29,6 +30,7 @@ class Call:
     parent_id: bytes
     parent_is_guess: bool = False
     has_ended: bool = False
+    has_returned: bool = False  # it ended well
     had_rivals: bool = False  # for its subagent
     agent_ended_ns: int = _NEVER  # a delegation ends just after its subagent
 
@@ -65,7 +67,7 @@ class Tools:
         for oldest in self._open.start(call, event.time_ns, id=event.id, alias=event.alias, name=event.name):
             message = f"over {MAX_OPEN_CALLS:,} tool calls are open; the oldest is closed as unfinished"
             run.out.report(Rule.OVER_LIMIT, call.start.place, message)
-            self._emit(oldest, None, run)
+            self._emit(oldest, None, oldest.run)
         if early := self._early.pop(event.id, None):
             self._take(self._open.finish(id=event.id), early)
         self._settle(event.name, run)
@@ -82,13 +84,25 @@ class Tools:
             self._waiting.setdefault(event.name, []).append(end)
         self._settle(event.name, run)
         if len(self._early) + len(self._waiting) > MAX_OPEN_CALLS:
-            self._give_up_ends(run)
+            self.settle_ends(run)
 
-    def close(self, run: Run) -> None:
-        self._give_up_ends(run)
-        for call in self._open.close():
+    def settle_ends(self, run: Run) -> None:
+        """Wait no longer for what could tell where they belong."""
+        for name in list(self._waiting):
+            self._settle(name, run, force=True)
+        while self._early:
+            self._emit(None, self._early.pop(next(iter(self._early))), run)
+
+    def close(self, run: Run, background: Collection[str]) -> None:
+        """After `settle_ends`. Calls stay open that belong, or may belong, to the agents in `background`."""
+
+        def is_over(call: Call) -> bool:
+            event = call.start.event
+            return event.agent not in background if event.agent or event.is_forwarded else not background
+
+        for call in self._open.close(only=is_over):
             run.out.report(Rule.START_WITHOUT_END, call.start.place, f"{_describe(call.start)} has no post_tool")
-            self._emit(call, None, run)
+            self._emit(call, None, call.run)
 
     def _decisive_match(self, end: Half) -> Match[Call] | None:
         """Where the end itself says which call it belongs to."""
@@ -125,12 +139,6 @@ class Tools:
             alias = end.event.alias if len(calls) == 1 else ""
             self._take(self._open.finish(alias=alias, name=name, fits={call}.__contains__), end)
 
-    def _give_up_ends(self, run: Run) -> None:
-        for name in list(self._waiting):
-            self._settle(name, run, force=True)
-        while self._early:
-            self._emit(None, self._early.pop(next(iter(self._early))), run)
-
     def _take(self, match: Match[Call] | None, end: Half) -> bool:
         if match is not None:
             start, run = match.call.start, match.call.run
@@ -152,6 +160,7 @@ class Tools:
             run.out.report(Rule.END_WITHOUT_START, first.place, f"{_describe(first)} has no pre_tool")
         else:
             call.has_ended, span.parent_id = True, call.parent_id
+            call.has_returned = span.outcome == Outcome.OK
             self._by_alias.pop(first.event.alias, None)
             self._open_by_name[first.event.name] -= 1
             if not self._open_by_name[first.event.name]:
