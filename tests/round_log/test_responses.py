@@ -68,6 +68,16 @@ def test_without_a_known_request_the_time_to_first_chunk_is_a_lower_bound():
     assert (second.ms, second["otel_bridge.time_to_first_chunk_is_lower_bound"]) == (1000, True)
 
 
+def test_a_side_request_about_a_command_starts_at_that_command():
+    logger = Logger().prompt().answer("A title", model="claude-haiku-4-5")
+    stream = logger.begin(after=20)
+    call_id = stream.call("Bash", command="ls")
+    stream.end("tool_use")
+    spans = logger.answer("ls", model="claude-haiku-4-5").result(call_id).answer().stop().assembled().spans
+    assert [span.ms for span in named(spans, "chat claude-haiku-4-5")] == [2000, 2000]
+    assert [span.ms for span in named(spans, CHAT)] == [23_000, 2000]
+
+
 def test_tokens_are_counted_once_and_priced():
     logger = Logger().prompt().answer(cache_read_input_tokens=1000, cache_creation_input_tokens=200).answer().stop()
     spans = logger.assembled(prices=True).spans

@@ -4,7 +4,7 @@ _MOST_MODELS = 20
 
 
 class Causes:
-    """A prompt, a tool result or a delegation leads to a request. Claude Code may then ask several models at once."""
+    """A prompt, a tool call or its result leads to a request. Claude Code may then ask several models at once."""
 
     def __init__(self) -> None:
         self._cause_ns = 0

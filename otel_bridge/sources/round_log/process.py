@@ -141,8 +141,8 @@ class Process:
             response.open_block(index_of(payload), text(block, "type"), call)
 
     def block_stopped(self, payload: Payload, key: str, at: Moment) -> None:
-        if (response := self.response_for(key, at)) is not None:
-            response.close_block(index_of(payload), at.time_ns)
+        if (response := self.response_for(key, at)) and response.close_block(index_of(payload), at.time_ns):
+            self._causes.note(at.time_ns)  # a small model is asked to vet the command
 
     def message_changed(self, payload: Payload, key: str, at: Moment) -> None:
         if (response := self.response_for(key, at)) is not None:
@@ -214,8 +214,10 @@ class Process:
                 response.round.outcome = Outcome.OK
             if any(call.name in SPAWNING_TOOLS for call in calls):
                 self._causes.note(response.last_ns)
+            elif calls:
+                self._causes.answered(response.model, response.last_ns, 0)
             else:
-                self._causes.answered(response.model, response.start.time_ns, 0 if calls else response.last_ns)
+                self._causes.answered(response.model, response.start.time_ns, response.last_ns)
         response.finish()
 
     def _open_call(self, block: Payload, response: Response, at: Moment) -> Call | None:

@@ -104,11 +104,14 @@ class Response:
                 self._kept_characters += len(piece)
                 block.pieces.append(piece)
 
-    def close_block(self, index: object, time_ns: int) -> None:
+    def close_block(self, index: object, time_ns: int) -> bool:
+        """Returns whether this completes a tool call."""
         block = self._blocks.get(index)
-        if block is not None and block.call is not None and not block.call.written_ns:
-            block.call.written_ns = time_ns
-            block.call.arguments = embedded("".join(block.pieces or ())) or block.call.arguments
+        if block is None or block.call is None or block.call.written_ns:
+            return False
+        block.call.written_ns = time_ns
+        block.call.arguments = embedded("".join(block.pieces or ())) or block.call.arguments
+        return True
 
     def open_calls(self) -> list[Call]:
         return [block.call for block in self._blocks.values() if block.call and block.call.response]
