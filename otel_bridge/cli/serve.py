@@ -1,17 +1,14 @@
 """Take the events that claude-mpm's hooks post to its dashboard, and send them on as spans."""
 
-import time
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
 
 from otel_bridge.cli.arguments import add_delivery_arguments, settings_of
 from otel_bridge.cli.delivery_report import report_delivery
 from otel_bridge.cli.messages import say, say_some, warn
-from otel_bridge.live.server import LOOPBACK, listen, require_server_extra, run_server
-from otel_bridge.model.recent import Recent
+from otel_bridge.live.server import LOOPBACK, OnceAMinute, listen, require_server_extra, run_server
 
 _DASHBOARD_PORT = 8765
-_SECONDS_BETWEEN_REPEATS = 60
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,7 +26,7 @@ def run(arguments: Namespace) -> int:
     from otel_bridge.live.serve.processor import Processor
     from otel_bridge.live.serve.receiver import Receiver
 
-    settings, warn_once = settings_of(arguments), _Warnings()
+    settings, warn_once = settings_of(arguments), OnceAMinute(warn)
     name = settings.endpoint.name
     with (
         listen(LOOPBACK, arguments.port) as listener,
@@ -37,7 +34,7 @@ def run(arguments: Namespace) -> int:
     ):
         processor = Processor(settings, journal, warn_once)
         with closing(processor.dispatch) as dispatch:
-            before = dispatch.outbox.balance()
+            before = dispatch.outbox.without_repairs(dispatch.outbox.balance())
             processor.start()
             try:
                 app = make_app(Receiver(settings, journal, processor.wake, warn_once), warn_once)
@@ -49,16 +46,3 @@ def run(arguments: Namespace) -> int:
         say(f"{len(processor.running):,} still open. The next `serve` goes on from here, and --close ends them:")
         say_some(list(processor.running))
     return 0
-
-
-class _Warnings:
-    """A failing disk or a noisy sender must not flood the terminal."""
-
-    def __init__(self) -> None:
-        self._said: Recent[str, float] = Recent(100)
-
-    def __call__(self, message: str) -> None:
-        last, now = self._said.get(message), time.monotonic()
-        if last is None or now - last >= _SECONDS_BETWEEN_REPEATS:
-            self._said[message] = now
-            warn(message)
