@@ -60,6 +60,8 @@ def read_spooled(data: bytes) -> dict[str, Any]:
     record: dict[str, Any] = {"received_ns": int(fields.get("received_ns", b"")), "payload": payload}
     if (pid := fields.get("pid", b"")).isdigit() and 0 < int(pid) < 2**31:
         record["pid"] = int(pid)
+    if fields.get("sdk"):
+        record["sdk"] = True
     if traceparent := fields.get("traceparent"):
         record["traceparent"] = traceparent[:200].decode(errors="replace")
     if "end_ns" in fields:

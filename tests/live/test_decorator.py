@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import shlex
 import subprocess
 import sys
@@ -11,6 +10,7 @@ import textwrap
 import psutil
 import pytest
 from inline_snapshot import snapshot
+from opentelemetry import trace
 
 from otel_bridge.live.hooks import sdk
 from otel_bridge.live.worker.report import Report
@@ -18,6 +18,7 @@ from tests.support.live import kill_worker, without_privileges
 from tests.support.places import ROOT
 from tests.support.running import COMMAND, wait_for
 from tests.support.spans import assert_sound, named, one, tree
+from tests.support.transcripts import Writer
 
 PAYLOAD = json.dumps({"session_id": "s1", "hook_event_name": "Stop", "text": "é" * 50_000}).encode()
 BODIES = {
@@ -163,9 +164,21 @@ def test_sdk_callback_starts_a_worker_without_install_and_leaves_no_zombie(home,
     assert asyncio.run(sdk._spool_event(json.loads(PAYLOAD), None, None)) == {}
     wait_for(lambda: Report.read(state).last_event == "Stop")
     worker = psutil.Process(Report.read(state).pid)
-    assert (Report.read(state).endpoint, worker.ppid()) == (f"{sink.url}/v1/traces", os.getpid())
+    assert Report.read(state).endpoint == f"{sink.url}/v1/traces"
     kill_worker(state)
-    wait_for(lambda: not psutil.pid_exists(worker.pid))
+    wait_for(lambda: worker not in psutil.Process().children())
+
+
+@pytest.mark.parametrize("inherits", [False, True])
+def test_sdk_round_joins_the_callers_trace_only_if_asked_to(worker, sink, inherits):
+    worker.installed.configure(f"inherit_traceparent = {str(inherits).lower()}")
+    with trace.use_span(trace.NonRecordingSpan(trace.SpanContext(0xAB, 0xCD, False))):
+        Writer(
+            worker.installed.projects, start=None, fire=lambda p: asyncio.run(sdk._spool_event(p, None, None))
+        ).round()
+    worker.deliver()
+    root = one(sink.spans, "invoke_agent claude-code")
+    assert (int(root.trace, 16) == 0xAB, root.parent) == (inherits, "00000000000000cd" * inherits)
 
 
 def test_sdk_callback_never_raises(home, swallowed):

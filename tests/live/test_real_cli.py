@@ -6,9 +6,11 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 from inline_snapshot import snapshot
 
+from otel_bridge.live.worker.report import Report
 from tests.support.claude_cli import COMPACT, Claude, Say, agent, bash
 from tests.support.live import Installed
 from tests.support.places import ROOT, program
@@ -245,3 +247,41 @@ invoke_agent claude-code
   chat
 """)
     assert one(spans, "execute_tool Bash")["otel_bridge.timing"] == "measured"
+
+
+def test_agent_sdk_program_that_outlives_a_killed_cli(home, claude, jaeger):
+    installed = Installed(home, "--endpoint", jaeger.url, "--settings", home / "unused.json")
+    prompt = claude.script("Be slow.", Say("One.", [bash("sleep 5")]))
+    lasting = "import runpy, time\ntry: runpy.run_path(%r, run_name='__main__')\nfinally: time.sleep(300)"
+    with subprocess.Popen(
+        [sys.executable, "-c", lasting % str(ROOT / "examples" / "sdk_agent.py"), prompt],
+        env=claude.env | {"CLAUDE_CLI": str(program("claude"))},
+        cwd=claude.project,
+    ) as host:
+        try:
+            wait_for(lambda: Report.read(installed.state).last_event == "PreToolUse")
+            time.sleep(1)
+            (child,) = [each for each in psutil.Process(host.pid).children() if "stream-json" in each.cmdline()]
+            child.kill()
+            assert outline(arrived(jaeger, 3, timeout=10)) == snapshot("""\
+invoke_agent claude-code [unfinished]
+  chat
+  execute_tool Bash [unfinished]
+""")
+        finally:
+            host.kill()
+
+
+def test_wrapped_hook_that_runs_over_its_timeout_is_ended(home, claude, jaeger):
+    claude.add_hook("PreToolUse", command="echo $$ >hook.pid; exec sleep 60", timeout=2)
+    Installed(home, "--endpoint", jaeger.url, "--wrap-existing")
+    claude.run(claude.script("Greet.", Say("Greeting.", [bash("echo hi")]), Say("Done.")))
+    pid = int((claude.project / "hook.pid").read_text())
+    wait_for(lambda: not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE, timeout=10)
+    assert outline(arrived(jaeger, 5)) == snapshot("""\
+invoke_agent claude-code
+  chat
+  execute_tool Bash
+    hook echo [error]
+  chat
+""")

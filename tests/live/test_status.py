@@ -24,7 +24,7 @@ def test_before_install_it_writes_nothing(home, sink):
 def test_all_is_well(home, installed, sink):
     assert next_step() == (0, "Start a new Claude Code session, and send a prompt.")
     installed.session().round()
-    wait_for(lambda: "4 delivered" in cli("status").out)
+    wait_for(lambda: "4 delivered" in cli("status").out and not Report.read(installed.state).open_sessions)
     result = cli("status")
     text = result.out.replace(str(home), "~").replace(sink.url, "URL")
     text = re.sub(r"at .* ago", "at TIME", text).replace(f"process {Report.read(installed.state).pid}", "process N")

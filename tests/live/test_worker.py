@@ -18,7 +18,7 @@ from otel_bridge.live.worker.report import Report
 from otel_bridge.model.times import parse_time
 from tests.support.places import RECORDINGS
 from tests.support.running import cli, convert
-from tests.support.spans import assert_sound, named, one, tree
+from tests.support.spans import assert_sound, by_id, named, one, tree
 from tests.support.transcripts import Writer
 
 CASES = sorted(path.parent.name for path in (RECORDINGS / "claude-code").glob("*/hooks.jsonl"))
@@ -75,6 +75,36 @@ def test_recording_played_live_with_restarts_gives_what_import_gives(worker, sin
     assert_sound(sink.spans)
     assert facts(sink.spans) == facts(convert(folder / "projects", folder / "hooks.jsonl"))
     assert Report.read(worker.state).ignored_events == {}
+
+
+@pytest.mark.parametrize(
+    ("case", "event", "parent"),
+    [
+        ("permission_prompt", "PermissionRequest", "execute_tool"),
+        ("subagent", "PostToolUse", "execute_tool"),
+        ("subagent", "SubagentStart", "invoke_agent general-purpose"),
+        ("subagent", "SubagentStop", "invoke_agent general-purpose"),
+        ("auto_compact", "PreCompact", "invoke_agent claude-code"),
+        ("subagent", "SessionEnd", "invoke_agent claude-code"),
+    ],
+)
+def test_wrapped_hook_on_a_recorded_event_finds_its_parent(worker, sink, case, event, parent):
+    for time_ns, path, item in recorded_moments(RECORDINGS / "claude-code" / case, worker.installed.projects):
+        if path is None:
+            worker.hook(item, time_ns)
+            if item["hook_event_name"] == event:
+                worker.hook(item, time_ns + 1000, name="theirs", end_ns=time_ns + 2000, status=0)
+            worker.step()
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("ab") as file:
+                file.write(item)
+    worker.deliver(2 * DAY)
+    places = [
+        (by_id(sink.spans)[span.parent].name[: len(parent)], span.get("otel_bridge.match"))
+        for span in named(sink.spans, "hook theirs")
+    ]
+    assert set(places) == {(parent, None)}
 
 
 def test_end_of_a_round_that_reaches_the_transcript_after_stop(worker, sink):
@@ -206,7 +236,7 @@ def test_session_that_goes_on_in_an_unseen_process_is_not_closed_with_the_old_on
 
 
 @pytest.mark.parametrize("level", ["none", "summary", "full"])
-def test_secrets_reach_neither_journal_nor_log_nor_backend(worker, sink, level):
+def test_secrets_reach_neither_journal_nor_log_nor_backend(worker, sink, caplog, level):
     worker.installed.configure(f'content = "{level}"')
     text, session = f"private words {SECRET}", worker.session()
     session.prompt(text)
@@ -226,7 +256,9 @@ def test_secrets_reach_neither_journal_nor_log_nor_backend(worker, sink, level):
     assert len(sink.spans) == 7
     kept += b"".join(path.read_bytes() for path in worker.state.rglob("*") if path.is_file())
     assert Report.read(worker.state).damaged_rows == 1
-    assert SECRET[13:].encode() not in kept + repr(sink.spans).encode()
+    assert f"{session.path}:" in caplog.text
+    assert "private" not in caplog.text
+    assert SECRET[13:].encode() not in kept + repr(sink.spans).encode() + caplog.text.encode()
     assert (b"private words" in kept) == (level != "none")
 
 
@@ -278,6 +310,29 @@ def test_fault_in_one_session_stops_no_other_and_is_shown(worker, sink, monkeypa
     faulty.round()
     worker.deliver()
     assert len(sink.spans) == 12
+
+
+def test_module_that_an_upgrade_has_taken_away_costs_no_session(worker, sink, monkeypatch):
+    worker.session().round()
+    with monkeypatch.context() as patch:
+        patch.setattr(Follower, "work", lambda _: __import__("otel_bridge.being_replaced"))
+        with pytest.raises(ImportError):
+            worker.step()
+    worker.stop()
+    worker.deliver()
+    assert len(sink.spans) == 4
+
+
+def test_sdk_program_that_outlives_its_cli(worker, sink):
+    with subprocess.Popen(["sh", "-c", "read line", "stream-json"], stdin=subprocess.PIPE) as cli_process:
+        session = worker.session(pid=os.getpid(), sdk=1)
+        session.prompt()
+        session.start_call()
+        worker.deliver(30)
+        assert not named(sink.spans, "invoke_agent claude-code")
+        cli_process.kill()
+    worker.deliver(3)
+    assert one(sink.spans, "invoke_agent claude-code").outcome == "unfinished"
 
 
 def test_odd_values_in_every_field_stop_nothing(worker, sink):

@@ -2,13 +2,14 @@
 
 import os
 import time
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from otel_bridge.inputs.claude_code.hook_logs import HookLog
 from otel_bridge.inputs.claude_code.layout import META_SUFFIX, Transcript, agent_files_beside, agent_of, describe
 from otel_bridge.inputs.claude_code.session_job import SessionFiles, SessionJob
-from otel_bridge.inputs.discovery import InputFile, find_files
+from otel_bridge.inputs.discovery import SUBAGENTS, InputFile
 from otel_bridge.inputs.jobs import RUNNING, Ending
 from otel_bridge.inputs.latest import time_at
 from otel_bridge.model import ids, names
@@ -61,8 +62,7 @@ def take_unseen(spans: list[Span], session_id: str, reader: str) -> list[Span]:
 
 def _read(event: HookEvent) -> tuple[Span | None, list[Span]]:
     path = os.path.expanduser(event.payload.transcript_path or "")
-    found = find_files(filter(os.path.isfile, [path, *agent_files_beside(path)])).files if os.path.isfile(path) else []
-    main, others = next(iter(found), None), found[1:]
+    main = _file(path) if os.path.isfile(path) else None
     size = _FIRST_TAIL
     while True:
         offset = max(main.size - size, 0) if main else 0
@@ -70,7 +70,7 @@ def _read(event: HookEvent) -> tuple[Span | None, list[Span]]:
         if main is not None:
             since_ns = time_at(path, offset) if offset else 0
             files.mains = [Transcript(main, files.id, named_after_session=True)]
-            files.agents = _agents([file for file in others if file.modified_ns >= since_ns], files.id, Path(path))
+            files.agents = _agents(path, files.id, since_ns)
         out = Output()
         for _ in SessionJob([files]).run(out, Options(Level.FULL, prices=False), _PREVIEW):
             pass
@@ -90,6 +90,28 @@ def _has_a_true_start(rounds: list[Span], event: HookEvent) -> bool:
     return len(on_disk) > 1 or any(trigger not in ("unknown", "system") for trigger in on_disk)
 
 
-def _agents(files: list[InputFile], session_id: str, main: Path) -> list[Transcript]:
-    found = (describe(file, None) for file in files if agent_of(file.path) and not file.path.endswith(META_SUFFIX))
-    return [each for each in found if each.session_id == session_id or Path(each.file.path).parent != main.parent]
+def _agents(main: str, session_id: str, since_ns: int) -> list[Transcript]:
+    """Those written to since then. A long session has hundreds, so the others get no more than a `stat`."""
+    own = _recent_files(os.path.join(main.removesuffix(".jsonl"), SUBAGENTS), since_ns)
+    beside = (file for path in agent_files_beside(main) if (file := _file(path, since_ns)))
+    older = (describe(file, None) for file in beside)
+    return [describe(file, None) for file in own] + [each for each in older if each.session_id == session_id]
+
+
+def _recent_files(folder: str, since_ns: int) -> Iterator[InputFile]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name.endswith(META_SUFFIX):
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                yield from _recent_files(entry.path, since_ns)
+            elif (file := _file(entry.path, since_ns)) and agent_of(entry.name):
+                yield file
+
+
+def _file(path: str, since_ns: int = 0) -> InputFile | None:
+    try:
+        found = os.stat(path)
+    except OSError:
+        return None
+    return InputFile(path, found.st_size, found.st_mtime_ns, True, path) if found.st_mtime_ns >= since_ns else None

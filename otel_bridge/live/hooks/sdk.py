@@ -36,7 +36,7 @@ async def _spool_event(payload: Any, tool_use_id: str | None, context: Any) -> A
 
         carrier: dict[str, str] = {}
         TraceContextTextMapPropagator().inject(carrier)
-        # The CLI is this program's child, and ends with it.
-        fields = {"pid": b"%d" % os.getpid()} | {name: value.encode() for name, value in carrier.items()}
+        # A callback is not told the CLI's process, so the worker watches this one and its children.
+        fields = {"pid": b"%d" % os.getpid(), "sdk": b"1"} | {name: value.encode() for name, value in carrier.items()}
         submit(received_ns, json.dumps(payload, default=str).encode(), fields)
     return {}

@@ -149,7 +149,9 @@ class Follower:
         if pid := record.get("pid"):
             if self._process is None or self._process.pid != pid:
                 self._process, self._died_at = AgentProcess(pid, event.time_ns), 0
-            self._process.heard_ns = event.time_ns
+            self._process.hear(event.time_ns, is_sdk_program=bool(record.get("sdk")))
+            if record.get("sdk"):
+                self._died_at = 0  # it may have started another CLI
         elif event.payload.hook_event_name in _SIGNS_OF_LIFE and self._process and not self._process.is_alive():
             self._process, self._died_at = None, 0  # the session goes on in a process that we cannot see
 

@@ -32,6 +32,7 @@ _LEFTOVERS = (
     *(("spool", ".*", 3600), ("sessions", ".*", 3600)),
     *((".", "outbox-damaged-*", 30 * _DAY), (".", DROPPED_EVENTS, 30 * _DAY)),
 )
+_NO_FAULT_OF_A_SESSION = (BridgeError, OSError, ImportError)  # the disk, or an upgrade under way
 log = logging.getLogger("otel_bridge.worker")
 
 
@@ -55,6 +56,8 @@ class Worker:
         for path in open_sessions(self._state):
             try:
                 self._follower(path.stem, "")
+            except ImportError:
+                raise
             except Exception as error:
                 self._give_up(path.stem, error)
         self._dispatch.courier.wake()
@@ -109,7 +112,7 @@ class Worker:
                 record = redact(spool.read_spooled(_read(path)), self._dispatch.policy)
                 session_id = record["payload"]["session_id"]
                 self._follower(file_stem(session_id), session_id).add(record)
-            except (BridgeError, OSError):
+            except _NO_FAULT_OF_A_SESSION:
                 raise
             except Exception as error:  # one event must not stop every worker that comes to it
                 self._count_ignored(str(error) if isinstance(error, spool.NoEvent) else "damaged")
@@ -125,7 +128,7 @@ class Worker:
                     self._empty(follower)
             self._empty(follower)
             is_saved = follower.save()
-        except (BridgeError, OSError):
+        except _NO_FAULT_OF_A_SESSION:
             raise
         except Exception as error:
             self._give_up(stem, error)

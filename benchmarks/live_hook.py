@@ -1,0 +1,123 @@
+"""What a hook costs the agent, against `python -I -S -c pass` through the same shell. The commands take turns."""
+
+import shlex
+import shutil
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+from benchmarks.figure import Figure
+from benchmarks.live_rig import THEIR_HOOK, Rig, rig
+from benchmarks.measuring import OURS
+from benchmarks.peers import from_pypi
+from otel_bridge.live import spool
+from tests.support.live import kill_worker
+from tests.support.running import wait_for
+from tests.support.sink import HANG
+from tests.support.transcripts import Writer
+
+BARE = shlex.join([sys.executable, "-I", "-S", "-c", "pass"])
+PEER = "opentelemetry-hooks==0.15.0"
+ROUNDS, FEW = 20, 5
+RESULT = "x" * 2000
+
+
+def run() -> Iterator[Figure]:
+    python = _python_for_the_peer()
+    peer = python and from_pypi(PEER, "otel-hook", python)
+    for backend in ("up", "down", "hanging"):
+        with rig() as ours:
+            if backend == "down":
+                ours.sink.stop()
+            elif backend == "hanging":
+                ours.sink.answer = lambda request: HANG
+            yield _our_hook(ours, backend)
+            if peer:
+                yield from _their_hook(ours, peer, backend)
+    if not peer:
+        yield Figure(f"{PEER} is left out", float("nan"), "", None, "it did not install; it needs Python 3.12")
+    with rig() as ours:
+        yield from _first_hook_and_wrapping(ours)
+
+
+def _our_hook(ours: Rig, backend: str) -> Figure:
+    times = defaultdict(list)
+
+    def fire(payload: dict[str, object]) -> None:
+        times["bare"].append(ours.fire(BARE, payload))
+        times[payload["hook_event_name"]].append(ours.fire(ours.hook, payload))
+
+    ours.session().round()
+    wait_for(lambda: not spool.waiting(ours.state))
+    session = Writer(ours.home / "projects", start=None, fire=fire)
+    for _ in range(ROUNDS):
+        session.prompt()
+        session.call(result=RESULT)
+        session.stop()
+    if backend != "down":
+        wait_for(lambda: any(request.spans for request in ours.sink.requests))
+    bare, slowest = median(times.pop("bare")), max(map(median, times.values()))
+    note = f"slowest of {len(times)} events: {slowest * 1e3:.1f} ms against {bare * 1e3:.1f}"
+    return Figure(f"hook, backend {backend}, against a bare Python start", slowest / bare, "x", 1.3, note)
+
+
+def _their_hook(ours: Rig, program: Path, backend: str) -> Iterator[Figure]:
+    """It exports inside Stop, which takes many seconds unless the backend is up."""
+    variables = {
+        "PATH": f"{program.parent}:/usr/bin:/bin",
+        "OTEL_EXPORTER_OTLP_ENDPOINT": f"{ours.sink.url}/v1/traces",
+        "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
+    }
+    kill_worker(ours.state)
+    times, before = defaultdict(list), len(ours.sink.spans)
+
+    def fire(payload: dict[str, object]) -> None:
+        payload |= {"cwd": str(ours.home)}
+        times["bare"].append(ours.fire(shlex.join([str(program.with_name("python")), "-I", "-S", "-c", "pass"]), {}))
+        line = shlex.join([str(program), "--claude"])
+        times[payload["hook_event_name"]].append(ours.fire(line, payload, **variables))
+
+    session = Writer(ours.home / "theirs", start=None, fire=fire)
+    for _ in range(3 if backend == "up" else 1):
+        session.round()
+    if backend == "up" and len(ours.sink.spans) == before:
+        raise RuntimeError(f"{PEER} sent nothing, so its times mean nothing")
+    for event in ("PostToolUse", "Stop") if backend == "up" else ("Stop",):
+        took, bare = median(times[event]), median(times["bare"])
+        what = f"opentelemetry-hooks, {event}, backend {backend}, against a bare Python start"
+        yield Figure(what, took / bare, "x", None, f"{took * 1e3:,.0f} ms against {bare * 1e3:.1f}")
+
+
+def _first_hook_and_wrapping(ours: Rig) -> Iterator[Figure]:
+    payload = ours.session().round().payload("Stop")
+    times = defaultdict(list)
+    for _ in range(FEW):
+        kill_worker(ours.state)
+        times["bare"].append(ours.fire(BARE, payload))
+        times["first"].append(ours.fire(ours.hook, payload))
+    yield Figure("hook that starts the worker, against the same", median(times["first"]) / median(times["bare"]), "x")
+
+    wait_for(lambda: not spool.waiting(ours.state))
+    (ours.home / "decorated.py").write_text("from otel_bridge.claude_code import traced_hook\ntraced_hook(id)(0)\n")
+    prefix = shlex.join([*OURS, "wrap", "--", "/bin/sh", "-c", THEIR_HOOK])
+    python = shlex.quote(sys.executable)
+    ways = {  # what is measured, what it is added to, and the limit
+        "the launcher of --wrap-existing": (ours.wrapped, THEIR_HOOK, 2),
+        "otel-bridge wrap": (prefix, THEIR_HOOK, None),
+        "traced_hook": (f"{python} decorated.py", f"{python} -c pass", None),
+    }
+    for way, (line, alone, limit) in ways.items():
+        home = {"OTELBRIDGE_HOME": str(ours.state.parent)}
+        turns = [[ours.fire(each, payload, **home) for each in (line, alone, BARE)] for _ in range(ROUNDS)]
+        traced, plain, bare = map(median, zip(*turns, strict=True))
+        added = traced - plain
+        yield Figure(f"time that {way} adds, in bare Python starts", added / bare, "x", limit, f"{added * 1e3:.1f} ms")
+
+
+def _python_for_the_peer() -> str | None:
+    if sys.version_info >= (3, 12):
+        return sys.executable
+    in_pyenv = sorted(Path.home().glob(".pyenv/versions/3.12*/bin/python"))
+    return str(in_pyenv[-1]) if in_pyenv else shutil.which("python3.12")

@@ -1,0 +1,35 @@
+"""What `current_round` costs on a long transcript, against a short one that ends in the same round."""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+from benchmarks.figure import Figure
+from benchmarks.history import make_history
+from otel_bridge.claude_code import current_round
+from tests.support.transcripts import Writer
+
+TURNS, CALLS = 25, 10
+
+
+def run() -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as folder:
+        payloads = [_session(Path(folder, str(megabytes)), megabytes) for megabytes in (100, 1)]
+        long, short = map(median, zip(*([_seconds(each) for each in payloads] for _ in range(TURNS)), strict=True))
+    note = f"{long * 1e3:.1f} ms against {short * 1e3:.1f}"
+    yield Figure("current_round on a 100 MB session, against a 1 MB one", long / short, "x", 1.5, note)
+
+
+def _session(folder: Path, megabytes: int) -> dict[str, object]:
+    make_history(folder, megabytes, session_megabytes=megabytes)
+    (path,) = folder.glob("*/*.jsonl")
+    return Writer(path.parent, path.stem, start=None).round(calls=CALLS).payload("Stop")
+
+
+def _seconds(payload: dict[str, object]) -> float:
+    began = time.perf_counter()
+    if len(current_round(payload).tool_calls) != CALLS:
+        raise RuntimeError("that is not the last round")
+    return time.perf_counter() - began
