@@ -119,6 +119,8 @@ def assert_finds(path, lines, expected):
         ([1, 2, 4, 5], [(1, "start-without-end"), (2, "start-without-end")]),
         ([1, 3, 4, 5], [(2, "end-without-start")]),
         ([1, 2, 3, 4, 5, 9, 10], [(6, "round-without-prompt")]),
+        ([1, 2, 3, 4, 5, 7, 8, 9, 10], [(6, "round-without-prompt")]),
+        ([2, 3, 4, 5], [(4, "round-without-prompt")]),
         ([1, 1, 2, 3, 4, 5], [(2, "duplicate")]),
         ([1, 2, 2, 3, 4, 5], [(3, "duplicate")]),
         ([1, 2, 3, 3, 4, 5], [(4, "duplicate")]),

@@ -40,6 +40,7 @@ class Rounds:
         self.may_be_over = False  # there is an end marker, but rows can still follow it
         self.prompt_id = ""
         self.warmup_end_ns = 0
+        self._overrun: Run | None = None  # the last round that was reported to have work after its end
         self._stop_was_blocked = False
         self._sums_up_stop_hooks = False
 
@@ -115,6 +116,8 @@ class Rounds:
         self._sums_up_stop_hooks = True
         was_blocked, self._stop_was_blocked = self._stop_was_blocked, False
         if self.open is None:
+            if self.current is None and not self.thread.idle:
+                self.scope.report(Rule.ROUND_WITHOUT_PROMPT, "a round ends here, but no prompt began it")
             return
         self.thread.touch(time_ns)
         if row.prevented_continuation or not (
@@ -172,7 +175,8 @@ class Rounds:
             self.begin(self.opener)
         if self.current is None:
             return self.warmup_at(time_ns)
-        if self.current.closed and self.thread.idle:
+        if self.current.closed and self.current is not self._overrun:
+            self._overrun = self.current
             self.scope.report(Rule.ROUND_WITHOUT_PROMPT, "work goes on after the end of its round, with no new prompt")
         return self.current
 
