@@ -14,6 +14,7 @@ EVENTS_TO_DECIDE = 16  # no real stream keeps a beat of exactly 1 ms for this lo
 TICK = 1000  # between events without times, so that viewers keep their order. Jaeger counts microseconds.
 _JITTER = 10 * MILLISECOND  # parallel tasks stamp their events a little before they queue them
 _LONGEST = 10**17  # three years. A larger offset is damage.
+_DIGITS_OF_SECONDS = 10
 
 _Reader = Callable[[Record], int | None]
 
@@ -22,9 +23,6 @@ class Clock:
     """Chosen from the first events of a run. Arrival times come before the server's own `timestamp`."""
 
     def __init__(self, head: Sequence[Record], zone: tzinfo | None, fallback_ns: int) -> None:
-        def epoch(key: str) -> _Reader:
-            return lambda event: parse_time(event.get(key), zone)
-
         self.precision = Timing.UNKNOWN
         self.is_arrival = False  # the times say when the events arrived, by the calendar
         self.is_absolute = False  # they can be compared with those of another recording
@@ -32,8 +30,8 @@ class Clock:
         self.now_ns = fallback_ns
         self._read: _Reader = lambda event: None
         self._shift = 0
-        arrivals, stated = (epoch("_received_ms"), epoch(TIMESTAMP)), epoch("timestamp")
-        offset = _counter(OFFSET_MS, MILLISECOND)
+        stated, offset = _epoch("timestamp", zone), _counter(OFFSET_MS, MILLISECOND)
+        arrivals = {_epoch(key, zone): key for key in ("_received_ms", TIMESTAMP)}
         for read in (*arrivals, offset, _counter(TIMESTAMP, SECOND), stated):
             times = [time_ns for time_ns in map(read, head) if time_ns is not None]
             if times and not _is_invented(times):
@@ -42,7 +40,8 @@ class Clock:
             return
         self._read, self.is_arrival = read, read in arrivals
         self.is_absolute = self.is_arrival or read is stated
-        is_coarse = self.is_absolute and not any(time_ns % SECOND for time_ns in times) and _in_seconds(head, read)
+        values = (event.get(arrivals.get(read, "timestamp")) for event in head)
+        is_coarse = self.is_absolute and not any(ns % SECOND for ns in times) and not any(map(_is_finer, values))
         self.precision = Timing.INFERRED if is_coarse else Timing.MEASURED
         if not self.is_absolute:
             pairs = ((stated(event), read(event)) for event in head)
@@ -69,6 +68,10 @@ class Clock:
         return self._read(event) is not None
 
 
+def _epoch(key: str, zone: tzinfo | None) -> _Reader:
+    return lambda event: parse_time(event.get(key), zone)
+
+
 def _counter(key: str, unit: int) -> _Reader:
     def read(event: Record) -> int | None:
         value = number(event, key)
@@ -84,7 +87,7 @@ def _is_invented(times: list[int]) -> bool:
     return all(abs(later - earlier - MILLISECOND) <= TICK for earlier, later in pairwise(times))
 
 
-def _in_seconds(head: Sequence[Record], read: _Reader) -> bool:
-    """Milliseconds and floats that happen to be round are still exact."""
-    values = (event.get(key) for event in head if read(event) for key in ("_received_ms", TIMESTAMP, "timestamp"))
-    return not any(type(value) is float or (type(value) is int and value * MILLISECOND >= _LONGEST) for value in values)
+def _is_finer(value: object) -> bool:
+    """Than a second. Milliseconds that happen to be round are still exact."""
+    written = str(value or "")
+    return "." in written or (written.isdecimal() and len(written) > _DIGITS_OF_SECONDS)

@@ -157,7 +157,8 @@ class Graph:
             call = next((each for each in waiting if each.subject == tool and each.lane == lane), None)
             is_guess = call is not None
         call = call or calls.open(call_id, tool, lane)
-        call.parent, call.start, call.has_run, call.is_inferred = self._parent(raw, lane), self._tree.now, True, False
+        call.move(self._parent(raw, lane))
+        call.start, call.has_run, call.is_inferred = self._tree.now, True, False
         call.attributes.pop(names.MATCH, None)
         call.set({names.MATCH: is_guess and GUESS})
         if self._tree.keeps_text:

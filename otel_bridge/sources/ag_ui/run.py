@@ -212,7 +212,7 @@ class Run:
         """Only a RUN_ERROR may follow the end. Said once for each run."""
         if name != RUN_ERROR and not self._is_past_its_end:
             self._is_past_its_end = True
-            self.tree.report(Rule.OUT_OF_ORDER, f"{name} comes after the end of run {self.id}")
+            self.tree.report(Rule.OUT_OF_ORDER, f"{name} comes after the end of the run")
 
     def _on_finished(self, event: Record) -> None:
         self._tokens.on_run_ended(event)
@@ -268,17 +268,21 @@ class Run:
         for call in [item for item in self.tree.unfinished if isinstance(item, Call)]:
             writing = call.writing
             is_last = writing is None or (writing.ended is not None and writing.ended.ns >= self._totals.last_text_ns)
-            may_be_frontend = is_last and not (call.has_run or request.is_known or is_stopped or pending)
-            is_frontend = call.key in pending or call.subject in request.frontend_tools or may_be_frontend
-            if is_frontend and call.key not in asked_about:
+            is_whole = writing is None or writing.ended is not None
+            may_be_frontend = is_whole and not (call.has_run or request.is_known or is_stopped or pending)
+            is_frontend = call.key in pending or call.subject in request.frontend_tools
+            if (is_frontend or (may_be_frontend and is_last)) and call.key not in asked_about:
                 self._people.ask_frontend(call)
-            if is_frontend or is_stopped:
+            if is_frontend or may_be_frontend or is_stopped:
                 self._calls.leave(call, Outcome.SUSPENDED)
                 self._thread.suspended[call.key] = call.subject
             else:
                 self.tree.report(Rule.START_WITHOUT_END, f"tool call {call.key} has no result", call.place)
                 self._calls.leave(call, Outcome.UNFINISHED, _NO_RESULT)
-        self._thread.suspended.update(self._graph.suspended_calls)
+        raised_in = self._graph.suspended_calls
+        self._thread.suspended.update(raised_in)
+        if len(raised_in) == len(questions) == 1 and not questions[0].tool:
+            (questions[0].tool,) = raised_in.values()
 
     def _end_messages(self, outcome: Outcome) -> None:
         self._reasoning.end_block()

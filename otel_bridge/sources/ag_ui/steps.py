@@ -52,12 +52,10 @@ class Steps:
 
     def place(self, item: Item) -> None:
         step = self.current(item.lane)
-        item.parent = step or self.agent(item.lane)
+        item.move(step or self.agent(item.lane))
         item.attributes.pop(names.MATCH, None)
-        if step is not None:
-            step.is_parent = True
-            if any(other is not step and other is not step.parent for other in self._open[item.lane]):
-                item.attributes[names.MATCH] = GUESS
+        if step is not None and any(other not in (step, step.parent) for other in self._open[item.lane]):
+            item.attributes[names.MATCH] = GUESS
 
     def open(self, name: str, lane: str, parent: Item | None) -> Item:
         step = self._tree.open(Item(Kind.STEP, name, lane, parent))

@@ -56,4 +56,4 @@ class Threads:
         """For runs that agree in their ids and their time."""
         repeats = self._seeds.get(seed) or 0
         self._seeds[seed] = repeats + 1
-        return f"{seed}\0{repeats}" if repeats else seed
+        return f"{seed}\0again {repeats}" if repeats else seed

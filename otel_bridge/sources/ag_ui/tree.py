@@ -71,6 +71,16 @@ class Item:
     def describe(self, tree: "Tree") -> None:
         """Last changes, before the span is made."""
 
+    def move(self, parent: "Item | None") -> None:
+        """Unless that would put it below itself."""
+        above = parent
+        while above is not None and above is not self:
+            above = above.parent
+        if above is None:
+            self.parent = parent
+            if parent is not None:
+                parent.is_parent = True
+
     def set(self, attributes: dict[str, Any]) -> None:
         """Those that have a value."""
         self.attributes.update((name, value) for name, value in attributes.items() if value)
@@ -168,6 +178,8 @@ class Tree:
         timing = self.origin.precision if start.is_known and end.is_known else Timing.UNKNOWN
         if timing is Timing.MEASURED and (item.is_inferred or item.outcome is Outcome.UNFINISHED):
             timing = Timing.INFERRED
+        elif timing is Timing.INFERRED and end.ns <= start.ns:
+            timing = Timing.UNKNOWN  # shorter than the clock can tell
         span = Span(
             self.trace_id,
             item.span_id,
