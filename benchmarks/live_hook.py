@@ -46,8 +46,7 @@ def _our_hook(ours: Rig, backend: str) -> Figure:
     times = defaultdict(list)
 
     def fire(payload: dict[str, object]) -> None:
-        times["bare"].append(ours.fire(BARE, payload))
-        times[payload["hook_event_name"]].append(ours.fire(ours.hook, payload))
+        times[payload["hook_event_name"]].append((ours.fire(BARE, payload), ours.fire(ours.hook, payload)))
 
     ours.session().round()
     wait_for(lambda: not spool.waiting(ours.state))
@@ -58,9 +57,11 @@ def _our_hook(ours: Rig, backend: str) -> Figure:
         session.stop()
     if backend != "down":
         wait_for(lambda: any(request.spans for request in ours.sink.requests))
-    bare, slowest = median(times.pop("bare")), max(map(median, times.values()))
-    note = f"slowest of {len(times)} events: {slowest * 1e3:.1f} ms against {bare * 1e3:.1f}"
-    return Figure(f"hook, backend {backend}, against a bare Python start", slowest / bare, "x", 1.3, note)
+    # Each run is compared with the bare start just before it, since the machine's load drifts.
+    ratio = max(median(took / bare for bare, took in pairs) for pairs in times.values())
+    typical = median(took for pairs in times.values() for _, took in pairs)
+    note = f"the slowest of {len(times)} events; {typical * 1e3:.1f} ms a hook"
+    return Figure(f"hook, backend {backend}, against a bare Python start", ratio, "x", 1.3, note)
 
 
 def _their_hook(ours: Rig, program: Path, backend: str) -> Iterator[Figure]:
