@@ -70,6 +70,12 @@ def test_a_round_trip_gives_the_same_spans_at_the_lower_of_the_two_levels(tmp_pa
     assert_round_trips(tmp_path, source)
 
 
+@pytest.mark.parametrize("source", ["ag-ui/captured", "entity-events", "mpm-events", "hook-logs", "round-log"])
+def test_so_does_every_source_of_the_corpus(tmp_path, source):
+    """A source that writes users' text under a name that the reader does not know fails here."""
+    assert_round_trips(tmp_path, shared("corpus", source))
+
+
 def test_real_transcripts_survive_a_round_trip(tmp_path):
     source = shared("corpus", "claude-code-real")
     path = export(tmp_path / "spans.jsonl", source, "--content", "full")
@@ -101,6 +107,7 @@ def test_masked_json_stays_as_it_is(tmp_path):
 def test_secrets_in_a_file_are_masked_and_its_text_obeys_the_level(tmp_path, sink, home, level):
     text = f"private {SECRET}"
     keys = ("otel_bridge.summary", "gen_ai.input.messages", "gen_ai.tool.call.result", "gen_ai.system_instructions")
+    keys += tuple(f"otel_bridge.function.{name}" for name in ("arguments", "result", "inputs"))
     planted = span(
         1,
         texts=dict.fromkeys(keys, text) | {"url.full": f"https://me:{SECRET}@example.com"},
@@ -113,7 +120,7 @@ def test_secrets_in_a_file_are_masked_and_its_text_obeys_the_level(tmp_path, sin
     assert result.status == 0
     assert SECRET not in repr(sink.spans) + result.err
     assert not any(SECRET.encode() in path.read_bytes() for path in home.rglob("*") if path.is_file())
-    assert repr(sink.spans).count("private") == {"none": 0, "summary": 2, "full": 6}[level]
+    assert repr(sink.spans).count("private") == {"none": 0, "summary": 2, "full": 9}[level]
 
 
 def test_spans_of_other_tracers_are_counted_and_left_out(tmp_path):

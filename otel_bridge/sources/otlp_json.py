@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from otel_bridge.model import names
+from otel_bridge.model import function_names, names
 from otel_bridge.model.findings import Place, Rule
 from otel_bridge.model.level import Level
 from otel_bridge.model.limits import MAX_OPEN_CALLS, MAX_SPANS_PER_TRACE, MAX_SUMMARY_CHARS
@@ -40,10 +40,13 @@ _CONTENT = frozenset(
         names.OUTPUT_MESSAGES,
         names.TOOL_ARGUMENTS,
         names.TOOL_RESULT,
+        function_names.ARGUMENTS,
+        function_names.RESULT,
+        function_names.INPUTS,
+        function_names.EXCEPTION_MESSAGE,
+        function_names.EXCEPTION_STACKTRACE,
         "gen_ai.system_instructions",
         "gen_ai.tool.definitions",
-        "exception.message",
-        "exception.stacktrace",
     }
 )
 _TEXT = _CONTENT | {names.SUMMARY}
