@@ -11,7 +11,7 @@ from otel_bridge.inputs.jobs import Ending
 from otel_bridge.model.level import Level
 from otel_bridge.views.report.export import write_csv, write_json
 from otel_bridge.views.report.report import DEFAULT_TOP, TABLES, Report
-from otel_bridge.views.report.table import Table
+from otel_bridge.views.report.table import Table, Unit
 from otel_bridge.views.report.terminal import Terminal
 from otel_bridge.views.report.work import GROUPINGS
 from otel_bridge.views.text import counted
@@ -47,9 +47,16 @@ def run(arguments: Namespace) -> int:
     settings = settings_of(arguments)
     reading = make_reading(arguments, settings, Level.NONE, Ending(time.time_ns(), preview=True))
     report = Report(tuple(dict.fromkeys(arguments.by or ())), arguments.top, settings.zone)
-    for batch in read_all(arguments, settings, reading, InputWarnings()):
-        report.add(batch.spans)
-    tables = [table for table in report.finish() if table.name in (arguments.table or TABLES)]
+    # Paths are read together where possible, since one session may lie in several.
+    is_by_input = "input" in (arguments.by or ()) and arguments.paths
+    for paths in [[path] for path in dict.fromkeys(arguments.paths)] if is_by_input else [arguments.paths]:
+        report.begin_input(paths[0] if is_by_input else "")
+        for batch in read_all(Namespace(**vars(arguments) | {"paths": paths}), settings, reading, InputWarnings()):
+            report.add(batch.spans)
+    made = report.finish()
+    tables = [table for table in made if table.name in (arguments.table or TABLES)]
+    if any(column.unit is Unit.USD for table in tables for column in table.columns) and (models := _unpriced(made)):
+        say(f"Costs leave out models that have no known price: {', '.join(models)}.")
     if report.repeats:
         say(f"{counted(report.repeats, 'span')} came again from another input, and counted only once.")
     if not tables:
@@ -63,6 +70,11 @@ def run(arguments: Namespace) -> int:
     elif tables:
         _draw(tables, arguments)
     return 0
+
+
+def _unpriced(tables: list[Table]) -> list[str]:
+    rows = [row.cells for table in tables if table.name == "models" for row in table.rows]
+    return sorted({str(row["model"]) for row in rows if row["input_tokens"] and row["cost_usd"] is None})
 
 
 def _draw(tables: list[Table], arguments: Namespace) -> None:

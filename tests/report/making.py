@@ -4,7 +4,7 @@ import io
 import json
 from itertools import count
 
-from otel_bridge.delivery.json_lines import json_line
+from otel_bridge.delivery.json_lines import json_lines
 from otel_bridge.delivery.otlp import Resources
 from otel_bridge.model import ids
 from otel_bridge.model.span import Kind, Outcome, Span, Timing, base_attributes, span_name
@@ -43,7 +43,7 @@ def figures(spans, **options):
 
 
 def saved(path, spans):
-    path.write_bytes(json_line(spans, Resources("", {})))
+    path.write_bytes(b"".join(json_lines(spans, Resources("", {}))))
     return path
 
 

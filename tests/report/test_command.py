@@ -5,7 +5,7 @@ import io
 import json
 import shutil
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import pytest
 from inline_snapshot import snapshot
@@ -49,6 +49,12 @@ def test_an_export_gives_the_same_report_and_beside_its_source_counts_once(tmp_p
     assert f"{len(convert(path))} spans came again" in cli("report", path, *MIXED).err
 
 
+def test_inputs_side_by_side():
+    """Most AG-UI recordings do not name their framework, so only their paths tell them apart."""
+    rows = keyed(report(*MIXED, "--by", "input")["totals"], "input")
+    assert rows == {str(path): report(path)["totals"][0] | {"input": str(path)} for path in MIXED}
+
+
 def test_wrapped_hooks(tmp_path):
     session = shutil.copytree(SESSIONS / "sequential_tools", tmp_path / "session")
     events = [json.loads(line) for line in (session / "hooks.jsonl").read_text().splitlines()]
@@ -64,10 +70,45 @@ def test_wrapped_hooks(tmp_path):
 
 
 def test_the_terminal_shows_only_tables_that_have_data():
-    assert cli("report", SESSIONS / "permission_prompt").out == snapshot()
+    assert cli("report", SESSIONS / "permission_prompt").out == snapshot("""\
+Totals
+rounds  tool calls  model calls  input  cache read  cache write  output  cache hits
+     1           2            2  24.2k       20.0k         4.0k     105       82.6%
+
+Tools: execution time
+tool  calls  failed  success  timed  mean   p50   p95  total  waiting  total
+Bash      2       1    50.0%      1  75ms  75ms  75ms   75ms    4.49s  ████████████████████
+
+Models: input includes the cache; cost is at list prices
+model            calls  input  cache read  cache write  output  cache hits
+claude-opus-5-6      2  24.2k       20.0k         4.0k     105       82.6%
+
+Rounds: where the time went
+rounds  timed   mean    p50    p95  total  model  tools  people  other
+     1      1  5.85s  5.85s  5.85s  5.85s  547ms  409ms   4.49s  411ms  ██▓▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒·
+█ model  ▓ tools  ▒ people  · other
+
+Slowest rounds
+trace                             started           agent        project   time
+174667affe7cfc34a3fb39a136289ff0  2026-12-25 05:50  claude-code  project  5.85s  ████████████████████
+
+Latency by turn
+turn  rounds  timed   mean    p50    p95  p50
+   1       1      1  5.85s  5.85s  5.85s  ████████████████████
+
+Errors
+of    type      errors  out of   rate  retries  recovered  rate
+tool  rejected       1       2  50.0%        0          0  ████████████████████
+
+Approvals
+wait for    asked  granted  denied  approved   mean    p95  total
+permission      2        1       1     50.0%  2.24s  2.43s  4.49s  ████████████████████
+
+≥ lower bound   ~ estimate   - not known
+""")
 
 
-@pytest.mark.parametrize("width", [80, 100, 200])
+@pytest.mark.parametrize("width", [60, 80, 100, 200])
 def test_a_narrow_terminal_loses_no_figure(monkeypatch, width):
     def figures_in(text):
         return sorted(word for word in text.split() if word[0] in "~>$" or word.endswith(("%", "ms")))
@@ -93,7 +134,9 @@ def test_csv_has_the_figures_of_json():
     assert expected.pop("version") == 1
     records = [record | {"table": name} for name, table in expected.items() for record in table]
     for row, record in zip(rows, records, strict=True):
-        texts = {key: " ".join(v) if isinstance(v, list) else str(v) for key, v in record.items() if v not in (None, [])}
+        texts = {
+            key: " ".join(v) if isinstance(v, list) else str(v) for key, v in record.items() if v not in (None, [])
+        }
         assert {key: cell.removeprefix("'") for key, cell in row.items() if cell} == texts
 
 
@@ -129,10 +172,32 @@ def test_names_cannot_drive_the_terminal_or_carry_a_secret(tmp_path):
         assert not any(text in out for text in ("\x1b", secret, "my prompt"))
 
 
+def test_models_without_a_price_are_named(tmp_path):
+    root = round_of()
+    path = saved(tmp_path / "spans.jsonl", [root, span("model", "new", root, 0, 5, {names.INPUT_TOKENS: 5})])
+    assert cli("report", path).err == "Costs leave out models that have no known price: new.\n"
+    assert cli("report", path, "--table", "rounds").err == ""
+
+
+@pytest.mark.parametrize("source", sorted(RECORDINGS.iterdir()), ids=lambda path: path.name)
+def test_every_source_gives_totals_that_agree_with_its_spans(source):
+    spans, (total,) = convert(source), report(source)["totals"]
+    kinds = Counter(each.kind for each in spans)
+    assert pick(total, "rounds tool_calls") == (kinds["round"], kinds["tool"])
+    for name in ("input_tokens", "output_tokens"):
+        assert (total[name] or 0) == sum(each.get(f"gen_ai.usage.{name}", 0) for each in spans)
+
+
 def test_nothing_to_report(tmp_path):
     assert cli("report", tmp_path) == (0, "", "The input holds nothing for any table.\n")
     assert report(tmp_path) == report(*MIXED, "--since", "2100-01-01") == {"version": 1}
     assert "nothing for hooks" in cli("report", SESSIONS / "subagent", "--table", "hooks").err
+
+
+def test_the_pages_example_is_what_the_command_prints(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    command, shown = (ROOT / "docs" / "report.md").read_text().split("$ otel-bridge ")[1].split("\n", 1)
+    assert cli(*command.split()).out == shown.partition("```")[0]
 
 
 def test_the_page_explains_every_table_and_column():

@@ -58,13 +58,15 @@ def test_a_day_is_that_of_the_zone_and_unknown_without_times():
     assert [row["day"] for row in totals] == [None, "2026-01-16"]
 
 
-def test_memory_grows_by_bytes_a_span():
+def test_memory_grows_by_bytes_a_span(monkeypatch):
+    for name, smaller in (("_PARENTS_REMEMBERED", 2000), ("_KEPT_FOR_LATE_SPANS", 500), ("_BUCKETS", 31)):
+        monkeypatch.setattr(f"otel_bridge.views.report.work.{name}", smaller)
     made, sizes = Report(), []
     for step in range(3):
         if step == 1:
             tracemalloc.start()
-        for _ in range(400):  # as many spans as the report remembers parents, so each step ends in the same state
+        for _ in range(40):  # twice as many spans as the report remembers parents, so each step ends in the same state
             made.add(a_round(calls=97))
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert (sizes[2] - sizes[1]) / 40_000 < 40
+    assert (sizes[2] - sizes[1]) / 4000 < 40

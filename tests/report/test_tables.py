@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from otel_bridge.model import names
+from otel_bridge.model import log_names, names
 from otel_bridge.model import stream_names as stream
 from otel_bridge.model.span import Event
 from tests.report.making import NOON, figures, keyed, pick, round_of, span
@@ -76,8 +76,27 @@ def test_an_unknown_cost_is_not_zero_and_makes_sums_lower_bounds():
 )
 def test_calls_with_partial_usage(attributes, outcome, lower_bounds):
     root = round_of()
-    calls = [span("model", "m", root, 0, 1, usage(1, 1, 0.1)), span("model", "m", root, 0, 1, attributes, outcome=outcome)]
+    calls = [
+        span("model", "m", root, 0, 1, usage(1, 1, 0.1)),
+        span("model", "m", root, 0, 1, attributes, outcome=outcome),
+    ]
     assert set(figures([root, *calls])["models"][0]["lower_bounds"]) == lower_bounds
+
+
+def test_a_first_token_that_was_timed_from_the_response_is_a_lower_bound():
+    root, late = round_of(), {names.TIME_TO_FIRST_CHUNK: 0.2, log_names.FIRST_CHUNK_IS_LOWER_BOUND: True}
+    (row,) = figures([root, span("model", "m", root, 0, 500, late)])["models"]
+    assert pick(row, "first_token_p50_ms lower_bounds") == (200, ["first_token_p50_ms"])
+
+
+def test_a_wait_between_two_runs_is_no_part_of_either():
+    root = round_of(0, 100)
+    found = figures([root, span("wait", "approval", root, -5000, 0)])
+    assert (found["rounds"][0]["people_ms"], found["approvals"][0]["total_ms"]) == (None, 5000)
+
+
+def test_rounds_without_times_make_no_table_of_times():
+    assert figures([round_of(timing="unknown")]).keys() == {"version", "totals"}
 
 
 def test_usage_that_only_a_run_states_has_no_count_of_calls():
@@ -157,6 +176,18 @@ def test_streams_are_weighted_by_their_length_and_counted_at_one_level():
     (row,) = figures(spans)["streaming"]
     assert pick(row, "runs first_content_p50_ms characters_per_second gap_mean_ms stalls") == (2, 200, 190, 25, 1)
     assert row["estimates"] == ["tokens_per_second", "gap_p95_ms"]
+
+
+@pytest.mark.parametrize("timing", ["measured", "inferred"])
+def test_the_pipeline_is_the_mean_run_and_as_sure_as_its_tool_calls(timing):
+    def run(deciding, executing, streaming):
+        phases = {stream.DECIDING_MS: deciding, stream.EXECUTING_MS: executing, stream.STREAMING_MS: streaming}
+        return round_of(0, deciding + executing + streaming, phases)
+
+    first, second = run(100, 50, 0), run(300, 0, 20)
+    (row,) = figures([first, span("tool", "A", first, 100, 150, timing=timing), second])["pipeline"]
+    assert pick(row, "runs deciding_ms executing_ms streaming_ms total_ms") == (2, 200, 25, 10, 235)
+    assert row["estimates"] == (["deciding_ms", "executing_ms", "streaming_ms"] if timing == "inferred" else [])
 
 
 def test_the_next_call_of_a_failed_tool_is_an_estimated_retry():

@@ -42,11 +42,11 @@ class Sum:
 class Samples:
     """Keeps every value, in 8 bytes, so that percentiles are exact. Unknown values are left out."""
 
-    __slots__ = ("_estimate", "_values")
+    __slots__ = ("_estimate", "_lower_bound", "_values")
 
     def __init__(self) -> None:
         self._values = array("d")
-        self._estimate = False
+        self._lower_bound = self._estimate = False
 
     def __len__(self) -> int:
         return len(self._values)
@@ -54,15 +54,16 @@ class Samples:
     def add(self, sample: Figure | None) -> None:
         if sample is not None:
             self._values.append(sample.value)
+            self._lower_bound |= sample.lower_bound
             self._estimate |= sample.estimate
 
     @property
     def total(self) -> Figure | None:
-        return Figure(sum(self._values), estimate=self._estimate) if self else None
+        return self._figure(sum(self._values)) if self else None
 
     @property
     def mean(self) -> Figure | None:
-        return Figure(sum(self._values) / len(self), estimate=self._estimate) if self else None
+        return self._figure(sum(self._values) / len(self)) if self else None
 
     def percentile(self, percent: int) -> Figure | None:
         """Interpolated between the two nearest values, as NumPy and spreadsheets do."""
@@ -71,7 +72,10 @@ class Samples:
         ordered = sorted(self._values)
         below, rest = divmod((len(ordered) - 1) * percent, 100)
         step = ordered[below + 1] - ordered[below] if rest else 0
-        return Figure(ordered[below] + step * rest / 100, estimate=self._estimate)
+        return self._figure(ordered[below] + step * rest / 100)
+
+    def _figure(self, value: float) -> Figure:
+        return Figure(value, self._lower_bound, self._estimate)
 
 
 def ratio(part: float | None, whole: float | None) -> Figure | None:

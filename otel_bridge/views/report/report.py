@@ -43,6 +43,10 @@ class Report:
         """Spans that came again, and were not counted again."""
         return self._gatherer.repeats
 
+    def begin_input(self, name: str) -> None:
+        """The spans from here on belong to this value of the grouping `input`."""
+        self._gatherer.begin_input(name)
+
     def add(self, spans: Iterable[Span]) -> None:
         for span in spans:
             self._gatherer.add(span)

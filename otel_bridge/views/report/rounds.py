@@ -93,6 +93,7 @@ class Rounds:
                 | {name: part.figure for name, part in each.parts.items()},
             )
             for group, each in self._groups.items()
+            if each.latency.times
         ]
         shown = [*_LATENCY, *columns(Unit.MS, total_ms="total"), *_PARTS]
         yield Table("rounds", "Rounds: where the time went", shown, rows, [column.name for column in _PARTS])
@@ -123,10 +124,15 @@ class Rounds:
         return Row(work.group, cells)
 
 
+def _precedes(span: Span, round_: Span) -> bool:
+    """An approval is given between two runs, and its wait is a span of the second."""
+    return span.start_ns < round_.start_ns and span.end_ns <= round_.start_ns
+
+
 def _parts(work: Work, round_: Span, whole: Figure) -> Iterator[tuple[str, Figure | None]]:
     """Only the parts of which the round has spans. A round does not wait for its background agents."""
     background = work.inherited(lambda span: span.kind == Kind.AGENT and names.BACKGROUND in span.attributes)
-    kinds = [(span.kind, span) for key, span in work.spans.items() if not background[key]]
+    kinds = [(span.kind, span) for key, span in work.spans.items() if not (background[key] or _precedes(span, round_))]
     claimants = [[span for kind, span in kinds if kind in wanted] for wanted in _CLAIMS.values()]
     timed = [[span for span in spans if span.timed] for spans in claimants]
     shares = share_out(round_.start_ns, round_.end_ns, timed)

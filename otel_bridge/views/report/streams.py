@@ -82,7 +82,8 @@ class Streams:
             streaming.first_content.add(first_content)
             for span in streams:
                 streaming.add(span)
-        phases = {name: stated(run, attribute, estimate=is_inferred(run)) for name, attribute in _PHASES.items()}
+        is_rough = any(map(is_inferred, [run, *work.of_kind(Kind.TOOL)]))
+        phases = {name: stated(run, attribute, estimate=is_rough) for name, attribute in _PHASES.items()}
         if all(phases.values()) and (total := duration(run)):
             for name, figure in (phases | {"total_ms": total}).items():
                 self._pipeline[key][name].add(figure)

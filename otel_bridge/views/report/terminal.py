@@ -1,7 +1,7 @@
 """Tables for a terminal, with small bars."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from rich.cells import cell_len, set_cell_size
@@ -65,9 +65,8 @@ class Terminal:
             lines = [Text(_GAP.join(cells)) for cells in zip(*map(_aligned, block), strict=True)]
             lines[0].stylize("dim")
             barred = [strip.column for strip in block if strip.column.name in table.bar]
-            has_bars = barred and self._add_bars(table, rows, lines)
-            if has_bars and len(table.bar) == 1:
-                lines[0].append(_GAP + barred[0].title[: self._width - lines[0].cell_len - len(_GAP)])
+            title = barred[0].title if len(table.bar) == 1 and barred and barred[0] != block[-1].column else ""
+            has_bars = barred and self._add_bars(table, rows, lines, title)
             for line in lines:
                 line.rstrip()
             yield from lines
@@ -85,7 +84,8 @@ class Terminal:
         return self._glyphs.at_least * lower_bound + "~" * estimate + _FORMS[column.unit](value)
 
     def _fitted(self, strips: list[_Strip]) -> list[_Strip]:
-        for limit in range(_WIDEST_TEXT, _NARROWEST_TEXT - 1, -4):
+        narrowest = min(max(self._width // 3, _NARROWEST_TEXT), _WIDEST_TEXT)
+        for limit in (*range(_WIDEST_TEXT, narrowest, -4), narrowest):
             cut = [
                 s._replace(texts=[self._cut(t, limit) for t in s.texts]) if s.column.unit is Unit.TEXT else s
                 for s in strips
@@ -102,21 +102,26 @@ class Terminal:
         return set_cell_size(text, width - width // 2 - 1) + self._glyphs.cut + tail
 
     def _blocks(self, strips: list[_Strip]) -> list[list[_Strip]]:
-        """No figure is dropped from a narrow terminal. The table goes on below, with its labels again."""
-        labels = [strip for strip in strips if strip.is_label]
+        """No figure is dropped from a narrow terminal. The table goes on below, with its first labels again."""
+        labels = list(takewhile(lambda strip: strip.is_label, strips))
+        widest = max((strip.width for strip in strips[len(labels) :]), default=0)
+        if _width_of(labels) + len(_GAP) + widest > self._width:
+            while len(labels) > 1 and _width_of(labels) > self._width * 3 // 5:
+                labels.pop()
         blocks: list[list[_Strip]] = [labels.copy()]
         for strip in strips[len(labels) :]:
             if len(blocks[-1]) > len(labels) and _width_of([*blocks[-1], strip]) > self._width:
                 blocks.append(labels.copy())
             blocks[-1].append(strip)
-        return blocks if _width_of(labels) < self._width * 3 // 4 else [strips]
+        return blocks
 
-    def _add_bars(self, table: Table, rows: Sequence[Row], lines: list[Text]) -> bool:
+    def _add_bars(self, table: Table, rows: Sequence[Row], lines: list[Text], title: str) -> bool:
         """Returns whether there was room, and anything to draw."""
         room = min(self._width - lines[0].cell_len - len(_GAP), _WIDEST_BAR)
         largest = max(sum(map(row.value, table.bar)) for row in rows)
-        if room < _NARROWEST_BAR or not largest:
+        if room < max(_NARROWEST_BAR, len(title)) or not largest:
             return False
+        lines[0].append(_GAP + title)
         for row, line in zip(rows, lines[1:], strict=True):
             line.append(_GAP)
             reached, drawn = 0.0, 0

@@ -14,7 +14,7 @@ from otel_bridge.model.span import Kind, Span
 from otel_bridge.views.report.table import Group
 from otel_bridge.views.text import clock
 
-GROUPINGS = ("agent", "project", "session", "day")
+GROUPINGS = ("agent", "project", "session", "day", "input")
 _KEPT_FOR_LATE_SPANS = 5000  # spans of finished rounds. Hooks and background agents arrive after their round.
 _PARENTS_REMEMBERED = 20_000
 _BUCKETS = 4093  # a prime, so that ids that merely count up spread out too
@@ -45,6 +45,7 @@ class Gatherer:
     def __init__(self, by: Sequence[str], zone: tzinfo | None, take: Callable[[Work], None]) -> None:
         self.repeats = 0
         self._by = by
+        self._input = ""
         self._zone = zone
         self._take = take
         self._seen = _SeenIds()
@@ -53,6 +54,10 @@ class Gatherer:
         self._waiting_count = 0
         self._kept: dict[Work, None] = {}
         self._kept_count = 0
+
+    def begin_input(self, name: str) -> None:
+        self._place_orphans()
+        self._input = name
 
     def add(self, span: Span) -> None:
         # A repeat is not counted, but it still shows the spans below it where they belong.
@@ -79,6 +84,7 @@ class Gatherer:
         facts = {
             "agent": agent,
             "project": project,
+            "input": self._input,
             "session": str(attributes.get(names.SESSION_ID) or attributes.get(names.CONVERSATION_ID) or ""),
             "day": clock(root.start_ns, self._zone)[:10] if root.timed and "day" in self._by else "",
         }
