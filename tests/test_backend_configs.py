@@ -43,14 +43,14 @@ def gateway_files(tmp_path, monkeypatch):
     server = authority.issue_cert("127.0.0.1")
     server.cert_chain_pems[0].write_to_path(tmp_path / "cert.pem")
     server.private_key_pem.write_to_path(tmp_path / "key.pem")
-    (tmp_path / "tokens").write_text("first-token laptop\nsecond-token build server\n")
+    (tmp_path / "tokens").write_bytes(b"first-token laptop\n\nthird-token\r\nsecond-token build server\n")
     files = {"TLS_CERT_FILE": "cert.pem", "TLS_KEY_FILE": "key.pem", "TOKENS_FILE": "tokens"}
     return {variable: str(tmp_path / name) for variable, name in files.items()}
 
 
 def send(gateway, protocol, token, *sessions):
     endpoint = f"grpcs://{gateway.grpc_address}" if protocol == "grpc" else gateway.url.replace("http", "https")
-    header = ["--header", f"Authorization=Bearer {token}"] if token else []
+    header = [] if token is None else ["--header", f"Authorization=Bearer {token}"]
     return cli("import", *sessions, "--close", "--endpoint", endpoint, *header)
 
 
@@ -113,7 +113,7 @@ def test_a_gateway_refuses_a_wrong_token_and_no_span_is_lost(tmp_path, jaeger, g
     variables = gateway_files | {"JAEGER_ADDRESS": jaeger.grpc_address}
     with Collector(tmp_path / "gateway", ["gateway.yaml"], **variables) as gateway:
         assert send(gateway, protocol, "first-token", accepted).status == 0
-        for token in ("wrong-token", "laptop", ""):
+        for token in ("wrong-token", "laptop", "", None):
             result = send(gateway, protocol, token, refused)
             assert result.status == 1
             assert refusal in result.err
@@ -126,10 +126,10 @@ def test_a_gateway_refuses_a_wrong_token_and_no_span_is_lost(tmp_path, jaeger, g
 @pytest.mark.real
 def test_a_token_can_be_withdrawn_without_a_restart(tmp_path, gateway_files):
     with Collector(tmp_path / "gateway", ["gateway.yaml"], **gateway_files, **NOWHERE) as gateway:
-        assert send(gateway, "http", "first-token", SESSIONS / "subagent").status == 0
-        (tmp_path / "tokens").write_text("third-token\n")
-        wait_for(lambda: send(gateway, "http", "third-token", SESSIONS / "single_tool").status == 0)
-        assert "HTTP 401" in send(gateway, "http", "first-token", SESSIONS / "failing_tool").err
+        assert send(gateway, "http", "third-token", SESSIONS / "subagent").status == 0
+        (tmp_path / "tokens").write_text("new-token\n")
+        wait_for(lambda: send(gateway, "http", "new-token", SESSIONS / "single_tool").status == 0)
+        assert "HTTP 401" in send(gateway, "http", "third-token", SESSIONS / "failing_tool").err
 
 
 @pytest.mark.real
@@ -147,3 +147,17 @@ def test_two_gateways_keep_their_spans_through_an_outage_and_a_kill(tmp_path, ja
             gateway.start()
         jaeger.start()
         assert_holds_once(jaeger, convert(*DISTINCT))
+
+
+@pytest.mark.real
+def test_jaeger_works_without_the_prometheus_that_only_a_profile_starts(tmp_path):
+    with Jaeger(tmp_path / "jaeger", ["jaeger.yaml", "jaeger-metrics.yaml"], **NOWHERE) as jaeger:
+        assert cli("import", DISTINCT[0], "--close", "--endpoint", jaeger.url).status == 0
+        assert_holds_once(jaeger, convert(DISTINCT[0]))
+
+
+def test_compose_pins_its_images_and_opens_ports_to_this_machine_only():
+    compose, page = (ROOT / "docker-compose.yml").read_text(), (ROOT / "docs" / "backends.md").read_text()
+    images = re.findall(r"image: (\S+)", compose)
+    assert [image for image in images if re.search(r":v?\d+\.\d+\.\d+$", image) and f"`{image}`" in page] == images
+    assert set(re.findall(r"- (\S*?):?\d+:\d+$", compose, re.MULTILINE)) == {"127.0.0.1"}

@@ -1,12 +1,14 @@
 """Real transcripts through the real Collector into the real Jaeger."""
 
+import json
 import subprocess
 
 import pytest
 
+from tests.delivery.making import SESSION
 from tests.support.places import shared
 from tests.support.running import COMMAND, cli, convert, wait_for
-from tests.support.spans import assert_sound, by_id
+from tests.support.spans import assert_sound, by_id, spans_of
 
 pytestmark = pytest.mark.real
 
@@ -49,3 +51,11 @@ def test_jaeger_stopped_and_restarted_midway(collector, jaeger, protocol):
     collector.start()
     jaeger.start()
     assert_arrived(jaeger, convert(*projects(), "--content", "full"))
+
+
+def test_jaeger_shows_a_span_that_was_sent_twice_once(jaeger):
+    for _ in range(2):
+        assert cli("import", SESSION, "--close", "--again", "--endpoint", jaeger.url).status == 0
+    expected = convert(SESSION)
+    shown = spans_of([json.loads(jaeger.get(f"/api/v3/traces/{expected[0].trace}"))["result"]])
+    assert sorted(span.id for span in shown) == sorted(span.id for span in expected)
