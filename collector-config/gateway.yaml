@@ -40,6 +40,14 @@ processors:
     check_interval: 1s
     limit_mib: 400
     spike_limit_mib: 100
+  # Jaeger answers "try again" to a value above 65,000 bytes. Two such spans, from any sender, would stop the queue.
+  transform/cut:
+    error_mode: ignore
+    trace_statements:
+      - truncate_all(resource.attributes, 60000)
+      - truncate_all(span.attributes, 60000)
+      - truncate_all(spanevent.attributes, 60000)
+      - replace_pattern(span.status.message, "(?s)^(.{1000}).*", "$$1") where Len(span.status.message) > 60000
 
 exporters:
   otlp_grpc/jaeger:
@@ -61,7 +69,7 @@ service:
   pipelines:
     traces:
       receivers: [otlp]
-      processors: [memory_limiter]
+      processors: [memory_limiter, transform/cut]
       exporters: [otlp_grpc/jaeger]
   telemetry:
     metrics:

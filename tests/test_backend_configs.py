@@ -7,6 +7,10 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 import trustme
 
+from otel_bridge.delivery.otlp import Resources
+from otel_bridge.delivery.protobuf import Encoder
+from otel_bridge.model.span import Event, Span
+from tests.delivery.making import deliver
 from tests.support.backends import CONFIGS, Collector, Jaeger
 from tests.support.places import RECORDINGS, ROOT
 from tests.support.running import cli, convert, free_port, wait_for
@@ -147,6 +151,21 @@ def test_two_gateways_keep_their_spans_through_an_outage_and_a_kill(tmp_path, ja
             gateway.start()
         jaeger.start()
         assert_holds_once(jaeger, convert(*DISTINCT))
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("name", ["collector.yaml", "gateway.yaml"])
+def test_text_too_long_for_jaeger_is_cut_and_does_not_stop_the_queue(tmp_path, jaeger, gateway_files, name):
+    """As another program might send it. Ours never does."""
+    text = "€" * 30_000
+    span = Span(b"t" * 16, b"s" * 8, b"", "span", 1, 2, {"a": text, "error.type": "x"}, "test", error=text)
+    span.events = [Event("event", 1, {"a": text})]
+    with Collector(tmp_path / "collector", [name], **gateway_files, JAEGER_ADDRESS=jaeger.grpc_address) as collector:
+        url = collector.url.replace("http", "https") if name == "gateway.yaml" else collector.url
+        encoded = Encoder(Resources("", {"b": text})).encode(span)
+        assert deliver(url, [encoded], headers={"authorization": "Bearer first-token"})[0].delivered == 1
+        (stored,) = wait_for(lambda: jaeger.trace(span.trace_id.hex()))
+    assert {stored["a"], stored.resource["b"], stored.events[0][2]["a"], stored.message * 20} == {"€" * 20_000}
 
 
 @pytest.mark.real

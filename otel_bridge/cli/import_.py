@@ -76,14 +76,14 @@ def _write(arguments: Namespace, settings: Settings, files: list[InputFile]) -> 
 def _send(arguments: Namespace, settings: Settings, files: list[InputFile]) -> int:
     outbox = Outbox(settings.state, settings.endpoint.name, settings.max_disk_mb)
     courier = Courier(outbox, settings.endpoint, _LONGEST_PAUSE)
-    before, tally = outbox.balance(), Tally()
+    before, tally = outbox.without_repairs(outbox.balance()), Tally()
     # With --format, a file that was passed over as foreign may now be read.
     unchanged = set() if arguments.again or arguments.format else outbox.files_read(f.fingerprint for f in files)
     finished = True
     try:
         if len(unchanged) < len(files):
             finished = _read_into(outbox, courier, arguments, settings, files, unchanged, tally)
-        courier.drain()
+        drained = courier.drain()
     finally:
         courier.stop()
     after = outbox.balance()
@@ -96,7 +96,7 @@ def _send(arguments: Namespace, settings: Settings, files: list[InputFile]) -> i
     if tally.held:
         say(f"Held back {len(tally.held):,} that may still be running. A later import sends them, or --close does now:")
         say_some(tally.held)
-    is_delivered = report_delivery(settings.endpoint.name, before, after, courier.problem)
+    is_delivered = report_delivery(settings.endpoint.name, before, after, courier.problem, drained=drained)
     if not finished:
         say("The import stopped early. Run it again once the backend is up, and it goes on from here.")
     elif after.delivered > before.delivered and tally.spans:

@@ -11,8 +11,8 @@ from typing import Any
 from otel_bridge.live.launcher.spooling import DROPPED_EVENTS, MAGIC
 from otel_bridge.model.commands import executable_of
 from otel_bridge.model.encodings import detect_encoding
-from otel_bridge.sources.claude_code.rows import text_field
 from otel_bridge.sources.lenient_json import load
+from otel_bridge.sources.loose_fields import text
 
 _RUNNERS = re.compile(
     r"(?:ba|z|da)?sh|python[\d.]*w?|node|bun|deno|npx|tsx|uvx?|pipx|ruby|perl|pwsh|powershell|env|run"
@@ -51,9 +51,7 @@ def read_spooled(data: bytes) -> dict[str, Any]:
     encoding, mark = detect_encoding(raw)
     raw = raw[len(mark) :]
     payload = load(raw if encoding == "utf-8" else raw.decode(encoding, "replace").encode())
-    if not isinstance(payload, dict) or not (
-        text_field(payload, "session_id") and text_field(payload, "hook_event_name")
-    ):
+    if not isinstance(payload, dict) or not (text(payload, "session_id") and text(payload, "hook_event_name")):
         raise NoEvent("not a JSON object with session_id and hook_event_name")
     if "cursor_version" in payload:
         raise NoEvent("from Cursor, which runs Claude Code's hooks too")
@@ -98,11 +96,11 @@ def verdict_of(status: int, output: bytes) -> tuple[str, str]:
     asked = specific.get("decision")
     asked = asked if isinstance(asked, dict) else {}
     if said.get("continue") is False:
-        return "stop", text_field(said, "stopReason")
+        return "stop", text(said, "stopReason")
     for verdict, reason in (
-        (text_field(specific, "permissionDecision"), text_field(specific, "permissionDecisionReason")),
-        (text_field(asked, "behavior"), text_field(asked, "message")),
-        (text_field(said, "decision").replace("approve", "allow"), text_field(said, "reason")),
+        (text(specific, "permissionDecision"), text(specific, "permissionDecisionReason")),
+        (text(asked, "behavior"), text(asked, "message")),
+        (text(said, "decision").replace("approve", "allow"), text(said, "reason")),
     ):
         if verdict in ("allow", "ask", "block", "defer", "deny"):
             return verdict, reason

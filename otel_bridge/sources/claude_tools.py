@@ -1,13 +1,25 @@
-"""What a call of one of Claude Code's tools may say about itself, for logs that hold its arguments as plain objects."""
+"""What a call of one of Claude Code's tools may say about itself, in whichever log it is found."""
 
 from typing import Any
 
 from otel_bridge.model import names
 from otel_bridge.model.commands import executable_of
 from otel_bridge.model.span import Attributes
-from otel_bridge.sources.claude_code.calls import SHELL_TOOLS, SPAWNING_TOOLS, SUMMARY_FIELDS
 from otel_bridge.sources.loose_fields import text
 
+SPAWNING_TOOLS = frozenset({"Agent", "Task"})
+SHELL_TOOLS = frozenset({"Bash", "PowerShell"})
+SUMMARY_FIELDS = (
+    "command",
+    "file_path",
+    "notebook_path",
+    "pattern",
+    "url",
+    "query",
+    "description",
+    "skill",
+    "summary",
+)
 # The tools whose arguments matter even when no content is wanted.
 DESCRIBED_BY_ARGUMENTS = SHELL_TOOLS | SPAWNING_TOOLS | {"Skill"}
 

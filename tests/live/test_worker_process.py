@@ -195,3 +195,10 @@ def test_sigterm_ends_the_worker(installed, sink):
     wait_for(lambda: len(sink.spans) == 4)
     os.kill(Report.read(installed.state).pid, signal.SIGTERM)
     wait_for(lambda: not is_running(installed.state), timeout=20)
+
+
+def test_the_variables_of_a_program_that_starts_the_worker_do_not_redirect_it(installed, sink):
+    with Sink() as its_own:
+        installed.session(OTEL_EXPORTER_OTLP_ENDPOINT=its_own.url, OTEL_SERVICE_NAME="its-own").round()
+        wait_for(lambda: len(sink.spans + its_own.spans) == 4)
+    assert [span.resource["service.name"] for span in sink.spans] == ["claude-code"] * 4

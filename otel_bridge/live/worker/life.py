@@ -1,6 +1,7 @@
 """The worker's life: set up, step and sleep; and leave when idle, or to make way for new settings or code."""
 
 import logging
+import os
 import signal
 import time
 from contextlib import suppress
@@ -59,6 +60,9 @@ def serve(state: Path, config: Path, report: Report) -> Ended:
     if (launcher_folder(state) / HOOK).exists():
         with suppress(BridgeError, OSError):
             write_launcher(state, config)
+        # Hooks never see these. Those of an SDK program or a shell that starts us must not redirect every session.
+        for name in [name for name in os.environ if name.startswith("OTEL_")]:
+            del os.environ[name]
     package = Path(otel_bridge.__file__)
     watch = _Watch(config, package, launcher_folder(state) / WORKER)
     try:

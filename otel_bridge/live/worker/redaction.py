@@ -7,10 +7,10 @@ from typing import Any
 from otel_bridge.model.commands import executable_of
 from otel_bridge.model.content import ContentPolicy
 from otel_bridge.model.level import Level
-from otel_bridge.sources.claude_code.calls import SUMMARY_FIELDS
 from otel_bridge.sources.claude_code.prompts import NOTIFICATION, notifications
-from otel_bridge.sources.claude_code.rows import text_field
+from otel_bridge.sources.claude_tools import SUMMARY_FIELDS
 from otel_bridge.sources.lenient_json import load, to_json
+from otel_bridge.sources.loose_fields import text
 
 _KEPT = (
     *("hook_event_name", "session_id", "transcript_path", "cwd", "prompt_id", "agent_id", "agent_type", "tool_name"),
@@ -28,14 +28,14 @@ def redact(record: dict[str, Any], policy: ContentPolicy) -> dict[str, Any]:
     kept |= _call(payload, policy)
     if isinstance(calls := payload.get("tool_calls"), list):
         kept["tool_calls"] = [
-            {key: text_field(call, key) for key in ("tool_use_id", "tool_name")} | _call(call, policy)
+            {key: text(call, key) for key in ("tool_use_id", "tool_name")} | _call(call, policy)
             for call in calls
             if isinstance(call, dict)
         ]
     if "prompt" in payload:
-        kept["prompt"] = _prompt(text_field(payload, "prompt"), policy)
+        kept["prompt"] = _prompt(text(payload, "prompt"), policy)
     for key in payload.keys() & {"error", "last_assistant_message"}:
-        kept[key] = _text(text_field(payload, key), policy)
+        kept[key] = _text(text(payload, key), policy)
     result = record | {"payload": kept}
     if "tool_input" in payload:
         result["input_digest"] = blake2b(to_json(payload["tool_input"]), digest_size=4).hexdigest()
@@ -56,8 +56,8 @@ def _call(call: dict[str, Any], policy: ContentPolicy) -> dict[str, Any]:
         return {key: _whole(call[key], policy) for key in ("tool_input", "tool_response") if key in call}
     if isinstance(arguments, dict):
         shown = SUMMARY_FIELDS if policy.level is Level.SUMMARY else ("skill",)
-        fields = {key: policy.line(text) for key in (*shown, "subagent_type") if (text := text_field(arguments, key))}
-        if "command" not in fields and (executable := executable_of(text_field(arguments, "command"))):
+        fields = {key: policy.line(value) for key in (*shown, "subagent_type") if (value := text(arguments, key))}
+        if "command" not in fields and (executable := executable_of(text(arguments, "command"))):
             fields["command"] = policy.label(executable)
         kept["tool_input"] = fields | ({"run_in_background": True} if arguments.get("run_in_background") else {})
     if isinstance(response, dict) and response.keys() & _LINKS[:4]:

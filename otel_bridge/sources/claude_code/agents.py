@@ -10,13 +10,15 @@ from typing import Any, NamedTuple
 from otel_bridge.model import ids, names
 from otel_bridge.model.recent import Recent
 from otel_bridge.model.span import GUESS, Kind, Link, Outcome
-from otel_bridge.sources.claude_code.calls import AGENT_TOOLS, SHELL_TOOLS, SPAWNING_TOOLS, SUCCESS, Call, Ending
+from otel_bridge.sources.claude_code.calls import AGENT_TOOLS, SUCCESS, Call, Ending
 from otel_bridge.sources.claude_code.hook_rows import UNLOGGED_PROMPT
 from otel_bridge.sources.claude_code.prompts import Notification
-from otel_bridge.sources.claude_code.rows import AgentMeta, Row, load_object, text_field
+from otel_bridge.sources.claude_code.rows import AgentMeta, Row, load_object
 from otel_bridge.sources.claude_code.runs import Anchor, Run
 from otel_bridge.sources.claude_code.scope import Scope
 from otel_bridge.sources.claude_code.thread import INTERRUPTED, CallWatcher, Thread
+from otel_bridge.sources.claude_tools import SHELL_TOOLS, SPAWNING_TOOLS
+from otel_bridge.sources.loose_fields import text
 
 _REMEMBERED = 2000
 _SAVED = 200
@@ -134,9 +136,9 @@ class Agents:
             arguments = call.arguments
             self._claims[call.id] = Claim(
                 call.anchor,
-                text_field(arguments, "subagent_type"),
-                text_field(arguments, "description", "summary"),
-                hash(text_field(arguments, "prompt") or None),
+                text(arguments, "subagent_type"),
+                text(arguments, "description", "summary"),
+                hash(text(arguments, "prompt") or None),
             )
             for agent in self:
                 self._place_by_meta(agent)
@@ -144,15 +146,15 @@ class Agents:
     def call_ending(self, call: Call, row: Row | None, ending: Ending, time_ns: int) -> None:
         if call.name in SHELL_TOOLS:
             if row is not None and call.arguments.get("run_in_background"):
-                task_id = text_field(load_object(row.tool_use_result), "backgroundTaskId")
+                task_id = text(load_object(row.tool_use_result), "backgroundTaskId")
                 self._tasks[call.id] = self._tasks[task_id] = call.anchor
             return
         claim = self._claims.get(call.id) if call.name in AGENT_TOOLS else None
         if claim is None:
             return
         result = load_object(row.tool_use_result) if row else {}
-        revived = text_field(result, "resumedAgentId", "revivedAgentId")
-        agent_id = revived or ("" if call.name == "SendMessage" else text_field(result, "agentId"))
+        revived = text(result, "resumedAgentId", "revivedAgentId")
+        agent_id = revived or ("" if call.name == "SendMessage" else text(result, "agentId"))
         agent = self.claim(agent_id, call.id) if agent_id else self._agent_of(call, claim)
         if agent is None or agent.run is None or agent.run.parent_id != call.span_id:
             return
@@ -214,8 +216,8 @@ class Agents:
             agent = self.get(key)
             agent.run = Anchor.from_text(self.scope, run).run
             agent.claim = Claim(Anchor.from_text(self.scope, call)) if call else None
-        for key, text in saved["tasks"].items():
-            self._tasks[key] = Anchor.from_text(self.scope, text)
+        for key, call in saved["tasks"].items():
+            self._tasks[key] = Anchor.from_text(self.scope, call)
 
     def _started_by(self, agent: Agent, call_id: str) -> bool:
         claim = self._claims.get(call_id)

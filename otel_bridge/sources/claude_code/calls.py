@@ -13,15 +13,20 @@ from otel_bridge.model.span import GUESS, Attributes, Kind, Outcome, Span, Timin
 from otel_bridge.model.times import MILLISECOND
 from otel_bridge.sources.claude_code.hook_times import CallTimes
 from otel_bridge.sources.claude_code.prompts import exit_code
-from otel_bridge.sources.claude_code.rows import NOTHING, Block, Row, load_object, load_text, text_field
+from otel_bridge.sources.claude_code.rows import NOTHING, Block, Row, load_object, load_text
 from otel_bridge.sources.claude_code.runs import Anchor, Run
 from otel_bridge.sources.claude_code.scope import SERVICE
+from otel_bridge.sources.claude_tools import (
+    DESCRIBED_BY_ARGUMENTS,
+    SHELL_TOOLS,
+    SPAWNING_TOOLS,
+    tool_attributes,
+    tool_summary,
+)
 from otel_bridge.sources.lenient_json import load
+from otel_bridge.sources.loose_fields import text
 
-SPAWNING_TOOLS = frozenset({"Agent", "Task"})
 AGENT_TOOLS = SPAWNING_TOOLS | {"SendMessage", "Skill"}  # their results may name a subagent
-SHELL_TOOLS = frozenset({"Bash", "PowerShell"})
-SUMMARY_FIELDS = ("command", "file_path", "notebook_path", "pattern", "url", "query", "description", "skill", "summary")
 
 # Claude Code overlaps only these. The other calls of one response run one after another.
 _CONCURRENT_TOOLS = SPAWNING_TOOLS | {"Read", "Grep", "Glob", "LS", "WebFetch", "WebSearch", "NotebookRead"}
@@ -53,24 +58,24 @@ SUCCESS = Ending(Outcome.OK)
 def ending_of(row: Row, result: Block) -> Ending:
     if not result.is_error:
         return SUCCESS
-    text = load_text(result.content).removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
+    error = load_text(result.content).removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
     decider = row.permission_decision.source if row.permission_decision else None
     if row.tool_call_ended == "stopped_during_run" or row.tool_denial_kind == "interrupted":
-        return Ending(Outcome.INTERRUPTED, "interrupted", text)
+        return Ending(Outcome.INTERRUPTED, "interrupted", error)
     if row.tool_denial_kind:
         by_person = row.tool_denial_kind == "user-rejected" and decider != "config"
         reason = "blocked_by_hook" if decider == "hook" else "rejected" if by_person else "permission_denied"
-        return Ending(Outcome.DENIED, reason, text)
+        return Ending(Outcome.DENIED, reason, error)
     if row.tool_input_invalid:
-        return Ending(Outcome.ERROR, "invalid_input", text)
+        return Ending(Outcome.ERROR, "invalid_input", error)
     if row.tool_call_ended == "target_unavailable":
-        return Ending(Outcome.ERROR, "unknown_tool", text)
-    if (code := exit_code(text)) is not None:
-        return Ending(Outcome.ERROR, "killed" if code in (137, 143) else "tool_error", text)
+        return Ending(Outcome.ERROR, "unknown_tool", error)
+    if (code := exit_code(error)) is not None:
+        return Ending(Outcome.ERROR, "killed" if code in (137, 143) else "tool_error", error)
     for wording, outcome, reason in _WORDINGS:
-        if text.find(wording, 0, 60) >= 0:
-            return Ending(outcome, reason, text)
-    return Ending(Outcome.ERROR, "tool_error", text)
+        if error.find(wording, 0, 60) >= 0:
+            return Ending(outcome, reason, error)
+    return Ending(Outcome.ERROR, "tool_error", error)
 
 
 def call_span_id(call_id: str) -> bytes:
@@ -102,11 +107,9 @@ class Call:
 
     @property
     def may_overlap(self) -> bool:
-        return self.name in _CONCURRENT_TOOLS or (self.name in SHELL_TOOLS and self._executable in _READ_ONLY_COMMANDS)
-
-    @property
-    def _executable(self) -> str:
-        return executable_of(text_field(self.arguments, "command"))
+        if self.name in SHELL_TOOLS:
+            return executable_of(text(self.arguments, "command")) in _READ_ONLY_COMMANDS
+        return self.name in _CONCURRENT_TOOLS
 
     def finish(self, start_ns: int, end_ns: int, ending: Ending, result: Raw = NOTHING) -> Span:
         """Emit the span. `start_ns` and `end_ns` are what the transcript suggests; hook times replace them."""
@@ -126,7 +129,7 @@ class Call:
         name = f"execute_tool {self.name}"
         span = Span(b"", self.span_id, self.run.span_id, name, start_ns, max(start_ns, end_ns), attributes, SERVICE)
         if scope.options.level is not Level.NONE:
-            span.summary, span.error = text_field(self.arguments, *SUMMARY_FIELDS), ending.error
+            span.summary, span.error = tool_summary(self.arguments), ending.error
             if scope.options.level is Level.FULL:
                 span.content = {names.TOOL_ARGUMENTS: load(self.input), names.TOOL_RESULT: load(result)}
         if times is not None:
@@ -139,19 +142,10 @@ class Call:
         return span
 
     def _describe(self, attributes: Attributes, ending: Ending) -> None:
-        attributes[names.TOOL_NAME] = self.name
+        attributes |= tool_attributes(self.name, self.arguments if self.name in DESCRIBED_BY_ARGUMENTS else {})
         attributes[names.TOOL_CALL_ID] = self.id
-        if self.name in SHELL_TOOLS:
-            if executable := self._executable:
-                attributes[names.EXECUTABLE] = executable
-            if ending.error and (code := exit_code(ending.error)) is not None:
-                attributes[names.EXIT_CODE] = code
-        elif self.name == "Skill":
-            if skill := text_field(self.arguments, "skill", "command"):
-                attributes[names.SKILL_NAME] = skill.partition(" ")[0]
-        elif self.name.startswith("mcp__"):
-            attributes[names.MCP_METHOD] = "tools/call"
-            attributes[names.MCP_SERVER] = self.name.split("__")[1]
+        if ending.error and self.name in SHELL_TOOLS and (code := exit_code(ending.error)) is not None:
+            attributes[names.EXIT_CODE] = code
 
     def _wait(self, call: Span, times: CallTimes, ending: Ending) -> Span:
         end_ns, outcome, timing = call.end_ns, Outcome.OK, Timing.MEASURED

@@ -10,8 +10,9 @@ from msgspec import Raw
 
 from otel_bridge.model.findings import Place
 from otel_bridge.model.times import MILLISECOND, parse_time
-from otel_bridge.sources.claude_code.rows import NOTHING, text_field
+from otel_bridge.sources.claude_code.rows import NOTHING
 from otel_bridge.sources.lenient_json import fit, to_json
+from otel_bridge.sources.loose_fields import text
 
 
 class BatchCall(msgspec.Struct, omit_defaults=True):
@@ -94,10 +95,10 @@ def read_hook_event(record: dict[str, Any], place: Place, zone: tzinfo | None) -
         raise ValueError("not a hook event: it has no hook_event_name and session_id")
     payload, _ = fit(fields, _PAYLOAD)
     times = (parse_time(holder.get(key), zone) for holder in (record, fields) for key in _TIME_KEYS)
-    event = HookEvent(next(filter(None, times), 0), payload, place, traceparent=text_field(record, "traceparent"))
+    event = HookEvent(next(filter(None, times), 0), payload, place, traceparent=text(record, "traceparent"))
     if payload.hook_event_name in ("PreToolUse", "PermissionRequest"):
         digest = blake2b(to_json(fields.get("tool_input")), digest_size=4).hexdigest()
-        event.input_digest = text_field(record, "input_digest") or digest
+        event.input_digest = text(record, "input_digest") or digest
     if isinstance(record.get("hook"), dict):
         event.run, _ = fit(record["hook"], _RUN)
     elif event.time_ns and isinstance(took := record.get("execution_time_ms"), int | float) and 0 <= took < 1e9:
@@ -110,6 +111,6 @@ def read_hook_event(record: dict[str, Any], place: Place, zone: tzinfo | None) -
 
 def _payload_in(record: dict[str, Any]) -> dict[str, Any] | None:
     for holder in (record.get("payload"), record.get("event_data"), record.get("raw_input"), record):
-        if isinstance(holder, dict) and text_field(holder, "hook_event_name") and text_field(holder, "session_id"):
+        if isinstance(holder, dict) and text(holder, "hook_event_name") and text(holder, "session_id"):
             return holder
     return None

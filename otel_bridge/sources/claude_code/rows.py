@@ -191,11 +191,3 @@ def load_text(raw: Raw) -> str:
     if isinstance(value, list):
         return "\n".join(str(block["text"]) for block in value if isinstance(block, dict) and "text" in block)
     return value if isinstance(value, str) else ""
-
-
-def text_field(fields: dict[str, Any], *keys: str) -> str:
-    """The first of `keys` that holds text."""
-    for key in keys:
-        if isinstance(value := fields.get(key), str) and value:
-            return value
-    return ""

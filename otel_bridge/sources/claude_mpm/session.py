@@ -9,11 +9,11 @@ from otel_bridge.model.span import GUESS, Attributes, Kind, Link, Outcome, Span,
 from otel_bridge.model.span import Event as SpanEvent
 from otel_bridge.model.times import HOUR, SECOND, to_datetime
 from otel_bridge.sources.assembler import Output
-from otel_bridge.sources.claude_code.calls import SPAWNING_TOOLS
 from otel_bridge.sources.claude_mpm.delegations import Delegations
 from otel_bridge.sources.claude_mpm.events import Event, Step
 from otel_bridge.sources.claude_mpm.spans import SERVICE, Half, Run, least_certain, session_attributes
 from otel_bridge.sources.claude_mpm.tools import Call, Tools
+from otel_bridge.sources.claude_tools import SPAWNING_TOOLS
 
 # Real turns have run for an hour between events, and real approvals have waited 22.
 _PATIENCE, _PATIENCE_IN_A_CALL = HOUR, 24 * HOUR

@@ -8,11 +8,11 @@ from msgspec import Raw
 from otel_bridge.model import names, stream_names
 from otel_bridge.model.level import Level
 from otel_bridge.model.span import GUESS, Kind, Outcome, Span, Timing, span_name
-from otel_bridge.sources.claude_code.calls import SHELL_TOOLS, SUCCESS, Ending, ending_of
+from otel_bridge.sources.claude_code.calls import SUCCESS, Ending, ending_of
 from otel_bridge.sources.claude_code.prompts import exit_code
 from otel_bridge.sources.claude_code.rows import Block, Row
 from otel_bridge.sources.claude_code.scope import SERVICE
-from otel_bridge.sources.claude_tools import tool_attributes, tool_summary
+from otel_bridge.sources.claude_tools import SHELL_TOOLS, tool_attributes, tool_summary
 from otel_bridge.sources.lenient_json import to_json
 from otel_bridge.sources.loose_fields import identifier, mapping, sequence, text
 from otel_bridge.sources.round_log.rounds import Round

@@ -8,7 +8,7 @@ from otel_bridge.model.level import Level
 from otel_bridge.model.limits import MAX_OPEN_CALLS
 from otel_bridge.model.span import Kind, Link, Outcome
 from otel_bridge.model.times import HOUR, to_datetime
-from otel_bridge.sources.claude_code.calls import SPAWNING_TOOLS
+from otel_bridge.sources.claude_tools import SPAWNING_TOOLS
 from otel_bridge.sources.loose_fields import identifier, mapping, text
 from otel_bridge.sources.round_log.calls import UNFINISHED, Call, Result, results_in
 from otel_bridge.sources.round_log.causes import Causes

@@ -8,6 +8,7 @@ import (
 	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/prometheusexporter"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/extension/bearertokenauthextension"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/extension/storage/filestorage"
+	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/transformprocessor"
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/confmap"
 	"go.opentelemetry.io/collector/confmap/provider/envprovider"
@@ -31,7 +32,7 @@ func must[T any](value T, err error) T {
 func components() (otelcol.Factories, error) {
 	return otelcol.Factories{
 		Receivers:  must(otelcol.MakeFactoryMap(otlpreceiver.NewFactory())),
-		Processors: must(otelcol.MakeFactoryMap(memorylimiterprocessor.NewFactory())),
+		Processors: must(otelcol.MakeFactoryMap(memorylimiterprocessor.NewFactory(), transformprocessor.NewFactory())),
 		Exporters: must(otelcol.MakeFactoryMap(
 			otlpexporter.NewFactory(), otlphttpexporter.NewFactory(), prometheusexporter.NewFactory())),
 		Connectors: must(otelcol.MakeFactoryMap(spanmetricsconnector.NewFactory())),
