@@ -1,6 +1,7 @@
 """The shipped configuration files, in the real Collector and the real Jaeger."""
 
 import re
+import socket
 from collections import Counter
 from urllib.request import ProxyHandler, build_opener
 
@@ -31,12 +32,15 @@ STACKS = [
     (Jaeger, ["jaeger-opensearch.yaml"]),
     (Jaeger, ["jaeger-opensearch.yaml", "jaeger-metrics.yaml"]),
 ]
-# In place of the defaults, which are names in a compose network.
-NOWHERE = {
-    "JAEGER_ADDRESS": f"127.0.0.1:{free_port()}",
-    "PROMETHEUS_URL": f"http://127.0.0.1:{free_port()}",
-    "OPENSEARCH_URL": f"http://127.0.0.1:{free_port()}",
-}
+
+
+@pytest.fixture
+def nowhere():
+    """A port that is ours and takes no connection, in place of the defaults, which are names in a compose network."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{held.getsockname()[1]}"
+        yield {"JAEGER_ADDRESS": address, "PROMETHEUS_URL": f"http://{address}", "OPENSEARCH_URL": f"http://{address}"}
 
 
 @pytest.fixture
@@ -74,11 +78,11 @@ def test_every_shipped_file_is_validated_and_documented():
 
 @pytest.mark.real
 @pytest.mark.parametrize(("program", "names"), STACKS, ids=["+".join(names) for _, names in STACKS])
-def test_the_configuration_is_valid(tmp_path, gateway_files, program, names):
-    done = program(tmp_path, names, **gateway_files, **NOWHERE).validate()
+def test_the_configuration_is_valid(tmp_path, gateway_files, nowhere, program, names):
+    done = program(tmp_path, names, **gateway_files, **nowhere).validate()
     assert done.returncode == 0, done.stderr
     (tmp_path / "misspelt.yaml").write_text("receivers: {otlp: {protocol: {}}}")
-    assert program(tmp_path, [*names, tmp_path / "misspelt.yaml"], **gateway_files, **NOWHERE).validate().returncode
+    assert program(tmp_path, [*names, tmp_path / "misspelt.yaml"], **gateway_files, **nowhere).validate().returncode
 
 
 @pytest.mark.real
@@ -96,6 +100,7 @@ def test_the_collector_serves_calls_errors_and_durations_per_tool(tmp_path, jaeg
             tool = re.search(r'span_name="execute_tool (.*?)"', line)
             if tool and line.startswith(f"traces_span_metrics_{metric}{{") and all(each in line for each in labels):
                 assert f'gen_ai_tool_name="{tool[1]}"' in line
+                assert all(label in line for label in ('otel_bridge_kind="tool"', "otel_bridge_timing=", "span_kind="))
                 sums[tool[1]] += float(line.rpartition(" ")[2])
         return sums
 
@@ -128,8 +133,8 @@ def test_a_gateway_refuses_a_wrong_token_and_no_span_is_lost(tmp_path, jaeger, g
 
 
 @pytest.mark.real
-def test_a_token_can_be_withdrawn_without_a_restart(tmp_path, gateway_files):
-    with Collector(tmp_path / "gateway", ["gateway.yaml"], **gateway_files, **NOWHERE) as gateway:
+def test_a_token_can_be_withdrawn_without_a_restart(tmp_path, gateway_files, nowhere):
+    with Collector(tmp_path / "gateway", ["gateway.yaml"], **gateway_files, **nowhere) as gateway:
         assert send(gateway, "http", "third-token", SESSIONS / "subagent").status == 0
         (tmp_path / "tokens").write_text("new-token\n")
         wait_for(lambda: send(gateway, "http", "new-token", SESSIONS / "single_tool").status == 0)
@@ -169,8 +174,8 @@ def test_text_too_long_for_jaeger_is_cut_and_does_not_stop_the_queue(tmp_path, j
 
 
 @pytest.mark.real
-def test_jaeger_works_without_the_prometheus_that_only_a_profile_starts(tmp_path):
-    with Jaeger(tmp_path / "jaeger", ["jaeger.yaml", "jaeger-metrics.yaml"], **NOWHERE) as jaeger:
+def test_jaeger_works_without_the_prometheus_that_only_a_profile_starts(tmp_path, nowhere):
+    with Jaeger(tmp_path / "jaeger", ["jaeger.yaml", "jaeger-metrics.yaml"], **nowhere) as jaeger:
         assert cli("import", DISTINCT[0], "--close", "--endpoint", jaeger.url).status == 0
         assert_holds_once(jaeger, convert(DISTINCT[0]))
 

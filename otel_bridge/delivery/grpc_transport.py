@@ -13,7 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from otel_bridge import __version__
 from otel_bridge.delivery.tls import tls_context
-from otel_bridge.delivery.transport import Answer, Verdict, safe_reason
+from otel_bridge.delivery.transport import Answer, Verdict, settled
 from otel_bridge.settings.endpoint import Endpoint
 
 _EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
@@ -35,10 +35,10 @@ class GrpcTransport:
         self._channel: grpc.Channel | None = None
 
     def send(self, body: bytes, timeout: float) -> Answer:
-        answer = self._export(body, timeout)
+        answer = settled(self._export(body, timeout), self._endpoint)
         if answer.verdict is Verdict.UNAVAILABLE:
             self.close()  # a channel has its own backoff, of up to two minutes
-        return answer._replace(reason=safe_reason(answer.reason, self._endpoint)) if answer.reason else answer
+        return answer
 
     def close(self) -> None:
         if self._channel is not None:

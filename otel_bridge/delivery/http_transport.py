@@ -15,7 +15,7 @@ from urllib.parse import quote
 
 from otel_bridge import __version__
 from otel_bridge.delivery.tls import tls_context
-from otel_bridge.delivery.transport import Answer, Verdict, safe_reason
+from otel_bridge.delivery.transport import Answer, Verdict, settled
 from otel_bridge.settings.endpoint import JSON, Endpoint
 
 _LONGEST_ANSWER = 4 * 1024 * 1024  # as in gRPC. A partial success may give a reason for each span.
@@ -34,8 +34,7 @@ class HttpTransport:
         self._opener: request.OpenerDirector | None = None
 
     def send(self, body: bytes, timeout: float) -> Answer:
-        answer = self._post(body, timeout)
-        return answer._replace(reason=safe_reason(answer.reason, self._endpoint)) if answer.reason else answer
+        return settled(self._post(body, timeout), self._endpoint)
 
     def close(self) -> None:
         pass  # each request has its own connection

@@ -1,5 +1,6 @@
 """What a backend's answer means for the spans that were sent."""
 
+import re
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
@@ -7,6 +8,8 @@ from otel_bridge.model.content import ContentPolicy
 from otel_bridge.model.level import Level
 from otel_bridge.model.secrets import MASK
 from otel_bridge.settings.endpoint import GRPC, Endpoint
+
+_BADGER_LIMIT = re.compile(r"Key with size \d+ exceeded (\d{1,9}) limit")
 
 
 class Verdict(Enum):
@@ -60,7 +63,17 @@ def probe(endpoint: Endpoint, timeout: float) -> str:
     return "" if answers[-1].verdict in (Verdict.ACCEPTED, Verdict.REFUSED) else answers[-1].reason
 
 
-def safe_reason(text: str, endpoint: Endpoint) -> str:
+def settled(answer: Answer, endpoint: Endpoint) -> Answer:
+    """The last step for an answer of either protocol."""
+    if not answer.reason:
+        return answer
+    # Jaeger calls itself unavailable for a span that its store can never hold, which would block all behind it.
+    if too_long := _BADGER_LIMIT.search(answer.reason) if answer.verdict is not Verdict.ACCEPTED else None:
+        return Answer(Verdict.REFUSED, f"an attribute is above Jaeger's limit of {too_long[1]} bytes")
+    return answer._replace(reason=_safe_reason(answer.reason, endpoint))
+
+
+def _safe_reason(text: str, endpoint: Endpoint) -> str:
     """A backend's words, fit to store and to show. Some repeat the credentials that they were given."""
     query_values = [pair.partition("=")[2] for pair in endpoint.url.partition("?")[2].split("&")]
     for value in (*endpoint.headers.values(), *query_values):

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.delivery.making import SESSION
+from tests.delivery.making import SESSION, deliver, encoded, numbers_of
 from tests.support.places import shared
 from tests.support.running import COMMAND, cli, convert, wait_for
 from tests.support.spans import assert_sound, by_id, spans_of
@@ -59,3 +59,11 @@ def test_jaeger_shows_a_span_that_was_sent_twice_once(jaeger):
     expected = convert(SESSION)
     shown = spans_of([json.loads(jaeger.get(f"/api/v3/traces/{expected[0].trace}"))["result"]])
     assert sorted(span.id for span in shown) == sorted(span.id for span in expected)
+
+
+@pytest.mark.parametrize("protocol", ["http", "grpc"])
+def test_a_span_that_jaeger_can_never_store_blocks_nothing(jaeger, protocol):
+    url = jaeger.url if protocol == "http" else f"grpc://{jaeger.grpc_address}"
+    balance, _ = deliver(url, encoded([20], padding=70_000) + encoded(range(20)))
+    assert (balance.delivered, balance.refused) == (20, {"an attribute is above Jaeger's limit of 65000 bytes": 1})
+    assert numbers_of(jaeger.trace((b"t" * 16).hex())) == list(range(20))
