@@ -19,7 +19,7 @@ TOOL_CALLS = "otel_bridge.tool.calls"
 TOOL_TOTAL_MS = "otel_bridge.tool.total_ms"  # the sum over calls, so parallel calls count twice
 ESTIMATED_OUTPUT_TOKENS = "otel_bridge.estimate.output_tokens"  # characters / 4, only where no usage is stated
 
-# On a tool call. The span itself is the execution, which names.EXECUTION_MS repeats.
+# On a tool call. The span itself is the execution. names.EXECUTION_MS repeats it only where it was measured.
 ARGUMENTS_MS = "otel_bridge.tool.arguments_ms"  # the model writing the arguments, before the span starts
 ATTEMPT = "otel_bridge.tool.attempt"  # 2 or more: the call before it, of the same tool, had failed
 
@@ -37,7 +37,7 @@ GAP_P95_MS = "otel_bridge.stream.gap_p95_ms"
 GAP_P99_MS = "otel_bridge.stream.gap_p99_ms"
 STALLS = "otel_bridge.stream.stalls"  # gaps above the threshold
 STALL_TOTAL_MS = "otel_bridge.stream.stall_total_ms"
-STALL_EVENT = "stall"  # a span event at the start of each stall
+STALL_EVENT = "stall"  # an event on the message or model call, at the start of each stall
 STALL_MS = "otel_bridge.stream.stall_ms"  # on that event
 
 # On a run: errors. A code is `error.type`, and a message is the span's status. names.RETRIES counts retried tool calls.

@@ -157,6 +157,7 @@ def test_a_stream_that_breaks_also_breaks_for_the_client(way):
     with pytest.raises(httpx.RemoteProtocolError):
         ask(way, "breaks")
     assert runs(trace_of(way))[0]["error.type"] == ("upstream_disconnected" if way.name == "proxy" else "KeyError")
+    assert way.name != "proxy" or "ERROR" not in way.program.output
 
 
 @pytest.mark.parametrize(("what", "status"), [("refuses", 422), ("raises", 500)])

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from otel_bridge.model.findings import Place
 from otel_bridge.model.level import Level
-from otel_bridge.sources.ag_ui import FORMAT, threads, tree, wire
+from otel_bridge.sources.ag_ui import FORMAT, threads, totals, tree, wire
 from otel_bridge.sources.ag_ui.wire import WireReader
 from otel_bridge.sources.assembler import FileInfo, Options, Output
 from tests.ag_ui.making import (
@@ -150,6 +150,7 @@ def test_open_work_is_limited_and_none_of_it_is_lost(monkeypatch):
 @pytest.mark.parametrize("is_one_run", [True, False])
 def test_memory_follows_open_work(is_one_run, monkeypatch):
     monkeypatch.setattr(threads, "_THREADS_REMEMBERED", 500)
+    monkeypatch.setattr(totals, "_MOST_INTERVALS", 500)
     out = Output()
     assembler = FORMAT.assembler(out, Options(Level.FULL, prices=False))
     assembler.begin(FileInfo("a", 0, {}))

@@ -128,7 +128,8 @@ def test_reasoning_of_both_versions_and_reasoning_that_is_kept_back():
         [event(name, 10 * index, delta="x") for index, name in enumerate(old, 1)],
         event("REASONING_START", 100, messageId="r"),
         event("REASONING_END", 400, messageId="r"),
-    ) == ["reasoning 30", "reasoning 300"]
+        event("REASONING_START", 900, messageId="s"),
+    ) == ["reasoning 30", "reasoning 300", "reasoning ~100 [unfinished]"]
 
 
 def test_work_in_overlapping_steps_is_placed_by_a_guess():
@@ -211,6 +212,14 @@ def test_a_resumed_run_does_not_repeat_the_work_of_the_run_before():
         ]
 
 
+def test_the_last_snapshot_of_a_very_long_run_repeats_nothing():
+    work, messages = [], [user()]
+    for n in range(2500):
+        work += [*call(f"c{n}", "t", 1, 1), result(f"c{n}", 1), *text((1, "a"), key=f"m{n}")]
+        messages += [asks_for(f"c{n}", "t", f"a{n}"), tool_message(f"c{n}"), user(f"m{n}", "a") | {"role": "assistant"}]
+    assert len(assemble(started(), event("CUSTOM", 0), work, snapshot(5, *messages), finished(9))) == 5001
+
+
 def test_a_client_that_only_reconnects_gets_no_spans_of_the_history():
     history = snapshot(10, user(), asks_for("a", "first"), tool_message("a"))
     assert tree(assemble(request(), started(), history, finished(20))) == "invoke_agent ag-ui\n"
@@ -246,6 +255,17 @@ def test_raw_runs_of_one_tool_find_their_calls_though_only_their_ends_name_them(
         ("execute_tool t 100", "b", '{"n":2}', 40),
         ("execute_tool t 490 [error, tool_error]", "a", '{"n":1}', 10),
     ]
+
+
+@pytest.mark.parametrize(("prompt", "extra"), [("Another", []), ("Hello", ["execute_tool foreign ? [guess]"])])
+def test_a_snapshot_may_hold_the_work_of_another_run_on_the_thread(prompt, extra):
+    theirs, ours = ([asks_for(name, name, name), tool_message(name)] for name in ("foreign", "own"))
+    spans = assemble(
+        request(user()), started(), raw("on_chat_model_start", 10, "m"),
+        raw("on_chat_model_end", 20, "m", output={"id": "own"}),
+        snapshot(30, user(content=prompt), *theirs, *ours), finished(40),
+    )  # fmt: skip
+    assert [timed(span) for span in spans if span.kind == "tool"] == [*extra, "execute_tool own ?"]
 
 
 def test_a_real_failure_before_an_interrupt_stays_a_failure():

@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import json
+import random
 import time
 
 import pytest
@@ -12,6 +13,7 @@ from otel_bridge.ag_ui import trace_events
 from otel_bridge.instrument.ag_ui import recorder
 from otel_bridge.sources.ag_ui.run import Run
 from tests.ag_ui.making import CAPTURED, call, event, finished, read, request, runs, sse, started, text, untimed, user
+from tests.ag_ui.test_robustness import STREAMS, mistyped
 from tests.support.running import convert
 from tests.support.spans import assert_sound, one, tree
 
@@ -116,6 +118,15 @@ def test_a_fault_in_tracing_never_reaches_the_stream(passing, broken, traced, mo
     assert passing(EVENTS) == EVENTS
     assert {type(fault) for fault in swallowed} == {ZeroDivisionError}
     swallowed.clear()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_wrong_values_are_no_fault(seed, traced, tmp_path):
+    chance = random.Random(seed)
+    asked, *events = mistyped(chance.choice(STREAMS), chance)
+    assert pass_sync(events, request=asked, record=tmp_path) == events
+    assert_sound(traced())
+    assert tree(convert(tmp_path)).count("\n") >= len(traced()) > 0
 
 
 def test_what_is_no_event_passes_and_makes_nothing(passing, traced):

@@ -1,6 +1,7 @@
 """Passes each request to the upstream, and its response back as it arrives."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -52,6 +53,8 @@ class Proxy:
         self._make_tap = make_tap
         self._warn = warn
         self._transport = httpx.AsyncHTTPTransport(limits=_LIMITS)
+        # uvicorn takes a response that is broken off on purpose for a fault of ours.
+        logging.getLogger("uvicorn.error").addFilter(lambda record: "without completing" not in str(record.msg))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

@@ -10,6 +10,7 @@ from otel_bridge.model.limits import MAX_OPEN_CALLS
 from otel_bridge.model.recent import Recent
 from otel_bridge.model.span import GUESS, Kind, Outcome
 from otel_bridge.model.times import MILLISECOND
+from otel_bridge.sources.ag_ui.messages import IDS_REMEMBERED
 from otel_bridge.sources.ag_ui.payloads import Pieces, encoded, error_text, one_line, parsed, text_of, without_media
 from otel_bridge.sources.ag_ui.steps import Steps, lane_of
 from otel_bridge.sources.ag_ui.totals import Totals
@@ -22,7 +23,7 @@ UNKNOWN_TOOL = "unknown"
 TOOL_ERROR = "tool_error"
 _BURST = MILLISECOND  # events this close were written together
 # Agno holds TOOL_CALL_END back until the tool has run. Such an END comes long after the arguments, and with the result.
-_HELD_END, _WITH_RESULT = 50 * MILLISECOND, 5 * MILLISECOND
+_TOGETHER, _LONG_AFTER = 5 * MILLISECOND, 10  # the second is a factor
 _PYDANTIC_OUTCOMES = {
     "retried": Outcome.ERROR,
     "failed": Outcome.ERROR,
@@ -85,7 +86,8 @@ class Calls:
         self.index: dict[str, Call] = {}
         self.carried: dict[str, tuple[str, Any]] = {}  # tool and arguments of the calls that an earlier run left open
         self.denied: set[str] = set()
-        self.answered: Recent[str, bool] = Recent(MAX_OPEN_CALLS // 10)
+        self.answered: Recent[str, bool] = Recent(IDS_REMEMBERED)
+        self.answers = 0
         self.by_tool: Counter[str] = Counter()
         self.without_id: Call | None = None  # has run, and may still be announced
         self._tree = tree
@@ -185,6 +187,7 @@ class Calls:
     def answer(self, call: Call, result: Record) -> None:
         """With a TOOL_CALL_RESULT, or with a tool's message in a snapshot."""
         call.is_answered = self.answered[call.key] = True
+        self.answers += 1
         if self._tree.keeps_text:
             call.result = result.get("content", result.get("result"))
         if call.end is None:
@@ -272,6 +275,7 @@ class Calls:
 
 
 def _end_was_held_back(writing: Writing, result_ns: int) -> bool:
-    if writing.ended is None or writing.pieces > 1 or writing.last.ns - writing.began.ns > _WITH_RESULT:
+    if writing.ended is None or writing.pieces > 1 or writing.last.ns - writing.began.ns > _TOGETHER:
         return False
-    return result_ns - writing.ended.ns < _WITH_RESULT and writing.ended.ns - writing.last.ns > _HELD_END
+    before, after = writing.ended.ns - writing.last.ns, result_ns - writing.ended.ns
+    return after < _TOGETHER and before > max(_TOGETHER, _LONG_AFTER * after)

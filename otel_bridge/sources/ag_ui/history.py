@@ -7,8 +7,9 @@ from otel_bridge.model import names, stream_names
 from otel_bridge.model.recent import Recent
 from otel_bridge.model.span import GUESS, Attributes
 from otel_bridge.sources.ag_ui.artifacts import Artifacts
-from otel_bridge.sources.ag_ui.calls import Calls
+from otel_bridge.sources.ag_ui.calls import Call, Calls
 from otel_bridge.sources.ag_ui.events import objects
+from otel_bridge.sources.ag_ui.langgraph import Graph
 from otel_bridge.sources.ag_ui.messages import ASSISTANT, IDS_REMEMBERED, Messages
 from otel_bridge.sources.ag_ui.payloads import text_of
 from otel_bridge.sources.ag_ui.request import Request, since_prompt
@@ -27,12 +28,12 @@ class History:
         tree: Tree,
         request: Request,
         thread: Thread,
-        parts: tuple[Messages, Calls, Artifacts, Totals],
+        parts: tuple[Messages, Calls, Graph, Artifacts, Totals],
     ) -> None:
         self._tree = tree
         self._request = request
         self._thread = thread
-        self._messages, self._calls, self._artifacts, self._totals = parts
+        self._messages, self._calls, self._graph, self._artifacts, self._totals = parts
         self._old: set[str] = set()  # marks of the messages that the run began with
         self._old_calls: Counter[str] = Counter()
         self._old_length = 0  # how many of them follow the prompt
@@ -64,6 +65,8 @@ class History:
             self.note_work()
         messages, request = objects(event["messages"]), self._request
         prompt, self._tail = since_prompt(messages)
+        if self._graph.has_model_calls and request.prompt_hash not in (None, hash(text_of(prompt.get("content")))):
+            self._tail = self._own(self._tail)
         self._prompt_id, self._length, self._added = identifier(prompt, "id"), len(messages), 0
         for message in self._tail:
             self._counted[identifier(message, "id")] = True
@@ -79,13 +82,15 @@ class History:
         else:
             self._take_results()
 
-    def conclude(self, written_by_models: Recent[str, bool]) -> None:
+    def conclude(self) -> None:
         """Ids can change from one snapshot to the next, so calls without results and answers come from the last."""
         if self._is_undecided:
             self._is_undecided = False
             self._take_results()
         self._take_open_calls()
         streamed, answers = self._messages.streamed, [each for each in self._new() if each.get("role") == ASSISTANT]
+        answers = [each for each in answers if each.get("content")]
+        answers = answers[_forgotten(answers, self._messages.answers) :]
         if not self._totals.meter.chunks or any(identifier(each, "id") in streamed for each in answers):
             for answer in answers:
                 key, said = identifier(answer, "id"), text_of(answer.get("content"))
@@ -93,7 +98,7 @@ class History:
                     self._artifacts.add_media(answer.get("content"))
                     if said:
                         seen = self._first_seen[hash(said)]
-                        self._messages.add_whole(key, said, seen, has_span=key not in written_by_models)
+                        self._messages.add_whole(key, said, seen, has_span=key not in self._graph.written)
         if self._prompt_id:
             self._thread.prompt_id = self._prompt_id
             self._thread.seen = frozenset(map(_mark, self._tail[-IDS_REMEMBERED:]))
@@ -113,6 +118,23 @@ class History:
             if call_id not in self._calls.answered:
                 self._calls.carried[call_id] = call
 
+    def _own(self, tail: list[Record]) -> list[Record]:
+        """Runs that share a thread at one time get each other's messages. RAW events say which this run wrote."""
+        calls = {*self._calls.index, *self._calls.carried, *self._written_calls(tail)}
+        return [each for each in tail if self._is_written(each) or identifier(each, "toolCallId") in calls]
+
+    def _is_written(self, message: Record) -> bool:
+        return identifier(message, "id") in self._graph.written
+
+    def _written_calls(self, tail: list[Record]) -> dict[str, tuple[str, Any]]:
+        return _calls_in(list(filter(self._is_written, tail)))
+
+    def _open_call(self, call_id: str, tool: str) -> tuple[Call, bool]:
+        """Also says whether it may be another run's: the model calls are known, and none of them asked for it."""
+        is_own = not self._graph.has_model_calls or call_id in self._calls.carried
+        is_own = is_own or call_id in self._written_calls(self._tail)
+        return self._calls.open(call_id, tool, ""), not is_own
+
     def _new(self) -> list[Record]:
         return [message for message in self._tail if _mark(message) not in self._old]
 
@@ -120,7 +142,7 @@ class History:
         calls, asked = self._calls, _calls_in(self._tail)
         results = [message for message in self._tail if message.get("role") == "tool"]
         in_order = list(asked.values())
-        for position, result in enumerate(results):
+        for position, result in list(enumerate(results))[_forgotten(results, calls.answers) :]:
             call_id = identifier(result, "toolCallId")
             call = calls.index.get(call_id)
             if call is not None and call.is_answered:
@@ -129,10 +151,10 @@ class History:
                 # LlamaIndex gives the calls in a snapshot new ids, but not their results.
                 is_guess = call is None and call_id not in asked and position < len(in_order)
                 tool, arguments = in_order[position] if is_guess else asked.get(call_id, ("", None))
-                call = call or calls.open(call_id, tool, "")
+                call, is_doubtful = (call, False) if call else self._open_call(call_id, tool)
                 call.arguments = call.arguments or arguments
                 calls.answer(call, result)
-                call.set({names.MATCH: is_guess and GUESS})
+                call.set({names.MATCH: (is_guess or is_doubtful) and GUESS})
                 self._artifacts.add_media(result.get("content"))
                 self._old.add(_mark(result))
 
@@ -145,7 +167,14 @@ class History:
                 call_id in calls.index or call_id in calls.answered or call_id in calls.carried
             ):
                 missing[tool] -= 1
-                calls.open(call_id, tool, "").arguments = arguments
+                call, is_doubtful = self._open_call(call_id, tool)
+                call.arguments = arguments
+                call.set({names.MATCH: is_doubtful and GUESS})
+
+
+def _forgotten(messages: list[Record], seen: int) -> int:
+    """How many of the first may have had their spans already, though their ids are no longer remembered."""
+    return min(max(seen - IDS_REMEMBERED, 0), max(len(messages) - IDS_REMEMBERED, 0))
 
 
 def _mark(message: Record) -> str:

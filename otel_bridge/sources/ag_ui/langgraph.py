@@ -10,7 +10,7 @@ from otel_bridge.model.times import SECOND
 from otel_bridge.sources.ag_ui.calls import TOOL_ERROR, Call, Calls
 from otel_bridge.sources.ag_ui.events import label, objects
 from otel_bridge.sources.ag_ui.messages import IDS_REMEMBERED
-from otel_bridge.sources.ag_ui.payloads import error_text, text_of
+from otel_bridge.sources.ag_ui.payloads import error_text, parsed, text_of
 from otel_bridge.sources.ag_ui.steps import Steps, lane_of
 from otel_bridge.sources.ag_ui.tokens import Tokens, from_langchain
 from otel_bridge.sources.ag_ui.tree import Item, Tree
@@ -36,6 +36,7 @@ class _ModelCall(Item):
 class Graph:
     def __init__(self, tree: Tree, steps: Steps, calls: Calls, tokens: Tokens) -> None:
         self.name = ""
+        self.has_model_calls = False
         self.written: Recent[str, bool] = Recent(IDS_REMEMBERED)  # the messages that model calls wrote
         self.suspended_calls: dict[str, str] = {}  # the tool of each
         self._tree = tree
@@ -217,7 +218,7 @@ class Graph:
             self._tokens.add_call(model.attributes, usage, name or model.subject, provider)
             if not output.get("tool_calls") and type(output.get("content")) is str:
                 model.stated_tokens = max(usage.output - usage.reasoning, 0)
-        self.written[identifier(output, "id")] = True
+        self.written[identifier(output, "id")] = self.has_model_calls = True
         if self._tree.keeps_text:
             model.summary = said
         if self._tree.keeps_content:
@@ -230,7 +231,7 @@ def _message(message: Record, finish_reason: str = "") -> dict[str, Any]:
     role, said = text(message, "type", "role"), text_of(message.get("content"))
     parts: list[dict[str, Any]] = [{"type": "text", "content": said}] if said else []
     if role == "tool":
-        parts = [{"type": "tool_call_response", "id": identifier(message, "toolCallId"), "response": said}]
+        parts = [{"type": "tool_call_response", "id": identifier(message, "toolCallId"), "response": parsed(said)}]
     for call in objects(message.get("toolCalls", message.get("tool_calls"))):
         parts.append(
             {"type": "tool_call", "id": call.get("id"), "name": call.get("name"), "arguments": call.get("args")}

@@ -47,6 +47,7 @@ class Messages:
         self, tree: Tree, steps: Steps, totals: Totals, role: str, model_of: Callable[[str, str], Item | None]
     ) -> None:
         self.streamed: Recent[str, bool] = Recent(IDS_REMEMBERED)
+        self.answers = 0
         self._tree = tree
         self._steps = steps
         self._totals = totals
@@ -91,8 +92,11 @@ class Messages:
 
     def end_block(self, event: Record | None = None) -> None:
         """A block without any message is reasoning that the model keeps to itself."""
-        if self._block is not None:
-            self.finish(self._open({"subagentRunId": self._block[1]}, None))
+        if message := self.open_block():
+            self.finish(message)
+
+    def open_block(self) -> Message | None:
+        return self._open({"subagentRunId": self._block[1]}, None) if self._block else None
 
     def add_whole(self, message_id: str, said: str, seen: Moment, *, has_span: bool) -> None:
         """An answer that was never streamed. Nothing says how long it took."""
@@ -113,6 +117,7 @@ class Messages:
         holder.meter.merge(part)
         if message.role == ASSISTANT and part.chunks:
             self.streamed[message.key] = True
+            self.answers += 1
             self._totals.add_text(part, "" if message.lane else str(message.text))
             if message.model is not None:
                 message.model.summary = message.model.summary or str(message.text)

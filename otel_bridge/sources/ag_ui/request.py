@@ -46,5 +46,6 @@ class Request:
         # A request that resumes a run repeats the old prompt.
         content = None if self.tail or self.is_resume else prompt.get("content")
         said = text_of(content) if type(content) in (str, list) else one_line(content)
+        self.prompt_hash = hash(text_of(prompt.get("content"))) if prompt else None
         self.prompt_length = len(said)
         self.prompt = "" if level is Level.NONE else said

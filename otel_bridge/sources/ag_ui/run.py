@@ -53,7 +53,7 @@ class Run:
         self._reasoning = Messages(tree, steps, totals, "reasoning", self._graph.model_of)
         self._artifacts = Artifacts(tree)
         self._state = State(request.state)
-        self._history = History(tree, request, thread, (self._text, calls, self._artifacts, totals))
+        self._history = History(tree, request, thread, (self._text, calls, self._graph, self._artifacts, totals))
         self._people = People(tree, calls, thread.questions)
         self._counts: dict[str, int] = {}
         self._chunked: dict[str, Item] = {}  # by lane
@@ -230,7 +230,7 @@ class Run:
         questions = self._people.open
         self._graph.settle(was_interrupted=any(each.form != HITL_PROMPT for each in questions))
         self._end_messages(Outcome.SUSPENDED if questions else Outcome.UNFINISHED)
-        self._history.conclude(self._graph.written)
+        self._history.conclude()
         self._leave_calls(sequence(outcome, "pendingToolCallIds"))
         is_stopped = any(each.form != FRONTEND_TOOL for each in questions)
         self._outcome = Outcome.SUSPENDED if questions else Outcome.OK
@@ -285,7 +285,7 @@ class Run:
             (questions[0].tool,) = raised_in.values()
 
     def _end_messages(self, outcome: Outcome) -> None:
-        self._reasoning.end_block()
+        self._reasoning.open_block()
         for item in list(self.tree.unfinished):
             if isinstance(item, Message):
                 self._report_unended(item, outcome)
@@ -295,7 +295,7 @@ class Run:
         """End all that is still open."""
         self._chunked.clear()
         self._end_messages(outcome)
-        self._history.conclude(self._graph.written)
+        self._history.conclude()
         for item in reversed(list(self.tree.unfinished)):
             self._report_unended(item, outcome)
             if isinstance(item, Call):
