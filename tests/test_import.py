@@ -163,6 +163,14 @@ def test_foreign_and_empty_files_in_a_folder_are_only_warned_of(tmp_path):
     assert "notes.txt: text without JSON objects" in result.err and "1 empty file" in result.err
 
 
+def test_the_request_beside_an_empty_stream_is_not_called_foreign(tmp_path):
+    folder = shutil.copytree(RECORDINGS / "ag-ui" / "pydantic-multi-turn", tmp_path / "in")
+    (folder / "truth.json").unlink(missing_ok=True)
+    (folder / "run2.jsonl").write_bytes(b"")
+    said = cli("import", folder, "-o", "-").err
+    assert "1 empty file" in said and "no format" not in said
+
+
 @pytest.mark.parametrize(
     ("data", "seen"),
     [

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import tzinfo
+from itertools import product
 from typing import NamedTuple
 
 from otel_bridge.inputs.claude_code.families import plan_sessions
@@ -35,6 +36,8 @@ def plan(files: Sequence[InputFile], out: Output, forced: str | None = None, zon
     jobs: list[Job] = [*plan_sessions(transcripts, hook_logs, out, zone)]
     jobs += [_format_job(name, members) for name, members in by_format.items()]
     used = {os.path.abspath(file.path) for job in jobs for file in job.files} if others else set()
+    for name, empty in product(by_format, (found.file for found in others if found.seen == EMPTY)):
+        used.update(map(os.path.abspath, _companion_paths(empty, load_format(name).companions)))
     others = [found for found in others if os.path.abspath(found.file.path) not in used]
     foreign = [found for found in others if found.seen != EMPTY]
     for found in foreign:
@@ -58,9 +61,13 @@ def _format_job(name: str, members: list[Recognised]) -> FormatJob:
     return FormatJob(name, sorted(described, key=lambda member: source.order(member[1])), list(companions.values()))
 
 
-def _companion(file: InputFile, names_for: Callable[[str], Sequence[str]]) -> tuple[InputFile, Record] | None:
+def _companion_paths(file: InputFile, names_for: Callable[[str], Sequence[str]]) -> list[str]:
     folder, name = os.path.split(file.label)
-    for path in (os.path.join(folder, each) for each in names_for(name) if each != name):
+    return [os.path.join(folder, each) for each in names_for(name) if each != name]
+
+
+def _companion(file: InputFile, names_for: Callable[[str], Sequence[str]]) -> tuple[InputFile, Record] | None:
+    for path in _companion_paths(file, names_for):
         if file.path == file.label and os.path.isfile(path):
             for record, _ in RecordReader(path, ANY_OBJECT, Output()).records():
                 status = os.stat(path)
