@@ -4,8 +4,8 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 from weakref import WeakSet
@@ -87,7 +87,7 @@ class Database:
     def close(self) -> None:
         with self._lock:
             if self._connection is not None:
-                with suppress(sqlite3.Error):
+                with suppress(sqlite3.Error), folder_lock(self.path):
                     self._connection.close()
                 self._connection = None
 
@@ -114,20 +114,35 @@ class Database:
 
     def _current_connection(self) -> sqlite3.Connection:
         """The file may have been deleted, or rebuilt by another process, since it was opened."""
-        if (inode := _inode_of(self.path)) is None:
+        if self._connection is None or _inode_of(self.path) != self._inode:
             self.close()
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.path.touch(0o600)
-            inode = self.path.stat().st_ino
-        if self._connection is None or inode != self._inode:
-            self.close()
-            self._inode = inode
-            self._connection = _connect(self.path)
+            with folder_lock(self.path):
+                if not self.path.exists():
+                    self.path.touch(0o600)
+                self._inode = self.path.stat().st_ino
+                self._connection = _connect(self.path)
             if repair_note(self.path).exists():
                 from otel_bridge.delivery.salvage import carry_over
 
-                self.repairs += carry_over(self.path, inode, self._connection)
+                self.repairs += carry_over(self.path, self._inode, self._connection)
         return self._connection
+
+
+@contextmanager
+def folder_lock(path: Path, *, alone: bool = False) -> Iterator[None]:
+    """SQLite finds its journal by name as it opens and closes a file, so a repair must not move the file just then.
+
+    filelock has no shared locks on a folder. Windows needs none, since it moves no open file.
+    """
+    with ExitStack() as stack:
+        with suppress(ImportError, OSError):
+            import fcntl
+
+            folder = os.open(path.parent, os.O_RDONLY)
+            stack.callback(os.close, folder)
+            fcntl.flock(folder, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+        yield
 
 
 def repair_note(path: Path) -> Path:

@@ -12,9 +12,7 @@ from pathlib import Path
 from typing import Any
 from zlib import crc32
 
-from filelock import FileLock
-
-from otel_bridge.delivery.database import first_page, repair_note
+from otel_bridge.delivery.database import first_page, folder_lock, repair_note
 from otel_bridge.delivery.outbox import ADDED, DELIVERED, DROPPED, REJECTED, count, insert_batch
 
 _FURTHEST_JUMP = 1 << 20
@@ -25,7 +23,7 @@ _PAGE_COUNT = slice(28, 32)  # in SQLite's header. With 0 there, it goes by the 
 
 
 def move_aside(path: Path, inode: int) -> None:
-    with _lock(path):
+    with folder_lock(path, alone=True):
         if _has_moved(path, inode):
             return  # another process was quicker
         aside = path.with_name(f"{path.stem}-damaged-{time.time_ns()}{path.suffix}")
@@ -38,7 +36,7 @@ def move_aside(path: Path, inode: int) -> None:
 def carry_over(path: Path, inode: int, new: sqlite3.Connection) -> list[str]:
     """Returns the reason under which losses were counted, unless another process did the work."""
     note, reasons = repair_note(path), []
-    with _lock(path):
+    with folder_lock(path, alone=True):
         if _has_moved(path, inode):
             return []  # `new` is the damaged file, opened just before it was moved
         name = note.read_text(errors="replace") if note.exists() else ""
@@ -56,10 +54,6 @@ def carry_over(path: Path, inode: int, new: sqlite3.Connection) -> list[str]:
 
 def _has_moved(path: Path, inode: int) -> bool:
     return not path.exists() or path.stat().st_ino != inode
-
-
-def _lock(path: Path) -> FileLock:
-    return FileLock(path.with_suffix(".repair.lock"), mode=0o600)
 
 
 def _open_remains(path: Path) -> sqlite3.Connection:

@@ -3,6 +3,7 @@
 import random
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -114,3 +115,18 @@ outbox.Outbox(pathlib.Path(sys.argv[1]), "here").balance()
     assert subprocess.run([sys.executable, "-c", script, tmp_path]).returncode == -9
     old, balance = emptied(tmp_path)
     assert (old, balance.added) == (WAITING, 131)
+
+
+def test_writers_that_meet_the_damage_together_repair_it_once(tmp_path, sound):
+    def write(folder, start):
+        with closing(Outbox(folder, "here")) as outbox:
+            outbox.add(encoded([start]))
+            return outbox.balance()
+
+    for folder in (tmp_path / str(attempt) for attempt in range(20)):
+        folder.mkdir()
+        (folder / "outbox.db").write_bytes(b"\0" * 100 + sound[100:])
+        with ThreadPoolExecutor(4) as pool:
+            balances = list(pool.map(write, [folder] * 4, range(2000, 2004)))
+        assert max(balance.waiting for balance in balances) == len(WAITING) + 4
+        assert len(list(folder.glob("outbox-damaged-*.db"))) == 1
