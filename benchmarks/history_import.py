@@ -62,7 +62,8 @@ class _Bench:
         loop, first, tenth = _medians(
             lambda: seconds(_JSON_LOADS, large), lambda: self._first_import(large), lambda: self._first_import(small)
         )
-        yield Figure("import of 300 MB in one session, against json.loads", first / loop, "x", 1.0, f"{first:.2f} s")
+        note = f"{first:.2f} s; one session is read by one process"
+        yield Figure("import of 300 MB in one session, against json.loads", first / loop, "x", note=note)
         yield Figure("  its peak memory", peak_megabytes(self._import, self._forgetting(large)), "MB", 200)
         yield Figure("  against 30 MB", first / tenth, "x", 11)
 

@@ -1,4 +1,4 @@
-from otel_bridge.cli.main import main
+from otel_bridge.cli.main import run
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(run())

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from otel_bridge.model.content import ContentPolicy
+from otel_bridge.model.level import Level
 from otel_bridge.model.secrets import Masker
 from tests.support.running import cli, convert
 from tests.support.sink import Reply
@@ -106,6 +108,14 @@ def test_long_values_are_cut_and_json_stays_valid(tmp_path):
     assert call["otel_bridge.truncated"] == ["gen_ai.tool.call.arguments", "gen_ai.tool.call.result"]
     assert all(len(call[name].encode()) < 60_000 for name in call["otel_bridge.truncated"])
     assert json.loads(call["gen_ai.tool.call.arguments"])["file_path"] == "a"
+
+
+@pytest.mark.parametrize("item", ["é" * 900, 2**62])
+def test_a_list_stays_within_the_size_of_one_value(item):
+    attributes = {"ids": [item] * 5000, "few": (item, item)}
+    ContentPolicy(Level.NONE).clean(attributes)
+    assert 1000 < len(json.dumps(attributes["ids"])) < 60_000
+    assert list(attributes["few"]) == [item, item]
 
 
 def test_cache_writes_can_go_under_their_newer_name(tmp_path, monkeypatch):

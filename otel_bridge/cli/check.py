@@ -29,7 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     settings = settings_of(arguments)
     reading = make_reading(arguments, settings, Level.NONE, CLOSE if arguments.close else Ending(time.time_ns()))
-    reading = replace(reading, options=replace(reading.options, prices=False))
+    reading = replace(reading, options=replace(reading.options, checks=True, prices=False))
     survey = _Survey(reading.policy)
     findings = survey.findings(read_all(arguments, settings, reading, None))
     if hasattr(sys.stdout, "reconfigure"):

@@ -1,6 +1,7 @@
 """The command line. A command's module is imported only when it runs, which keeps `--help` and `wrap` quick."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from otel_bridge import __version__
 from otel_bridge.cli.messages import say
 from otel_bridge.model.errors import BridgeError
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # at the default of 700, a twentieth of an import goes to the collector
 # Each module has `add_arguments(parser)` and `run(arguments) -> int`.
 _COMMANDS = {
     "show": ("show", "draw the latest rounds in the terminal"),
@@ -24,6 +26,14 @@ _COMMANDS = {
     "proxy": ("proxy", "trace an AG-UI server from outside"),
     "serve": ("serve", "receive claude-mpm events"),
 }
+
+
+def run() -> int:
+    """The program. Its objects live until it ends, which the collector is slow to find out."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

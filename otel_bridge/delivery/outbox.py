@@ -81,7 +81,7 @@ class Outbox:
             if db.execute("SELECT bytes FROM usage").fetchone()[0] >= self._max_bytes:
                 raise OutboxFull(f"the outbox is at its cap of {self._max_bytes / 2**20:g} MB (max_disk_mb)")
             if remember:
-                db.executemany("INSERT OR IGNORE INTO ledger VALUES (?)", zip(sorted(by_key.keys() - known)))
+                _record(db, sorted(by_key.keys() - known))
             for part in _parts(fresh):
                 insert_batch(db, self.destination, len(part), request_body(part))
             count(db, self.destination, ADDED, len(fresh))
@@ -281,6 +281,12 @@ def _balances(db: Connection) -> dict[str, Balance]:
 def _expect(kind: type, *values: object) -> None:
     if not all(isinstance(value, kind) for value in values):
         raise Damage("a value has the wrong type")
+
+
+def _record(db: Connection, keys: list[int]) -> None:
+    for start in range(0, len(keys), _MOST_VARIABLES):
+        part = keys[start : start + _MOST_VARIABLES]
+        db.execute(f"INSERT OR IGNORE INTO ledger VALUES {','.join(['(?)'] * len(part))}", part)
 
 
 def _present(db: Connection, table: str, keys: list[int]) -> set[int]:

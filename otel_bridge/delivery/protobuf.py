@@ -38,30 +38,37 @@ class EncodedSpan(NamedTuple):
     data: bytes  # as a field of ScopeSpans
 
 
-class _SpanAttributes(dict[tuple[str, object], bytes]):
+class _AttributeBytes(dict[tuple[str, object], bytes]):
     """The bytes of each (name, value). Keeps only text, since True, 1 and 1.0 are one key to a dict."""
 
-    def __init__(self) -> None:
-        self._heads: dict[tuple[str, int, int], bytes] = {}  # all that comes before a value, by its type and size
+    def __init__(self, tag: int) -> None:
+        self._tag = tag
+        self._heads: dict[tuple[str, int], bytes] = {}  # all that comes before a value, by its name and its shape
+
+    def encode(self, attributes: Attributes) -> bytes:
+        try:
+            return b"".join(map(self.__getitem__, attributes.items()))
+        except TypeError:  # a list is no key
+            return b"".join([self[key, tuple(v) if isinstance(v, list) else v] for key, v in attributes.items()])
 
     def __missing__(self, item: tuple[str, object]) -> bytes:
         key, value = item
         if type(value) is int and 0 <= value < 2**63:
-            tag, data = 0x18, _varint(value)
+            data = _SMALL[value] if value < 128 else _varint(value)
+            shape = key, len(data)
         elif type(value) is float:
-            tag, data = 0x21, _DOUBLE(value)
+            data, shape = _DOUBLE(value), (key, 0)
         elif type(value) is str and key in _NEVER_REPEATED:
-            tag, data = 0x0A, value.encode(errors="replace")
+            data = value.encode("utf-8", "replace")
+            shape = key, -1 - len(data)
         else:
-            encoded = _attribute(0x4A, key, value)
+            encoded = _attribute(self._tag, key, value)
             is_text = isinstance(value, str) or (type(value) is tuple and all(type(each) is str for each in value))
-            if is_text and len(encoded) <= _LONGEST_CACHED:
-                _remember(self, item, encoded)
-            return encoded
-        head = self._heads.get((key, tag, len(data)))
-        if head is None:
-            head = _remember(self._heads, (key, tag, len(data)), _attribute(0x4A, key, value).removesuffix(data))
-        return head + data
+            return _remember(self, item, encoded) if is_text and len(encoded) <= _LONGEST_CACHED else encoded
+        try:
+            return self._heads[shape] + data
+        except KeyError:
+            return _remember(self._heads, shape, _attribute(self._tag, key, value).removesuffix(data)) + data
 
 
 class Encoder:
@@ -69,11 +76,13 @@ class Encoder:
         self._resources = resources
         self._origins: dict[str, Origin] = {}
         self._names: dict[str, bytes] = {}
-        self._attribute = _SpanAttributes().__getitem__
+        self._of_span, self._of_event, self._of_link = map(_AttributeBytes, (0x4A, 0x1A, 0x22))
 
     def encode(self, span: Span) -> EncodedSpan:
         """`span` must have passed the content policy."""
-        attributes, name = span.attributes, span.name
+        attributes, name, start_ns, end_ns = span.attributes, span.name, span.start_ns, span.end_ns
+        if not 0 <= start_ns <= end_ns < 2**63:
+            start_ns, end_ns = clamp_time(start_ns), clamp_time(end_ns)
         parts = [
             b"\x0a\x10",
             span.trace_id,
@@ -82,22 +91,20 @@ class Encoder:
             span.parent_id and b"\x22\x08",
             span.parent_id,
             self._names.get(name) or _remember(self._names, name, field(0x2A, name.encode())),
-            _KIND_AND_TIMES(0x30, otlp_kind(span), 0x39, clamp_time(span.start_ns), 0x41, clamp_time(span.end_ns)),
+            _KIND_AND_TIMES(0x30, otlp_kind(span), 0x39, start_ns, 0x41, end_ns),
+            self._of_span.encode(attributes),
         ]
-        try:
-            parts += list(map(self._attribute, attributes.items()))
-        except TypeError:  # a list is no key
-            parts += [self._attribute((k, tuple(v) if isinstance(v, list) else v)) for k, v in attributes.items()]
         for event in span.events:
             head = _FIXED(0x09, clamp_time(event.time_ns)) + field(0x12, event.name.encode(errors="replace"))
-            parts.append(field(0x5A, head + _attributes(0x1A, event.attributes)))
-        for link in span.links:
-            target = field(0x0A, link.trace_id) + field(0x12, link.span_id)
-            parts.append(field(0x6A, target + _attribute(0x22, names.LINK_REASON, link.reason)))
+            parts.append(field(0x5A, head + self._of_event.encode(event.attributes)))
+        for trace_id, span_id, reason in span.links:
+            target = field(0x0A, trace_id) + field(0x12, span_id)
+            parts.append(field(0x6A, target + self._of_link[names.LINK_REASON, reason]))
         if names.ERROR_TYPE in attributes:
             parts.append(field(0x7A, (field(0x12, span.error.encode()) if span.error else b"") + b"\x18\x02"))
         origin = self._origins.get(span.service) or self._origin(span.service)
-        return EncodedSpan(span.span_id, origin, field(0x12, b"".join(parts)))
+        data = b"".join(parts)
+        return EncodedSpan(span.span_id, origin, b"\x12" + _varint(len(data)) + data)
 
     def _origin(self, service: str) -> Origin:
         scope = field(0x0A, SCOPE_NAME.encode()) + field(0x12, __version__.encode())
@@ -129,8 +136,7 @@ def spans_in(body: bytes) -> list[EncodedSpan]:
 
 
 def field(tag: int, data: bytes) -> bytes:
-    size = len(data)
-    return _SMALL[tag] + (_SMALL[size] if size < 128 else _varint(size)) + data
+    return _SMALL[tag] + _varint(len(data)) + data
 
 
 def _remember(cache: dict[K, V], key: K, value: V) -> V:
@@ -145,11 +151,9 @@ def _schema(url: str) -> bytes:
 
 
 def _varint(number: int) -> bytes:
-    data = b""
-    while number > 127:
-        data += _SMALL[number & 127 | 128]
-        number >>= 7
-    return data + _SMALL[number]
+    if number < 16384:
+        return _SMALL[number] if number < 128 else _SMALL[number & 127 | 128] + _SMALL[number >> 7]
+    return _SMALL[number & 127 | 128] + _SMALL[number >> 7 & 127 | 128] + _varint(number >> 14)
 
 
 def _attributes(tag: int, attributes: Attributes) -> bytes:

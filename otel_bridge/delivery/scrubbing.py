@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Link, Status
 
 from otel_bridge.delivery.otlp import clamp_time, fits_int64
-from otel_bridge.model.content import ContentPolicy
+from otel_bridge.model.content import ContentPolicy, fitting_items
 from otel_bridge.model.secrets import MASK, names_a_secret
 
 _SHORT = 200  # the policy remembers labels that were harmless, and most short values repeat
@@ -56,7 +56,7 @@ class Scrubber:
             return value if scrubbed == text else scrubbed.encode()
         if isinstance(value, list | tuple):
             flags = (False, *(isinstance(v, str) and v.startswith("--") and names_a_secret(v) for v in value))
-            return [self._value(item, is_secret or after_flag) for item, after_flag in zip(value, flags, strict=False)]
+            return fitting_items([self._value(v, is_secret or after) for v, after in zip(value, flags, strict=False)])
         if isinstance(value, Mapping):
             return MASK if is_secret else self._attributes(value)
         return str(value) if isinstance(value, int) and not fits_int64(value) else value

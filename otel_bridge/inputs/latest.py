@@ -4,14 +4,11 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from otel_bridge.inputs.claude_code.layout import time_at
 from otel_bridge.inputs.claude_code.session_job import SessionJob
 from otel_bridge.inputs.discovery import SUBAGENTS, InputFile
 from otel_bridge.inputs.jobs import Job
-from otel_bridge.inputs.records import RecordReader
 from otel_bridge.inputs.streams import is_plain
-from otel_bridge.model.times import parse_time
-from otel_bridge.sources.assembler import Output
-from otel_bridge.sources.claude_code.rows import ROW_DECODER
 
 _SMALL = 16 * 1024 * 1024  # read whole in well under a second
 _FIRST_TAIL = 4 * 1024 * 1024
@@ -48,14 +45,9 @@ def tails(job: Job) -> Iterator[tuple[Job, int]]:
     size = _FIRST_TAIL
     while len(session.mains) == 1 and (main := session.mains[0].file).size > size * _GROWTH and is_plain(main.path):
         offset = main.size - size
-        if since_ns := time_at(main.path, offset):
-            agents = [agent for agent in session.agents if agent.first_ns >= since_ns]
+        if since_ns := time_at(main.path, None, offset):
+            recent = (agent for agent in session.agents if agent.file.modified_ns >= since_ns)
+            agents = [agent for agent in recent if time_at(agent.file.path, None) >= since_ns]
             hooks = replace(session.hooks, events=[e for e in session.hooks.events if e.time_ns >= since_ns])
             yield SessionJob([replace(session, offset=offset, agents=agents, hooks=hooks)]), max(since_ns, others_ns)
         size *= _GROWTH
-
-
-def time_at(path: str, offset: int) -> int:
-    """Of the first row of a transcript after `offset` that has one, or 0."""
-    rows = RecordReader(path, ROW_DECODER, Output()).records(offset)
-    return next(filter(None, (parse_time(row.timestamp) for row, _ in rows)), 0)

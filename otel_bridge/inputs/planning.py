@@ -8,7 +8,7 @@ from itertools import product
 from typing import NamedTuple
 
 from otel_bridge.inputs.claude_code.families import plan_sessions
-from otel_bridge.inputs.claude_code.layout import META_SUFFIX
+from otel_bridge.inputs.claude_code.layout import META_SUFFIX, subagent_by_path
 from otel_bridge.inputs.discovery import InputFile
 from otel_bridge.inputs.jobs import FormatJob, Job
 from otel_bridge.inputs.recognition import EMPTY, Recognised, recognise
@@ -28,7 +28,9 @@ def plan(files: Sequence[InputFile], out: Output, forced: str | None = None, zon
     """Raises BridgeError if a file that the user named is in none of our formats."""
     by_format: dict[str, list[Recognised]] = defaultdict(list)
     for file in files:
-        if not file.path.removesuffix(".gz").endswith(META_SUFFIX):
+        if file.size and not forced and subagent_by_path(file.label):
+            by_format[TRANSCRIPT].append(Recognised(file, TRANSCRIPT, {}))
+        elif not file.path.removesuffix(".gz").endswith(META_SUFFIX):
             found = recognise(file, forced)
             by_format[found.format].append(found)
     others = by_format.pop("", [])

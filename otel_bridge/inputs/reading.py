@@ -11,7 +11,7 @@ from otel_bridge.model.span import Span
 from otel_bridge.sources.assembler import Options, Output
 from otel_bridge.sources.trace_limit import TraceLimit
 
-_SPANS_PER_BATCH = 1000
+_SPANS_PER_BATCH = 200  # still in the processor's cache when they are encoded
 _SPANS_PER_BATCH_WITH_CONTENT = 100
 _TRACES_REMEMBERED = 10_000
 

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator
 from functools import partial
 from io import BufferedReader
+from itertools import repeat
 from json import JSONDecodeError
 from typing import Any, Generic, TypeVar
 
@@ -31,7 +32,7 @@ _FILLER = re.compile(r'(?:(?:42)?\[\s*"[\w.:-]{1,64}"\s*,(?=\s*\{)|[\s,\[\]\ufef
 # Where a whole record may begin after a torn one. An object after these characters is part of the torn one.
 _GLUED_ON = re.compile(r'(?<![:,\[])(?<![:,\[] )\{"')
 _MOST_RESTARTS = 20
-_CHUNK = 256 * 1024
+_CHUNK = 64 * 1024  # a larger buffer is mapped anew for each file
 _TOO_LONG = f"the record is over {MAX_RECORD_BYTES >> 20} MB and was left out"
 _TOO_DEEP = "the record nests too deeply and was left out"
 
@@ -51,13 +52,23 @@ class RecordReader(Generic[T]):
                 if offset:
                     stream.seek(offset - 1)
                     _skip_line(stream)
-                    yield from self._from_lines(stream)
                 elif _DOCUMENT.match(head):
                     yield from self._from_document(stream)
+                    return
                 elif _EVENT_STREAM.match(head):
                     yield from self._from_events(stream)
-                else:
-                    yield from self._from_lines(stream)
+                    return
+                # Written out here, since a generator of its own would cost every line of a large history.
+                decode, out = self._decoder.decode, self._out
+                for number, line in enumerate(iter(partial(stream.readline, MAX_RECORD_BYTES), b""), 1):
+                    out.bytes_read += len(line)
+                    try:
+                        record = decode(line)
+                    except REJECTED:
+                        if self._fits(stream, line, number):
+                            yield from zip(self._recover(to_text(line), number), repeat(number))
+                    else:
+                        yield record, number
         except (OSError, EOFError, zlib.error) as error:
             self._report(Rule.DAMAGED, 0, f"cannot be read to its end: {getattr(error, 'strerror', None) or error}")
 
@@ -67,18 +78,6 @@ class RecordReader(Generic[T]):
             return [self._decoder.decode(data)]
         except REJECTED:
             return list(self._recover(to_text(data), number))
-
-    def _from_lines(self, stream: BufferedReader) -> Iterator[tuple[T, int]]:
-        decode, out = self._decoder.decode, self._out
-        for number, line in enumerate(iter(partial(stream.readline, MAX_RECORD_BYTES), b""), 1):
-            out.bytes_read += len(line)
-            try:
-                record = decode(line)
-            except REJECTED:
-                if self._fits(stream, line, number):
-                    yield from ((record, number) for record in self._recover(to_text(line), number))
-            else:
-                yield record, number
 
     def _fits(self, stream: BufferedReader, line: bytes, number: int) -> bool:
         if len(line) < MAX_RECORD_BYTES or line.endswith(b"\n"):

@@ -2,13 +2,11 @@
 
 import codecs
 import io
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
 from otel_bridge.model.encodings import detect_encoding
 
-_BUFFER = 256 * 1024
+_BUFFER = 64 * 1024
 _GZIP = b"\x1f\x8b"
 
 
@@ -21,6 +19,10 @@ class _Transcoded(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
+    def close(self) -> None:
+        self._source.close()
+        super().close()
+
     def readinto(self, buffer: Any) -> int:
         while not self._pending:
             data = self._source.read(_BUFFER)
@@ -32,17 +34,20 @@ class _Transcoded(io.RawIOBase):
         return size
 
 
-@contextmanager
-def open_utf8(path: str, buffer: int = _BUFFER) -> Iterator[io.BufferedReader]:
-    with ExitStack() as stack:
-        stream: Any = stack.enter_context(open(path, "rb", buffering=buffer))
+def open_utf8(path: str, buffer: int = _BUFFER) -> io.BufferedReader:
+    stream: Any = open(path, "rb", buffering=buffer)  # noqa: SIM115 (the caller closes it)
+    try:
         if stream.peek(2).startswith(_GZIP):
             import gzip
 
-            stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
+            stream.close()
+            stream = gzip.open(path)  # noqa: SIM115
         encoding, mark = detect_encoding(stream.peek(4))
         stream.read(len(mark))
-        yield stream if encoding == "utf-8" else io.BufferedReader(_Transcoded(stream, encoding), buffer)
+    except BaseException:
+        stream.close()
+        raise
+    return stream if encoding == "utf-8" else io.BufferedReader(_Transcoded(stream, encoding), buffer)
 
 
 def is_plain(path: str) -> bool:

@@ -25,6 +25,8 @@ from otel_bridge.sources.assembler import Output
 _WORTH_A_SECOND_PROCESS = 8 * 1024 * 1024  # of input beside the largest job
 _READS_ON_FOR = 10.0  # seconds, when nothing gets through. That is enough for most histories to reach the outbox.
 _TICK = 0.1
+_BYTES_PER_TRANSACTION = 1536 * 1024
+_LONGEST_GATHERING = 0.5  # seconds, so that the progress bar moves
 
 
 class Step(NamedTuple):
@@ -54,22 +56,27 @@ class Importer:
                     return
 
     def _steps(self, queue: Iterable[tuple[int, Job]]) -> Generator[Step, None, None]:
+        """A step is told only once its spans are stored."""
         settings = self._settings
-        encode = Encoder(Resources(settings.service_name, settings.resource_attributes)).encode
         with closing(Outbox(settings.state, settings.endpoint.name, settings.max_disk_mb)) as outbox:
-            for index, job in queue:
-                unread, held = _size(job), False
-                for batch in self._reading.batches(job):
-                    tally = Tally(held=batch.held)
-                    tally.count(batch.spans)
-                    encoded = list(map(encode, batch.take_spans()))
-                    while (new := self._add(outbox, encoded)) is None:
-                        time.sleep(_TICK)
-                        yield Step(Tally(), Output())
-                    tally.new, batch.bytes_read = new, min(batch.bytes_read, unread)
-                    unread, held = unread - batch.bytes_read, held or bool(batch.held)
-                    yield Step(tally, batch)
-                yield Step(Tally(), Output(bytes_read=unread), None if held else index)
+            for steps, spans in _gathered(self._encoded(queue)):
+                while (new := self._add(outbox, spans)) is None:
+                    time.sleep(_TICK)
+                    yield Step(Tally(), Output())
+                steps[0].tally.new = new
+                yield from steps
+
+    def _encoded(self, queue: Iterable[tuple[int, Job]]) -> Iterator[tuple[Step, list[EncodedSpan]]]:
+        encode = Encoder(Resources(self._settings.service_name, self._settings.resource_attributes)).encode
+        for index, job in queue:
+            unread, held = _size(job), False
+            for batch in self._reading.batches(job):
+                tally = Tally(held=batch.held)
+                tally.count(batch.spans)
+                batch.bytes_read = min(batch.bytes_read, unread)
+                unread, held = unread - batch.bytes_read, held or bool(batch.held)
+                yield Step(tally, batch), list(map(encode, batch.take_spans()))
+            yield Step(Tally(), Output(bytes_read=unread), None if held else index), []
 
     def _add(self, outbox: Outbox, spans: list[EncodedSpan]) -> int | None:
         """None while the outbox is full and being emptied."""
@@ -117,6 +124,22 @@ class Importer:
             outlet.send(error)
         else:
             outlet.send(None)
+
+
+def _gathered(encoded: Iterable[tuple[Step, list[EncodedSpan]]]) -> Iterator[tuple[list[Step], list[EncodedSpan]]]:
+    """Each transaction rewrites much of the record of sent ids, so there should be few."""
+    steps: list[Step] = []
+    spans: list[EncodedSpan] = []
+    size, due = 0, time.monotonic() + _LONGEST_GATHERING
+    for step, more in encoded:
+        steps.append(step)
+        spans += more
+        size += sum([len(span.data) for span in more])
+        if size >= _BYTES_PER_TRANSACTION or time.monotonic() >= due:
+            yield steps, spans
+            steps, spans, size, due = [], [], 0, time.monotonic() + _LONGEST_GATHERING
+    if steps:
+        yield steps, spans
 
 
 def _pass_on(inbox: Connection) -> Generator[Step, None, bool]:

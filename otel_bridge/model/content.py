@@ -2,7 +2,9 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import filterfalse
 from typing import Any
 
 from otel_bridge.model import names
@@ -15,9 +17,11 @@ CUT = "…[cut]"
 _MAX_NAME_CHARS = 1000
 _MAX_LIST_ITEMS = 1000
 _CACHE_SIZE = 4096
+_NUMBERS = (int, float, bool)
+_BYTES_PER_ITEM = 24  # the longest number, or the quotes and comma of a text, as a backend stores a list
 # Ids that a model's API made up. Each is new, so masking them would cost more than all other attributes together.
 _API_IDS = frozenset({names.TOOL_CALL_ID, names.RESPONSE_ID})
-_API_ID_PREFIXES = ("toolu_", "msg_", "req_", "call_")
+_is_api_id = re.compile(r"(?:toolu|msg|req|call)_\w{1,58}", re.ASCII).fullmatch
 
 
 def text_message(role: str, text: str, finish_reason: str = "") -> dict[str, Any]:
@@ -35,7 +39,7 @@ class ContentPolicy:
         self.level = level
         self._masker = Masker(mask)
         self._cache_write_name = cache_write_name
-        self._harmless: set[str] = set()
+        self._harmless: set[object] = set()
 
     def apply(self, span: Span) -> Span:
         """Change `span` in place, so that it holds only what may leave at this level."""
@@ -62,25 +66,46 @@ class ContentPolicy:
 
     def clean(self, attributes: Attributes) -> None:
         """Mask the names and labels that leave at every level."""
-        harmless = self._harmless
+        if self._is_known_harmless(attributes):
+            return
         for key, value in attributes.items():
-            if type(value) is str:
-                if value in harmless or (key in _API_IDS and value.startswith(_API_ID_PREFIXES) and len(value) < 64):
-                    continue
-                attributes[key] = self.label(value)
-            elif type(value) is list or (type(value) is tuple and not (len(value) == 1 and value[0] in harmless)):
-                items: Any = value
-                attributes[key] = [self.label(v) if type(v) is str else v for v in items[:_MAX_LIST_ITEMS]]
+            if isinstance(value, str):
+                if not (key in _API_IDS and _is_api_id(value)):
+                    attributes[key] = self.label(value)
+            elif isinstance(value, list | tuple):
+                attributes[key] = self._labels(value)
+
+    def _is_known_harmless(self, attributes: Attributes) -> bool:
+        """True of nearly every span, and three times as quick to find out as to clean it."""
+        api_id = attributes.get(names.TOOL_CALL_ID) or attributes.get(names.RESPONSE_ID)
+        try:
+            for value in filterfalse(self._harmless.__contains__, attributes.values()):
+                if type(value) not in _NUMBERS and not (value is api_id and _is_api_id(str(value))):
+                    return False
+        except TypeError:  # a list
+            return False
+        return True
+
+    def _labels(self, items: Sequence[Any]) -> Sequence[Any]:
+        cleaned = fitting_items([self.label(v) if isinstance(v, str) else v for v in items[:_MAX_LIST_ITEMS]])
+        if type(items) is tuple and tuple(cleaned) == items and all(type(item) is str for item in items):
+            self._remember(items)
+            return items
+        return cleaned
 
     def label(self, text: str) -> str:
         if text in self._harmless:
             return text
         cleaned = _shorten(self._masked(text), _MAX_NAME_CHARS)
         if cleaned == text:
-            if len(self._harmless) >= _CACHE_SIZE:
-                self._harmless.clear()
-            self._harmless.add(text)
+            self._remember(text)
+            return text
         return cleaned
+
+    def _remember(self, harmless: object) -> None:
+        if len(self._harmless) >= _CACHE_SIZE:
+            self._harmless.clear()
+        self._harmless.add(harmless)
 
     def line(self, text: str) -> str:
         """The start of `text` on one line."""
@@ -122,6 +147,16 @@ class ContentPolicy:
         if not text.isascii():
             text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # OTLP refuses half a pair
         return self._masker.mask(text)
+
+
+def fitting_items(items: list[Any]) -> list[Any]:
+    """As many as stay within the size of one value."""
+    room = MAX_VALUE_BYTES
+    for count, item in enumerate(items):
+        room -= _BYTES_PER_ITEM + (len(json.dumps(item)) if isinstance(item, str) else 0)
+        if room < 0:
+            return [*items[:count], CUT] if isinstance(item, str) else items[:count]
+    return items
 
 
 def _shorten(text: str, chars: int) -> str:

@@ -15,6 +15,8 @@ _ZEROS = {"x000": "utf-32-le", "000x": "utf-32-be", "x0x0": "utf-16-le", "0x0x":
 
 def detect_encoding(head: bytes) -> tuple[str, bytes]:
     """The codec, and the byte-order mark that the file begins with."""
+    if head.startswith(b'{"'):  # as nearly all do
+        return "utf-8", b""
     for mark, encoding in _MARKS:
         if head.startswith(mark):
             return encoding, mark

@@ -3,8 +3,10 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+import msgspec
 
-class Place(NamedTuple):
+
+class Place(msgspec.Struct, frozen=True, order=True, gc=False):  # five times as quick to make as a NamedTuple
     path: str
     line: int
 

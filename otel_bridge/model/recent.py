@@ -29,6 +29,15 @@ class Recent(Generic[K, V]):
         value = self._new.get(key)
         return self._old.get(key) if value is None else value
 
+    def claim(self, key: K, value: V) -> V | None:
+        """What `key` holds already. If nothing, it now holds `value`."""
+        if key in self._new or key in self._old:
+            return self.get(key)
+        if len(self._new) >= self._size:
+            self._old, self._new = self._new, {}
+        self._new[key] = value
+        return None
+
     def pop(self, key: K) -> V | None:
         old = self._old.pop(key, None)
         return self._new.pop(key, old)

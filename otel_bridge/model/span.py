@@ -1,9 +1,10 @@
 """The span record that every source makes and every sink reads."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
+
+import msgspec
 
 from otel_bridge.model import names
 
@@ -56,8 +57,7 @@ class Link(NamedTuple):
     reason: str
 
 
-@dataclass(slots=True)
-class Span:
+class Span(msgspec.Struct):
     """A finished span. It has status ERROR exactly when it has an `error.type`.
 
     `attributes` may leave the machine at every content level. `summary`, `error` and `content` hold users' text, which

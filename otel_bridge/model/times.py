@@ -29,21 +29,10 @@ def parse_time(value: object, zone: tzinfo | None = None) -> int | None:
             moment = datetime.fromisoformat(value)
         except ValueError:
             return _parse_unusual(value.strip(), zone)
-        return _from_datetime(moment, zone)
-    if type(value) is int and _EARLIEST <= value <= _LATEST:
-        return value
-    if isinstance(value, datetime):
-        return _from_datetime(value, zone)
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return _from_epoch(value)
-    return None
-
-
-def to_datetime(time_ns: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=time_ns // 1000)
-
-
-def _from_datetime(moment: datetime, zone: tzinfo | None) -> int | None:
+    elif isinstance(value, datetime):
+        moment = value
+    else:
+        return _from_epoch(value) if isinstance(value, int | float) and not isinstance(value, bool) else None
     if moment.tzinfo is None:
         try:
             moment = moment.replace(tzinfo=zone) if zone else moment.astimezone()
@@ -52,6 +41,10 @@ def _from_datetime(moment: datetime, zone: tzinfo | None) -> int | None:
     since = moment - _EPOCH
     time_ns = (since.days * 86_400 + since.seconds) * SECOND + since.microseconds * 1000
     return time_ns if _EARLIEST <= time_ns <= _LATEST else None
+
+
+def to_datetime(time_ns: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=time_ns // 1000)
 
 
 def _from_epoch(number: float) -> int | None:
@@ -73,12 +66,12 @@ def _parse_unusual(text: str, zone: tzinfo | None) -> int | None:
         pass
     text = _NAMED_OFFSET.sub(r"\1", text)
     try:
-        return _from_datetime(datetime.fromisoformat(_as_iso(text)), zone)
+        return parse_time(datetime.fromisoformat(_as_iso(text)), zone)
     except ValueError:
         from email.utils import parsedate_to_datetime  # slow to import, and rarely needed
 
         try:
-            return _from_datetime(parsedate_to_datetime(_HALF_DAY.sub(_to_24_hours, text)), zone)
+            return parse_time(parsedate_to_datetime(_HALF_DAY.sub(_to_24_hours, text)), zone)
         except (ValueError, OverflowError):
             return None
 

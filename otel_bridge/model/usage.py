@@ -1,13 +1,12 @@
 """Token counts of one model call, and totals over many."""
 
-from dataclasses import dataclass
+import msgspec
 
 from otel_bridge.model import names
 from otel_bridge.model.span import Attributes
 
 
-@dataclass(slots=True)
-class Usage:
+class Usage(msgspec.Struct, gc=False):
     """`input` includes cache reads and writes, `cache_write` the one-hour writes, and `output` the reasoning."""
 
     input: int = 0
@@ -35,8 +34,7 @@ class Usage:
             attributes[names.COST] = cost
 
 
-@dataclass(slots=True)
-class Totals:
+class Totals(msgspec.Struct, gc=False):
     """Sums for a round or an agent. They stay out of `gen_ai.usage`, so that a sum over spans counts tokens once."""
 
     calls: int = 0

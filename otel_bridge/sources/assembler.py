@@ -19,6 +19,7 @@ class Options:
     zone: tzinfo | None = None  # of times that name none; None is this machine's
     stall_ms: float = 500
     inherit_traceparent: bool = False
+    checks: bool = False  # look for faults that change no span, too
     prices: bool = True  # loading them takes 0.3 s
 
 

@@ -23,7 +23,7 @@ class TraceLimit:
         self._closed: set[bytes] = set()  # oversized traces whose root has gone out
 
     def filter(self, spans: list[Span], out: Output, place: Place) -> list[Span]:
-        sizes = {trace: (self._sizes.get(trace) or 0) + n for trace, n in Counter(s.trace_id for s in spans).items()}
+        sizes = {trace: (self._sizes.get(trace) or 0) + n for trace, n in Counter([s.trace_id for s in spans]).items()}
         if max(sizes.values(), default=0) <= self._limit:
             for trace, size in sizes.items():
                 self._sizes[trace] = size

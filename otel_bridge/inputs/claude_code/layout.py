@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -16,11 +16,15 @@ from otel_bridge.model.times import parse_time
 from otel_bridge.sources.assembler import Output
 from otel_bridge.sources.claude_code.routing import SIDE_CALLS
 from otel_bridge.sources.claude_code.rows import META_DECODER, AgentMeta
+from otel_bridge.sources.lenient_json import REJECTED
+
+T = TypeVar("T")
 
 META_SUFFIX = ".meta.json"
 SIDE_CALLS_FILE = "calls.jsonl.record"
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _AGENT_FILE = re.compile(r"agent-([\w-]+)\.")
+_SUBAGENT_PATH = re.compile(rf"(?:^|[/\\])({_UUID.pattern})[/\\]{SUBAGENTS}[/\\]agent-([\w-]+)\.jsonl$")
 _HEAD_ROWS = 60
 
 
@@ -44,9 +48,21 @@ class Transcript:
     agent_id: str | None = None  # None for a main file
     named_after_session: bool = False  # if not, the file may hold several
     first_uuid: str = ""
-    first_ns: int = 0
     begun_ns: int = 0  # when its own process began, from rows that a fork does not copy
     other_sessions: set[str] = field(default_factory=set)  # that its first rows come from
+
+
+def time_at(path: str, zone: tzinfo | None, offset: int = 0) -> int:
+    """Of the first row of a transcript after `offset` that has one, or 0."""
+    if not offset and (first := _first_record(path, _HEAD)) and (time_ns := parse_time(first.timestamp, zone)):
+        return time_ns
+    rows = RecordReader(path, _HEAD, Output()).records(offset, buffer=HEAD_BUFFER)
+    return next(filter(None, (parse_time(row.timestamp, zone) for row, _ in rows)), 0)
+
+
+def subagent_by_path(path: str) -> re.Match[str] | None:
+    """Its session and its id, for the usual place of a subagent's file. There are thousands, so none is opened."""
+    return _SUBAGENT_PATH.search(path)
 
 
 def agent_of(path: str) -> str | None:
@@ -57,6 +73,8 @@ def agent_of(path: str) -> str | None:
 
 
 def describe(file: InputFile, zone: tzinfo | None) -> Transcript:
+    if match := subagent_by_path(file.label):
+        return Transcript(file, match[1], match[2], named_after_session=True)
     found = Transcript(file, agent_id=agent_of(file.label))
     parts = os.path.abspath(file.label).split(os.sep)
     if found.agent_id is None:
@@ -66,17 +84,15 @@ def describe(file: InputFile, zone: tzinfo | None) -> Transcript:
     found.named_after_session = _UUID.fullmatch(owner) is not None
     sessions: list[str] = []
     for row, _ in islice(RecordReader(file.path, _HEAD, Output()).records(buffer=HEAD_BUFFER), _HEAD_ROWS):
-        time_ns = parse_time(row.timestamp, zone) or 0
-        found.first_ns = found.first_ns or time_ns
         fork = row.forked_from.get("sessionId") if isinstance(row.forked_from, dict) else None
         sessions += [each for each in (row.session_id, row.request_session_id, fork) if isinstance(each, str)]
         if row.type in ("queue-operation", "api-request"):
-            found.begun_ns = found.begun_ns or time_ns
+            found.begun_ns = found.begun_ns or parse_time(row.timestamp, zone) or 0
         elif isinstance(row.uuid, str) and not found.first_uuid:
             found.first_uuid = row.uuid
             if row.is_sidechain is not True and found.agent_id not in (None, SIDE_CALLS):
                 found.agent_id = None  # a main file that somebody named `agent-…`
-        if row.type == "assistant" or (found.agent_id and found.first_ns and found.first_uuid and sessions):
+        if row.type == "assistant" or (found.agent_id and found.first_uuid and sessions):
             break
     found.session_id = owner if found.named_after_session else next(iter(sessions), owner or parts[-1])
     found.other_sessions = set(sessions) - {found.session_id}
@@ -85,10 +101,21 @@ def describe(file: InputFile, zone: tzinfo | None) -> Transcript:
 
 def read_meta(agent_path: str) -> AgentMeta | None:
     stem = agent_path.removesuffix(".gz").removesuffix(".jsonl")
+    if meta := _first_record(stem + META_SUFFIX, META_DECODER):
+        return meta
     for path in (stem + META_SUFFIX, stem + META_SUFFIX + ".gz"):
         for meta, _ in RecordReader(path, META_DECODER, Output()).records(buffer=HEAD_BUFFER):
             return meta
     return None
+
+
+def _first_record(path: str, decoder: msgspec.json.Decoder[T]) -> T | None:
+    """A short cut for a file as the CLI wrote it. A history has thousands that are opened for this alone."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return decoder.decode(file.read(HEAD_BUFFER).partition(b"\n")[0])
+    except (OSError, *REJECTED):
+        return None
 
 
 def agent_files_beside(main_path: str) -> list[str]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from otel_bridge.model.findings import Place
 from otel_bridge.model.times import SECOND, parse_time
 from otel_bridge.sources.claude_code.hook_events import HookEvent
-from otel_bridge.sources.claude_code.rows import READ_TYPES, Row
+from otel_bridge.sources.claude_code.rows import IGNORED_TYPES, READ_TYPES, Row, is_idle_attachment
 
 # A hook can be stamped after the row that it sharpens, and must be known by the time that row is read.
 _HOOK_LEAD = 2 * SECOND
@@ -38,12 +38,16 @@ def merged(streams: list[Stream]) -> Iterator[Item]:
             yield item
 
 
-def row_items(rows: Iterable[tuple[Row, Place]], agent_id: str | None, zone: tzinfo | None) -> Iterator[Item]:
+def row_items(rows: Iterable[tuple[Row, int]], path: str, agent_id: str | None, zone: tzinfo | None) -> Iterator[Item]:
+    """Without the rows that change no span, which are more than half."""
     time_ns = 0
-    for row, place in rows:
-        if row.type in READ_TYPES and (parsed := parse_time(row.timestamp, zone)):
-            row.timestamp = time_ns = parsed
-        yield time_ns, row, place, agent_id
+    for row, line in rows:
+        kind = row.type
+        if kind in IGNORED_TYPES or (kind == "attachment" and is_idle_attachment(row)):
+            continue
+        if kind in READ_TYPES and (parsed := parse_time(row.timestamp, zone)):
+            row.time_ns = time_ns = parsed
+        yield time_ns, row, Place(path, line), agent_id
 
 
 def hook_items(events: Iterable[HookEvent], *, first: bool = False) -> Iterator[Item]:

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, islice
 
 from otel_bridge.inputs.claude_code.hook_logs import HookLog
-from otel_bridge.inputs.claude_code.layout import Transcript, read_meta
-from otel_bridge.inputs.claude_code.merging import Stream, hook_items, merged, row_items
+from otel_bridge.inputs.claude_code.layout import Transcript, read_meta, time_at
+from otel_bridge.inputs.claude_code.merging import Item, Stream, hook_items, merged, row_items
 from otel_bridge.inputs.discovery import InputFile
-from otel_bridge.inputs.jobs import RECORDS_PER_STEP, Ending, finish
+from otel_bridge.inputs.jobs import Ending, finish
 from otel_bridge.inputs.records import RecordReader
-from otel_bridge.model.findings import Place
 from otel_bridge.model.recent import Recent
 from otel_bridge.sources.assembler import Options, Output
-from otel_bridge.sources.claude_code.rows import ROW_DECODER, Row, matters
+from otel_bridge.sources.claude_code.rows import ROW_DECODER, Row
 from otel_bridge.sources.claude_code.session import Session, new_family
+
+_ROWS_PER_STEP = 100  # with full content, each may hold a megabyte
 
 
 @dataclass(slots=True)
@@ -67,34 +69,37 @@ class _SessionReader:
         return self._merge()
 
     def _merge(self) -> Iterator[None]:
-        spans = self._out.spans
+        own, items = self._own, merged(self._streams())
         may_be_mixed = not all(main.named_after_session for main in self._files.mains)
-        for count, (_, record, place, agent_id) in enumerate(merged(self._streams()), 1):
-            if not isinstance(record, Row):
-                self._own.feed_hook(record)
-            elif may_be_mixed and agent_id is None:
-                self._session_of(record).feed(record, place)
-            else:
-                self._own.feed(record, place, agent_id)
-            if not count % RECORDS_PER_STEP or len(spans) > RECORDS_PER_STEP:
-                yield
+        while True:
+            record = None
+            for _, record, place, agent_id in islice(items, _ROWS_PER_STEP):
+                if not isinstance(record, Row):
+                    own.feed_hook(record)
+                elif may_be_mixed and agent_id is None:
+                    self._session_of(record).feed(record, place)
+                else:
+                    own.feed(record, place, agent_id)
+            if record is None:
+                return
+            yield
 
     def _streams(self) -> list[Stream]:
         by_agent: dict[str | None, list[Transcript]] = {None: self._files.mains}
-        for agent in sorted(self._files.agents, key=lambda agent: agent.first_ns):
+        starts = {agent.file: time_at(agent.file.path, self._options.zone) for agent in self._files.agents}
+        for agent in sorted(self._files.agents, key=lambda agent: starts[agent.file]):
             by_agent.setdefault(agent.agent_id, []).append(agent)
         streams = [
-            Stream(copies[0].first_ns if key else 0, -index, row_items(self._rows(copies), key, self._options.zone))
+            Stream(starts[copies[0].file] if key else 0, -index, chain.from_iterable(self._items(copies)))
             for index, (key, copies) in enumerate(by_agent.items())
         ]
         return [*streams, Stream(0, -len(streams), hook_items(self._files.hooks.events))]
 
-    def _rows(self, copies: list[Transcript]) -> Iterator[tuple[Row, Place]]:
+    def _items(self, copies: list[Transcript]) -> Iterator[Iterator[Item]]:
         for copy in sorted(copies, key=lambda copy: -copy.file.size):
-            label, offset = copy.file.label, 0 if copy.agent_id else self._files.offset
-            for row, line in RecordReader(copy.file.path, ROW_DECODER, self._out, label).records(offset):
-                if matters(row):
-                    yield row, Place(label, line)
+            file, offset = copy.file, 0 if copy.agent_id else self._files.offset
+            rows = RecordReader(file.path, ROW_DECODER, self._out, file.label).records(offset)
+            yield row_items(rows, file.label, copy.agent_id, self._options.zone)
 
     def _session_of(self, row: Row) -> Session:
         """For a file that may be several sessions joined. A new id on a row that goes on a conversation is an alias."""

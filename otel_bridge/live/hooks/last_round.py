@@ -7,11 +7,17 @@ from contextlib import suppress
 from typing import Any
 
 from otel_bridge.inputs.claude_code.hook_logs import HookLog
-from otel_bridge.inputs.claude_code.layout import META_SUFFIX, Transcript, agent_files_beside, agent_of, describe
+from otel_bridge.inputs.claude_code.layout import (
+    META_SUFFIX,
+    Transcript,
+    agent_files_beside,
+    agent_of,
+    describe,
+    time_at,
+)
 from otel_bridge.inputs.claude_code.session_job import SessionFiles, SessionJob
 from otel_bridge.inputs.discovery import SUBAGENTS, InputFile
 from otel_bridge.inputs.jobs import RUNNING, Ending
-from otel_bridge.inputs.latest import time_at
 from otel_bridge.model import ids, names
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.findings import Place
@@ -68,7 +74,7 @@ def _read(event: HookEvent) -> tuple[Span | None, list[Span]]:
         offset = max(main.size - size, 0) if main else 0
         files = SessionFiles(event.payload.session_id, hooks=HookLog([event]), offset=offset)
         if main is not None:
-            since_ns = time_at(path, offset) if offset else 0
+            since_ns = time_at(path, None, offset) if offset else 0
             files.mains = [Transcript(main, files.id, named_after_session=True)]
             files.agents = _agents(path, files.id, since_ns)
         out = Output()

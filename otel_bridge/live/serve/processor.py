@@ -4,9 +4,9 @@ import json
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import msgspec
+from msgspec.structs import replace
 
 from otel_bridge.delivery.dispatch import Dispatch
 from otel_bridge.live.serve.journal import Journal

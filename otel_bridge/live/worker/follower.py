@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from otel_bridge.inputs.claude_code.layout import agent_of, describe, read_meta
+from otel_bridge.inputs.claude_code.layout import agent_of, describe, read_meta, time_at
 from otel_bridge.inputs.claude_code.merging import Stream, hook_items, merged, row_items
 from otel_bridge.inputs.discovery import InputFile
 from otel_bridge.inputs.jobs import RECORDS_PER_STEP
@@ -169,11 +169,9 @@ class Follower:
             self._session.declare_agent(agent_id, meta)
             if meta is not None or len(self._without_meta) > 100:
                 del self._without_meta[agent_id]
-        starts = {
-            each: describe(InputFile(each.path, 0, 0, False, each.path), None).first_ns for each in growth if each.name
-        }
+        starts = {each: time_at(each.path, self._options.zone) for each in growth if each.name}
         for index, each in enumerate(sorted(growth, key=lambda each: starts.get(each, 0))):
-            items = row_items(self._tails.rows(each, self.out), agent_of(each.name), self._options.zone)
+            items = row_items(self._tails.rows(each, self.out), each.path, agent_of(each.name), self._options.zone)
             streams.append(Stream(starts.get(each, 0), -index, items))
         return streams
 

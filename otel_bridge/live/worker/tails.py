@@ -44,7 +44,7 @@ class Tails:
                 grown.append(Growth(name, path, size))
         return grown
 
-    def rows(self, growth: Growth, out: Output) -> Iterator[tuple[Row, Place]]:
+    def rows(self, growth: Growth, out: Output) -> Iterator[tuple[Row, int]]:
         """Of whole lines only, since the last may still be being written."""
         name, path, size = growth
         position = self.positions.setdefault(name, [0, 0])
@@ -57,7 +57,7 @@ class Tails:
                 while position[0] < size and (line := file.readline(MAX_RECORD_BYTES)):
                     if line.endswith(b"\n"):
                         position[:] = position[0] + len(line), position[1] + 1
-                        yield from ((row, Place(path, position[1])) for row in reader.decode(line, position[1]))
+                        yield from ((row, position[1]) for row in reader.decode(line, position[1]))
                     elif len(line) == MAX_RECORD_BYTES:
                         position[0] += len(line)
                         out.report(Rule.OVER_LIMIT, Place(path, position[1] + 1), "the line is too long")

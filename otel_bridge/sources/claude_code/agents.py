@@ -252,7 +252,7 @@ class Agents:
         if run.placed:
             return
         same_prompt = [claim for _, claim in self._claims.items() if claim.prompt == agent.prompt]
-        for claim in (*same_prompt[-1:], agent.claim, agent.round and Claim(agent.round)):
+        for claim in (*same_prompt[-1:], agent.claim, Claim(agent.round) if agent.round else None):
             if claim is not None and self._place(agent, claim, guess=True):
                 return
         run.place_alone(ids.trace_id("agent", run.span_id.hex()))

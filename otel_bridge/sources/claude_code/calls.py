@@ -1,8 +1,8 @@
 """One tool call, from its `tool_use` block to its span."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec import Raw
 
 from otel_bridge.model import ids, names
@@ -82,8 +82,7 @@ def call_span_id(call_id: str) -> bytes:
     return ids.span_id("tool", call_id)
 
 
-@dataclass(slots=True, eq=False)
-class Call:
+class Call(msgspec.Struct, eq=False):
     id: str
     name: str
     span_id: bytes

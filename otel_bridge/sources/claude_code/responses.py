@@ -1,7 +1,8 @@
 """One model response. Claude Code writes a row for each of its blocks, and each row repeats the usage."""
 
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+import msgspec
 
 from otel_bridge.model import ids, names
 from otel_bridge.model.content import message
@@ -15,10 +16,8 @@ from otel_bridge.sources.claude_code.runs import Run
 from otel_bridge.sources.claude_code.scope import PROVIDER, SERVICE
 from otel_bridge.sources.lenient_json import load
 
-_MAX_TOKENS = 10**12  # more is damage, and would overflow sums
 
-
-class Attempt(NamedTuple):
+class Attempt(msgspec.Struct, gc=False):
     """One HTTP request to the model."""
 
     id: str
@@ -38,8 +37,7 @@ def response_span_id(response_id: str) -> bytes:
     return ids.span_id("chat", response_id)
 
 
-@dataclass(slots=True, eq=False)
-class Response:
+class Response(msgspec.Struct, eq=False):
     id: str  # empty for a request that got no response
     span_id: bytes
     model: str
@@ -53,7 +51,7 @@ class Response:
     text: str = ""
     blocks: list[Block] | None = None  # kept only at the full content level
     attributes: Attributes | None = None
-    retries: list[Event] = field(default_factory=list)
+    retries: list[Event] = msgspec.field(default_factory=list)
 
     def note_attempts(self, attempts: list[Attempt], failures: list[Failure]) -> None:
         """Start at the first attempt. The interactive CLI records no failures, only the attempts that follow them."""
@@ -66,11 +64,6 @@ class Response:
                 Event("retry", max(time_ns, self.start_ns), {names.HTTP_STATUS: status} if status else {})
                 for time_ns, status in retries
             ]
-
-    def note_usage(self, usage: ApiUsage) -> None:
-        # Early rows can hold a placeholder for the output count. The largest is the latest.
-        if self.usage is None or (usage.output_tokens or 0) > (self.usage.output_tokens or 0):
-            self.usage = usage
 
     def finish(self, run: Run, parent_id: bytes) -> None:
         scope = run.scope
@@ -108,20 +101,16 @@ class Response:
         run.emit(span)
 
 
-def _count(value: int | None) -> int:
-    return value if value and 0 < value < _MAX_TOKENS else 0
-
-
 def _counts(usage: ApiUsage, *, final: bool) -> Usage:
-    cache_read, cache_write = _count(usage.cache_read_input_tokens), _count(usage.cache_creation_input_tokens)
+    cache_read, cache_write = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
     return Usage(
-        _count(usage.input_tokens) + cache_read + cache_write,
-        _count(usage.output_tokens),
+        (usage.input_tokens or 0) + cache_read + cache_write,
+        usage.output_tokens or 0,
         cache_read,
         cache_write,
-        min(_count(usage.cache_creation.ephemeral_1h_input_tokens), cache_write) if usage.cache_creation else 0,
-        _count(usage.output_tokens_details.thinking_tokens) if usage.output_tokens_details else 0,
-        _count(usage.server_tool_use.web_search_requests) if usage.server_tool_use else 0,
+        min(usage.cache_creation.ephemeral_1h_input_tokens or 0, cache_write) if usage.cache_creation else 0,
+        (usage.output_tokens_details.thinking_tokens or 0) if usage.output_tokens_details else 0,
+        (usage.server_tool_use.web_search_requests or 0) if usage.server_tool_use else 0,
         not final,
     )
 

@@ -78,7 +78,7 @@ class Rounds:
         self.scope.untimed = False
         self.thread.start_turn(time_ns)
         self.prompt_id = row.turn_prompt_id or row.prompt_id or ""
-        self._sums_up_stop_hooks |= _version(row) >= _ALWAYS_SUMS_UP_STOP_HOOKS
+        self._sums_up_stop_hooks = self._sums_up_stop_hooks or _version(row) >= _ALWAYS_SUMS_UP_STOP_HOOKS
         self.by_prompt[self.prompt_id] = run
         self._use_prompt_hook(run)
         run.place, run.attributes = self.scope.place, project_attributes(row.cwd, row.git_branch)

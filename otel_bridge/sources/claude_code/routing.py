@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from otel_bridge.model.findings import Place, Rule
-from otel_bridge.model.recent import Recent
+from otel_bridge.model.findings import Place
 from otel_bridge.model.span import Kind, Link
-from otel_bridge.model.times import SECOND, parse_time
+from otel_bridge.model.times import parse_time
 from otel_bridge.sources.claude_code.agents import Agent, Agents
 from otel_bridge.sources.claude_code.hook_rows import STOPPED, UNLOGGED_PROMPT
 from otel_bridge.sources.claude_code.prompts import NOTIFICATION, Input, Role, classify, notifications, typed_text
 from otel_bridge.sources.claude_code.rounds import Opener, Rounds, project_attributes
+from otel_bridge.sources.claude_code.row_checks import RowChecks
 from otel_bridge.sources.claude_code.rows import (
     IGNORED_TYPES,
     READ_ATTACHMENTS,
@@ -27,7 +27,7 @@ from otel_bridge.sources.lenient_json import REJECTED
 
 SIDE_CALLS = "model-calls"  # the agent id on rows of the record of side requests
 _COMPACTOR = "acompact"  # how the ids of the agents that compact for 2.1.0 to 2.1.49 begin
-_ROWS_REMEMBERED = 1000  # beyond that, repeated prompts, responses and calls are still caught
+_SPECIAL = frozenset({"attachment", "progress", "cost-state"})
 
 
 class Router:
@@ -40,52 +40,31 @@ class Router:
         self._scope = scope
         self._fallback_ns = fallback_ns
         self._on_prompt = on_prompt
-        self._stamps: Recent[str, object] = Recent(_ROWS_REMEMBERED)  # by row uuid
-        self._response_ns = 0  # of the main agent's latest response
+        self._checks = RowChecks(scope) if scope.options.checks else None
 
     def feed(self, row: Row, place: Place, agent_id: str | None = None) -> None:
-        kind = row.type
+        """Take a transcript row. `agent_id` is that of the file, for rows that do not name their agent."""
+        kind, scope = row.type, self._scope
         if kind not in READ_TYPES:
             if kind not in IGNORED_TYPES:
-                self._scope.out.skipped[kind or "(no type)"] += 1
+                scope.out.skipped[kind or "(no type)"] += 1
             return
         agent_id = row.agent_id or agent_id
         agent = self.agents.get(agent_id) if agent_id else self.agents.inline(row) if row.is_sidechain else None
-        if kind == "attachment" and (row.attachment is None or row.attachment.type not in READ_ATTACHMENTS):
+        scope.place = place
+        if (kind in _SPECIAL or agent_id == SIDE_CALLS or self._checks) and self._is_dealt_with(row, agent_id):
             return
-        self._scope.place = place
-        if row.uuid and kind != "progress" and not self._scope.is_playing_hooks:
-            if self._stamps.get(row.uuid) == (stamp := row.timestamp or ""):
-                self._scope.report(Rule.DUPLICATE, f"this {kind} row was recorded before")
-                return
-            self._stamps[row.uuid] = stamp
-        if kind == "progress":
-            self._progress(row, place)
-        elif kind == "cost-state":
-            self.rounds.process_exited()
-        elif agent_id != SIDE_CALLS or kind == "attachment":
-            self._route(row, kind, agent, self._time_of(row, kind))
-
-    def _time_of(self, row: Row, kind: str) -> int:
-        time_ns = parse_time(row.timestamp, self._scope.options.zone)
+        time_ns = row.time_ns or parse_time(row.timestamp, scope.options.zone)
         if time_ns is None:
-            self._scope.untimed |= kind in ("user", "assistant")
-            return self.clock_ns or self._fallback_ns
-        if time_ns > self.clock_ns:
+            scope.untimed |= kind in ("user", "assistant")
+            time_ns = self.clock_ns or self._fallback_ns
+        elif time_ns > self.clock_ns:
             self.clock_ns = time_ns
-        return time_ns
-
-    def _route(self, row: Row, kind: str, agent: Agent | None, time_ns: int) -> None:
-        thread = self.rounds.thread if agent is None else agent.thread
-        message = row.message
+        thread, message = self.rounds.thread if agent is None else agent.thread, row.message
         if kind == "assistant":
             if message is not None:
                 if agent is not None:
                     self._before_agent_work(agent, row, time_ns)
-                elif not self._scope.is_playing_hooks and not self._scope.untimed:
-                    if time_ns < self._response_ns - SECOND:
-                        self._scope.report(Rule.OUT_OF_ORDER, "this response is stamped before the one it follows")
-                    self._response_ns = time_ns
                 thread.assistant(row, message, time_ns)
         elif kind == "user":
             if message is not None:
@@ -107,6 +86,18 @@ class Router:
                 self.side_calls.model_call(row, row.attachment, time_ns)
             else:
                 self._mid_round(load_text(row.attachment.prompt), agent, time_ns)
+
+    def _is_dealt_with(self, row: Row, agent_id: str | None) -> bool:
+        """Takes the rows whose times must not move the clock."""
+        if row.type == "attachment":
+            return row.attachment is None or row.attachment.type not in READ_ATTACHMENTS
+        if row.type == "progress":
+            self._progress(row, self._scope.place)
+        elif row.type == "cost-state":
+            self.rounds.process_exited()
+        elif agent_id != SIDE_CALLS:
+            return self._checks is not None and self._checks.is_repeat(row, is_main=not (agent_id or row.is_sidechain))
+        return True
 
     def _user(self, row: Row, message: Message, agent: Agent | None, thread: Thread, time_ns: int) -> None:
         if isinstance(message.content, list):

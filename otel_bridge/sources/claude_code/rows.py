@@ -1,6 +1,6 @@
 """The fields of a transcript row that we read. The decoder skips the rest, and leaves bulky values undecoded."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Raw
@@ -42,17 +42,20 @@ class CallSeenLate(Block):
     """A `tool_use` block made up from a hook event that tells of the call only when it is over."""
 
 
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=10**12)] | None  # more is damage, and would overflow sums
+
+
 class _Details(msgspec.Struct, gc=False):
-    ephemeral_1h_input_tokens: int | None = None
-    thinking_tokens: int | None = None
-    web_search_requests: int | None = None
+    ephemeral_1h_input_tokens: _Count = None
+    thinking_tokens: _Count = None
+    web_search_requests: _Count = None
 
 
 class ApiUsage(msgspec.Struct, gc=False):
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cache_read_input_tokens: int | None = None
-    cache_creation_input_tokens: int | None = None
+    input_tokens: _Count = None
+    output_tokens: _Count = None
+    cache_read_input_tokens: _Count = None
+    cache_creation_input_tokens: _Count = None
     cache_creation: _Details | None = None
     output_tokens_details: _Details | None = None
     server_tool_use: _Details | None = None
@@ -149,6 +152,7 @@ class Row(msgspec.Struct, gc=False, rename="camel"):
     parent_tool_use_id: str | None = msgspec.field(default=None, name="parentToolUseID")
     content: Raw = NOTHING
     tool_use_id: str | None = None
+    time_ns: int = msgspec.field(default=0, name="otel_bridge.time_ns")  # `timestamp`, where a reader has parsed it
 
 
 class AgentMeta(msgspec.Struct, rename="camel"):
@@ -163,12 +167,10 @@ ROW_DECODER = msgspec.json.Decoder(Row, strict=False)  # other tools rewrite 12 
 META_DECODER = msgspec.json.Decoder(AgentMeta)
 
 
-def matters(row: Row) -> bool:
-    """False for the many rows that change no span, so that readers can drop them early."""
-    if row.type != "attachment":
-        return row.type not in IGNORED_TYPES
-    is_link_in_a_chain = bool(row.is_sidechain) and not row.agent_id  # which is all that ties a 1.0 subagent together
-    return is_link_in_a_chain or (row.attachment is not None and row.attachment.type in READ_ATTACHMENTS)
+def is_idle_attachment(row: Row) -> bool:
+    """Most attachments change no span. In a subagent of version 1.0 they still tie the other rows together."""
+    is_read = row.attachment is not None and row.attachment.type in READ_ATTACHMENTS
+    return not (is_read or (row.is_sidechain and not row.agent_id))
 
 
 def is_row(record: dict[str, Any]) -> bool:

@@ -1,7 +1,6 @@
 """A span that is still gathering children: a round, a warm-up, or one stretch of a subagent's work."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+import msgspec
 
 from otel_bridge.model import names
 from otel_bridge.model.content import text_message
@@ -12,8 +11,7 @@ from otel_bridge.model.usage import Totals
 from otel_bridge.sources.claude_code.scope import SERVICE, Scope
 
 
-@dataclass(slots=True, eq=False)
-class Run:
+class Run(msgspec.Struct, eq=False):
     """A root knows its trace from the start. A subagent holds its spans back until its call is known."""
 
     scope: Scope
@@ -29,12 +27,12 @@ class Run:
     place: Place | None = None
     summary: str = ""
     reply: str = ""
-    prompts: list[str] = field(default_factory=list)
-    attributes: Attributes = field(default_factory=dict)
-    events: list[Event] = field(default_factory=list)
-    links: list[Link] = field(default_factory=list)
-    totals: Totals = field(default_factory=Totals)
-    _held: list[Span] = field(default_factory=list)
+    prompts: list[str] = msgspec.field(default_factory=list)
+    attributes: Attributes = msgspec.field(default_factory=dict)
+    events: list[Event] = msgspec.field(default_factory=list)
+    links: list[Link] = msgspec.field(default_factory=list)
+    totals: Totals = msgspec.field(default_factory=Totals)
+    _held: list[Span] = msgspec.field(default_factory=list)
 
     @property
     def placed(self) -> bool:
@@ -106,7 +104,7 @@ class Run:
             self.emit(span)
 
 
-class Anchor(NamedTuple):
+class Anchor(msgspec.Struct, frozen=True):
     """A span that others can be put under."""
 
     run: Run

@@ -35,10 +35,8 @@ class Scope:
 
     def is_new(self, span_id: bytes, what: str = "") -> bool:
         """Claim an id. A fork's copy of a row is expected; a repeat within one session is reported as `what`."""
-        owner = self.owners.get(span_id)
-        if owner is None:
-            self.owners[span_id] = self.session_id
-        elif what and owner == self.session_id and not self.is_playing_hooks:
+        owner = self.owners.claim(span_id, self.session_id)
+        if what and owner == self.session_id and not self.is_playing_hooks:
             self.report(Rule.DUPLICATE, f"{what} was recorded before")
         return owner is None
 

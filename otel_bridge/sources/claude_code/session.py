@@ -3,7 +3,6 @@
 from collections import deque
 from typing import Any
 
-from otel_bridge.model.findings import Place
 from otel_bridge.model.recent import Recent
 from otel_bridge.model.times import HOUR, SECOND, to_datetime
 from otel_bridge.sources.assembler import Options, Output
@@ -14,7 +13,6 @@ from otel_bridge.sources.claude_code.rounds import GRACE
 from otel_bridge.sources.claude_code.routing import Router
 from otel_bridge.sources.claude_code.rows import (
     AgentMeta,
-    Row,
 )
 from otel_bridge.sources.claude_code.scope import Scope
 
@@ -40,6 +38,7 @@ class Session:
         self._scope = scope = Scope(session_id, out, options, new_family() if family is None else family)
         self._router = router = Router(scope, fallback_ns, self._before_round)
         self._agents, self._rounds, self._side_calls = router.agents, router.rounds, router.side_calls
+        self.feed = router.feed
         self._hook_spans = HookSpans(scope, self._rounds, self._agents)
         self._hook_rows = HookRows()
         self._unconfirmed: deque[HookEvent] = deque(maxlen=10_000)
@@ -49,10 +48,6 @@ class Session:
     def clock_ns(self) -> int:
         """The latest time on a row."""
         return self._router.clock_ns
-
-    def feed(self, row: Row, place: Place, agent_id: str | None = None) -> None:
-        """Take a transcript row. `agent_id` is that of the file, for rows that do not name their agent."""
-        self._router.feed(row, place, agent_id)
 
     def feed_hook(self, event: HookEvent) -> None:
         if event.time_ns:

@@ -113,13 +113,16 @@ class Thread:
         if response is not None:
             if time_ns > response.end_ns:
                 response.end_ns = time_ns
-            if message.usage is not None:
-                response.note_usage(message.usage)
+            # Early rows can hold a placeholder for the output count. The largest is the latest.
+            usage, known = message.usage, response.usage
+            if usage is not None and (known is None or (usage.output_tokens or 0) > (known.output_tokens or 0)):
+                response.usage = usage
             if message.stop_reason:
                 response.stop_reason = message.stop_reason
             if response.blocks is not None:
                 response.blocks += [block for block in blocks if block not in response.blocks]
-        self.touch(time_ns)
+        if time_ns > self.last_ns:
+            self.last_ns = time_ns
         self.awaits_reply, self.ending = message.stop_reason == "tool_use", None
         for block in blocks:
             if block.type == "tool_use":
@@ -162,6 +165,10 @@ class Thread:
     def wind_up(self, run: Run, before_ns: int | None = None) -> Ending:
         """Emit all that is open, and say how the turn ended. `before_ns` is when the next turn starts."""
         ending = self.ending or (SUCCESS if self.settled else UNFINISHED)
+        if not (self.calls or self._attempts) and ending is SUCCESS:
+            self._finish_response()
+            self._failures, self._previous_call, self.awaits_reply, self.ending = [], None, False, None
+            return ending
         cut_short = INTERRUPTED if ending.outcome is Outcome.INTERRUPTED else UNFINISHED
         self._finish_response()
         later = [attempt for attempt in self._attempts if before_ns is not None and attempt.time_ns >= before_ns]
@@ -203,6 +210,8 @@ class Thread:
 
     def _take_attempts(self, answered_id: str | None) -> list[Attempt]:
         """The attempts up to the answered one. The next request can be on disk before this response is."""
+        if len(self._attempts) == 1 and self._attempts[0].id == answered_id:
+            return [self._attempts.pop()]
         for index, answered in enumerate(self._attempts):
             if answered.id == answered_id:
                 taken, self._attempts = self._attempts[: index + 1], self._attempts[index + 1 :]
