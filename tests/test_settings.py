@@ -95,3 +95,8 @@ def test_a_wrong_setting_is_named_with_its_file_and_without_its_secret(config, t
         load_settings()
     assert complaint in str(raised.value) and str(config) in str(raised.value)
     assert "hunter2" not in str(raised.value)
+
+
+def test_masks_given_in_code_add_to_those_of_the_variable(monkeypatch):
+    monkeypatch.setenv("OTELBRIDGE_MASK", "b+")
+    assert load_settings(mask=["c+"]).mask == ("c+", "b+")

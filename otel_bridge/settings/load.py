@@ -73,8 +73,9 @@ def load_settings(**flags: Any) -> Settings:
     chosen = choices(flags, saved, path)
     rest = {key: choice.value for key, choice in chosen.items() if key not in OTLP_KEYS}
     rest["content"] = Level(rest.get("content", Level.NONE))
-    if "mask" in saved:  # a flag or variable must not switch off a pattern in the file
-        rest["mask"] = tuple(dict.fromkeys((*rest["mask"], *_checked("mask", saved["mask"], f"mask in {path}"))))
+    # No place may switch off the patterns of another.
+    masks = chosen.get("mask"), _choose("mask", None, saved, path), "mask" in saved and _from_file("mask", saved, path)
+    rest["mask"] = tuple(dict.fromkeys(pattern for choice in masks if choice for pattern in choice.value))
     return Settings(_endpoint(chosen, saved), flags.get("state_folder") or folders.state_folder(), **rest)
 
 
