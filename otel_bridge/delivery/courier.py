@@ -4,13 +4,14 @@ import os
 import random
 import threading
 import time
+from collections.abc import Callable
 
 from otel_bridge.delivery.database import OutboxError
 from otel_bridge.delivery.outbox import Outbox
 from otel_bridge.settings.endpoint import Endpoint
 
 PATIENCE = 8.0  # seconds without progress after which a command says that the backend is down
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 30.0
+_FIRST_PAUSE, LONGEST_PAUSE = 0.2, 30.0
 _LONGEST_RETRY_AFTER = 3600.0
 # How long without progress a command heeds Retry-After. The first keeps the promise to tell of a backend that is down
 # within 15 s. One that has taken spans is only slowing us down, and rate limits mostly count by the minute.
@@ -19,13 +20,20 @@ _TICK = 0.02
 
 
 class Courier:
-    """Its thread starts at the first `wake`, and again in a forked child."""
+    """Its thread starts at the first `wake`, and again in a forked child. It calls `prepare_thread` first."""
 
-    def __init__(self, outbox: Outbox, endpoint: Endpoint, longest_pause: float = _LONGEST_PAUSE) -> None:
+    def __init__(
+        self,
+        outbox: Outbox,
+        endpoint: Endpoint,
+        longest_pause: float = LONGEST_PAUSE,
+        prepare_thread: Callable[[], None] = lambda: None,
+    ) -> None:
         self.problem = ""  # why the last attempt failed
         self._outbox = outbox
         self._endpoint = endpoint
         self._longest_pause = longest_pause
+        self._prepare_thread = prepare_thread
         self._pid = 0
         self._starting = threading.Lock()
         self._work = threading.Event()
@@ -84,6 +92,7 @@ class Courier:
         from otel_bridge.delivery.sender import BUSY, Sender
         from otel_bridge.delivery.transport import Verdict
 
+        self._prepare_thread()
         sender, settled = Sender(self._outbox, self._endpoint, self._note_progress), -1
         while not self._stopping:
             self._work.clear()

@@ -1,10 +1,12 @@
 """The way out for a program that runs on: spans in, and the outbox and a background sender do the rest."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
-from otel_bridge.delivery.courier import Courier
+from msgspec.structs import replace
+
+from otel_bridge.delivery.courier import LONGEST_PAUSE, Courier
 from otel_bridge.delivery.database import OutboxError
 from otel_bridge.delivery.otlp import Resources
 from otel_bridge.delivery.outbox import Outbox, OutboxFull
@@ -13,21 +15,30 @@ from otel_bridge.model.content import ContentPolicy
 from otel_bridge.model.span import Span
 from otel_bridge.settings.load import Settings
 
+UNWRITABLE = "the outbox could not be written"  # a reason for dropping spans
+
 
 class Dispatch:
-    def __init__(self, settings: Settings, longest_pause: float = 30) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        longest_pause: float = LONGEST_PAUSE,
+        prepare_thread: Callable[[], None] = lambda: None,
+    ) -> None:
         self.policy = ContentPolicy(settings.content, settings.mask, cache_write_name=settings.cache_write_name)
         self.outbox = Outbox(settings.state, settings.endpoint.name, settings.max_disk_mb)
-        self.courier = Courier(self.outbox, settings.endpoint, longest_pause)
+        self.courier = Courier(self.outbox, settings.endpoint, longest_pause, prepare_thread)
         self._encoder = Encoder(Resources(settings.service_name, settings.resource_attributes))
         self._uncounted: Counter[str] = Counter()
 
     def submit(self, spans: Iterable[Span]) -> None:
-        """Apply the content policy and store what is new. Raises OutboxError if the disk fails; nothing is stored then.
+        """Apply the content policy and store what is new. At the disk cap, spans are dropped and counted.
 
-        At the disk cap, spans are dropped and counted.
+        Raises OutboxError if the disk fails. Nothing is stored then, and the same spans may be submitted again.
         """
-        self.store([self._encoder.encode(self.policy.apply(span)) for span in spans])
+        # The policy changes a span, and on a second pass would cut its content to the length of a label.
+        copies = (replace(span, attributes=dict(span.attributes)) for span in spans)
+        self.store([self._encoder.encode(self.policy.apply(span)) for span in copies])
 
     def store(self, spans: Sequence[EncodedSpan], *, remember: bool = True) -> bool:
         """Returns False if the spans were dropped at the disk cap."""

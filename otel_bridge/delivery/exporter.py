@@ -12,9 +12,9 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExporter, SpanExportResult
 
-from otel_bridge.delivery.courier import Courier
 from otel_bridge.delivery.database import OutboxError
-from otel_bridge.delivery.dispatch import Dispatch
+from otel_bridge.delivery.dispatch import UNWRITABLE, Dispatch
+from otel_bridge.delivery.once_a_minute import OnceAMinute
 from otel_bridge.delivery.protobuf import EncodedSpan, spans_in
 from otel_bridge.delivery.scrubbing import Scrubber
 from otel_bridge.settings.load import Settings, load_settings
@@ -22,25 +22,17 @@ from otel_bridge.settings.load import Settings, load_settings
 _SECONDS_AT_EXIT = 3.0  # a healthy backend needs less, and what is left is safe on disk
 _MOST_IN_MEMORY = 2048  # while the disk fails; as many as the SDK's own queue holds
 _SECONDS_BETWEEN_TRIES = 1.0
-_QUIET_SECONDS = 60
 _log = logging.getLogger("otel_bridge")
 
 
-class DurableSpanExporter(SpanExporter):
-    """A span is on disk when `export` returns, and stays there until the backend has accepted it.
-
-    Attach it with `provider.add_span_processor(DurableSpanExporter().processor())`. Without an `endpoint`, that and
-    all other settings come from the environment and config.toml. Secrets are masked in every span.
-    """
-
-    def __init__(self, endpoint: str | None = None, *, _settings: Settings | None = None) -> None:
-        settings = _settings or load_settings(endpoint=endpoint)
-        self._dispatch = Dispatch(settings)
-        self._dispatch.courier = _UntracedCourier(self._dispatch.outbox, settings.endpoint)
+class OutboxExporter(SpanExporter):
+    def __init__(self, settings: Settings) -> None:
+        self._dispatch = Dispatch(settings, prepare_thread=_suppress_instrumentation)
+        self._warn = OnceAMinute(_log.warning)
         self._scrubber = Scrubber(self._dispatch.policy)
         self._unstored: deque[EncodedSpan] = deque()
         self._pid = os.getpid()
-        self._next_try = self._quiet_until = float("-inf")
+        self._next_try = float("-inf")
         self._is_shut_down = False
         self._dispatch.courier.wake()  # an earlier run may have left spans
 
@@ -71,7 +63,7 @@ class DurableSpanExporter(SpanExporter):
             return
         dispatch = self._dispatch
         if not self.force_flush(int(_SECONDS_AT_EXIT * 1000)):
-            self._drop(len(self._take_unstored()), "the outbox could not be written")
+            self._drop(len(self._take_unstored()), UNWRITABLE)
             with suppress(OutboxError):
                 if waiting := dispatch.outbox.balance().waiting:
                     message = "%d spans wait on disk for %s. The next run or `otel-bridge flush` delivers them."
@@ -104,7 +96,7 @@ class DurableSpanExporter(SpanExporter):
                 return True
         room = max(_MOST_IN_MEMORY - len(self._unstored), 0)
         self._unstored.extend(spans[:room])
-        self._drop(len(spans[room:]), "the outbox could not be written")
+        self._drop(len(spans[room:]), UNWRITABLE)
         return False
 
     def _take_unstored(self) -> list[EncodedSpan]:
@@ -121,21 +113,24 @@ class DurableSpanExporter(SpanExporter):
             self._dispatch.count_dropped(count, reason)
             self._warn(f"otel_bridge is dropping spans: {reason}.")
 
-    def _warn(self, message: str) -> None:
-        if time.monotonic() >= self._quiet_until:
-            self._quiet_until = time.monotonic() + _QUIET_SECONDS
-            _log.warning("%s", message)
 
+class DurableSpanExporter(OutboxExporter):
+    """A span is on disk when `export` returns, and stays there until the backend has accepted it.
 
-class _UntracedCourier(Courier):
-    """Where urllib or gRPC is instrumented, each delivery would make a span to deliver, without end."""
+    Attach it with `provider.add_span_processor(DurableSpanExporter().processor())`. Without an `endpoint`, that and
+    all other settings come from the environment and config.toml. Secrets are masked in every span.
+    """
 
-    def _run(self) -> None:
-        context.attach(context.set_value("suppress_instrumentation", True))  # the key that instrumentations look for
-        super()._run()
+    def __init__(self, endpoint: str | None = None) -> None:
+        super().__init__(load_settings(endpoint=endpoint))
 
 
 class _Unqueued(SimpleSpanProcessor):
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         """The SDK's own does not ask the exporter."""
         return self.span_exporter.force_flush(timeout_millis)
+
+
+def _suppress_instrumentation() -> None:
+    """Where urllib or gRPC is instrumented, each delivery would make a span to deliver, without end."""
+    context.attach(context.set_value("suppress_instrumentation", True))  # the key that instrumentations look for

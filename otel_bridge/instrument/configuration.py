@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Literal
 from opentelemetry import trace
 
 from otel_bridge import __version__
+from otel_bridge.delivery.otlp import SCOPE_NAME
 from otel_bridge.instrument.guard import Guard
+from otel_bridge.model import names
 from otel_bridge.model.content import ContentPolicy
 from otel_bridge.model.level import Level
 
@@ -66,7 +68,7 @@ def current_tracer() -> trace.Tracer | None:
     provider, (known, tracer) = trace.get_tracer_provider(), _tracing
     if provider is not known:
         is_real = not isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider)
-        tracer = provider.get_tracer("otel_bridge", __version__) if is_real else None
+        tracer = provider.get_tracer(SCOPE_NAME, __version__) if is_real else None
         _tracing = provider, tracer
     return tracer
 
@@ -79,10 +81,9 @@ def _new_provider(settings: "Settings") -> trace.TracerProvider:
     from opentelemetry.sdk.resources import Resource
     from opentelemetry.sdk.trace import TracerProvider
 
-    from otel_bridge.delivery.exporter import DurableSpanExporter
-    from otel_bridge.model import names
+    from otel_bridge.delivery.exporter import OutboxExporter
 
     service = {names.SERVICE_NAME: settings.service_name} if settings.service_name else {}
     provider = TracerProvider(resource=Resource.create(settings.resource_attributes | service))
-    provider.add_span_processor(DurableSpanExporter(_settings=settings).processor())
+    provider.add_span_processor(OutboxExporter(settings).processor())
     return provider

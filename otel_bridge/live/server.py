@@ -7,33 +7,18 @@ import signal
 import socket
 import sys
 import threading
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
+from otel_bridge.delivery.once_a_minute import OnceAMinute as OnceAMinute
 from otel_bridge.model.errors import BridgeError
-from otel_bridge.model.recent import Recent
 
 LOOPBACK = "127.0.0.1"
 _PACKAGES = ("httpx", "starlette", "uvicorn")
 _BACKLOG = 2048  # uvicorn's own default
 _GRACE_SECONDS = 5  # for requests that are under way; Docker kills after 10
-
-
-class OnceAMinute:
-    """Says each message once a minute at most. A failing disk or a noisy peer must not flood the terminal."""
-
-    def __init__(self, say: Callable[[str], None]) -> None:
-        self._say = say
-        self._said: Recent[str, float] = Recent(100)
-
-    def __call__(self, message: str) -> None:
-        last, now = self._said.get(message), time.monotonic()
-        if last is None or now - last >= 60:
-            self._said[message] = now
-            self._say(message)
 
 
 def require_server_extra(command: str) -> None:

@@ -200,3 +200,17 @@ def test_under_opentelemetry_instrument(sink):
     sink.start()
     assert cli("flush").status == 0
     assert [(span.name, span.resource["service.name"]) for span in sink.spans] == [("work", "shop")]
+
+
+def test_a_loss_is_told_though_another_warning_has_just_been_given(program, caplog):
+    obstacle = load_settings().state
+    obstacle.parent.mkdir(exist_ok=True)
+    obstacle.write_text("a file where the folder should be")
+    provider, tracer = program()
+    for _ in range(3):
+        tracer.start_span("lost").end()
+    provider.shutdown()
+    assert [message.partition(":")[0] for message in caplog.messages] == [
+        "otel_bridge keeps up to 2,048 spans in memory",
+        "otel_bridge is dropping spans",
+    ]

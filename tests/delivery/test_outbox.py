@@ -15,6 +15,8 @@ from hypothesis import strategies as st
 from otel_bridge.delivery.database import FORMAT_VERSION, OutboxError
 from otel_bridge.delivery.dispatch import Dispatch
 from otel_bridge.delivery.outbox import REJECTED, Balance, Outbox, OutboxFull
+from otel_bridge.model import names
+from otel_bridge.model.span import Span
 from otel_bridge.settings.load import load_settings
 from tests.delivery.making import encoded, stored, sum_checked
 from tests.support.sink import Reply
@@ -198,3 +200,17 @@ def test_an_outbox_of_format_1_still_opens(outbox):
     outbox.retry_refused()
     assert stored(outbox) == [4, 5, 6, 7, 8, 9, 10]
     assert list(outbox.folder.glob("*damaged*")) == []
+
+
+def test_content_is_whole_when_spans_are_submitted_again_after_the_disk_failed(sink):
+    settings, result = load_settings(endpoint=sink.url, content="full"), "word " * 1000
+    span = Span(b"t" * 16, b"s" * 8, b"", "call", 1, 2, {}, "any", content={names.TOOL_RESULT: result})
+    settings.state.parent.mkdir(exist_ok=True)
+    settings.state.write_text("a file where the folder should be")
+    with closing(Dispatch(settings)) as dispatch:
+        with pytest.raises(OutboxError):
+            dispatch.submit([span])
+        settings.state.unlink()
+        dispatch.submit([span])
+        assert dispatch.courier.drain()
+    assert [each[names.TOOL_RESULT] for each in sink.spans] == [result]

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 
 from otel_bridge.delivery.database import OutboxError
-from otel_bridge.delivery.dispatch import Dispatch
+from otel_bridge.delivery.dispatch import UNWRITABLE, Dispatch
 from otel_bridge.instrument.ag_ui.tap import Setup, Stopwatch, Tap
 from otel_bridge.instrument.guard import Guard
 from otel_bridge.model.prices import cost_of
@@ -47,8 +47,8 @@ class Tracing:
         self._work.set()
         self._thread.join()
         if not self._store_all():
-            self._dispatch.count_dropped(len(self._waiting), "the outbox could not be written")
-            self._warn(f"{len(self._waiting):,} spans are lost, since the outbox could not be written")
+            self._dispatch.count_dropped(len(self._waiting), UNWRITABLE)
+            self._warn(f"{len(self._waiting):,} spans are lost, since {UNWRITABLE}")
 
     def tap(self, watch: Stopwatch, request: Callable[[], object], caller: dict[str, str]) -> Tap:
         return Tap(self._setup, self._take, watch, request, caller.get("traceparent", ""))

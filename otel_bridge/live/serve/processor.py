@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Sequence
 
 import msgspec
-from msgspec.structs import replace
 
 from otel_bridge.delivery.dispatch import Dispatch
 from otel_bridge.live.serve.journal import Journal
@@ -104,8 +103,7 @@ class Processor:
                 self._warn(finding.message)
         self._unstored += spans
         if self._unstored:
-            # The content policy changes a span, and a failure must leave it as it was for the next try.
-            self.dispatch.submit(replace(span, attributes=dict(span.attributes)) for span in self._unstored)
+            self.dispatch.submit(self._unstored)
             self._unstored = []
         checkpoints = {session: self._sessions.checkpoint(session) for session in self._unsettled}
         moved = [(key, now) for key, now in checkpoints.items() if now is None or now != self._unsettled[key]]
