@@ -14,6 +14,7 @@ from otel_bridge.instrument.call import Call, abandon, begin, context_of, end, r
 from otel_bridge.instrument.guard import Guard
 from otel_bridge.instrument.site import Site
 from otel_bridge.model import names
+from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.span import GUESS, Kind, Timing
 from otel_bridge.model.times import SECOND, parse_time
 from otel_bridge.sources.matcher import Matcher
@@ -21,6 +22,7 @@ from otel_bridge.sources.matcher import Matcher
 CallKind = Literal["round", "agent", "step", "tool", "function"]
 Time = datetime | float | str | None
 _PAIRING = Guard("pairing the start and the end of a call")
+_READING_TIME = Guard("reading the `time` of a call, so the present is used")
 _busy: set["Calls"] = set()  # those with open calls; a server may make one for each request
 
 
@@ -56,12 +58,14 @@ class Calls:
     ) -> None:
         """The span goes under the open call `parent_id`, or else under the current span. `time` is now by default."""
         with _PAIRING:
-            now_ns, name, id = _time_ns(time), str(name), _text(id)
+            (now_ns, is_misread), name, id = _time_ns(time), str(name), _text(id)
             with self._lock:
                 parent = self._matcher.get(_text(parent_id))
             call = begin(_site(kind, name, id), context_of(parent.call) if parent else None, now_ns)
             if call is None:
                 return
+            if is_misread:
+                call.span.set_attribute(names.TIMING, Timing.INFERRED.value)
             record_input(call, arguments)
             with self._lock:
                 unfinished = self._matcher.expire(now_ns)
@@ -81,7 +85,7 @@ class Calls:
     ) -> None:
         """End the call with this `id`. Failing that, the oldest open call with this `name`, marked as a guess."""
         with _PAIRING:
-            now_ns, name, id = _time_ns(time), str(name), _text(id)
+            (now_ns, is_misread), name, id = _time_ns(time), str(name), _text(id)
             with self._lock:
                 match = self._matcher.finish(id=id, name=name)
                 unfinished = self._matcher.expire(now_ns)
@@ -93,6 +97,8 @@ class Calls:
                 return
             if match is None or now_ns < match.call.start_ns:
                 call.span.set_attribute(names.TIMING, Timing.UNKNOWN.value)
+            elif is_misread:
+                call.span.set_attribute(names.TIMING, Timing.INFERRED.value)
             if match is not None and match.guessed:
                 call.span.set_attribute(names.MATCH, GUESS)
             call.set_result(result)
@@ -139,5 +145,11 @@ def _text(id: Hashable) -> str | None:
     return None if id is None else str(id) or None
 
 
-def _time_ns(time: Time) -> int:
-    return parse_time(time) or time_ns()
+def _time_ns(time: Time) -> tuple[int, bool]:
+    """With whether the present stands in for a time that cannot be read."""
+    if time is not None:
+        with _READING_TIME:
+            if (given_ns := parse_time(time)) is None:
+                raise BridgeError("it is no datetime, ISO text or time since the epoch")
+            return given_ns, False
+    return time_ns(), time is not None

@@ -46,6 +46,12 @@ class _Copier:
     def copy(self, value: Any) -> Any:
         kind = type(value)  # `isinstance` would wake a lazy proxy
         self._values -= 1
+        try:
+            return self._copy_value(value, kind)
+        except Exception:  # such as a dict that another thread is changing, or a subclass with methods of its own
+            return f"<{kind.__name__}>"
+
+    def _copy_value(self, value: Any, kind: type) -> Any:
         if value is None or kind is bool or kind is float:
             return value
         if issubclass(kind, Enum):
@@ -62,8 +68,6 @@ class _Copier:
         self._enclosing.append(id(value))
         try:
             return self._copy_object(value, kind)
-        except Exception:  # such as a dict that another thread is changing
-            return f"<{kind.__name__}>"
         finally:
             self._enclosing.pop()
 
@@ -90,4 +94,4 @@ class _Copier:
 
     def _copy_items(self, mapping: Any) -> dict[str, Any]:
         items = {str(self.copy(key)): self.copy(item) for key, item in islice(mapping.items(), self._values)}
-        return items if len(mapping) <= _MOST_VALUES else items | {CUT: None}
+        return items if len(items) == len(mapping) else items | {CUT: None}

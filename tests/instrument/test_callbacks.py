@@ -91,3 +91,14 @@ def test_one_with_no_open_call_can_be_freed(app):
 def test_a_wrong_kind_is_logged_and_not_raised(app, swallowed):
     Calls().start("x", kind="nonsense")
     assert isinstance(swallowed.pop(), ValueError)
+
+
+def test_a_time_that_cannot_be_read_is_told_of_and_not_passed_off_as_measured(app, swallowed):
+    calls = Calls()
+    calls.start("read", id=1, time=12.5)
+    calls.finish(id=1)
+    calls.start("read", id=2)
+    calls.finish(id=2, time="soon")
+    assert [span["otel_bridge.timing"] for span in app.spans] == ["inferred", "inferred"]
+    assert [str(fault) for fault in swallowed] == ["it is no datetime, ISO text or time since the epoch"] * 2
+    swallowed.clear()

@@ -12,6 +12,7 @@ import pytest
 from inline_snapshot import snapshot
 
 from otel_bridge import Calls, agent, agent_round, configure, function, step, tool
+from otel_bridge.instrument.snapshot import snapshot as copy_of
 from otel_bridge.model.signatures import tidy_signature
 from tests.support.spans import one
 
@@ -207,3 +208,34 @@ def test_the_metadata_of_an_annotation_stays_behind(app):
     assert one(app.spans, "execute_tool ask")["otel_bridge.function.signature"] == snapshot(
         "(city: str, unit: Literal['C', 'F'])"
     )
+
+
+class Touchy(str):
+    def __len__(self):
+        raise RuntimeError("not now")
+
+
+class Unready(Enum):
+    ONE = 1
+
+    @property
+    def value(self):
+        raise RuntimeError("not now")
+
+
+def test_a_generator_may_yield_what_cannot_be_copied(app):
+    configure(content="full")
+    items = [Touchy("a"), Unready.ONE, "plain"]
+
+    @tool
+    def produce():
+        yield from items
+
+    assert list(produce()) == items
+    assert json.loads(app.spans[0]["gen_ai.tool.call.result"]) == ["<Touchy>", "<Unready>", "plain"]
+
+
+def test_a_mapping_that_was_copied_only_in_part_says_so():
+    _, mapping = copy_of([[0] * 9990, dict.fromkeys(map(str, range(100)))])
+    assert len(mapping) < 100
+    assert list(mapping)[-1] == "…[cut]"
