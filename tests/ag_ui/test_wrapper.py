@@ -231,3 +231,21 @@ def test_a_recording_that_fails_costs_neither_stream_nor_trace(traced, tmp_path,
 def test_a_bad_threshold_is_refused_at_once():
     with pytest.raises(ValueError, match="stall_ms"):
         trace_events(EVENTS, stall_ms=0)
+
+
+def test_a_secret_in_a_patch_is_masked_in_the_recording(tmp_path):
+    patch = [{"op": "add", "path": path, "value": value} for path, value in (("/db/password", "Zq7"), ("/n", "Porto"))]
+    events = [started(), event("STATE_DELTA", 0, delta=patch), event("ACTIVITY_DELTA", 0, patch=patch), finished(0)]
+    pass_sync(events, record=tmp_path)
+    (recorded,) = (path.read_text() for path in tmp_path.iterdir())
+    assert (recorded.count("Zq7"), recorded.count("Porto"), patch[0]["value"]) == (0, 2, "Zq7")
+
+
+def test_a_secret_is_masked_where_a_long_text_is_written_in_parts(tmp_path, monkeypatch):
+    monkeypatch.setattr(recorder, "_MOST_HELD", 100)
+    said = "Use sk-ant-api03-Zq7Zq7Zq7Zq7Zq7Zq7Zq7Zq7 and password=Zq7Zq7 please. " * 40
+    pieces = [said[n : n + 3] for n in range(0, len(said), 3)]
+    pass_sync([started(), *text(*((0, piece) for piece in pieces)), finished(0)], record=tmp_path)
+    (path,) = tmp_path.iterdir()
+    deltas = [each["delta"] for each in read(path) if "delta" in each]
+    assert ("".join(deltas), len(deltas)) == ("Use [masked] and password=[masked] please. " * 40, len(pieces))

@@ -8,15 +8,17 @@ from typing import Any
 from otel_bridge.model.content import ContentPolicy
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.ids import format_traceparent
+from otel_bridge.model.secrets import MASK, names_a_secret
 from otel_bridge.model.times import MILLISECOND, SECOND, to_datetime
 from otel_bridge.sources.ag_ui import events
 from otel_bridge.sources.ag_ui.payloads import encoded
 from otel_bridge.sources.ag_ui.steps import lane_of
 from otel_bridge.sources.ag_ui.tree import Origin
 from otel_bridge.sources.assembler import Record
-from otel_bridge.sources.loose_fields import identifier, mapping, text
+from otel_bridge.sources.loose_fields import identifier, mapping, sequence, text
 
 _MOST_HELD = 10_000  # events. A model's longest answers have about as many.
+_CUTS_TRIED = 20  # the first nearly always serves, and each masks all that is held
 _ENDS = (events.RUN_FINISHED, events.RUN_ERROR)
 
 _Key = tuple[str, str, str]  # family of events, lane, id
@@ -56,7 +58,7 @@ class Recorder:
 
     def add(self, record: Record, time_ns: int) -> None:
         name, delta = events.type_of(record), record.get("delta")
-        line = self._policy.masked_tree(_without_copies(record) | self._heading)
+        line = self._policy.masked_tree(_with_patches_masked(_without_copies(record)) | self._heading)
         line[events.TIMESTAMP], line[events.OFFSET_MS] = time_ns / SECOND, (time_ns - self._requested_ns) / MILLISECOND
         self._heading = {}
         self._held.append(line)
@@ -67,22 +69,47 @@ class Recorder:
             self._open[key] = None
         elif name.endswith("_END"):
             self._open.pop(self._key(name, events.camel(record)), None)
-        if not self._open or name in _ENDS or len(self._held) >= _MOST_HELD:
+        if not self._open or name in _ENDS:
             self.close()
+        elif len(self._held) >= _MOST_HELD:
+            self._write(self._lines_before_a_safe_cut())
 
     def close(self) -> None:
         """Write what is held. No file stays open, so a stream that is abandoned leaves nothing behind."""
-        for lines in self._pieces.values():
-            whole = "".join(line["delta"] for line in lines)
-            if (masked := self._policy.masked_tree(whole)) != whole:
+        self._write(len(self._held))
+
+    def _write(self, count: int) -> None:
+        """The oldest of the lines that are held."""
+        for key, lines, later in self._parted(count):
+            if (masked := self._masked(lines)) != _joined(lines):
                 for line in lines[:-1]:
                     line["delta"], masked = masked[: len(line["delta"])], masked[len(line["delta"]) :]
                 lines[-1]["delta"] = masked
-        held, self._held = self._held, []
-        for table in (self._pieces, self._open, self._latest):
-            table.clear()
-        if held:
-            _append(self._path, held)
+            self._pieces[key] = later
+            if not later:
+                del self._pieces[key]
+                self._open.pop(key, None)
+        self._latest = {place: key for place, key in self._latest.items() if key in self._pieces}
+        written, self._held = self._held[:count], self._held[count:]
+        if written:
+            _append(self._path, written)
+
+    def _lines_before_a_safe_cut(self) -> int:
+        """The newer half stays, so that a secret that lies across the cut is seen whole."""
+        half, masked = len(self._held) // 2, self._masked
+        for count in range(half, 0, -(half // _CUTS_TRIED or 1)):
+            if all(masked(head) + masked(tail) == masked(head + tail) for _, head, tail in self._parted(count)):
+                return count
+        return len(self._held)
+
+    def _parted(self, count: int) -> list[tuple[_Key, list[Record], list[Record]]]:
+        """Each text with its pieces among the first `count` lines, and its later ones."""
+        older = set(map(id, self._held[:count]))
+        cuts = {key: sum(id(line) in older for line in lines) for key, lines in self._pieces.items()}
+        return [(key, self._pieces[key][:cut], self._pieces[key][cut:]) for key, cut in cuts.items() if cut]
+
+    def _masked(self, lines: list[Record]) -> str:
+        return str(self._policy.masked_tree(_joined(lines)))
 
     def _key(self, name: str, event: Record) -> _Key:
         place = name.rpartition("_")[0], lane_of(event)
@@ -101,6 +128,20 @@ def _without_copies(record: Record) -> Record:
     if text(raw, "event").endswith("_stream"):
         record["event"] = {key: value for key, value in raw.items() if key != "data"}
     return record
+
+
+def _with_patches_masked(record: Record) -> Record:
+    """A JSON Patch has the name of a field in `path`, where the content policy does not look for it."""
+
+    def masked(step: Any) -> Any:
+        is_secret = type(step) is dict and "value" in step and any(map(names_a_secret, text(step, "path").split("/")))
+        return step | {"value": MASK} if is_secret else step
+
+    return record | {key: list(map(masked, steps)) for key in ("delta", "patch") if (steps := sequence(record, key))}
+
+
+def _joined(lines: list[Record]) -> str:
+    return "".join(line["delta"] for line in lines)
 
 
 def _append(path: str, records: list[Any]) -> None:
