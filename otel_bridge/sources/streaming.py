@@ -3,7 +3,8 @@
 from math import ceil
 
 from otel_bridge.model import stream_names as names
-from otel_bridge.model.span import Attributes, Event
+from otel_bridge.model.intervals import Interval, covered
+from otel_bridge.model.span import Attributes, Event, Span
 from otel_bridge.model.times import MILLISECOND, SECOND
 
 CHARACTERS_PER_TOKEN = 4  # the usual rule of thumb for English
@@ -19,6 +20,15 @@ def milliseconds(nanoseconds: float) -> float:
 
 def estimate_tokens(characters: int) -> int:
     return ceil(characters / CHARACTERS_PER_TOKEN)
+
+
+def describe_pipeline(run: Span, executing: list[Interval], streaming: list[Interval]) -> None:
+    """Shares out the run's time. A moment in which a tool runs and text arrives is the tool's."""
+    executing_ns = covered(executing, run.start_ns, run.end_ns)
+    busy_ns = covered(executing + streaming, run.start_ns, run.end_ns)
+    run.attributes[names.EXECUTING_MS] = milliseconds(executing_ns)
+    run.attributes[names.STREAMING_MS] = milliseconds(busy_ns - executing_ns)
+    run.attributes[names.DECIDING_MS] = milliseconds(run.duration_ns - busy_ns)
 
 
 class StreamMeter:

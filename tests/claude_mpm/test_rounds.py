@@ -41,7 +41,7 @@ def test_a_late_response_that_names_its_prompt_does_not_answer_the_next():
     sender.post("assistant_response", response_text="To the second", correlation_id="c2")
     run = sender.assembled()
     assert tree(run.spans, label) == snapshot("""\
-invoke_agent claude-mpm First 0s [unfinished]
+invoke_agent claude-mpm First ? [unfinished]
   message To the first ?
 invoke_agent claude-mpm Second 2s
 """)

@@ -209,7 +209,7 @@ def test_a_round_that_is_cut_off_in_a_stream():
     logger.begin().open().delta("Let me ")
     run = logger.prompt("Again").answer().stop().assembled()
     assert tree(run.spans, label) == snapshot("""\
-invoke_agent claude-code Do it. 2s [unfinished]
+invoke_agent claude-code Do it. ~2s [unfinished]
   chat claude-sonnet-4-5 ? [unfinished]
 invoke_agent claude-code Again 3s
   chat claude-sonnet-4-5 ~2s
@@ -314,3 +314,18 @@ def test_lines_of_other_programs_are_counted(tmp_path):
 def test_the_lines_that_the_author_quotes():
     (span,) = convert(shared("corpus", "round-log", "quoted-lines.jsonl"))
     assert (span.name, span.start) == (ROUND, parse_time("2025-11-18T16:11:19.886Z"))
+
+
+def test_a_round_with_a_call_of_unknown_length_claims_no_tool_time():
+    logger = Logger().prompt()
+    logger.ask(command="sleep 100")
+    run = one(logger.stop(after=100).assembled().spans, ROUND)
+    assert run["otel_bridge.tool.calls"] == 1
+    assert [name for name in run.attributes if "pipeline" in name or name.endswith("total_ms")] == []
+
+
+def test_the_length_of_a_round_that_never_ended_is_not_measured():
+    logger = Logger().prompt()
+    logger.begin().text("Half")
+    run = one(logger.assembled().spans, ROUND)
+    assert (run.outcome, run["otel_bridge.timing"]) == ("unfinished", "inferred")

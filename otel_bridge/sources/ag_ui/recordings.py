@@ -11,7 +11,7 @@ from pathlib import PurePath
 from otel_bridge.model import ids
 from otel_bridge.model.findings import Place, Rule
 from otel_bridge.model.recent import Recent
-from otel_bridge.model.times import HOUR, MILLISECOND, parse_time
+from otel_bridge.model.times import MILLISECOND, parse_time
 from otel_bridge.sources.ag_ui import events
 from otel_bridge.sources.ag_ui.clock import EVENTS_TO_DECIDE, TICK, Clock
 from otel_bridge.sources.ag_ui.payloads import encoded
@@ -21,6 +21,7 @@ from otel_bridge.sources.ag_ui.threads import Threads
 from otel_bridge.sources.ag_ui.tree import Origin
 from otel_bridge.sources.assembler import FileInfo, Options, Output, Record
 from otel_bridge.sources.loose_fields import number, text
+from otel_bridge.sources.turns import PATIENCE
 
 _PATH_PARTS = 4  # a benchmark files its recordings as batch/agent/test/response.jsonl
 _MOST_UNENDED = 1000  # far more than a server has open while its recordings are imported
@@ -74,7 +75,7 @@ class Recordings:
         self._set_aside()
         running: deque[tuple[Stream, int]] = deque()
         for stream, last_ns in self._unended:
-            if now_ns - last_ns < HOUR:
+            if now_ns - last_ns < PATIENCE:
                 running.append((stream, last_ns))
             else:
                 stream.close()

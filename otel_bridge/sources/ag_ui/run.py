@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from otel_bridge.model import content, names, stream_names
+from otel_bridge.model import names, stream_names
 from otel_bridge.model.findings import Place, Rule
-from otel_bridge.model.span import Attributes, Kind, Link, Outcome, Span, Timing, span_name
+from otel_bridge.model.span import Attributes, Kind, Outcome, Span, Timing, span_name
 from otel_bridge.sources.ag_ui.artifacts import Artifacts
 from otel_bridge.sources.ag_ui.calls import Call, Calls
 from otel_bridge.sources.ag_ui.events import BROKE_OFF, RUN_ERROR, RUN_FINISHED, RUN_STARTED, camel, label
@@ -22,6 +22,7 @@ from otel_bridge.sources.ag_ui.totals import Totals
 from otel_bridge.sources.ag_ui.tree import SERVICE, Item, Moment, Tree
 from otel_bridge.sources.assembler import Record
 from otel_bridge.sources.loose_fields import count, identifier, mapping, sequence, text
+from otel_bridge.sources.turns import conversation, previous_round, timing_without_end
 
 _UNKNOWN_TYPE = "unknown"  # a type is part of an attribute's name, which nothing masks
 _MOST_TYPES = 48  # the protocol has 36, and the SDK keeps 128 attributes
@@ -110,7 +111,7 @@ class Run:
         # The same request again is another try at the same turn.
         is_repeat = asked[0] and asked == thread.last_request and not (request.is_resume and thread.questions)
         thread.turn = max(thread.turn + (not is_repeat), request.prompts)
-        thread.last_run, thread.last_request = Link(tree.trace_id, tree.root_id, "previous_round"), asked
+        thread.last_run, thread.last_request = previous_round(tree.trace_id, tree.root_id), asked
         thread.questions, thread.suspended = [], {}
         about = {
             stream_names.THREAD_ID: tree.thread_id,
@@ -312,7 +313,7 @@ class Run:
         tree, request = self.tree, self._request
         timing = tree.origin.precision
         if not (tree.start.is_known and tree.is_stamped and self.has_ended) and timing is not Timing.UNKNOWN:
-            timing = Timing.INFERRED if tree.ns > tree.start.ns else Timing.UNKNOWN
+            timing = timing_without_end(tree.start.ns, tree.ns)
         elif tree.ns == tree.start.ns:
             timing = Timing.UNKNOWN
         attributes = tree.attributes(Kind.ROUND, self._outcome, timing, self._error_type) | self._attributes
@@ -333,9 +334,5 @@ class Run:
         )
         span.links, span.summary, span.error = self._links, request.prompt, self._error
         if tree.keeps_content:
-            answer = self._totals.answer
-            span.content = {
-                names.INPUT_MESSAGES: [content.text_message("user", request.prompt)] if request.prompt else None,
-                names.OUTPUT_MESSAGES: [content.text_message(ASSISTANT, answer, "stop")] if answer else None,
-            }
+            span.content = conversation(request.prompt, self._totals.answer)
         return span

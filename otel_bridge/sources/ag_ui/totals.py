@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 
 from otel_bridge.model import names, stream_names
+from otel_bridge.model.intervals import Interval
 from otel_bridge.model.limits import MAX_OPEN_CALLS
 from otel_bridge.model.recent import Recent
 from otel_bridge.model.span import Kind, Outcome, Span
 from otel_bridge.sources.ag_ui.tree import Item, Moment, Tree
-from otel_bridge.sources.streaming import StreamMeter, estimate_tokens, milliseconds
+from otel_bridge.sources.streaming import StreamMeter, describe_pipeline, estimate_tokens, milliseconds
 
 _MOST_INTERVALS = 5000  # of tools and text in one run. A longer run gets no pipeline figures.
 _NEVER_RAN = (Outcome.SUSPENDED, Outcome.DENIED)
-
-_Interval = tuple[int, int]
 
 
 @dataclass(slots=True)
@@ -37,8 +36,8 @@ class Totals:
         self._are_tools_timed = True
         self._has_reasoning = False
         self._streaks: Recent[str, _Streak] = Recent(MAX_OPEN_CALLS)
-        self._executing: list[_Interval] = []
-        self._streaming: list[_Interval] = []
+        self._executing: list[Interval] = []
+        self._streaming: list[Interval] = []
         self._intervals = 0
         tree.on_span = self._add
 
@@ -80,10 +79,7 @@ class Totals:
             return
         attributes[stream_names.TOOL_TOTAL_MS] = milliseconds(self._tool_ns)
         if tree.is_exact and completed and completed.is_known and self._intervals <= _MOST_INTERVALS:
-            executing, busy = _covered(self._executing), _covered(self._executing + self._streaming)
-            attributes[stream_names.EXECUTING_MS] = milliseconds(executing)
-            attributes[stream_names.STREAMING_MS] = milliseconds(busy - executing)
-            attributes[stream_names.DECIDING_MS] = milliseconds(max(run.duration_ns - busy, 0))
+            describe_pipeline(run, self._executing, self._streaming)
 
     def _add(self, item: Item, span: Span) -> None:
         self._errors += item.outcome is Outcome.ERROR and item.kind is not Kind.STEP
@@ -113,16 +109,8 @@ class Totals:
             streak = self._streaks[call.subject] = streak or _Streak(1, end, 0)
             streak.last_end_ns = end.ns
 
-    def _keep(self, intervals: list[_Interval], start_ns: int, end_ns: int) -> None:
+    def _keep(self, intervals: list[Interval], start_ns: int, end_ns: int) -> None:
         if end_ns > start_ns:
             self._intervals += 1
             if self._intervals <= _MOST_INTERVALS:
                 intervals.append((start_ns, end_ns))
-
-
-def _covered(intervals: list[_Interval]) -> int:
-    total = reached = 0
-    for start, end in sorted(intervals):
-        total += max(end - max(start, reached), 0)
-        reached = max(reached, end)
-    return total

@@ -10,18 +10,17 @@ whose stop was lost would take the stop of the next agent of its type.
 from dataclasses import dataclass
 
 from otel_bridge.model import names
-from otel_bridge.model.content import text_message
 from otel_bridge.model.findings import Rule
 from otel_bridge.model.span import Kind, Timing
-from otel_bridge.model.times import HOUR, SECOND
+from otel_bridge.model.times import SECOND
 from otel_bridge.sources.claude_mpm.events import Event
 from otel_bridge.sources.claude_mpm.spans import Half, Run, session_attributes
 from otel_bridge.sources.claude_mpm.tools import Call
 from otel_bridge.sources.matcher import Matcher
+from otel_bridge.sources.turns import PATIENCE_IN_A_CALL, conversation
 
 MOST_AGENTS = 1000  # open in one session. Claude Code runs ten at once.
 _SAME_HOOK_RUN = 5 * SECOND
-_LONGEST_IN_BACKGROUND = 24 * HOUR  # real approvals have waited 22
 
 
 @dataclass(slots=True, eq=False)
@@ -120,7 +119,7 @@ class Delegations:
             goes_on = (
                 call.has_returned or call.start.event.agent in background if call else agent.start.event.is_forwarded
             )
-            if agent.id and goes_on and run.end_ns - agent.start.time_ns < _LONGEST_IN_BACKGROUND:
+            if agent.id and goes_on and run.end_ns - agent.start.time_ns < PATIENCE_IN_A_CALL:
                 background[agent.id], agent.has_outlived_a_round = agent.run, True
         for agent in self._open.close(only=lambda agent: agent.id not in background):
             run.out.report(Rule.START_WITHOUT_END, agent.start.place, "this subagent has no subagent_stop")
@@ -184,11 +183,7 @@ class Delegations:
             span.attributes[names.BACKGROUND] = True
         if agent.call is not None:
             span.parent_id = agent.call.start.span_id(Kind.TOOL)
-        asked, answered = start and start.event.content, stop and stop.event.content
-        span.content = {
-            names.INPUT_MESSAGES: [text_message("user", asked)] if asked else None,
-            names.OUTPUT_MESSAGES: [text_message("assistant", answered, "stop")] if answered else None,
-        }
+        span.content = conversation(start and start.event.content, stop and stop.event.content)
         run.emit(span)
 
 

@@ -3,20 +3,25 @@
 from typing import Any, NamedTuple
 
 from otel_bridge.model import ids, log_names, names
-from otel_bridge.model.content import text_message
 from otel_bridge.model.findings import Rule
 from otel_bridge.model.span import GUESS, Attributes, Kind, Link, Outcome, Span, Timing, base_attributes, span_name
-from otel_bridge.model.span import Event as SpanEvent
-from otel_bridge.model.times import HOUR, SECOND, to_datetime
+from otel_bridge.model.times import SECOND
 from otel_bridge.sources.assembler import Output
 from otel_bridge.sources.claude_mpm.delegations import Delegations
 from otel_bridge.sources.claude_mpm.events import Event, Step
 from otel_bridge.sources.claude_mpm.spans import SERVICE, Half, Run, least_certain, session_attributes
 from otel_bridge.sources.claude_mpm.tools import Call, Tools
 from otel_bridge.sources.claude_tools import SPAWNING_TOOLS
+from otel_bridge.sources.turns import (
+    PATIENCE,
+    PATIENCE_IN_A_CALL,
+    conversation,
+    describe_open,
+    previous_round,
+    prompt_event,
+    timing_without_end,
+)
 
-# Real turns have run for an hour between events, and real approvals have waited 22.
-_PATIENCE, _PATIENCE_IN_A_CALL = HOUR, 24 * HOUR
 _JITTER = SECOND  # each event is posted by a process or thread of its own
 _PROMPT_HOOK = "UserPromptSubmit"
 
@@ -54,7 +59,7 @@ class Session:
 
     @property
     def patience_ns(self) -> int:
-        return _PATIENCE_IN_A_CALL if self._tools.has_open_calls or not self._delegations.idle else _PATIENCE
+        return PATIENCE_IN_A_CALL if self._tools.has_open_calls or not self._delegations.idle else PATIENCE
 
     def checkpoint(self) -> Checkpoint:
         return Checkpoint(self._state(), None) if self.idle else self._resume
@@ -63,8 +68,7 @@ class Session:
         run = self._open
         start = run.start if run else self._prompt_hook
         what = "background work" if run is None else f"round {self._turn}" if run.kind is Kind.ROUND else "the warm-up"
-        since = to_datetime(start.time_ns if start else self._last_ns)
-        return f"{what} of session {self._id}, open since {since:%Y-%m-%d %H:%M:%S} UTC"
+        return describe_open(what, self._id, start.time_ns if start else self._last_ns)
 
     def feed(self, half: Half, fallback_ns: int) -> None:
         event = half.event
@@ -134,7 +138,7 @@ class Session:
     def _respond(self, half: Half) -> None:
         if (run := self._sent_round_of(half)) is not None:
             span = run.child(Kind.MESSAGE, "", None, half)
-            span.content = {names.OUTPUT_MESSAGES: _messages("assistant", half.event)}
+            span.content = conversation(None, _said(half.event))
             run.emit(span)
             return
         if self._open is None or self._open.kind is Kind.WARMUP:
@@ -224,7 +228,7 @@ class Session:
         if run.start is not None:
             self._out.spans.append(self._span_of(run, run.start, stop))
             if run.kind is Kind.ROUND:
-                self._previous = Link(run.trace_id, run.span_id, "previous_round")
+                self._previous = previous_round(run.trace_id, run.span_id)
                 self._previous_alias = run.start.event.alias
                 self._unstopped_turn = self._unstopped_turn if stop else self._turn
         run.start = self._reply = None
@@ -233,9 +237,10 @@ class Session:
         first, reply = start.event, self._reply
         last = stop or reply
         outcome = last.outcome if last else Outcome.OK if run.kind is Kind.WARMUP else Outcome.UNFINISHED
+        timing = least_certain(first.timing, (last or first).timing)
         if outcome is Outcome.UNFINISHED:
             self._out.report(Rule.START_WITHOUT_END, start.place, "the round that starts here never ended")
-        timing = least_certain(first.timing, (last or first).timing)
+            timing = least_certain(timing, timing_without_end(first.time_ns, run.end_ns))
         if run.kind is Kind.ROUND and first.step not in (Step.PROMPT, Step.HOOK):
             timing = Timing.UNKNOWN
         attributes = base_attributes(run.kind, outcome, timing, last.error_type if last else "")
@@ -247,13 +252,14 @@ class Session:
             return span
         attributes[names.AGENT_NAME] = SERVICE
         span.links, span.error = [self._previous] if self._previous else [], stop.error if stop else ""
-        span.content = {names.OUTPUT_MESSAGES: _messages("assistant", reply or stop)}
+        span.content = conversation(_said(first) if first.step is Step.PROMPT else None, _said(reply or stop))
         if reply is not None:
             attributes[log_names.RESPONSE_LENGTH] = reply.attributes[log_names.RESPONSE_LENGTH]
         if first.step is Step.PROMPT:
-            about = {names.TRIGGER: "prompt", names.PROMPT_LENGTH: first.attributes[names.PROMPT_LENGTH]}
-            span.events, span.summary = [SpanEvent("prompt", first.time_ns, about)], first.summary
-            span.content[names.INPUT_MESSAGES] = _messages("user", first)
+            span.events, span.summary = (
+                [prompt_event(first.time_ns, first.attributes[names.PROMPT_LENGTH])],
+                first.summary,
+            )
             if reply is not None and not (first.alias and first.alias == reply.alias):
                 attributes[names.MATCH] = GUESS
         return span
@@ -276,7 +282,7 @@ class Session:
             self._run = Run(self._out, Kind(kind), bytes.fromhex(trace_id), bytes.fromhex(span_id), int(end_ns))
         if state["previous"]:
             trace_id, span_id, self._previous_alias = state["previous"]
-            self._previous = Link(bytes.fromhex(trace_id), bytes.fromhex(span_id), "previous_round")
+            self._previous = previous_round(bytes.fromhex(trace_id), bytes.fromhex(span_id))
 
 
 def _is_its_prompt(prompt: Half, hook: Half) -> bool:
@@ -288,7 +294,5 @@ def _is_just_before(stop: Half, prompt: Half) -> bool:
     return stop.event.timing is prompt.event.timing and 0 < prompt.time_ns - stop.time_ns <= _JITTER
 
 
-def _messages(role: str, event: Event | None) -> list[dict[str, Any]] | None:
-    if event is None or not isinstance(event.content, str):
-        return None
-    return [text_message(role, event.content, "stop" if role == "assistant" else "")]
+def _said(event: Event | None) -> str | None:
+    return event.content if event is not None and isinstance(event.content, str) else None

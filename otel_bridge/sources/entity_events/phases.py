@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator
 
 from otel_bridge.model import function_names as names
 from otel_bridge.model.span import Attributes
-from otel_bridge.model.times import MILLISECOND
 from otel_bridge.sources.entity_events.events import EXECUTION_RECORD, STRATEGY_DETECTION, TRANSITION, VERSIONING
 from otel_bridge.sources.entity_events.trees import Node
+from otel_bridge.sources.streaming import milliseconds
 
 _TRANSACTION, _PREPARATION, _UNPACKING = "transactional_execution", "input_preparation", "result_unpacking"
 _BEFORE = (STRATEGY_DETECTION, _PREPARATION, "config_entity_creation", "entity_isolation")
@@ -62,4 +62,4 @@ def _follows_function(phase: Node, inputs: Collection[str], outputs: Collection[
 
 
 def _ms(nanoseconds: int) -> float:
-    return round(max(nanoseconds, 0) / MILLISECOND, 3)
+    return milliseconds(max(nanoseconds, 0))

@@ -12,8 +12,9 @@ from otel_bridge.sources.assembler import FileInfo, Options, Output, Record
 from otel_bridge.sources.lenient_json import REJECTED
 from otel_bridge.sources.loose_fields import identifier, text
 from otel_bridge.sources.round_log.lines import PREFIX, Clock, embedded, writer_of
-from otel_bridge.sources.round_log.process import PATIENCE, Payload, Process, index_of
+from otel_bridge.sources.round_log.process import Payload, Process, index_of
 from otel_bridge.sources.round_log.scope import Moment, Scope
+from otel_bridge.sources.turns import PATIENCE
 
 _DELTA = "content_block_delta"
 _HANDLERS: dict[str, Callable[[Process, Payload, str, Moment], None]] = {

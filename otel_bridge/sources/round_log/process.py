@@ -7,7 +7,6 @@ from otel_bridge.model.findings import Rule
 from otel_bridge.model.level import Level
 from otel_bridge.model.limits import MAX_OPEN_CALLS
 from otel_bridge.model.span import Kind, Link, Outcome
-from otel_bridge.model.times import HOUR, to_datetime
 from otel_bridge.sources.claude_tools import SPAWNING_TOOLS
 from otel_bridge.sources.loose_fields import identifier, mapping, text
 from otel_bridge.sources.round_log.calls import UNFINISHED, Call, Result, results_in
@@ -17,10 +16,9 @@ from otel_bridge.sources.round_log.responses import Response
 from otel_bridge.sources.round_log.rounds import Round
 from otel_bridge.sources.round_log.scope import Moment, Scope
 from otel_bridge.sources.streaming import StreamMeter
+from otel_bridge.sources.turns import PATIENCE, PATIENCE_IN_A_CALL, describe_open, previous_round
 
 Payload = dict[str, Any]
-# Real turns have run for an hour between events, and real approvals have waited 22.
-PATIENCE, _PATIENCE_IN_A_CALL = HOUR, 24 * HOUR
 _MOST_HOSTS = 50  # Claude Code runs ten subagents at once
 
 
@@ -46,14 +44,14 @@ class Process:
     def deadline_ns(self) -> int | None:
         """When what is open counts as over if nothing more is heard."""
         if self._calls:
-            return self.last_ns + _PATIENCE_IN_A_CALL
+            return self.last_ns + PATIENCE_IN_A_CALL
         is_open = self.streams or self._early or (self._round is not None and not self._round.closed)
         return self.last_ns + PATIENCE if is_open else None
 
     def describe(self) -> str:
-        since = to_datetime(self._round.start.time_ns if self._round else self.last_ns)
+        since_ns = self._round.start.time_ns if self._round else self.last_ns
         what = f"round {self.turn}" if self._round and self._round.kind is Kind.ROUND else "the warm-up"
-        return f"{what} of session {self.scope.session_id}, open since {since:%Y-%m-%d %H:%M:%S} UTC"
+        return describe_open(what, self.scope.session_id, since_ns)
 
     def close(self) -> None:
         self._give_up(lambda run: True)
@@ -86,7 +84,7 @@ class Process:
         run.prompt = "" if scope.options.level is Level.NONE else prompt
         self._told_of_late_work, self._overtaken = False, None
         self._causes.note(at.time_ns)
-        run.previous, self._previous = self._previous, Link(run.trace_id, run.span_id, "previous_round")
+        run.previous, self._previous = self._previous, previous_round(run.trace_id, run.span_id)
         if previous is not None:
             previous.leave(at.time_ns)
             if previous.kind is Kind.ROUND:

@@ -1,19 +1,19 @@
 """A round or a warm-up, which gathers totals until its turn is over and its last response and call have ended."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from otel_bridge.model import log_names, names, stream_names
-from otel_bridge.model.content import text_message
 from otel_bridge.model.findings import Rule
+from otel_bridge.model.intervals import Interval
 from otel_bridge.model.level import Level
 from otel_bridge.model.limits import MAX_SPANS_PER_TRACE
-from otel_bridge.model.span import Attributes, Event, Kind, Link, Outcome, Span, Timing, span_name
+from otel_bridge.model.span import Attributes, Kind, Link, Outcome, Span, Timing, span_name
 from otel_bridge.model.usage import Totals
 from otel_bridge.sources.claude_code.rounds import project_attributes
 from otel_bridge.sources.claude_code.scope import SERVICE
 from otel_bridge.sources.round_log.scope import Moment, Scope
-from otel_bridge.sources.streaming import StreamMeter, milliseconds
+from otel_bridge.sources.streaming import StreamMeter, describe_pipeline, milliseconds
+from otel_bridge.sources.turns import conversation, prompt_event, timing_without_end
 
 
 @dataclass(slots=True, eq=False)
@@ -40,8 +40,8 @@ class Round:
     totals: Totals = field(default_factory=Totals)
     first_call_ns: int = 0
     tool_calls: int = 0
-    executing: list[tuple[int, int]] = field(default_factory=list)
-    streaming: list[tuple[int, int]] = field(default_factory=list)
+    executing: list[Interval] = field(default_factory=list)
+    streaming: list[Interval] = field(default_factory=list)
 
     def emit(self, span: Span) -> None:
         self.scope.out.spans.append(span)
@@ -72,9 +72,10 @@ class Round:
         self.closed = True
         scope, start_ns = self.scope, self.start.time_ns
         outcome = Outcome.OK if self.was_stopped or self.kind is Kind.WARMUP else self.outcome
+        timing = Timing.MEASURED if self.end_is_timed else Timing.UNKNOWN
         if outcome is Outcome.UNFINISHED:
             scope.report(Rule.START_WITHOUT_END, self.start, "the round that starts here never ended")
-        timing = Timing.MEASURED if self.end_is_timed else Timing.UNKNOWN
+            timing = timing_without_end(start_ns, self.end_ns)
         attributes = scope.attributes(self.kind, outcome, timing, self.start)
         self._describe_writer(attributes)
         self.totals.describe(attributes)
@@ -84,7 +85,7 @@ class Round:
             self._describe_turn(span)
             self.meter.describe(attributes, timed=span.timed)
             if span.timed:
-                self._describe_times(attributes, has_ended=outcome is not Outcome.UNFINISHED)
+                self._describe_times(span)
         scope.out.spans.append(span)
         self.prompt, self.reply, self.executing, self.streaming, self.meter = "", "", [], [], StreamMeter()
 
@@ -99,18 +100,13 @@ class Round:
     def _describe_turn(self, span: Span) -> None:
         span.attributes |= {names.AGENT_NAME: SERVICE, names.TURN: self.turn, names.TRIGGER: "prompt"}
         span.attributes[stream_names.TOOL_CALLS] = self.tool_calls
-        span.events = [
-            Event("prompt", span.start_ns, {names.TRIGGER: "prompt", names.PROMPT_LENGTH: self.prompt_length})
-        ]
+        span.events = [prompt_event(span.start_ns, self.prompt_length)]
         span.links, span.summary = [self.previous] if self.previous else [], self.prompt
         if self.scope.options.level is Level.FULL:
-            span.content = {
-                names.INPUT_MESSAGES: [text_message("user", self.prompt)] if self.prompt else None,
-                names.OUTPUT_MESSAGES: [text_message("assistant", self.reply, "stop")] if self.reply else None,
-            }
+            span.content = conversation(self.prompt, self.reply)
 
-    def _describe_times(self, attributes: Attributes, *, has_ended: bool) -> None:
-        start_ns = self.start.time_ns
+    def _describe_times(self, span: Span) -> None:
+        attributes, start_ns, has_ended = span.attributes, span.start_ns, span.outcome != Outcome.UNFINISHED
         for name, time_ns in (
             (stream_names.TIME_TO_FIRST_CONTENT_MS, self.meter.first_ns),
             (stream_names.TIME_TO_FIRST_TOOL_CALL_MS, self.first_call_ns),
@@ -118,18 +114,6 @@ class Round:
         ):
             if time_ns >= start_ns:
                 attributes[name] = milliseconds(time_ns - start_ns)
-        executing_ns = _covered(self.executing, start_ns, self.end_ns)
-        busy_ns = _covered(self.executing + self.streaming, start_ns, self.end_ns)
-        attributes[stream_names.TOOL_TOTAL_MS] = milliseconds(sum(end - start for start, end in self.executing))
-        attributes[stream_names.EXECUTING_MS] = milliseconds(executing_ns)
-        attributes[stream_names.STREAMING_MS] = milliseconds(busy_ns - executing_ns)
-        attributes[stream_names.DECIDING_MS] = milliseconds(self.end_ns - start_ns - busy_ns)
-
-
-def _covered(intervals: Iterable[tuple[int, int]], from_ns: int, until_ns: int) -> int:
-    total = 0
-    for start_ns, end_ns in sorted(intervals):
-        end_ns = min(end_ns, until_ns)
-        total += max(end_ns - max(start_ns, from_ns), 0)
-        from_ns = max(from_ns, end_ns)
-    return total
+        if len(self.executing) == self.tool_calls:  # or the time of some call is not known
+            attributes[stream_names.TOOL_TOTAL_MS] = milliseconds(sum(end - start for start, end in self.executing))
+            describe_pipeline(span, self.executing, self.streaming)
