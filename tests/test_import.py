@@ -122,7 +122,7 @@ def test_since_keeps_whole_rounds_and_a_later_import_brings_the_rest(tmp_path, s
 
 
 def test_a_since_with_two_meanings_is_refused():
-    assert "--since 01/02/2026 is no time" in cli("import", SUBAGENT, "--since", "01/02/2026", "-o", "-").err
+    assert "--since 01/02/2026 is not a time" in cli("import", SUBAGENT, "--since", "01/02/2026", "-o", "-").err
 
 
 def test_two_processes_and_a_progress_bar_deliver_what_one_writes(tmp_path, sink):

@@ -18,22 +18,41 @@ _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 def add_input_arguments(parser: ArgumentParser, *, since: bool = True) -> None:
     parser.add_argument("paths", nargs="*", metavar="PATH", help="files, folders or - (default: Claude Code's history)")
-    parser.add_argument("--format", choices=FORMATS, help="read every file as this format (default: recognise each)")
-    parser.add_argument("--zone", help="of times that name none: UTC, +02:00, Europe/Oslo (default: this machine's)")
+    parser.add_argument(
+        "--format",
+        choices=FORMATS,
+        metavar="NAME",
+        help=f"read every file as one of {', '.join(FORMATS)} (default: recognise each)",
+    )
+    parser.add_argument(
+        "--zone",
+        help="the time zone for showing times, and for those that name none: UTC, +02:00, Europe/Oslo (default: local)",
+    )
     parser.add_argument("--stall-ms", metavar="MS", help="the gap in a stream that counts as a stall (default: 500)")
     if since:
         parser.add_argument("--since", metavar="WHEN", help="only rounds that ended after this: 36h, 7d, 2026-01-31")
 
 
 def add_delivery_arguments(parser: ArgumentParser, *, content: bool = True) -> None:
+    parser.epilog = (
+        "config.toml and OTELBRIDGE_* or OTEL_* variables change the defaults. `otel-bridge status` names the file."
+    )
     parser.add_argument("--endpoint", metavar="URL", help=f"the OTLP backend (default: {DEFAULT_URL})")
-    parser.add_argument("--protocol", choices=PROTOCOLS, help="default: grpc for grpc:// and port 4317, else protobuf")
+    parser.add_argument(
+        "--protocol", choices=PROTOCOLS, help="(default: grpc for grpc:// and port 4317, else http/protobuf)"
+    )
     parser.add_argument(
         "--header", action="append", type=_header, metavar="NAME=VALUE", help="send this header; may be repeated"
     )
     if content:
-        parser.add_argument("--content", choices=tuple(map(str, Level)), help="how much text leaves (default: none)")
-        parser.add_argument("--service-name", metavar="NAME", help="in place of each source's own, such as claude-code")
+        parser.add_argument(
+            "--content",
+            choices=tuple(map(str, Level)),
+            help="how much of prompts, commands and results is sent (default: none)",
+        )
+        parser.add_argument(
+            "--service-name", metavar="NAME", help="the service to send as (default: the source's, such as claude-code)"
+        )
 
 
 def flags_of(arguments: Namespace) -> dict[str, object]:
@@ -55,7 +74,7 @@ def since_of(arguments: Namespace, zone: tzinfo | None) -> int:
         return max(time.time_ns() - int(float(ago[1]) * _SECONDS[ago[2]] * SECOND), 1)
     if (time_ns := parse_time(text, zone)) is None:
         raise BridgeError(
-            f"--since {text} is no time that has one meaning. Try 36h, 7d, 2026-01-31 or 2026-01-31T09:00."
+            f"--since {text} is not a time, or could mean two. Try 36h, 7d, 2026-01-31 or 2026-01-31T09:00."
         )
     return time_ns
 

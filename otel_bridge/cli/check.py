@@ -39,7 +39,7 @@ def run(arguments: Namespace) -> int:
     sys.stdout.flush()
     survey.warnings.sum_up()
     if survey.running:
-        say(f"{len(survey.running):,} may still be running, which is no fault. If the log is complete, use --close:")
+        say("This work may still be running, which is no fault. If the log is complete, use --close:")
         say_some(survey.running)
     say(checks.summary(survey.counts, survey.traces))
     return 1 if survey.counts else 0

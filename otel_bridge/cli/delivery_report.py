@@ -30,6 +30,8 @@ def report_delivery(destination: str, before: Balance, after: Balance, problem: 
         say(f"error: cannot deliver to {destination}: {after.problem or problem or 'no answer'}")
         nothing = "Nothing else" if losses.rejected or losses.dropped else "Nothing"
         say(f"{nothing} was lost: the outbox holds {counted(waiting, 'span')}. `otel-bridge flush` sends them.")
+        if not after.delivered:
+            say(f"If the endpoint is wrong, move them: `otel-bridge flush --from {destination} --endpoint URL`.")
     return not (lines or waiting)
 
 

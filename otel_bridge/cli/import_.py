@@ -90,16 +90,19 @@ def _send(arguments: Namespace, settings: Settings, files: list[InputFile]) -> i
     outbox.close()
     if tally.spans or not unchanged:
         old = f"; {tally.spans - tally.new:,} of them had been imported before" if tally.new < tally.spans else ""
-        say(f"Read {counted(tally.spans, 'span')} in {counted(tally.traces, 'trace')}{old}.")
+        traces = f" in {counted(tally.traces, 'trace')}" if tally.traces else ""  # one counts once its root has ended
+        say(f"Read {counted(tally.spans, 'span')}{traces}{old}.")
     else:
         say("Nothing is new since the last import. To send everything once more, use --again.")
     if tally.held:
-        say(f"Held back {len(tally.held):,} that may still be running. A later import sends them, or --close does now:")
+        say("Held back work that may still be running. A later import sends it, or --close does now:")
         say_some(tally.held)
     is_delivered = report_delivery(settings.endpoint.name, before, after, courier.problem, drained=drained)
+    if arguments.header and after.waiting and not drained:
+        say("Headers are not stored with spans, so give `flush` the --header too, with its --endpoint.")
     if not finished:
         say("The import stopped early. Run it again once the backend is up, and it goes on from here.")
-    elif after.delivered > before.delivered and tally.spans:
+    elif after.delivered > before.delivered and tally.traces:
         _say_where(settings, tally)
     return 0 if is_delivered and finished else 1
 

@@ -36,6 +36,8 @@ def input_files(paths: Sequence[str]) -> Iterator[list[InputFile]]:
         files, unreadable = find_files(path for path in paths if path not in pipes)
         for message in unreadable:
             warn(message)
+        if not (files or pipes or unreadable):
+            warn(f"found no file to read in {', '.join(paths)}")
         yield files + [stack.enter_context(_copy_of(pipe)) for pipe in dict.fromkeys(pipes)]
 
 

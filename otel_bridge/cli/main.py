@@ -3,20 +3,23 @@
 import argparse
 import gc
 import os
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 from otel_bridge import __version__
 from otel_bridge.cli.messages import say
 from otel_bridge.model.errors import BridgeError
+from otel_bridge.views.text import inert
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # at the default of 700, a twentieth of an import goes to the collector
 # Each module has `add_arguments(parser)` and `run(arguments) -> int`.
 _COMMANDS = {
     "show": ("show", "draw the latest rounds in the terminal"),
     "import": ("import_", "send history and logs to an OTLP backend, or write them to a file"),
-    "report": ("report", "tables of tools, models, rounds, hooks, streaming and errors"),
+    "report": ("report", "print tables of tools, models, rounds, hooks, streaming and errors"),
     "check": ("check", "list what is broken or out of order in a log"),
     "install": ("install", "add the hooks that trace Claude Code as it runs"),
     "uninstall": ("uninstall", "take those hooks out again"),
@@ -51,7 +54,9 @@ def main(argv: Sequence[str] | None = None) -> int:
                 command.description = module.__doc__
                 module.add_arguments(command)
                 command.set_defaults(run=module.run)
-        arguments = parser.parse_args(argv)
+        arguments, unknown = parser.parse_known_args(argv)
+        if unknown:
+            _refuse(commands.choices.get(argv[0], parser), unknown)
         if "run" not in arguments:
             parser.print_help()
             return 0
@@ -67,3 +72,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
         return 141
     return status
+
+
+def _refuse(command: argparse.ArgumentParser, unknown: list[str]) -> NoReturn:
+    """With the usage of the command, where argparse would show that of the whole program."""
+    from difflib import get_close_matches
+
+    word = unknown[0].partition("=")[0]  # the value may be a credential
+    close = get_close_matches(word, re.findall(r"--[a-z-]+", command.format_help()), n=1, cutoff=0.8)
+    command.error(f"unrecognized argument {inert(word)}." + (f" Did you mean {close[0]}?" if close else ""))

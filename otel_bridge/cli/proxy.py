@@ -17,7 +17,7 @@ _SECONDS_AT_EXIT = 3.0
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--upstream", required=True, metavar="URL", help="the AG-UI server: http://127.0.0.1:8000")
     parser.add_argument("--host", default=LOOPBACK, help=f"the address to listen on (default: {LOOPBACK})")
-    parser.add_argument("--port", type=int, default=_PORT, help=f"0 for any (default: {_PORT})")
+    parser.add_argument("--port", type=int, default=_PORT, help=f"the port to listen on; 0 for any (default: {_PORT})")
     parser.add_argument("--agent", metavar="NAME", default="", help="the agent's name in spans and reports")
     parser.add_argument("--record", metavar="FOLDER", help="also write each stream there, with all its content")
     parser.add_argument("--stall-ms", metavar="MS", help="the gap in a stream that counts as a stall (default: 500)")

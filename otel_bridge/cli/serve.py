@@ -13,7 +13,10 @@ _DASHBOARD_PORT = 8765
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--port", type=int, default=_DASHBOARD_PORT, help=f"on loopback; 0 for any (default: {_DASHBOARD_PORT})"
+        "--port",
+        type=int,
+        default=_DASHBOARD_PORT,
+        help=f"the port to listen on, on loopback; 0 for any (default: {_DASHBOARD_PORT})",
     )
     add_delivery_arguments(parser)
     parser.add_argument("--close", action="store_true", help="when stopped, also send the rounds that are still open")

@@ -27,12 +27,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_input_arguments(parser)
     how_many = parser.add_mutually_exclusive_group()
     how_many.add_argument(
-        "-n", "--last", type=positive_number, metavar="N", help=f"the last N rounds (default: {_DEFAULT_ROUNDS})"
+        "-n",
+        "--last",
+        type=positive_number,
+        metavar="N",
+        help=f"the last N rounds (default: {_DEFAULT_ROUNDS}; all with --since, --session, --trace or --call)",
     )
     how_many.add_argument("--all", action="store_true", help="every round")
     parser.add_argument("--session", metavar="ID", default="", help="the rounds of this session; a prefix will do")
     parser.add_argument("--trace", metavar="ID", default="", help="this trace; a prefix will do")
-    parser.add_argument("--call", metavar="ID", default="", help="the round that holds this tool call or span")
+    parser.add_argument("--call", metavar="ID", default="", help="the round with this tool call or span")
     parser.add_argument("--failed", action="store_true", help="only rounds in which something failed")
     parser.add_argument(
         "--detail", action="store_true", help="each call as a block: arguments, outputs and timing; whole with --call"

@@ -121,10 +121,17 @@ def _worker(state: Path, report: Report) -> Iterator[Line]:
 
 def _endpoints(settings: Settings, report: Report) -> Iterator[Line]:
     endpoint = settings.endpoint
-    if problem := probe(endpoint, PROBE_SECONDS):
-        start = "Start the backend (`docker compose up -d`)" if endpoint.is_local else "Check the backend"
-        remedy = f"{start}, or name another with `otel-bridge install --endpoint URL`."
+    problem = probe(endpoint, PROBE_SECONDS)
+    if endpoint.is_local and "refused" in problem:
+        remedy = (
+            "Start the backend (`docker compose up -d`), or name another with `otel-bridge install --endpoint URL`."
+        )
         yield Line("Endpoint", f"{endpoint.name} is not reachable: {problem}", remedy)
+    elif problem:
+        remedy = (
+            "Check the backend, or mend the settings with `otel-bridge install --endpoint URL --header NAME=VALUE`."
+        )
+        yield Line("Endpoint", f"{endpoint.name} takes no spans: {problem}", remedy)
     else:
         yield Line("Endpoint", f"{endpoint.name} is reachable")
     used = report.endpoint if is_running(settings.state) and report.endpoint else saved_endpoint(config_file()).name

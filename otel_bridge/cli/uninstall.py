@@ -1,4 +1,4 @@
-"""Take our hooks out of Claude Code's settings, and restore the hooks that were wrapped."""
+"""Take the hooks of otel-bridge out of Claude Code's settings, and restore the hooks that were wrapped."""
 
 from argparse import ArgumentParser, Namespace
 

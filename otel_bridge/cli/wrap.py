@@ -10,7 +10,7 @@ from otel_bridge.model.errors import BridgeError
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "otel-bridge wrap [--name NAME] -- COMMAND..."
-    parser.add_argument("--name", default="", help="of the span (default: that of the script or program)")
+    parser.add_argument("--name", default="", help="the span's name (default: that of the script or program)")
     parser.add_argument("command", nargs=REMAINDER, metavar="COMMAND", help="the hook, with its arguments")
     parse = parser.parse_known_args
 

@@ -46,9 +46,11 @@ def test_bad_credentials_keep_the_spans_until_flush_has_good_ones(sink):
     sink.answer = lambda request: None if request.headers.get("x-key") == "right" else Reply(401)
     result, expected = send(sink, "--header", "x-key=wrong"), convert(SESSION)
     assert result.status == 1
-    assert result.err.splitlines()[-2:] == [
+    assert result.err.splitlines()[-4:] == [
         f"error: cannot deliver to {sink.url}/v1/traces: HTTP 401: check the credentials",
         f"Nothing was lost: the outbox holds {len(expected)} spans. `otel-bridge flush` sends them.",
+        f"If the endpoint is wrong, move them: `otel-bridge flush --from {sink.url}/v1/traces --endpoint URL`.",
+        "Headers are not stored with spans, so give `flush` the --header too, with its --endpoint.",
     ]
     assert cli("flush").status == send(sink).status == 1
     assert cli("flush", "--header", "x-key=right") == (

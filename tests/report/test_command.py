@@ -189,7 +189,8 @@ def test_every_source_gives_totals_that_agree_with_its_spans(source):
 
 
 def test_nothing_to_report(tmp_path):
-    assert cli("report", tmp_path) == (0, "", "The input holds nothing for any table.\n")
+    said = f"warning: found no file to read in {tmp_path}\nThe input holds nothing for any table.\n"
+    assert cli("report", tmp_path) == (0, "", said)
     assert report(tmp_path) == report(*MIXED, "--since", "2100-01-01") == {"version": 1}
     assert "nothing for hooks" in cli("report", SESSIONS / "subagent", "--table", "hooks").err
 
