@@ -47,10 +47,10 @@ def test_an_alias_counts_only_within_a_name_and_only_if_unique():
     assert matcher.finish(**read) == Match("c", By.ALIAS, 1)
 
 
-def test_scopes_are_apart():
-    matcher = started(("a", {"id": 1, "scope": "s"}), ("b", {"id": 1, "scope": "t"}), ("c", {"scope": "t"}))
-    assert (matcher.finish(id=1), matcher.get(1, "t"), matcher.calls("t", "")) == (None, "b", ["b", "c"])
-    assert (matcher.close("t", only="c".__eq__), matcher.close()) == (["c"], ["a", "b"])
+def test_open_calls_can_be_looked_at_and_closed_in_part():
+    matcher = started(("a", {"name": "Bash"}), ("b", {"id": 1, "name": "Read"}), ("c", {"name": "Read"}))
+    assert (matcher.get(1), matcher.calls("Read")) == ("b", ["b", "c"])
+    assert (matcher.close(only="c".__eq__), matcher.close()) == (["c"], ["a", "b"])
 
 
 def test_a_repeated_id_and_the_limit_displace():
@@ -76,8 +76,8 @@ def test_finished_calls_leave_nothing_behind():
     tracemalloc.start()
     try:
         for n in range(5000):
-            matcher.start(n, n, id=n, name=n, scope=n)
-            matcher.finish(id=n, scope=n)
+            matcher.start(n, n, id=n, name=n)
+            matcher.finish(id=n)
         held, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
@@ -85,7 +85,7 @@ def test_finished_calls_leave_nothing_behind():
     assert matcher.expire(2**62) == ["open"]
 
 
-KEYS = st.fixed_dictionaries({key: st.sampled_from([None, "", "a", "b"]) for key in ("id", "alias", "name", "scope")})
+KEYS = st.fixed_dictionaries({key: st.sampled_from([None, "", "a", "b"]) for key in ("id", "alias", "name")})
 
 
 @given(st.lists(st.tuples(st.sampled_from(["start", "start", "finish", "expire"]), st.integers(0, 20), KEYS)))

@@ -1,6 +1,6 @@
 """Pairs the end of a call with its start. It has no clock: all times are those of the events."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from enum import StrEnum
 from heapq import heapify, heappop, heappush
@@ -35,7 +35,6 @@ class Match(Generic[T]):
 class _Open(Generic[T]):
     call: T
     start_ns: int
-    scope: Hashable
     name: Hashable
     id: Hashable
     alias: Hashable
@@ -44,7 +43,7 @@ class _Open(Generic[T]):
 class Matcher(Generic[T]):
     """Holds open calls, which may be any objects. Each comes back exactly once: matched, or as unfinished.
 
-    An end is paired within its `scope` (a session, say) by the first of:
+    An end is paired by the first of:
 
     1. `id`.
     2. `alias`, a weaker id that counts only among calls of the same `name`.
@@ -63,8 +62,8 @@ class Matcher(Generic[T]):
         self._limit = limit
         self._serials = count()
         self._open: dict[int, _Open[T]] = {}
-        self._by_id: dict[tuple[Hashable, Hashable], int] = {}
-        self._by_scope: dict[Hashable, dict[Hashable, dict[int, _Open[T]]]] = {}  # and then by name
+        self._by_id: dict[Hashable, int] = {}
+        self._by_name: dict[Hashable, dict[int, _Open[T]]] = {}
         self._deadlines: list[tuple[int, int]] = []
 
     def __len__(self) -> int:
@@ -78,17 +77,16 @@ class Matcher(Generic[T]):
         id: Hashable = None,
         alias: Hashable = None,
         name: Hashable = "",
-        scope: Hashable = "",
     ) -> list[T]:
         """Returns the calls that this one displaces: an open one with the same id, or the oldest at the limit."""
-        entry, serial = _Open(call, time_ns, scope, name, _given(id), _given(alias)), next(self._serials)
-        same = self._by_id.get((scope, entry.id))
+        entry, serial = _Open(call, time_ns, name, _given(id), _given(alias)), next(self._serials)
+        same = self._by_id.get(entry.id)
         displaced = [] if same is None else [self._remove(same)]
         if len(self._open) >= self._limit:
             displaced.append(self._remove(next(iter(self._open))))
-        self._open[serial] = self._by_scope.setdefault(scope, {}).setdefault(name, {})[serial] = entry
+        self._open[serial] = self._by_name.setdefault(name, {})[serial] = entry
         if entry.id is not None:
-            self._by_id[scope, entry.id] = serial
+            self._by_id[entry.id] = serial
         max_age_ns = self._max_age_ns(call) if callable(self._max_age_ns) else self._max_age_ns
         if max_age_ns is not None:
             if len(self._deadlines) > 2 * len(self._open) + 64:
@@ -103,17 +101,16 @@ class Matcher(Generic[T]):
         id: Hashable = None,
         alias: Hashable = None,
         name: Hashable = "",
-        scope: Hashable = "",
         started_ns: int | None = None,
         fits: Callable[[T], bool] | None = None,
     ) -> Match[T] | None:
         """Take the call that this end belongs to. `fits` narrows the choice where no id decides."""
         id, alias = _given(id), _given(alias)
-        if (serial := self._by_id.get((scope, id))) is not None:
+        if (serial := self._by_id.get(id)) is not None:
             return Match(self._remove(serial), By.ID)
         candidates = {
             serial: entry
-            for serial, entry in self._by_scope.get(scope, {}).get(name, {}).items()
+            for serial, entry in self._by_name.get(name, {}).items()
             if (id is None or entry.id is None) and (fits is None or fits(entry.call))
         }
         if not candidates:
@@ -123,14 +120,14 @@ class Matcher(Generic[T]):
         serial = min(aliased or candidates, key=lambda each: abs(candidates[each].start_ns - (started_ns or 0)))
         return Match(self._remove(serial), by, len(candidates) - 1)
 
-    def get(self, id: Hashable, scope: Hashable = "") -> T | None:
+    def get(self, id: Hashable) -> T | None:
         """The open call with this id, which stays open."""
-        serial = self._by_id.get((scope, id))
+        serial = self._by_id.get(id)
         return None if serial is None else self._open[serial].call
 
-    def calls(self, scope: Hashable = None, name: Hashable = None) -> list[T]:
-        """The open calls in the order of their arrival: all, those of a scope, or those of a name in a scope."""
-        return [self._open[serial].call for serial in sorted(self._serials_of(scope, name))]
+    def calls(self, name: Hashable = None) -> list[T]:
+        """The open calls in the order of their arrival: all, or those of a name."""
+        return [entry.call for entry in (self._open if name is None else self._by_name.get(name, {})).values()]
 
     def expire(self, now_ns: int) -> list[T]:
         """Take the calls that are past their age at this event time."""
@@ -141,26 +138,16 @@ class Matcher(Generic[T]):
                 expired.append(self._remove(serial))
         return expired
 
-    def close(self, scope: Hashable = None, only: Callable[[T], bool] | None = None) -> list[T]:
-        """Take the open calls of a scope, or all, in the order of their arrival. `only` picks among them."""
-        serials = sorted(self._serials_of(scope, None))
-        return [self._remove(serial) for serial in serials if only is None or only(self._open[serial].call)]
-
-    def _serials_of(self, scope: Hashable, name: Hashable) -> Iterator[int]:
-        if scope is None:
-            return iter(self._open)
-        by_name = self._by_scope.get(scope, {})
-        return iter(by_name.get(name, ())) if name is not None else (s for each in by_name.values() for s in each)
+    def close(self, only: Callable[[T], bool] | None = None) -> list[T]:
+        """Take the open calls in the order of their arrival. `only` picks among them."""
+        return [self._remove(serial) for serial in list(self._open) if only is None or only(self._open[serial].call)]
 
     def _remove(self, serial: int) -> T:
         entry = self._open.pop(serial)
-        self._by_id.pop((entry.scope, entry.id), None)
-        by_name = self._by_scope[entry.scope]
-        del by_name[entry.name][serial]
-        if not by_name[entry.name]:
-            del by_name[entry.name]
-            if not by_name:
-                del self._by_scope[entry.scope]
+        self._by_id.pop(entry.id, None)
+        del self._by_name[entry.name][serial]
+        if not self._by_name[entry.name]:
+            del self._by_name[entry.name]
         return entry.call
 
 

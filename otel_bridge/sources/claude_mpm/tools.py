@@ -124,7 +124,7 @@ class Tools:
         force = force or len(ends) >= _MOST_WAITING
         if not ends or not (force or 0 < self._open_by_name[name] <= len(ends)):
             return
-        calls = self._open.calls("", name)
+        calls = self._open.calls(name)
         finished, matched, strays = _those_that_ended(calls, ends)
         for end in strays:
             self._emit(None, end, run)

@@ -162,7 +162,7 @@ def _finish(matcher: Matcher[Node], end: Event, ends: Collection[_Siblings]) -> 
     if match is None:
         return None
     if match.rivals:  # the last of them will be paired by elimination, which is no more certain
-        for node in (match.call, *filter(fits, matcher.calls("", _siblings(end)))):
+        for node in (match.call, *filter(fits, matcher.calls(_siblings(end)))):
             node.guessed = True
     return match.call
 
