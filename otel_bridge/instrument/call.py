@@ -18,7 +18,7 @@ from otel_bridge.model import function_names, names
 from otel_bridge.model.content import ContentPolicy, text_message
 from otel_bridge.model.level import Level
 from otel_bridge.model.secrets import names_a_secret
-from otel_bridge.model.span import Attributes, Kind, Outcome, Timing, base_attributes
+from otel_bridge.model.span import Attributes, Kind, Outcome, Timing, base_attributes, without_enums
 
 _BEQUEST = context.create_key("otel_bridge.bequest")
 _SUMMARY_INPUT_CHARS = 20_000  # of which one line is kept; masking megabytes would be felt
@@ -126,7 +126,7 @@ def end(call: Call, error: BaseException | str | None = None, time_ns: int | Non
 def abandon(call: Call, start_ns: int) -> None:
     """No end came, so the span claims no duration."""
     with _ENDING:
-        call.span.set_attributes(_plain(base_attributes(call._site.kind, Outcome.UNFINISHED, Timing.UNKNOWN)))
+        call.span.set_attributes(without_enums(base_attributes(call._site.kind, Outcome.UNFINISHED, Timing.UNKNOWN)))
         call.span.set_status(trace.StatusCode.ERROR)
         call.span.end(start_ns)
 
@@ -150,7 +150,7 @@ def _record_failure(call: Call, error: BaseException | str, policy: ContentPolic
     error_type = policy.label(type(error).__qualname__) if isinstance(error, BaseException) else ""
     cancelled = getattr(sys.modules.get("asyncio"), "CancelledError", KeyboardInterrupt)
     outcome = Outcome.INTERRUPTED if isinstance(error, (KeyboardInterrupt, cancelled)) else Outcome.ERROR
-    attributes = _plain(base_attributes(call._site.kind, outcome, Timing.MEASURED, error_type))
+    attributes = without_enums(base_attributes(call._site.kind, outcome, Timing.MEASURED, error_type))
     del attributes[names.TIMING]
     call.span.set_attributes(attributes)
     if names.ERROR_TYPE not in attributes:
@@ -209,7 +209,3 @@ def _head(value: Any) -> Any:
     if isinstance(value, list):
         return [_head(item) for item in value[:100]]
     return value[:_SUMMARY_INPUT_CHARS] if isinstance(value, str) else value
-
-
-def _plain(attributes: Attributes) -> Attributes:
-    return {name: str(value) for name, value in attributes.items()}

@@ -9,7 +9,16 @@ from otel_bridge.instrument.snapshot import fields_of, snapshot
 from otel_bridge.model.signatures import tidy_signature
 from otel_bridge.sources.assembler import Record
 from otel_bridge.sources.entity_events.entities import Reference, references
-from otel_bridge.sources.entity_events.events import EXECUTION, EXECUTION_RECORD, NOTES_VERSION, TRANSITION, Event, Role
+from otel_bridge.sources.entity_events.events import (
+    EXECUTION,
+    EXECUTION_RECORD,
+    NOTES_VERSION,
+    OUTPUT_KEYS,
+    TOOL_CALL,
+    TRANSITION,
+    Event,
+    Role,
+)
 
 _MOST_ENTITIES = 100  # for one event. The registry copies a whole tree for each, on the agent's event loop.
 
@@ -21,9 +30,9 @@ class Registries:
         self._functions = functions
         self._entities = entities
 
-    def notes_on(self, event: Event, is_tool_call: bool) -> Record:
+    def notes_on(self, event: Event) -> Record:
         notes: Record = {}
-        if is_tool_call or event.name == EXECUTION:
+        if event.family == TOOL_CALL or event.name == EXECUTION:
             notes = self._on_end(event) if event.role is Role.END else self._on_start(event)
         elif event.name == TRANSITION and event.role is Role.END and event.text("subject_type") == EXECUTION_RECORD:
             message = getattr(self._stored(event.text("subject_id")), "error_message", None)
@@ -52,8 +61,7 @@ class Registries:
         return notes
 
     def _on_end(self, event: Event) -> Record:
-        keys = ("entity_ids", "output_entity_ids", "output_ids", "entity_id")
-        return {"entities": _described(self._look_up(each for key in keys for each in event.texts(key)))}
+        return {"entities": _described(self._look_up(each for key in OUTPUT_KEYS for each in event.texts(key)))}
 
     def _look_up(self, entity_ids: Iterable[str]) -> dict[str, object]:
         return {each: self._stored(each) for each in list(dict.fromkeys(entity_ids))[:_MOST_ENTITIES]}

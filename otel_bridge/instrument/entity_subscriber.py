@@ -29,7 +29,7 @@ from otel_bridge.model.span import Span
 from otel_bridge.model.times import SECOND
 from otel_bridge.sources.assembler import Options, Output, Record
 from otel_bridge.sources.entity_events.assembler import EntityAssembler
-from otel_bridge.sources.entity_events.events import NOTES, TOOL_CALL, Event, Role, parse_event
+from otel_bridge.sources.entity_events.events import NOTES, Event, Role, parse_event
 
 _PLACE = Place("the event bus", 0)
 _TICK_SECONDS = 0.5  # half of the assembler's grace for stragglers
@@ -132,7 +132,7 @@ class Subscriber:
             if isinstance(event, str):
                 raise BridgeError(event)
             with _LOOKING_UP:
-                if notes := self._registries.notes_on(event, event.family == TOOL_CALL):
+                if notes := self._registries.notes_on(event):
                     record[NOTES] = notes
             self._write(record)
             if is_traced:
@@ -191,6 +191,25 @@ class Subscriber:
         replay = self._replays[trace_id] = self._replays.get(trace_id) or self._replayer.begin(parent)
         replay.add(reversed(spans))  # parents first, so that none has to wait
         replay.close()
+
+
+def subscribe(
+    bus: Any,
+    *,
+    functions: Any = None,
+    entities: Any = None,
+    record: str | os.PathLike[str] | None = None,
+    max_age: float = 300,
+) -> Subscriber:
+    """Trace every call on `bus` through the application's TracerProvider, until the subscriber is closed.
+
+    `functions` and `entities` are the framework's CallableRegistry and EntityRegistry, which know what events lack.
+    `record` is a file to append the events to, with those additions. A call that has no end is given up after
+    `max_age` seconds without an event.
+    """
+    subscriber = Subscriber(functions=functions, entities=entities, record=record, max_age=max_age)
+    subscriber._attach(bus)
+    return subscriber
 
 
 def _open_for_appending(path: str | os.PathLike[str]) -> int:

@@ -14,7 +14,7 @@ from otel_bridge.delivery.otlp import SCOPE_NAME, clamp_time
 from otel_bridge.model import names
 from otel_bridge.model.content import ContentPolicy
 from otel_bridge.model.recent import Recent
-from otel_bridge.model.span import GUESS, Attributes, Kind, Span
+from otel_bridge.model.span import GUESS, Kind, Span, without_enums
 
 MAX_WAITING = 10_000  # real rounds reach 468 spans
 _REMEMBERED = 10_000
@@ -38,7 +38,7 @@ class Replayer:
 
 
 class Replay:
-    """For one thread at a time. A root record is a round, or a span without a parent."""
+    """For one thread at a time."""
 
     def __init__(self, replayer: Replayer, parent: Context, root: trace.Span | None, root_id: bytes) -> None:
         self._replayer = replayer
@@ -53,7 +53,7 @@ class Replay:
     def add(self, spans: Iterable[Span]) -> None:
         """Applies the content policy, which changes the records in place."""
         for span in map(self._replayer.policy.apply, spans):
-            if not span.parent_id or span.kind == Kind.ROUND:
+            if span.is_root:
                 root, self._root = self._root, None
                 self._emit(span, self._parent, root)
             elif (parent := self._live.get(span.parent_id) or self._started.get(span.parent_id)) is not None:
@@ -90,7 +90,7 @@ class Replay:
         stack = [(top, parent)]
         if live_root is not None:
             live_root.update_name(top.name)
-            live_root.set_attributes(_plain(top.attributes))
+            live_root.set_attributes(without_enums(top.attributes))
             top.end_ns = max(top.end_ns, self._root_began_ns)
         try:
             while stack:
@@ -105,12 +105,14 @@ class Replay:
 
     def _start(self, span: Span, parent: Context) -> trace.Span:
         kind = trace.SpanKind.CLIENT if span.kind == Kind.MODEL else trace.SpanKind.INTERNAL
-        attributes = _plain(span.attributes)
+        attributes = without_enums(span.attributes)
         return self._replayer.tracer.start_span(span.name, parent, kind, attributes, None, clamp_time(span.start_ns))
 
     def _end(self, span: Span, live: trace.Span) -> None:
         for event in span.events:
-            live.add_event(self._replayer.policy.label(event.name), _plain(event.attributes), clamp_time(event.time_ns))
+            live.add_event(
+                self._replayer.policy.label(event.name), without_enums(event.attributes), clamp_time(event.time_ns)
+            )
         for link in span.links:
             # A derived id means nothing to the backend, so there is no link to a span that was not emitted here.
             if (target := self._replayer.emitted.get(link.span_id)) is not None:
@@ -126,8 +128,3 @@ class Replay:
 
     def _under(self, parent: trace.SpanContext) -> Context:
         return trace.set_span_in_context(trace.NonRecordingSpan(parent), self._parent)
-
-
-def _plain(attributes: Attributes) -> Attributes:
-    """Without our enums, which not every exporter can write."""
-    return {name: str(value) if isinstance(value, str) else value for name, value in attributes.items()}

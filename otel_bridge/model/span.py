@@ -87,6 +87,15 @@ class Span(msgspec.Struct):
         return str(self.attributes.get(names.OUTCOME, ""))
 
     @property
+    def session(self) -> str:
+        return str(self.attributes.get(names.SESSION_ID) or self.attributes.get(names.CONVERSATION_ID) or "")
+
+    @property
+    def is_root(self) -> bool:
+        """Of a tree of ours. The parent that a round may have is its caller's span."""
+        return not self.parent_id or self.kind == Kind.ROUND
+
+    @property
     def failed(self) -> bool:
         return names.ERROR_TYPE in self.attributes
 
@@ -122,3 +131,8 @@ def base_attributes(kind: Kind, outcome: Outcome, timing: Timing, error_type: st
     ):
         attributes[names.ERROR_TYPE] = error_type or outcome.value
     return attributes
+
+
+def without_enums(attributes: Attributes) -> Attributes:
+    """For the SDK, since not every exporter can write them."""
+    return {name: str(value) if isinstance(value, str) else value for name, value in attributes.items()}

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.level import Level
+from otel_bridge.model.limits import DEFAULT_STALL_MS
 from otel_bridge.settings import folders, values
 from otel_bridge.settings.endpoint import DEFAULT_URL, PROTOCOLS, Endpoint, parse_url
 from otel_bridge.settings.text_files import read_text_file
@@ -56,7 +57,7 @@ class Settings:
     inherit_traceparent: bool = False
     max_disk_mb: float = 1024
     idle_seconds: float = 60
-    stall_ms: float = 500
+    stall_ms: float = DEFAULT_STALL_MS
     zone: tzinfo | None = None
 
 

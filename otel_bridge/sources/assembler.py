@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from otel_bridge.model.findings import Finding, Place, Rule
 from otel_bridge.model.level import Level
+from otel_bridge.model.limits import DEFAULT_STALL_MS
 from otel_bridge.model.span import Span
 
 Record = dict[str, Any]
@@ -17,7 +18,7 @@ Record = dict[str, Any]
 class Options:
     level: Level = Level.NONE  # lets a source skip text that the content policy would drop anyway
     zone: tzinfo | None = None  # of times that name none; None is this machine's
-    stall_ms: float = 500
+    stall_ms: float = DEFAULT_STALL_MS
     inherit_traceparent: bool = False
     checks: bool = False  # look for faults that change no span, too
     prices: bool = True  # loading them takes 0.3 s

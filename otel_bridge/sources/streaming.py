@@ -4,6 +4,7 @@ from math import ceil
 
 from otel_bridge.model import stream_names as names
 from otel_bridge.model.intervals import Interval, covered
+from otel_bridge.model.limits import DEFAULT_STALL_MS
 from otel_bridge.model.span import Attributes, Event, Span
 from otel_bridge.model.times import MILLISECOND, SECOND
 
@@ -48,7 +49,7 @@ class StreamMeter:
         "last_ns",
     )
 
-    def __init__(self, stall_ms: float = 500) -> None:
+    def __init__(self, stall_ms: float = DEFAULT_STALL_MS) -> None:
         self.characters = 0
         self.chunks = 0
         self.first_ns = 0  # 0 until a chunk with a time has come

@@ -6,7 +6,7 @@ from otel_bridge.model import names
 from otel_bridge.model.findings import Place, Rule
 from otel_bridge.model.limits import MAX_SPANS_PER_TRACE
 from otel_bridge.model.recent import Recent
-from otel_bridge.model.span import Kind, Span
+from otel_bridge.model.span import Span
 from otel_bridge.sources.assembler import Output
 
 _TRACES_REMEMBERED = 1000
@@ -39,11 +39,10 @@ class TraceLimit:
     def _admits(self, span: Span) -> bool:
         size = self._sizes[span.trace_id] = (self._sizes.get(span.trace_id) or 0) + 1
         if size > self._limit:
-            is_root = not span.parent_id or span.kind == Kind.ROUND
-            if not (is_root or span.span_id in self._awaited):
+            if not (span.is_root or span.span_id in self._awaited):
                 self._left_out[span.trace_id] += 1
                 return False
-            if is_root:
+            if span.is_root:
                 self._closed.add(span.trace_id)
                 span.attributes[names.SPANS_LEFT_OUT] = self._left_out[span.trace_id]
         self._awaited[span.parent_id] = True

@@ -182,11 +182,7 @@ class Detail:
                 yield title, _total(parts)
         for title, name, mark in (
             ("RESOLUTION", function_names.RESOLUTION_MS, "~"),
-            (
-                "EXECUTION",
-                function_names.EXECUTION_MS,
-                "at most ",
-            ),  # a gap, which holds some of the framework's work too
+            ("EXECUTION", function_names.EXECUTION_MS, "at most "),  # holds some of the framework's work too
             ("EXECUTION", names.EXECUTION_MS, ""),
             ("UNPACKING", function_names.UNPACKING_MS, ""),
         ):

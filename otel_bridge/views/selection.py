@@ -22,9 +22,7 @@ class Criteria:
     failed: bool = False
 
     def admits(self, span: Span) -> bool:
-        attributes = span.attributes
-        session = attributes.get(names.SESSION_ID) or attributes.get(names.CONVERSATION_ID)
-        if self.session and session and not str(session).startswith(self.session):
+        if self.session and span.session and not span.session.startswith(self.session):
             return False
         return not self.trace or span.trace_id.hex().startswith(self.trace.lower())
 

@@ -77,13 +77,12 @@ class Waterfall:
         root, spans = trace.root, trace.spans.values()
         attributes, dot = root.attributes, f" {self._glyphs.dot} "
         turn = attributes.get(names.TURN)
-        session = attributes.get(names.SESSION_ID) or attributes.get(names.CONVERSATION_ID)
         where = [
             clock(root.start_ns, self._zone) if any(span.timed for span in spans) else "no times recorded",
             attributes.get(names.PROJECT),
             attributes.get(names.BRANCH),
             turn and f"round {turn}",
-            session and f"session {str(session)[:8]}",
+            root.session and f"session {root.session[:8]}",
         ]
         yield Text(dot.join(inert(part) for part in where if part), "bold")
         if prompt := attributes.get(names.SUMMARY):

@@ -11,7 +11,7 @@ import sys
 import pytest
 from inline_snapshot import snapshot
 
-from otel_bridge.live import spool
+from otel_bridge.live.hook_runs import hook_name, verdict_of
 from otel_bridge.live.launcher import wrapping
 from tests.support.live import Installed, hook_environment, separate_install, without_privileges
 from tests.support.places import ROOT
@@ -245,7 +245,7 @@ def test_traceparent_names_the_hooks_own_span_once_the_worker_knows_the_trace(ho
     ],
 )
 def test_verdict(status, said, verdict):
-    assert spool.verdict_of(status, (said if isinstance(said, str) else json.dumps(said)).encode()) == verdict
+    assert verdict_of(status, (said if isinstance(said, str) else json.dumps(said)).encode()) == verdict
 
 
 @pytest.mark.parametrize(
@@ -261,4 +261,4 @@ def test_verdict(status, said, verdict):
     ],
 )
 def test_name_is_the_script_and_never_an_argument(command, name):
-    assert spool.hook_name(["/bin/sh", "-c", command]) == name
+    assert hook_name(["/bin/sh", "-c", command]) == name

@@ -1,5 +1,6 @@
 """Watches one HTTP exchange of an ASGI application, and changes nothing in it."""
 
+from codecs import BOM_UTF8
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping
 from typing import Any
 
@@ -60,7 +61,7 @@ class Exchange:
                 self.reason = self.reason or CLIENT_LEFT
             elif self._body is not None and (chunk := message.get("body")):
                 self._size += len(chunk)
-                is_json = self._body or chunk[:64].lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in (b"{", b"")
+                is_json = self._body or chunk[:64].lstrip(BOM_UTF8 + b" \t\r\n")[:1] in (b"{", b"")
                 self._body.append(chunk)
                 if not is_json or self._size > MAX_BODY_BYTES:
                     self._body = None
@@ -103,7 +104,7 @@ class Exchange:
         return self._make_tap(self._watch, self._request, caller)
 
     def _request(self) -> object:
-        return lenient_json.load(b"".join(self._body).removeprefix(b"\xef\xbb\xbf")) if self._body else None
+        return lenient_json.load(b"".join(self._body).removeprefix(BOM_UTF8)) if self._body else None
 
     def _end(self, error: Exception | None) -> None:
         if self._is_over:

@@ -13,6 +13,8 @@ from otel_bridge.instrument.configuration import current_policy, current_tracer
 from otel_bridge.instrument.guard import Guard
 from otel_bridge.instrument.replay import Replay, Replayer
 from otel_bridge.model.content import ContentPolicy
+from otel_bridge.model.ids import format_traceparent
+from otel_bridge.model.limits import DEFAULT_STALL_MS
 from otel_bridge.model.span import Kind, Span
 from otel_bridge.sources.ag_ui.run import Run
 from otel_bridge.sources.ag_ui.threads import Threads
@@ -40,7 +42,9 @@ class InProcess:
         replayer, threads = _shared(policy, trace.get_tracer_provider())
         parent = _parent(caller, around)
         above = trace.get_current_span(parent).get_span_context()
-        traceparent = f"00-{above.trace_id:032x}-{above.span_id:016x}-01" if above.is_valid else ""
+        traceparent = (
+            format_traceparent(above.trace_id.to_bytes(16), above.span_id.to_bytes(8)) if above.is_valid else ""
+        )
         sink = _ToProvider(replayer, parent) if current_tracer() is not None else None
         return Tap(Setup(options, policy, threads, self._agent, self._record), sink, watch, request, traceparent)
 
@@ -78,7 +82,7 @@ def _configured_stall_ms() -> float:
 
     with _READING_SETTINGS:
         return load_settings().stall_ms
-    return Options().stall_ms
+    return DEFAULT_STALL_MS
 
 
 def _parent(caller: dict[str, str], around: Context) -> Context:

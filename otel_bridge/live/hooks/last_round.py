@@ -1,4 +1,4 @@
-"""Reads the last round from the end of a transcript, and remembers which of its spans a reader has had."""
+"""Reads the last round from the end of a transcript."""
 
 import os
 import time
@@ -18,20 +18,15 @@ from otel_bridge.inputs.claude_code.layout import (
 from otel_bridge.inputs.claude_code.session_job import SessionFiles, SessionJob
 from otel_bridge.inputs.discovery import SUBAGENTS, InputFile
 from otel_bridge.inputs.jobs import RUNNING, Ending
-from otel_bridge.model import ids, names
-from otel_bridge.model.errors import BridgeError
+from otel_bridge.model import names
 from otel_bridge.model.findings import Place
 from otel_bridge.model.level import Level
 from otel_bridge.model.span import Kind, Span
-from otel_bridge.settings.folders import state_folder
-from otel_bridge.settings.text_files import write_atomically
 from otel_bridge.sources.assembler import Options, Output
 from otel_bridge.sources.claude_code.hook_events import HookEvent, read_hook_event
 
 _FIRST_TAIL, _GROWTH = 512 * 1024, 4  # bytes; a round with one tool call has 150 kB
 _LAG = 0.5  # seconds. In the interactive CLI, the last response is on disk up to 0.2 s after Stop.
-_REMEMBERED = 20_000  # spans; more than any one round has
-_CURSOR_HEADER = "otel-bridge-cursor-1"
 _PREVIEW = Ending(now_ns=1, preview=True)  # no timer runs out, and what is open is marked as running
 
 
@@ -45,25 +40,6 @@ def last_round(payload: dict[str, Any]) -> tuple[Span | None, list[Span]]:
         if not lags or time.monotonic() > deadline:
             return root, spans
         time.sleep(0.05)
-
-
-def take_unseen(spans: list[Span], session_id: str, reader: str) -> list[Span]:
-    from filelock import FileLock
-
-    folder = state_folder() / "cursors"
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path = folder / ids.trace_id(session_id, reader).hex()
-    with FileLock(folder / "lock"):  # parallel subagents stop at the same moment
-        seen = path.read_text(errors="replace").split()[1:] if path.exists() else []
-        known = set(seen)
-        unseen = [span for span in spans if span.outcome != RUNNING and span.span_id.hex() not in known]
-        if unseen:
-            seen += [span.span_id.hex() for span in unseen]
-            try:
-                write_atomically(path, "\n".join([_CURSOR_HEADER, *seen[-_REMEMBERED:]]).encode(), 0o600)
-            except BridgeError as error:
-                raise OSError(str(error)) from error
-    return unseen
 
 
 def _read(event: HookEvent) -> tuple[Span | None, list[Span]]:

@@ -60,7 +60,8 @@ def current_round(payload: Mapping[str, Any], *, new_only: bool = False, reader:
         ValueError: `payload` is no hook payload.
         OSError: with `new_only`, the state folder cannot be written.
     """
-    from otel_bridge.live.hooks.last_round import last_round, take_unseen
+    from otel_bridge.live.hooks.cursors import take_unseen
+    from otel_bridge.live.hooks.last_round import last_round
 
     root, spans = last_round(dict(payload))
     if root is None:

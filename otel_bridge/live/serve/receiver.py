@@ -2,6 +2,7 @@
 
 import threading
 import time
+from codecs import BOM_UTF8
 from collections.abc import Callable
 
 import msgspec
@@ -14,8 +15,6 @@ from otel_bridge.sources.assembler import Options
 from otel_bridge.sources.claude_mpm.envelopes import unwrap
 from otel_bridge.sources.claude_mpm.events import NO_SPAN, read_event
 from otel_bridge.sources.lenient_json import load
-
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 class BadEvent(Exception):
@@ -36,7 +35,7 @@ class Receiver:
     def receive(self, body: bytes) -> None:
         """Raises BadEvent, or JournalError if the event could not be stored."""
         with self._lock:
-            record = load(body.removeprefix(_BYTE_ORDER_MARK))
+            record = load(body.removeprefix(BOM_UTF8))
             if not isinstance(record, dict):
                 raise BadEvent("the body is not a JSON object")
             found = unwrap(record)

@@ -9,8 +9,8 @@ from pathlib import Path
 from otel_bridge.delivery.database import OutboxError
 from otel_bridge.delivery.dispatch import Dispatch
 from otel_bridge.live import spool
-from otel_bridge.live.launcher.spooling import DROPPED_EVENTS
 from otel_bridge.live.worker.follower import Follower
+from otel_bridge.live.worker.housekeeping import DAY, clean_up
 from otel_bridge.live.worker.journal import file_stem, open_sessions
 from otel_bridge.live.worker.redaction import redact
 from otel_bridge.live.worker.report import FLUSH_REQUEST, Report
@@ -25,13 +25,6 @@ _BUSY_TICK, _QUIET_TICK, _BUSY_FOR = 0.1, 0.5, 3.0  # seconds; a finished call i
 _LONGEST_PAUSE = 10.0  # between attempts to deliver
 _RETRIES_FOR = 3600.0  # seconds without an event, while spans wait. The next hook starts a worker that goes on.
 _LONGEST_FLUSH = 12.0  # a wrapped hook's span waits up to 10 s for its place
-_DAY = 86_400
-# Claude Code deletes transcripts after 30 days.
-_STALE = (("sessions", "*.idle", 30 * _DAY), ("cursors", "*", 30 * _DAY), ("traces", "*", 2 * _DAY))
-_LEFTOVERS = (
-    *(("spool", ".*", 3600), ("sessions", ".*", 3600)),
-    *((".", "outbox-damaged-*", 30 * _DAY), (".", DROPPED_EVENTS, 30 * _DAY)),
-)
 _NO_FAULT_OF_A_SESSION = (BridgeError, OSError, ImportError)  # the disk, or an upgrade under way
 log = logging.getLogger("otel_bridge.worker")
 
@@ -77,8 +70,8 @@ class Worker:
         """Returns whether to go on."""
         wants_flush = (self._state / FLUSH_REQUEST).exists()
         if time.monotonic() >= self._next_clean_up:
-            self._next_clean_up = time.monotonic() + _DAY
-            _clean_up(self._state)
+            self._next_clean_up = time.monotonic() + DAY
+            clean_up(self._state)
         try:
             self._store([])
             for follower in self._followers.values():
@@ -185,14 +178,6 @@ def _read(path: Path) -> bytes:
         return path.read_bytes()
     except (PermissionError, FileNotFoundError) as error:  # left by a hook under sudo, say
         raise spool.NoEvent(f"cannot be read: {error.strerror}") from error
-
-
-def _clean_up(state: Path) -> None:
-    for folder, pattern, seconds in (*_STALE, *_LEFTOVERS):
-        for path in (state / folder).glob(pattern):
-            with suppress(OSError):
-                if path.stat().st_mtime < time.time() - seconds:
-                    path.unlink()
 
 
 def describe_fault(error: Exception) -> str:

@@ -4,6 +4,7 @@ import re
 from hashlib import blake2b
 from typing import Any
 
+from otel_bridge.model import function_names
 from otel_bridge.model.commands import executable_of
 from otel_bridge.model.content import ContentPolicy
 from otel_bridge.model.level import Level
@@ -19,7 +20,7 @@ _KEPT = (
 _LINKS = ("agentId", "resumedAgentId", "revivedAgentId", "backgroundTaskId", "status", "isAsync")
 # The beginnings of error texts by which an outcome is told.
 _TELLING = re.compile(r"(?:Error: )?Exit code \d{1,9}\b|<tool_use_error>|The user doesn't want to|PreToolUse:")
-_EXCEPTION_TEXT = ("exception.message", "exception.stacktrace")
+_EXCEPTION_TEXT = (function_names.EXCEPTION_MESSAGE, function_names.EXCEPTION_STACKTRACE)
 
 
 def redact(record: dict[str, Any], policy: ContentPolicy) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The events in a response as it arrives: server-sent events or JSON Lines, cut anywhere, perhaps compressed."""
 
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 
 from otel_bridge.model.limits import MAX_RECORD_BYTES
@@ -8,7 +9,6 @@ from otel_bridge.sources import lenient_json
 from otel_bridge.sources.assembler import Record
 
 ENCODINGS = ("", "identity", "gzip", "x-gzip", "deflate")
-_BOM = b"\xef\xbb\xbf"
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _INFLATED_AT_ONCE = 256 * 1024
 
@@ -59,7 +59,7 @@ class WireReader:
                 self._line.clear()
             if self._is_too_long:
                 self._is_too_long = False
-            elif (record := self._read(line.removeprefix(_BOM).strip())) is not None:
+            elif (record := self._read(line.removeprefix(BOM_UTF8).strip())) is not None:
                 yield record
 
     def _read(self, line: bytes) -> Record | None:

@@ -9,8 +9,16 @@ from otel_bridge.model.secrets import MASK, names_a_secret
 from otel_bridge.model.signatures import tidy_signature
 from otel_bridge.model.span import Attributes
 from otel_bridge.sources.assembler import Record
-from otel_bridge.sources.entity_events.entities import Entity, Reference, follow, is_entity, own_fields, references
-from otel_bridge.sources.entity_events.events import EXECUTION, EXECUTION_RECORD, TRANSITION, VERSIONING
+from otel_bridge.sources.entity_events.entities import (
+    DEEPEST,
+    Entity,
+    Reference,
+    follow,
+    is_entity,
+    own_fields,
+    references,
+)
+from otel_bridge.sources.entity_events.events import EXECUTION, EXECUTION_RECORD, OUTPUT_KEYS, TRANSITION, VERSIONING
 from otel_bridge.sources.entity_events.patterns import Change, change_by_lineage, input_pattern, output_pattern
 from otel_bridge.sources.entity_events.phases import time_spent
 from otel_bridge.sources.entity_events.trees import Node
@@ -115,9 +123,11 @@ class Call:
     def _named(self, value: Any, depth: int = 0) -> Any:
         if is_entity(value):
             return f"<{self._entity(value['ecs_id']).type or 'entity'} {value['ecs_id']}>"
-        if isinstance(value, dict) and depth < 20:
+        if isinstance(value, dict) and depth < DEEPEST:
             return {key: self._named(item, depth + 1) for key, item in value.items()}
-        return [self._named(item, depth + 1) for item in value] if isinstance(value, list) and depth < 20 else value
+        return (
+            [self._named(item, depth + 1) for item in value] if isinstance(value, list) and depth < DEEPEST else value
+        )
 
     def _learn_entities(self) -> None:
         """From the weakest evidence to the strongest."""
@@ -137,8 +147,8 @@ class Call:
                     self._entity(entity_id).type, self._entity(entity_id).data = note["type"], note["data"]
 
     def _output_ids(self) -> list[str]:
-        keys = ("entity_ids", "output_entity_ids", "output_ids", "entity_id")
-        return next((ids for half in self._halves if half.end for key in keys if (ids := half.end.texts(key))), [])
+        ends = (half.end for half in self._halves if half.end)
+        return next((ids for end in ends for key in OUTPUT_KEYS if (ids := end.texts(key))), [])
 
     def _find_changes(self) -> dict[str, Change]:
         parts = [part for each in self.inputs for part in islice(each.parts(), _MOST_REFERENCES)]

@@ -8,7 +8,7 @@ from typing import Any
 from otel_bridge.sources.assembler import Record
 
 _ADDRESS = re.compile(r"@([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})(?:\.(.{1,200}))?", re.IGNORECASE)
-_DEEPEST = 20
+DEEPEST = 20  # as deep as the subscriber copies a value
 _BOOKKEEPING = frozenset(
     {
         *("ecs_id", "live_id", "created_at", "forked_at", "previous_ecs_id", "lineage_id", "old_ids", "old_ecs_id"),
@@ -65,17 +65,17 @@ def references(name: str, value: Any, depth: int = 0) -> Iterator[Reference]:
             yield Reference(name, match[1].lower(), match[2] or "", value)
     elif is_entity(value):
         yield Reference(name, value["ecs_id"], data=value)
-    elif isinstance(value, dict) and depth < _DEEPEST:
+    elif isinstance(value, dict) and depth < DEEPEST:
         for key, item in value.items():
             yield from references(f"{name}.{key}", item, depth + 1)
-    elif isinstance(value, list) and depth < _DEEPEST:
+    elif isinstance(value, list) and depth < DEEPEST:
         for index, item in enumerate(value):
             yield from references(f"{name}[{index}]", item, depth + 1)
 
 
 def own_fields(value: Any, depth: int = 0) -> Any:
     """`value` without the framework's bookkeeping. An entity inside another keeps its id."""
-    if depth >= _DEEPEST:
+    if depth >= DEEPEST:
         return value
     if isinstance(value, list):
         return [own_fields(item, depth + 1) for item in value]

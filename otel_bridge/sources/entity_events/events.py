@@ -15,6 +15,7 @@ NOTES_VERSION = 1
 TOOL_CALL, EXECUTION, TRANSITION, VERSIONING = "agent.tool_call", "function_execution", "state_transition", "modifying"
 STRATEGY_DETECTION = "strategy_detection"
 EXECUTION_RECORD = "FunctionExecution"
+OUTPUT_KEYS = ("entity_ids", "output_entity_ids", "output_ids", "entity_id")  # of an end; the first that is there
 
 _LONGEST_MS = 10**11  # three years
 _MOST_IDS = 1000  # as many as the content policy lets through in one attribute

@@ -63,7 +63,7 @@ class Gatherer:
         # A repeat is not counted, but it still shows the spans below it where they belong.
         is_new = self._seen.add(span.span_id)
         self.repeats += not is_new
-        if not span.parent_id or span.kind == Kind.ROUND:
+        if span.is_root:
             self._place(span, is_new, self._homes.get(span.span_id) or self._begin(span))
         elif work := self._homes.get(span.parent_id):
             self._place(span, is_new, work)
@@ -85,7 +85,7 @@ class Gatherer:
             "agent": agent,
             "project": project,
             "input": self._input,
-            "session": str(attributes.get(names.SESSION_ID) or attributes.get(names.CONVERSATION_ID) or ""),
+            "session": root.session,
             "day": clock(root.start_ns, self._zone)[:10] if root.timed and "day" in self._by else "",
         }
         return Work(tuple(facts[name] for name in self._by), agent, project)
