@@ -8,11 +8,9 @@ import re
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from typing import Any
 from unittest.mock import patch
 
@@ -21,6 +19,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 
 from benchmarks.figure import Figure
+from benchmarks.measuring import OURS, backend
 from otel_bridge.ag_ui import trace_events
 from otel_bridge.instrument import configuration
 from otel_bridge.model.content import ContentPolicy
@@ -131,17 +130,6 @@ def _memory_of_halves(what: str) -> list[float]:
     return [marks[1] - marks[0], marks[2] - marks[1]]
 
 
-class _Backend(BaseHTTPRequestHandler):
-    def do_POST(self) -> None:
-        self.rfile.read(int(self.headers["content-length"]))
-        self.send_response(200)
-        self.send_header("content-length", "0")
-        self.end_headers()
-
-    def log_message(self, *_: object) -> None:
-        pass
-
-
 async def _through_the_proxy() -> list[Figure]:
     """No stream gets its text until all are open. Each piece of text is the time at which it was sent."""
     all_open, delays = asyncio.Barrier(STREAMS), []
@@ -168,14 +156,12 @@ async def _through_the_proxy() -> list[Figure]:
         writer.close()
         return events == PIECES + 4
 
-    backend = HTTPServer(("127.0.0.1", 0), _Backend)
-    threading.Thread(target=backend.serve_forever, daemon=True).start()
     async with await asyncio.start_server(agent, "127.0.0.1", 0, backlog=STREAMS) as upstream:
-        with tempfile.TemporaryDirectory() as home:
+        with tempfile.TemporaryDirectory() as home, backend() as sink:
             flags = ["--upstream", f"http://127.0.0.1:{upstream.sockets[0].getsockname()[1]}", "--port", "0"]
-            flags += ["--endpoint", f"http://127.0.0.1:{backend.server_port}"]
+            flags += ["--endpoint", sink.url]
             env = {"PATH": os.environ["PATH"], "HOME": home, "OTELBRIDGE_HOME": home}
-            command = [sys.executable, "-m", "otel_bridge", "proxy", *flags]
+            command = [*OURS, "proxy", *flags]
             with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as proxy:
                 try:
                     port = int(re.findall(r":(\d+) ", proxy.stderr.readline())[0])
@@ -184,8 +170,6 @@ async def _through_the_proxy() -> list[Figure]:
                 finally:
                     proxy.terminate()
                 delivered = int("".join(re.findall(r"Delivered (\d+) spans", proxy.stderr.read())) or 0)
-    backend.shutdown()
-    backend.server_close()
     delays.sort()
     at_once = f"{STREAMS} streams at once, each of {1 / SECONDS_BETWEEN_PIECES:.0f} events a second"
     p99 = f"p99 {delays[len(delays) * 99 // 100] * 1000:.1f} ms"

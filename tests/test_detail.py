@@ -9,8 +9,9 @@ from inline_snapshot import snapshot
 from otel_bridge import configure, function
 from otel_bridge.entities import Subscriber
 from otel_bridge.instrument import configuration
-from tests.entity_events.cases import CASES, Registries, entity, event, log, recorded, write
-from tests.instrument.tracing import Application
+from tests.entity_events.cases import CASES, Registries, entity, event, log, recorded
+from tests.support.application import Application
+from tests.support.event_logs import write_lines
 from tests.support.places import RECORDINGS
 from tests.support.running import cli, convert
 
@@ -35,7 +36,7 @@ def call_with(arguments, folder):
         event("a", "agent.tool_call.start", 0, function_name="f", raw_parameters=arguments),
         event("b", "agent.tool_call.completed", 5, function_name="f", duration_ms=5),
     ]
-    return write(folder / "log.jsonl", records)
+    return write_lines(folder / "log.jsonl", records)
 
 
 def test_a_bare_log_says_what_it_does_not_know():
@@ -157,7 +158,7 @@ def test_ag_ui_calls(tmp_path):
         at(540, "TOOL_CALL_RESULT", messageId="m", content='{"high": 19}', **call),
         at(600, "RUN_FINISHED", **run),
     ]
-    heading, _, block = detail(write(tmp_path / "timed.jsonl", records)).partition("\n")
+    heading, _, block = detail(write_lines(tmp_path / "timed.jsonl", records)).partition("\n")
     assert heading.startswith("weather · ok · call call_1 · trace ")
     assert block == snapshot("""\
 START: ~2023-11-14T22:13:20.040Z
@@ -168,7 +169,7 @@ END: ~2023-11-14T22:13:20.540Z
 TOTAL: ~500.0ms
 """)
     untimed = [{key: value for key, value in record.items() if key != "timestamp"} for record in records]
-    assert detail(write(tmp_path / "untimed.jsonl", untimed)).partition("\n")[2] == snapshot("""\
+    assert detail(write_lines(tmp_path / "untimed.jsonl", untimed)).partition("\n")[2] == snapshot("""\
 RAW TOOL CALL: {"city": "Porto"}
 RESULT: {"high": 19}
 [city] ---> [weather] ---> [1 field]
@@ -248,6 +249,6 @@ def test_an_exported_file_shows_the_same(case, live, tmp_path):
 
 
 def test_a_round_without_calls_says_so(tmp_path):
-    result = cli("show", "--detail", write(tmp_path / "log.jsonl", [event("a", "tick", 0)]))
+    result = cli("show", "--detail", write_lines(tmp_path / "log.jsonl", [event("a", "tick", 0)]))
     assert (result.status, result.out) == (0, "")
     assert "No call of a tool or function in 1 round" in result.err

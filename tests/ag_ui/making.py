@@ -66,16 +66,6 @@ def tool_message(key, content="done", **fields):
     return {"id": f"result-{key}", "role": "tool", "toolCallId": key, "content": content, **fields}
 
 
-def read(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
-
-
-def write(path, events):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("".join(json.dumps(each) + "\n" for each in events))
-    return path
-
-
 def sse(events):
     return "".join(f"data: {json.dumps(each, ensure_ascii=False)}\n\n" for each in events).encode()
 

@@ -7,7 +7,8 @@ import shutil
 import pytest
 from inline_snapshot import snapshot
 
-from tests.ag_ui.making import CAPTURED, read, runs, sse, timed, under, untimed, write
+from tests.ag_ui.making import CAPTURED, runs, sse, timed, under, untimed
+from tests.support.event_logs import read_lines, write_lines
 from tests.support.running import cli, convert
 from tests.support.spans import assert_sound, named, one, tree
 
@@ -283,7 +284,7 @@ def test_each_form_of_interrupt_gives_a_wait_in_the_run_that_answers(case, form,
 def test_without_times_the_tree_is_the_same_and_nothing_is_made_up(case, tmp_path):
     shutil.copytree(CAPTURED / case, tmp_path / case)
     for path in tmp_path.glob("*/*.jsonl"):
-        write(path, untimed(read(path)))
+        write_lines(path, untimed(read_lines(path)))
     spans = convert(tmp_path)
     assert_sound(spans)
     assert sorted(tree(spans).splitlines()) == sorted(tree(convert(CAPTURED / case)).splitlines())
@@ -304,7 +305,7 @@ def test_without_times_the_tree_is_the_same_and_nothing_is_made_up(case, tmp_pat
 @pytest.mark.parametrize("request_name", ["run.request.json", "request.json"])
 def test_every_container_gives_the_same_spans(name, encode, request_name, tmp_path):
     case = CAPTURED / "pydantic-tool-retry"
-    (tmp_path / name).write_bytes(encode(read(case / "run1.jsonl")))
+    (tmp_path / name).write_bytes(encode(read_lines(case / "run1.jsonl")))
     shutil.copy(case / "run1.request.json", tmp_path / request_name)
     assert convert(tmp_path, "--content", "full") == convert(case, "--content", "full")
 

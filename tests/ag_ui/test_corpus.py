@@ -1,30 +1,21 @@
 """The outside grader, and recordings of third parties."""
 
 import json
-import os
-import shlex
-import subprocess
-import sys
 
 import pytest
 
-from tests.ag_ui.making import read, runs
+from tests.ag_ui.making import runs
+from tests.support.event_logs import read_lines
+from tests.support.grader import assert_all_right
 from tests.support.places import shared
-from tests.support.running import COMMAND, convert
+from tests.support.running import convert
 from tests.support.spans import assert_sound
 
 
 @pytest.mark.real
 def test_the_grader_passes_every_captured_case():
     cases = sorted(shared("corpus", "ag-ui", "captured").glob("*/"))
-    done = subprocess.run(
-        [sys.executable, shared("tools", "grade.py"), "ag-ui", *cases],
-        env=os.environ | {"OTELBRIDGE": shlex.join(COMMAND)},
-        capture_output=True,
-        text=True,
-    )
-    assert cases
-    assert done.stdout == f"ag-ui: {len(cases)} of {len(cases)} cases right\n"
+    assert_all_right("ag-ui", cases)
 
 
 def test_each_recording_of_the_benchmark_is_one_sound_trace_with_its_calls_and_its_status():
@@ -33,7 +24,7 @@ def test_each_recording_of_the_benchmark_is_one_sound_trace_with_its_calls_and_i
     assert_sound(together)
     traces = []
     for path in sorted(folder.glob("*/response.jsonl")):
-        if events := read(path):
+        if events := read_lines(path):
             spans = convert(path)
             (run,) = runs(spans)
             traces.append(run.trace)

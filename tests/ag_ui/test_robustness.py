@@ -23,7 +23,6 @@ from tests.ag_ui.making import (
     call,
     event,
     finished,
-    read,
     request,
     result,
     sse,
@@ -32,8 +31,8 @@ from tests.ag_ui.making import (
     tool_message,
     untimed,
     user,
-    write,
 )
+from tests.support.event_logs import read_lines, write_lines
 from tests.support.running import cli
 
 RARE = [
@@ -63,7 +62,7 @@ STREAMS = [
         [
             record
             for path in sorted(folder.glob("run*.jsonl"))
-            for record in (json.loads(path.with_suffix(".request.json").read_text()), *read(path))
+            for record in (json.loads(path.with_suffix(".request.json").read_text()), *read_lines(path))
         ]
         for folder in sorted(CAPTURED.glob("*-*"))
     ),
@@ -183,7 +182,7 @@ def test_no_secret_reaches_any_output(level, tmp_path):
     arguments = json.dumps({"password": PASSWORD, "command": f"curl {url}", **login})
     model = {"run_id": "m", "metadata": {"ls_model_name": SECRET}}
     interrupt = {"id": SECRET, "reason": f"use {url}", "message": url}
-    path = write(
+    path = write_lines(
         tmp_path / "run.jsonl",
         [
             request(user(content=f"{SECRET} {url}"), state=login),

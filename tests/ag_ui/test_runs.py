@@ -23,8 +23,8 @@ from tests.ag_ui.making import (
     under,
     untimed,
     user,
-    write,
 )
+from tests.support.event_logs import write_lines
 from tests.support.running import cli, convert
 from tests.support.spans import assert_sound, tree
 
@@ -87,7 +87,7 @@ def test_other_spellings_and_unknown_types():
 
 
 def test_the_log_of_another_program_is_not_taken_for_ours(tmp_path):
-    done = cli("import", write(tmp_path / "a.jsonl", [{"type": "custom"}, {"type": "run_started"}]), "-o", "-")
+    done = cli("import", write_lines(tmp_path / "a.jsonl", [{"type": "custom"}, {"type": "run_started"}]), "-o", "-")
     assert "in no format" in done.err
 
 
@@ -151,7 +151,7 @@ def test_the_order_of_arrival_wins_over_a_time_that_runs_backwards():
 
 
 def test_identical_untimed_recordings_are_separate_traces_with_stable_ids(tmp_path):
-    paths = [write(tmp_path / name / "agent" / "test" / "response.jsonl", untimed(PLAIN)) for name in "ab"]
+    paths = [write_lines(tmp_path / name / "agent" / "test" / "response.jsonl", untimed(PLAIN)) for name in "ab"]
     before = convert(tmp_path)
     assert len(runs(before)) == 2
     assert_sound(before)
@@ -162,16 +162,16 @@ def test_identical_untimed_recordings_are_separate_traces_with_stable_ids(tmp_pa
 
 
 def test_a_copy_of_a_timed_recording_counts_once_and_a_twin_in_the_same_millisecond_does_not(tmp_path):
-    write(tmp_path / "a.jsonl", PLAIN)
-    write(tmp_path / "b.jsonl", PLAIN)
-    write(tmp_path / "c.jsonl", [started(), finished(70)])
+    write_lines(tmp_path / "a.jsonl", PLAIN)
+    write_lines(tmp_path / "b.jsonl", PLAIN)
+    write_lines(tmp_path / "c.jsonl", [started(), finished(70)])
     assert sorted(run.ms for run in runs(convert(tmp_path))) == [70, 250]
     assert "b.jsonl:1: duplicate: this run is a copy" in cli("check", tmp_path).out
 
 
 def test_files_without_times_are_read_in_the_order_of_their_numbers(tmp_path):
     for number in (1, 2, 10):
-        write(tmp_path / f"run{number}.jsonl", untimed([started(run=f"r{number}"), finished(1)]))
+        write_lines(tmp_path / f"run{number}.jsonl", untimed([started(run=f"r{number}"), finished(1)]))
     assert {run["agui.run_id"]: run["otel_bridge.turn"] for run in convert(tmp_path)} == {"r1": 1, "r2": 2, "r10": 3}
 
 
@@ -191,11 +191,11 @@ def test_a_request_belongs_only_to_its_own_run_and_may_be_echoed():
 
 def test_a_recording_that_is_still_written_is_held_back(tmp_path, sink):
     fresh = with_times(PLAIN, lambda _, ms: {"_received_ms": time.time() * 1000 - 5000 + ms})
-    write(tmp_path / "a.jsonl", fresh[:-1])
-    write(tmp_path / "old.jsonl", [started(run="old", thread="t2")])
+    write_lines(tmp_path / "a.jsonl", fresh[:-1])
+    write_lines(tmp_path / "old.jsonl", [started(run="old", thread="t2")])
     assert "run r1 at " in cli("import", tmp_path, "--endpoint", sink.url).err
     assert [span["agui.run_id"] for span in sink.spans] == ["old"]
-    write(tmp_path / "a.jsonl", fresh)
+    write_lines(tmp_path / "a.jsonl", fresh)
     cli("import", tmp_path, "--endpoint", sink.url)
     assert tree(sink.spans[1:]) == "invoke_agent ag-ui\n  message\n"
 

@@ -11,7 +11,6 @@ from tests.ag_ui.making import (
     call,
     event,
     finished,
-    read,
     request,
     result,
     runs,
@@ -21,6 +20,7 @@ from tests.ag_ui.making import (
     tool_message,
     user,
 )
+from tests.support.event_logs import read_lines
 from tests.support.spans import named, one, tree
 
 
@@ -278,7 +278,7 @@ def test_a_real_failure_before_an_interrupt_stays_a_failure():
 def test_full_content_has_the_shapes_of_the_conventions():
     case = CAPTURED / "langgraph-tool-error-handled"
     asked = json.loads((case / "run1.request.json").read_text())
-    spans = assemble(asked, read(case / "run1.jsonl"), level="full")
+    spans = assemble(asked, read_lines(case / "run1.jsonl"), level="full")
     answer = [
         {"role": "assistant", "parts": [{"type": "text", "content": "The database is down."}], "finish_reason": "stop"}
     ]

@@ -12,8 +12,9 @@ from opentelemetry import trace
 from otel_bridge.ag_ui import trace_events
 from otel_bridge.instrument.ag_ui import recorder
 from otel_bridge.sources.ag_ui.run import Run
-from tests.ag_ui.making import CAPTURED, call, event, finished, read, request, runs, sse, started, text, untimed, user
+from tests.ag_ui.making import CAPTURED, call, event, finished, request, runs, sse, started, text, untimed, user
 from tests.ag_ui.test_robustness import STREAMS, mistyped
+from tests.support.event_logs import read_lines
 from tests.support.running import convert
 from tests.support.spans import assert_sound, one, tree
 
@@ -52,7 +53,7 @@ def passing(request):
 
 
 def test_the_very_same_events_come_out_unchanged(passing, traced):
-    events = read(CAPTURED / "langgraph-subagent" / "run1.jsonl")
+    events = read_lines(CAPTURED / "langgraph-subagent" / "run1.jsonl")
     before = copy.deepcopy(events)
     assert list(map(id, passing(events))) == list(map(id, events))
     assert events == before
@@ -175,7 +176,9 @@ def test_the_answer_may_come_before_the_asking_stream_is_closed(traced):
 def test_a_recording_gives_the_spans_that_were_made_live(case, traced, tmp_path):
     for path in sorted((CAPTURED / case).glob("*.jsonl")):
         asked = json.loads(path.with_suffix(".request.json").read_text())
-        pass_sync(read(path), request=asked, record=tmp_path / "new", agent="a", traceparent=f"00-{TRACE}-{CALLER}-01")
+        pass_sync(
+            read_lines(path), request=asked, record=tmp_path / "new", agent="a", traceparent=f"00-{TRACE}-{CALLER}-01"
+        )
 
     def facts(spans):
         return sorted(
@@ -247,5 +250,5 @@ def test_a_secret_is_masked_where_a_long_text_is_written_in_parts(tmp_path, monk
     pieces = [said[n : n + 3] for n in range(0, len(said), 3)]
     pass_sync([started(), *text(*((0, piece) for piece in pieces)), finished(0)], record=tmp_path)
     (path,) = tmp_path.iterdir()
-    deltas = [each["delta"] for each in read(path) if "delta" in each]
+    deltas = [each["delta"] for each in read_lines(path) if "delta" in each]
     assert ("".join(deltas), len(deltas)) == ("Use [masked] and password=[masked] please. " * 40, len(pieces))

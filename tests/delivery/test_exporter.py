@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 from urllib import request
 
@@ -17,8 +16,8 @@ from opentelemetry.sdk.trace import TracerProvider
 
 from otel_bridge import DurableSpanExporter
 from otel_bridge.delivery import exporter as exporting
-from otel_bridge.delivery.outbox import Outbox
 from otel_bridge.settings.load import load_settings
+from tests.delivery.making import balance_of
 from tests.support.running import cli, wait_for
 from tests.support.spans import one, tree
 
@@ -50,12 +49,6 @@ def program(sink):
     yield start
     for provider in providers:
         provider.shutdown()
-
-
-def balance(sink):
-    settings = load_settings(endpoint=sink.url)
-    with closing(Outbox(settings.state, settings.endpoint.name)) as outbox:
-        return outbox.balance()
 
 
 def test_a_burst_survives_an_outage_and_a_kill(sink):
@@ -167,7 +160,7 @@ def test_while_the_disk_fails_spans_wait_in_memory_and_the_rest_is_counted(progr
     obstacle.unlink()
     wait_for(provider.force_flush)
     assert [span.name for span in sink.spans] == ["0", "1", "2"]
-    assert balance(sink).dropped == {"the outbox could not be written": 2}
+    assert balance_of(sink.url).dropped == {"the outbox could not be written": 2}
 
 
 def test_at_the_cap_drops_are_counted(program, sink, monkeypatch, caplog):
@@ -176,7 +169,7 @@ def test_at_the_cap_drops_are_counted(program, sink, monkeypatch, caplog):
     _, tracer = program()
     for _ in range(30):
         tracer.start_span("large", attributes={"text": "x" * 50_000}).end()
-    found = balance(sink)
+    found = balance_of(sink.url)
     assert (found.added, found.waiting + found.undeliverable) == (30, 30)
     assert found.undeliverable
     assert "at its cap" in caplog.text
@@ -196,7 +189,7 @@ def test_under_opentelemetry_instrument(sink):
     command = [Path(sys.executable).with_name("opentelemetry-instrument"), sys.executable, "-c", code]
     sink.stop()
     done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
-    assert (done.returncode, balance(sink).waiting) == (0, 1), done.stderr
+    assert (done.returncode, balance_of(sink.url).waiting) == (0, 1), done.stderr
     sink.start()
     assert cli("flush").status == 0
     assert [(span.name, span.resource["service.name"]) for span in sink.spans] == [("work", "shop")]

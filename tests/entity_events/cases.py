@@ -9,6 +9,7 @@ from otel_bridge.model.findings import Place
 from otel_bridge.model.level import Level
 from otel_bridge.sources.assembler import Options, Output
 from otel_bridge.sources.entity_events.assembler import EntityAssembler
+from tests.support.event_logs import read_lines
 from tests.support.places import RECORDINGS
 
 FOLDER = RECORDINGS / "entity-events"
@@ -22,12 +23,7 @@ def log(case):
 
 
 def events(case):
-    return [json.loads(line) for line in log(case).read_text().splitlines()]
-
-
-def write(path, records):
-    path.write_text("".join(json.dumps(record) + "\n" for record in records))
-    return path
+    return read_lines(log(case))
 
 
 def assemble(records):

@@ -1,7 +1,7 @@
 import pytest
 
 from otel_bridge.instrument import configuration, entity_subscriber
-from tests.instrument.tracing import Application
+from tests.support.application import Application
 
 
 @pytest.fixture(autouse=True)

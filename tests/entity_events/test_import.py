@@ -6,7 +6,8 @@ import os
 import pytest
 from inline_snapshot import snapshot
 
-from tests.entity_events.cases import CASES, TRUTH, event, events, log, recorded, write
+from tests.entity_events.cases import CASES, TRUTH, event, events, log, recorded
+from tests.support.event_logs import write_lines
 from tests.support.running import cli, convert
 from tests.support.spans import assert_sound, named, one, tree
 
@@ -194,7 +195,7 @@ def test_a_bare_log_beside_the_subscribers_adds_no_span(tmp_path):
 def test_an_execution_whose_own_events_were_lost_keeps_its_name_and_claims_nothing(tmp_path):
     """As from the second synchronous `execute` on."""
     kept = [each for each in events("p3_direct_entity") if each.get("process_name") != "function_execution"]
-    spans = convert(write(tmp_path / "log.jsonl", kept))
+    spans = convert(write_lines(tmp_path / "log.jsonl", kept))
     execution = one(spans, "function inspect_parcel")
     assert_sound(spans)
     assert (execution.outcome, execution["otel_bridge.timing"], execution.failed) == (None, "unknown", False)
@@ -214,7 +215,7 @@ def test_the_documented_shape(tmp_path):
         event("g", "processing", 11, "b", phase="failed", process_name="function_execution", error="scale offline"),
         event("h", "agent.tool_call.failed", 12, "a", error="scale offline", error_type="ValueError", **call),
     ]
-    spans = convert(write(tmp_path / "log.jsonl", records), "--content", "summary")
+    spans = convert(write_lines(tmp_path / "log.jsonl", records), "--content", "summary")
     assert tree(spans, with_times) == snapshot("""\
 execute_tool weigh 12.0ms measured error
   function weigh 10.0ms measured error
@@ -237,7 +238,7 @@ def test_recursion(inner_parents, pause_ms, tmp_path):
         event("c", "walk.completed", 50, inner_parent, duration_ms=50),
         event("d", "walk.completed", 60, outer_parent, duration_ms=60),
     ]
-    spans = convert(write(tmp_path / "log.jsonl", records))
+    spans = convert(write_lines(tmp_path / "log.jsonl", records))
     assert [(span[EVENT_ID], round(span.ms), span.outcome) for span in named(spans, "step walk")] == [
         ("a", 60, "ok"),
         ("b", 50, "ok"),
@@ -249,7 +250,7 @@ def test_overlapping_executions_of_different_functions_need_no_guess(tmp_path):
         return event(id, "processing", ms, process_name="function_execution", function_name=name, **fields)
 
     records = [half("a", 0, "x"), half("b", 0, "y"), half("c", 5, "y", duration_ms=5), half("d", 9, "x", duration_ms=9)]
-    spans = convert(write(tmp_path / "log.jsonl", records))
+    spans = convert(write_lines(tmp_path / "log.jsonl", records))
     assert {span.name: (span.ms, span.get("otel_bridge.match")) for span in spans} == {
         "function x": (9, None),
         "function y": (5, None),
@@ -261,13 +262,13 @@ def test_overlapping_executions_of_different_functions_need_no_guess(tmp_path):
 )
 def test_other_endings(phase, outcome, tmp_path):
     records = [event("a", "fetch", 0, phase="started"), event("b", "fetch", 7, phase=phase)]
-    (span,) = convert(write(tmp_path / "log.jsonl", records))
+    (span,) = convert(write_lines(tmp_path / "log.jsonl", records))
     assert (span.name, span.ms, span.outcome) == ("step fetch", 7, outcome)
 
 
 def test_a_damaged_event_is_named_and_costs_no_other(tmp_path):
     records = events("p3_direct_entity")
-    path = write(tmp_path / "log.jsonl", [*records, event("x", "a", 0, timestamp="soon"), event(None, "a", 0)])
+    path = write_lines(tmp_path / "log.jsonl", [*records, event("x", "a", 0, timestamp="soon"), event(None, "a", 0)])
     result = cli("import", path, "--output", tmp_path / "out.json")
     assert f"log.jsonl:{len(records) + 1}: an event without a valid timestamp" in result.err
     assert f"log.jsonl:{len(records) + 2}: an event without an id" in result.err

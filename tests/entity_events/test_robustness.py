@@ -14,7 +14,8 @@ from otel_bridge.model.times import HOUR, SECOND, parse_time
 from otel_bridge.sources.assembler import Options, Output
 from otel_bridge.sources.entity_events import assembler as assembling
 from otel_bridge.sources.entity_events.assembler import EntityAssembler
-from tests.entity_events.cases import CASES, EPOCH, assemble, event, events, log, recorded, write
+from tests.entity_events.cases import CASES, EPOCH, assemble, event, events, log, recorded
+from tests.support.event_logs import write_lines
 from tests.support.running import cli, convert
 from tests.support.spans import assert_sound, by_id
 
@@ -43,7 +44,7 @@ def test_all_recordings_shuffled_together_and_split_into_files(tmp_path):
     records = [each for case in CASES for each in events(case)]
     random.Random(5).shuffle(records)
     for index in range(3):
-        write(tmp_path / f"{index}.jsonl", records[index::3])
+        write_lines(tmp_path / f"{index}.jsonl", records[index::3])
     assert by_id(convert(tmp_path, "--content", "full")) == by_id(convert(*map(log, CASES), "--content", "full"))
 
 
@@ -79,7 +80,7 @@ def test_wrong_types_and_values(case, tmp_path, rounds=12):
             for part in (record, record.get("otel_bridge"), record.get("raw_parameters")):
                 if isinstance(part, dict) and part and generator.random() < 0.7:
                     damage(part, generator)
-        path = write(tmp_path / "damaged.jsonl", records)
+        path = write_lines(tmp_path / "damaged.jsonl", records)
         assert_sound(convert(path, "--format", "entity-events", "--content", "full"))
         shown = cli("show", "--detail", "--all", "--format", "entity-events", path)
         assert (shown.status, "\x1b" in shown.out) == (0, False)

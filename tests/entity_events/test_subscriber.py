@@ -12,7 +12,8 @@ import otel_bridge
 from otel_bridge.entities import Subscriber, subscribe
 from otel_bridge.instrument import entity_subscriber
 from otel_bridge.model.errors import BridgeError
-from tests.entity_events.cases import CASES, Registries, entity, event, events, recorded, registries, write
+from tests.entity_events.cases import CASES, Registries, entity, event, events, recorded, registries
+from tests.support.event_logs import write_lines
 from tests.support.running import cli, convert, wait_for
 from tests.support.spans import assert_sound, by_id, one, tree
 
@@ -199,7 +200,7 @@ def test_secrets_reach_no_output(level, app, tmp_path):
     records = [*call(arguments, entity_id=RECEIPT), failure]
     feed(records, functions=both, entities=both, record=tmp_path / "rich.jsonl")
     outputs = [repr(app.spans), (tmp_path / "rich.jsonl").read_text()]
-    for path in (tmp_path / "rich.jsonl", write(tmp_path / "bare.jsonl", records)):
+    for path in (tmp_path / "rich.jsonl", write_lines(tmp_path / "bare.jsonl", records)):
         outputs += [repr(convert(path, "--content", level)), repr(cli("show", "--detail", path))]
     assert ("PX-1" in outputs[0], "PX-1" in outputs[3]) == (level == "full", True)
     assert [text for text in outputs if KEY in text or PASSWORD in text] == []

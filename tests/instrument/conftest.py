@@ -1,6 +1,6 @@
 import pytest
 
-from tests.instrument.tracing import Application
+from tests.support.application import Application
 
 
 @pytest.fixture

@@ -68,7 +68,12 @@ def assert_a_forest(spans):
         assert not span.parent
 
 
+def read_lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
 def write_lines(path, records):
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(f"{json.dumps(record)}\n" for record in records))
     return path
 
