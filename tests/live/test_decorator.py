@@ -12,8 +12,9 @@ import pytest
 from inline_snapshot import snapshot
 from opentelemetry import trace
 
-from otel_bridge.live.hooks import sdk
+from otel_bridge.live.hooks import inner_spans, sdk
 from otel_bridge.live.worker.report import Report
+from tests.support.application import Application
 from tests.support.live import kill_worker, without_privileges
 from tests.support.places import ROOT
 from tests.support.running import COMMAND, wait_for
@@ -195,3 +196,12 @@ def test_sdk_hooks_are_added_once_and_the_programs_own_stay_as_they_are():
     merged = sdk.traced_sdk_hooks(sdk.traced_sdk_hooks(own))
     assert (merged["PreToolUse"][1:], merged["Notification"]) == (own["PreToolUse"], own["Notification"])
     assert (len(merged["Stop"]), len(own), len(own["PreToolUse"])) == (1, 2, 1)
+
+
+def test_inner_spans_past_the_limit_are_counted(monkeypatch):
+    monkeypatch.setattr(inner_spans, "MAX_OPEN_CALLS", 2)
+    tracer = Application(monkeypatch).tracer
+    with inner_spans.collecting("ab" * 8, "") as inner:
+        for _ in range(5):
+            tracer.start_span("work").end()
+    assert [span["attributes"] for span in json.loads(inner.as_json())] == [{}, {"otel_bridge.spans_left_out": 3}]

@@ -20,7 +20,11 @@ class InnerSpans(SpanProcessor):
         self._spans: list[dict[str, Any]] = []
 
     def on_end(self, span: ReadableSpan) -> None:
-        if not self.is_listening or span.context.trace_id != self._trace_id or len(self._spans) >= MAX_OPEN_CALLS:
+        if not self.is_listening or span.context.trace_id != self._trace_id:
+            return
+        if len(self._spans) >= MAX_OPEN_CALLS:
+            last = self._spans[-1]["attributes"]
+            last[names.SPANS_LEFT_OUT] = last.get(names.SPANS_LEFT_OUT, 0) + 1
             return
         attributes = _plain(span.attributes)
         if not span.status.is_ok:
