@@ -39,7 +39,7 @@ SCHEMA = (
     "CREATE TRIGGER shrank AFTER DELETE ON batches BEGIN UPDATE usage SET bytes = bytes - old.size; END",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
-_BUSY_SECONDS = 30
+BUSY_SECONDS = 30.0  # for a lock that another process holds; a transaction takes under one
 _PAGE_BYTES = 16384
 _JOURNAL_BYTES = 8_000_000  # kept between checkpoints: a few requests
 # Our statements never change, so a missing column or a broken constraint is damage too. 0 is text that is no UTF-8.
@@ -57,8 +57,9 @@ class Damage(sqlite3.DatabaseError):
 class Database:
     """May be shared by threads, and used on both sides of a fork."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, busy_seconds: float = BUSY_SECONDS) -> None:
         self.path = path
+        self._busy_seconds = busy_seconds
         self.repairs: list[str] = []  # the reasons under which its own repairs counted their losses
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
@@ -121,7 +122,7 @@ class Database:
                 if not self.path.exists():
                     self.path.touch(0o600)
                 self._inode = self.path.stat().st_ino
-                self._connection = _connect(self.path)
+                self._connection = _connect(self.path, self._busy_seconds)
             if repair_note(self.path).exists():
                 from otel_bridge.delivery.salvage import carry_over
 
@@ -163,14 +164,14 @@ def _is_damage(error: Exception) -> bool:
     return code == sqlite3.SQLITE_CORRUPT or (code in _DAMAGE and not is_our_fault)
 
 
-def _connect(path: Path) -> sqlite3.Connection:
-    connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+def _connect(path: Path, busy_seconds: float) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, timeout=busy_seconds, isolation_level=None, check_same_thread=False)
     try:
         # In WAL mode this survives a killed process, and a power cut loses whole transactions only.
         connection.execute("PRAGMA synchronous = NORMAL")
         connection.execute(f"PRAGMA journal_size_limit = {_JOURNAL_BYTES}")
         if _version(connection) == 0:
-            _create(connection)
+            _create(connection, busy_seconds)
         if _version(connection) > FORMAT_VERSION:
             raise OutboxError(f"the outbox {path} was written by a newer otel-bridge. Upgrade to use it.")
     except BaseException:
@@ -190,8 +191,8 @@ def _version(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
-def _create(connection: sqlite3.Connection) -> None:
-    deadline = time.monotonic() + _BUSY_SECONDS
+def _create(connection: sqlite3.Connection, busy_seconds: float = 0) -> None:
+    deadline = time.monotonic() + busy_seconds
     while True:
         try:
             connection.execute(f"PRAGMA page_size = {_PAGE_BYTES}")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from otel_bridge.delivery.courier import LONGEST_PAUSE, Courier
-from otel_bridge.delivery.database import OutboxError
+from otel_bridge.delivery.database import BUSY_SECONDS, OutboxError
 from otel_bridge.delivery.otlp import Resources
 from otel_bridge.delivery.outbox import Outbox, OutboxFull
 from otel_bridge.delivery.protobuf import EncodedSpan, Encoder
@@ -23,10 +23,12 @@ class Dispatch:
         self,
         settings: Settings,
         longest_pause: float = LONGEST_PAUSE,
+        *,
         prepare_thread: Callable[[], None] = lambda: None,
+        busy_seconds: float = BUSY_SECONDS,
     ) -> None:
         self.policy = ContentPolicy(settings.content, settings.mask, cache_write_name=settings.cache_write_name)
-        self.outbox = Outbox(settings.state, settings.endpoint.name, settings.max_disk_mb)
+        self.outbox = Outbox(settings.state, settings.endpoint.name, settings.max_disk_mb, busy_seconds)
         self.courier = Courier(self.outbox, settings.endpoint, longest_pause, prepare_thread)
         self._encoder = Encoder(Resources(settings.service_name, settings.resource_attributes))
         self._uncounted: Counter[str] = Counter()
@@ -54,8 +56,12 @@ class Dispatch:
 
     def count_dropped(self, spans: int, reason: str) -> None:
         """For spans that the caller cannot offer again. On a full disk, the count is written once there is room."""
-        self._uncounted[reason] += spans
+        self.count_dropped_later(spans, reason)
         self._write_counts()
+
+    def count_dropped_later(self, spans: int, reason: str) -> None:
+        """Does not wait for the disk. The count is written with the next spans, or at the close."""
+        self._uncounted[reason] += spans
 
     def close(self, timeout: float = 0) -> None:
         """Try for up to `timeout` seconds to deliver. What is left stays in the outbox."""

@@ -22,12 +22,15 @@ from otel_bridge.settings.load import Settings, load_settings
 _SECONDS_AT_EXIT = 3.0  # a healthy backend needs less, and what is left is safe on disk
 _MOST_IN_MEMORY = 2048  # while the disk fails; as many as the SDK's own queue holds
 _SECONDS_BETWEEN_TRIES = 1.0
+# The program waits for each write. A process that holds the outbox this long has been suspended, so spans then wait in
+# memory, for several times as long as the attempt took.
+_SECONDS_FOR_A_LOCK, _PAUSE_FACTOR = 3.0, 5
 _log = logging.getLogger("otel_bridge")
 
 
 class OutboxExporter(SpanExporter):
     def __init__(self, settings: Settings) -> None:
-        self._dispatch = Dispatch(settings, prepare_thread=_suppress_instrumentation)
+        self._dispatch = Dispatch(settings, prepare_thread=_suppress_instrumentation, busy_seconds=_SECONDS_FOR_A_LOCK)
         self._warn = OnceAMinute(_log.warning)
         self._scrubber = Scrubber(self._dispatch.policy)
         self._unstored: deque[EncodedSpan] = deque()
@@ -82,7 +85,7 @@ class OutboxExporter(SpanExporter):
             return []
 
     def _store(self, spans: list[EncodedSpan]) -> bool:
-        if time.monotonic() >= self._next_try:
+        if (began := time.monotonic()) >= self._next_try:
             spans = self._take_unstored() + spans
             try:
                 if not self._dispatch.store(spans, remember=False):
@@ -90,7 +93,8 @@ class OutboxExporter(SpanExporter):
                     return False
                 return True
             except OutboxError as error:
-                self._next_try = time.monotonic() + _SECONDS_BETWEEN_TRIES
+                now = time.monotonic()
+                self._next_try = now + max(_SECONDS_BETWEEN_TRIES, (now - began) * _PAUSE_FACTOR)
                 self._warn(f"otel_bridge keeps up to {_MOST_IN_MEMORY:,} spans in memory: {error}")
             except RuntimeError:  # they are stored, but the thread that delivers could not start
                 return True
@@ -110,7 +114,7 @@ class OutboxExporter(SpanExporter):
 
     def _drop(self, count: int, reason: str) -> None:
         if count:
-            self._dispatch.count_dropped(count, reason)
+            self._dispatch.count_dropped_later(count, reason)
             self._warn(f"otel_bridge is dropping spans: {reason}.")
 
 

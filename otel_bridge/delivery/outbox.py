@@ -11,7 +11,7 @@ from sqlite3 import Connection
 from typing import TYPE_CHECKING, NamedTuple
 from zlib import crc32
 
-from otel_bridge.delivery.database import Damage, Database, OutboxError
+from otel_bridge.delivery.database import BUSY_SECONDS, Damage, Database, OutboxError
 
 if TYPE_CHECKING:
     from otel_bridge.delivery.protobuf import EncodedSpan
@@ -56,12 +56,14 @@ class Balance:
 class Outbox:
     """One destination's part of the outbox."""
 
-    def __init__(self, folder: Path, destination: str, max_mb: float = 1024) -> None:
+    def __init__(
+        self, folder: Path, destination: str, max_mb: float = 1024, busy_seconds: float = BUSY_SECONDS
+    ) -> None:
         self.folder = folder
         self.destination = destination
         self.salt = _hash(destination)
         self._max_bytes = max_mb * 1024 * 1024
-        self._database = Database(folder / "outbox.db")
+        self._database = Database(folder / "outbox.db", busy_seconds)
 
     def add(self, spans: Sequence["EncodedSpan"], *, again: bool = False, remember: bool = True) -> int:
         """Store the spans that this destination has not had, or all with `again`. Returns how many.

@@ -3,9 +3,11 @@
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 from pathlib import Path
 from urllib import request
 
@@ -207,3 +209,23 @@ def test_a_loss_is_told_though_another_warning_has_just_been_given(program, capl
         "otel_bridge keeps up to 2,048 spans in memory",
         "otel_bridge is dropping spans",
     ]
+
+
+def test_a_process_that_keeps_the_outbox_locked_does_not_stop_the_program(program, sink, monkeypatch, caplog):
+    """As an import does that was suspended with Ctrl-Z."""
+    monkeypatch.setattr(exporting, "_MOST_IN_MEMORY", 3)
+    monkeypatch.setattr(exporting, "_SECONDS_FOR_A_LOCK", 0.1)
+    monkeypatch.setattr(exporting, "_SECONDS_BETWEEN_TRIES", 3600)
+    balance_of(sink.url)
+    provider, tracer = program()
+    with closing(sqlite3.connect(load_settings().state / "outbox.db", isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with ThreadPoolExecutor(1) as pool:
+            ended = pool.submit(lambda: [tracer.start_span(str(n)).end() for n in range(500)])
+            is_done = not wait([ended], timeout=25).not_done  # one usual wait for the lock takes 30 s
+            other.execute("ROLLBACK")
+    assert is_done
+    assert "database is locked" in caplog.text
+    wait_for(provider.force_flush)
+    assert [span.name for span in sink.spans] == ["0", "1", "2"]
+    assert balance_of(sink.url).dropped == {"the outbox could not be written": 497}
