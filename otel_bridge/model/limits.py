@@ -7,4 +7,4 @@ MAX_SPANS_PER_TRACE = 100_000  # real rounds reach 468
 MAX_BODY_BYTES = 16 * 1024 * 1024  # of a request to one of our servers
 MAX_VALUE_BYTES = 59_000  # Jaeger's Badger store rejects a span with a value above about 65,000
 MAX_SUMMARY_CHARS = 200  # about two lines of a terminal
-DEFAULT_STALL_MS = 500  # no bound, but the default of the setting: tens of times the usual gap between two chunks
+DEFAULT_STALL_MS = 500  # no bound: the default of the setting `stall_ms`

@@ -13,7 +13,10 @@ from inline_snapshot import snapshot
 from opentelemetry import trace
 
 from otel_bridge.live.hooks import inner_spans, sdk
+from otel_bridge.live.worker.redaction import redact
 from otel_bridge.live.worker.report import Report
+from otel_bridge.model.content import ContentPolicy
+from otel_bridge.model.level import Level
 from tests.support.application import Application
 from tests.support.live import kill_worker, without_privileges
 from tests.support.places import ROOT
@@ -205,3 +208,15 @@ def test_inner_spans_past_the_limit_are_counted(monkeypatch):
         for _ in range(5):
             tracer.start_span("work").end()
     assert [span["attributes"] for span in json.loads(inner.as_json())] == [{}, {"otel_bridge.spans_left_out": 3}]
+
+
+@pytest.mark.parametrize(("level", "places"), [(Level.NONE, 0), (Level.SUMMARY, 1), (Level.FULL, 3)])
+def test_the_content_level_applies_to_inner_spans(monkeypatch, level, places):
+    tracer, said = Application(monkeypatch).tracer, {"gen_ai.input.messages": "Porto"}
+    with inner_spans.collecting("ab" * 8, "") as inner:
+        span = tracer.start_span("chat", attributes=said | {"otel_bridge.summary": "Porto", "mine": "kept"})
+        span.add_event("details", said)
+        span.end()
+    record = {"payload": {}, "hook": {"name": "guard.py", "reason": "", "spans": json.loads(inner.as_json())}}
+    kept = json.dumps(redact(record, ContentPolicy(level)))
+    assert (kept.count("Porto"), kept.count('"mine": "kept"')) == (places, 1)

@@ -7,6 +7,7 @@ from typing import Any
 from otel_bridge.model import function_names
 from otel_bridge.model.commands import executable_of
 from otel_bridge.model.content import ContentPolicy
+from otel_bridge.model.content_names import CONTENT, TEXT
 from otel_bridge.model.level import Level
 from otel_bridge.sources.claude_code.prompts import NOTIFICATION, notifications
 from otel_bridge.sources.claude_tools import SUMMARY_FIELDS
@@ -21,6 +22,7 @@ _LINKS = ("agentId", "resumedAgentId", "revivedAgentId", "backgroundTaskId", "st
 # The beginnings of error texts by which an outcome is told.
 _TELLING = re.compile(r"(?:Error: )?Exit code \d{1,9}\b|<tool_use_error>|The user doesn't want to|PreToolUse:")
 _EXCEPTION_TEXT = (function_names.EXCEPTION_MESSAGE, function_names.EXCEPTION_STACKTRACE)
+_WITHHELD = {Level.NONE: TEXT, Level.SUMMARY: CONTENT, Level.FULL: frozenset[str]()}
 
 
 def redact(record: dict[str, Any], policy: ContentPolicy) -> dict[str, Any]:
@@ -87,9 +89,13 @@ def _whole(value: Any, policy: ContentPolicy) -> Any:
 
 
 def _inner_span(span: dict[str, Any], policy: ContentPolicy) -> dict[str, Any]:
-    events = [
-        (policy.label(name), time_ns, {k: _text(v, policy) if k in _EXCEPTION_TEXT else v for k, v in fields.items()})
-        for name, time_ns, fields in span["events"]
-    ]
-    masked = {"attributes": policy.masked_tree(span["attributes"]), "events": policy.masked_tree(events)}
+    events = [[policy.label(name), time_ns, _attributes(fields, policy)] for name, time_ns, fields in span["events"]]
+    masked = {"attributes": _attributes(span["attributes"], policy), "events": events}
     return span | masked | {"name": policy.label(span["name"]), "error": _text(span["error"], policy)}
+
+
+def _attributes(attributes: dict[str, Any], policy: ContentPolicy) -> Any:
+    """The hook's process may have another content level, and other tracers in it know of none."""
+    kept = {name: value for name, value in attributes.items() if name not in _WITHHELD[policy.level]}
+    errors = {name: _text(text(attributes, name), policy) for name in _EXCEPTION_TEXT if name in attributes}
+    return policy.masked_tree(kept | errors)

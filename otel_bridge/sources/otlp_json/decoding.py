@@ -5,7 +5,8 @@ from base64 import b64decode
 from collections.abc import Iterator
 from typing import Any
 
-from otel_bridge.model import function_names, names
+from otel_bridge.model import names
+from otel_bridge.model.content_names import CONTENT, TEXT
 from otel_bridge.model.limits import MAX_SUMMARY_CHARS
 from otel_bridge.model.secrets import Masker
 from otel_bridge.model.span import (
@@ -19,23 +20,6 @@ from otel_bridge.model.span import (
 from otel_bridge.sources.assembler import Record
 
 _ERROR_CODES = (2, "2", "STATUS_CODE_ERROR")
-# Every name that a source may put into `Span.content`, and the text that the conventions and the SDK add.
-_CONTENT = frozenset(
-    {
-        names.INPUT_MESSAGES,
-        names.OUTPUT_MESSAGES,
-        names.TOOL_ARGUMENTS,
-        names.TOOL_RESULT,
-        function_names.ARGUMENTS,
-        function_names.RESULT,
-        function_names.INPUTS,
-        function_names.EXCEPTION_MESSAGE,
-        function_names.EXCEPTION_STACKTRACE,
-        "gen_ai.system_instructions",
-        "gen_ai.tool.definitions",
-    }
-)
-_TEXT = _CONTENT | {names.SUMMARY}
 _MASKER = Masker()
 
 
@@ -70,7 +54,7 @@ def read_span(fields: Record, service: str, keeps_content: bool) -> Span:
         trace_id, span_id, parent_id, name if isinstance(name, str) else "", start_ns, end_ns, attributes, service
     )
     span.summary = str(attributes.pop(names.SUMMARY, ""))
-    content = {key: attributes.pop(key) for key in attributes.keys() & _CONTENT}
+    content = {key: attributes.pop(key) for key in attributes.keys() & CONTENT}
     if keeps_content:
         span.content = {key: _as_written(content[key]) for key in sorted(content)}
     else:
@@ -87,7 +71,7 @@ def read_span(fields: Record, service: str, keeps_content: bool) -> Span:
 
 
 def _event(fields: Record, start_ns: int, keeps_content: bool) -> Event:
-    attributes = {key: value for key, value in read_attributes(fields).items() if keeps_content or key not in _TEXT}
+    attributes = {key: value for key, value in read_attributes(fields).items() if keeps_content or key not in TEXT}
     return Event(_constant(fields.get("name"), "event"), _time(fields.get("timeUnixNano")) or start_ns, attributes)
 
 
