@@ -6,8 +6,9 @@ from contextlib import closing
 from otel_bridge.cli.arguments import add_delivery_arguments, settings_of
 from otel_bridge.cli.delivery_report import report_delivery
 from otel_bridge.cli.messages import warn
+from otel_bridge.delivery.once_a_minute import OnceAMinute
 from otel_bridge.live.proxy.upstream import parse_upstream
-from otel_bridge.live.server import LOOPBACK, OnceAMinute, listen, require_server_extra, run_server
+from otel_bridge.live.server import LOOPBACK, listen, require_server_extra, run_server
 from otel_bridge.model.errors import BridgeError
 
 _PORT = 8100  # agents' own servers mostly take 8000 and the ports just above it

@@ -61,6 +61,8 @@ def run(arguments: Namespace) -> int:
         say(f"{counted(report.repeats, 'span')} came again from another input, and counted only once.")
     if not tables:
         say(f"The input holds nothing for {', '.join(arguments.table or ['any table'])}.")
+        if "hooks" in (arguments.table or ()) and not arguments.paths:
+            say("Wrapped hooks are in the backend, not the history. Pipe Jaeger's /api/v3/traces to `report -`.")
     if arguments.json:
         write_json(tables, sys.stdout)
     elif arguments.csv:

@@ -6,7 +6,8 @@ from contextlib import closing
 from otel_bridge.cli.arguments import add_delivery_arguments, settings_of
 from otel_bridge.cli.delivery_report import report_delivery
 from otel_bridge.cli.messages import say, say_some, warn
-from otel_bridge.live.server import LOOPBACK, OnceAMinute, listen, require_server_extra, run_server
+from otel_bridge.delivery.once_a_minute import OnceAMinute
+from otel_bridge.live.server import LOOPBACK, listen, require_server_extra, run_server
 
 _DASHBOARD_PORT = 8765
 
