@@ -12,7 +12,6 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
-from otel_bridge.delivery.once_a_minute import OnceAMinute as OnceAMinute
 from otel_bridge.model.errors import BridgeError
 
 LOOPBACK = "127.0.0.1"
