@@ -91,7 +91,9 @@ def _judge(status: int, headers: Message, body: bytes) -> Answer:
     is_page = ("html" in kind and bool(start)) or start.startswith((b"<!doctype", b"<html"))
     if 200 <= status < 300:
         if is_page:
-            return Answer(Verdict.MISDIRECTED, "the answer is a web page, so this is no OTLP endpoint (a login page?)")
+            return Answer(
+                Verdict.MISDIRECTED, "the answer is a web page, so this is no OTLP endpoint (Jaeger's own, or a login?)"
+            )
         rejected, why = _partial_success(body, kind)
         return Answer(Verdict.ACCEPTED, (why or "no reason given") if rejected else "", rejected=rejected)
     if 300 <= status < 400:

@@ -10,6 +10,7 @@ from opentelemetry.trace import Link, Status
 
 from otel_bridge.delivery.otlp import clamp_time, fits_int64
 from otel_bridge.model.content import ContentPolicy, fitting_items
+from otel_bridge.model.limits import MAX_VALUE_BYTES
 from otel_bridge.model.secrets import MASK, names_a_secret
 
 _SHORT = 200  # the policy remembers labels that were harmless, and most short values repeat
@@ -58,7 +59,11 @@ class Scrubber:
             flags = (False, *(isinstance(v, str) and v.startswith("--") and names_a_secret(v) for v in value))
             return fitting_items([self._value(v, is_secret or after) for v, after in zip(value, flags, strict=False)])
         if isinstance(value, Mapping):
-            return MASK if is_secret else self._attributes(value)
+            if is_secret:
+                return MASK
+            nested = self._attributes(value)
+            is_small = len(json.dumps(nested, default=str)) <= MAX_VALUE_BYTES
+            return nested if is_small else self._policy.content({"": nested})[""]
         return str(value) if isinstance(value, int) and not fits_int64(value) else value
 
     def _text(self, text: str) -> str:

@@ -54,7 +54,7 @@ class _Since:
             wanted = self._wanted.get(span.trace_id)
             if wanted is None:
                 self._undecided.setdefault(span.trace_id, []).append(span)
-                if span.end_ns >= self._since_ns or not span.parent_id:
+                if span.end_ns >= self._since_ns or span.is_root:
                     self._wanted[span.trace_id] = wanted = span.end_ns >= self._since_ns
                     earlier = self._undecided.pop(span.trace_id)
                     kept += earlier if wanted else ()

@@ -25,7 +25,7 @@ def require_server_extra(command: str) -> None:
     if missing := [name for name in _PACKAGES if find_spec(name) is None]:
         raise BridgeError(
             f"`otel-bridge {command}` needs the `server` extra ({', '.join(missing)} not found). "
-            "Install it with: pip install 'otel-bridge[server]'"
+            "Install otel-bridge[server]: in a checkout, `pipx install --force '.[server]'`, or uv or pip."
         )
 
 

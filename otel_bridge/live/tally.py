@@ -20,7 +20,7 @@ class Tally:
 
     def count(self, spans: Sequence["Span"]) -> None:
         self.spans += len(spans)
-        for root in (span for span in spans if not span.parent_id or span.kind == "round"):
+        for root in (span for span in spans if span.is_root):
             self.traces += 1
             self.first_ns, self.last_ns = min(self.first_ns, root.start_ns), max(self.last_ns, root.end_ns)
             self.services.add(root.service)

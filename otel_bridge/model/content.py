@@ -153,7 +153,7 @@ def fitting_items(items: list[Any]) -> list[Any]:
     """As many as stay within the size of one value."""
     room = MAX_VALUE_BYTES
     for count, item in enumerate(items):
-        room -= _BYTES_PER_ITEM + (len(json.dumps(item)) if isinstance(item, str) else 0)
+        room -= _BYTES_PER_ITEM + (0 if type(item) in _NUMBERS else len(json.dumps(item, default=str)))
         if room < 0:
             return [*items[:count], CUT] if isinstance(item, str) else items[:count]
     return items

@@ -4,7 +4,7 @@ from typing import Any
 
 from otel_bridge.model import names
 from otel_bridge.model.content import text_message
-from otel_bridge.model.span import Event, Link, Timing
+from otel_bridge.model.span import Attributes, Event, Link, Timing
 from otel_bridge.model.times import HOUR, to_datetime
 
 # How long a silent session may still go on. Real turns have run for an hour between events, and real approvals have
@@ -26,6 +26,17 @@ def conversation(prompt: str | None, reply: str | None) -> dict[str, Any]:
         names.INPUT_MESSAGES: [text_message("user", prompt)] if prompt else None,
         names.OUTPUT_MESSAGES: [text_message("assistant", reply, "stop")] if reply else None,
     }
+
+
+def project_attributes(cwd: str | None, branch: str | None) -> Attributes:
+    attributes: Attributes = {}
+    if project := (cwd or "").replace("\\", "/").rstrip("/").rpartition("/")[2]:
+        attributes[names.PROJECT] = project
+    if branch and branch != "HEAD":  # which is also what a folder outside any repository gets
+        attributes[names.BRANCH] = branch
+        if project:
+            attributes[names.REPOSITORY] = project
+    return attributes
 
 
 def timing_without_end(start_ns: int, last_heard_ns: int) -> Timing:

@@ -294,7 +294,7 @@ def test_a_missing_extra_is_named(monkeypatch, sink):
     monkeypatch.setattr(server, "find_spec", lambda name: None)
     done = cli("proxy", "--upstream", sink.url, "--endpoint", sink.url)
     assert done.status == 1
-    assert "pip install 'otel-bridge[server]'" in done.err
+    assert "Install otel-bridge[server]" in done.err
 
 
 def test_the_example_server(sink, tmp_path):

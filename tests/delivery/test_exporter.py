@@ -14,10 +14,13 @@ from urllib import request
 import pytest
 from opentelemetry import context, trace
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 
 from otel_bridge import DurableSpanExporter
 from otel_bridge.delivery import exporter as exporting
+from otel_bridge.delivery.scrubbing import Scrubber
+from otel_bridge.model.content import ContentPolicy
+from otel_bridge.model.level import Level
 from otel_bridge.settings.load import load_settings
 from tests.delivery.making import balance_of
 from tests.support.running import cli, wait_for
@@ -229,3 +232,9 @@ def test_a_process_that_keeps_the_outbox_locked_does_not_stop_the_program(progra
     wait_for(provider.force_flush)
     assert [span.name for span in sink.spans] == ["0", "1", "2"]
     assert balance_of(sink.url).dropped == {"the outbox could not be written": 497}
+
+
+@pytest.mark.parametrize("value", [["x" * 900] * 900, {str(n): "x" * 900 for n in range(900)}], ids=["list", "map"])
+def test_no_value_is_larger_than_jaeger_can_store(value):
+    scrubbed = Scrubber(ContentPolicy(Level.NONE)).scrub(ReadableSpan("large", attributes={"value": value}))
+    assert 1000 < len(json.dumps(scrubbed.attributes["value"])) < 60_000

@@ -20,7 +20,7 @@ from otel_bridge.model.level import Level
 from tests.support.application import Application
 from tests.support.live import kill_worker, without_privileges
 from tests.support.places import ROOT
-from tests.support.running import COMMAND, wait_for
+from tests.support.running import COMMAND, convert, wait_for
 from tests.support.spans import assert_sound, named, one, tree
 from tests.support.transcripts import Writer
 
@@ -220,3 +220,20 @@ def test_the_content_level_applies_to_inner_spans(monkeypatch, level, places):
     record = {"payload": {}, "hook": {"name": "guard.py", "reason": "", "spans": json.loads(inner.as_json())}}
     kept = json.dumps(redact(record, ContentPolicy(level)))
     assert (kept.count("Porto"), kept.count('"mine": "kept"')) == (places, 1)
+
+
+def test_long_content_of_an_inner_span_stays_whole(tmp_path):
+    session, arguments = Writer(tmp_path).round(), json.dumps({"text": "word " * 1000})
+    inner = {
+        "span_id": "cd" * 8,
+        "parent_id": "",
+        "name": "scan",
+        "start_ns": 1,
+        "end_ns": 2,
+        "attributes": {"gen_ai.tool.call.arguments": arguments},
+    }
+    run = {"name": "guard.py", "end_ns": int(session.now * 1e9), "spans": [inner]}
+    event = {"received_ns": run["end_ns"], "payload": session.payload("Stop"), "hook": run}
+    (tmp_path / "hooks.jsonl").write_text(json.dumps(event))
+    assert one(convert(tmp_path, "--content", "full"), "scan")["gen_ai.tool.call.arguments"] == arguments
+    assert "word" not in repr(convert(tmp_path))

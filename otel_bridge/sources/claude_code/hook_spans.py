@@ -3,13 +3,15 @@
 import re
 
 from otel_bridge.model import ids, names
+from otel_bridge.model.content_names import CONTENT
 from otel_bridge.model.span import GUESS, Event, Kind, Outcome, Span, Timing, span_name
 from otel_bridge.model.times import SECOND
 from otel_bridge.sources.claude_code.agents import Agents
 from otel_bridge.sources.claude_code.hook_events import HookEvent, HookRun
-from otel_bridge.sources.claude_code.rounds import Rounds, project_attributes
+from otel_bridge.sources.claude_code.rounds import Rounds
 from otel_bridge.sources.claude_code.runs import Anchor, Run
 from otel_bridge.sources.claude_code.scope import SERVICE, Scope
+from otel_bridge.sources.turns import project_attributes
 
 # A blocking hook can hold back the row that it belongs to until it ends; the row then follows within about a second.
 _PATIENCE = 10 * SECOND
@@ -115,6 +117,7 @@ class HookSpans:
                 fields = inner.attributes | {names.SESSION_ID: self.scope.session_id}
                 end_ns = max(inner.start_ns, inner.end_ns)
                 span = Span(b"", inner_id, parent_id, inner.name, inner.start_ns, end_ns, fields, SERVICE)
+                span.content = {name: fields.pop(name) for name in sorted(CONTENT & fields.keys())}
                 span.events, span.error = [Event(*each) for each in inner.events], inner.error
                 anchor.run.emit(span)
         name, end_ns = span_name(Kind.HOOK, run.name), max(run.end_ns, event.time_ns)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from otel_bridge.model import ids, names
 from otel_bridge.model.findings import Rule
 from otel_bridge.model.recent import Recent
-from otel_bridge.model.span import Attributes, Kind, Link, Outcome
+from otel_bridge.model.span import Kind, Link, Outcome
 from otel_bridge.model.times import SECOND
 from otel_bridge.sources.claude_code.calls import SUCCESS
 from otel_bridge.sources.claude_code.prompts import Input
@@ -14,6 +14,7 @@ from otel_bridge.sources.claude_code.runs import Anchor, Run
 from otel_bridge.sources.claude_code.scope import SERVICE, Scope
 from otel_bridge.sources.claude_code.thread import CallWatcher, Thread
 from otel_bridge.sources.lenient_json import load
+from otel_bridge.sources.turns import previous_round, project_attributes
 
 GRACE = 2 * SECOND  # transcripts lag by 1.3 s at most
 _AFTER_STOP = 5 * SECOND
@@ -82,7 +83,7 @@ class Rounds:
         self.by_prompt[self.prompt_id] = run
         self._use_prompt_hook(run)
         run.place, run.attributes = self.scope.place, project_attributes(row.cwd, row.git_branch)
-        run.links = [Link(previous.trace_id, previous.span_id, "previous_round"), *links] if previous else links
+        run.links = [previous_round(previous.trace_id, previous.span_id), *links] if previous else links
         run.attributes[names.TRIGGER] = prompt.trigger
         for name, value in (
             (names.TURN, self.turn),
@@ -188,17 +189,6 @@ class Rounds:
             caller = ids.parse_traceparent(times.traceparent if times else self.scope.hooks.traceparent)
             if caller is not None:
                 run.trace_id, run.parent_id = caller
-
-
-def project_attributes(cwd: str | None, branch: str | None) -> Attributes:
-    attributes: Attributes = {}
-    if project := (cwd or "").replace("\\", "/").rstrip("/").rpartition("/")[2]:
-        attributes[names.PROJECT] = project
-    if branch and branch != "HEAD":  # which is also what a folder outside any repository gets
-        attributes[names.BRANCH] = branch
-        if project:
-            attributes[names.REPOSITORY] = project
-    return attributes
 
 
 def _version(row: Row) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ from otel_bridge.model.times import parse_time
 from otel_bridge.sources.claude_code.agents import Agent, Agents
 from otel_bridge.sources.claude_code.hook_rows import STOPPED, UNLOGGED_PROMPT
 from otel_bridge.sources.claude_code.prompts import NOTIFICATION, Input, Role, classify, notifications, typed_text
-from otel_bridge.sources.claude_code.rounds import Opener, Rounds, project_attributes
+from otel_bridge.sources.claude_code.rounds import Opener, Rounds
 from otel_bridge.sources.claude_code.row_checks import RowChecks
 from otel_bridge.sources.claude_code.rows import (
     IGNORED_TYPES,
@@ -24,6 +24,7 @@ from otel_bridge.sources.claude_code.scope import Scope
 from otel_bridge.sources.claude_code.side_calls import SideCalls
 from otel_bridge.sources.claude_code.thread import Thread
 from otel_bridge.sources.lenient_json import REJECTED
+from otel_bridge.sources.turns import project_attributes
 
 SIDE_CALLS = "model-calls"  # the agent id on rows of the record of side requests
 _COMPACTOR = "acompact"  # how the ids of the agents that compact for 2.1.0 to 2.1.49 begin

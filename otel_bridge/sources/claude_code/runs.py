@@ -9,6 +9,7 @@ from otel_bridge.model.level import Level
 from otel_bridge.model.span import Attributes, Event, Kind, Link, Outcome, Span, Timing, span_name
 from otel_bridge.model.usage import Totals
 from otel_bridge.sources.claude_code.scope import SERVICE, Scope
+from otel_bridge.sources.turns import prompt_event, timing_without_end
 
 
 class Run(msgspec.Struct, eq=False):
@@ -63,7 +64,7 @@ class Run(msgspec.Struct, eq=False):
         self._release()
 
     def add_prompt(self, text: str, time_ns: int, trigger: str) -> None:
-        self.events.append(Event("prompt", time_ns, {names.TRIGGER: trigger, names.PROMPT_LENGTH: len(text)}))
+        self.events.append(prompt_event(time_ns, len(text), trigger))
         self.summary = self.summary or text
         if self.scope.options.level is Level.FULL:
             self.prompts.append(text)
@@ -74,7 +75,7 @@ class Run(msgspec.Struct, eq=False):
         self.closed = True
         timing = Timing.MEASURED
         if outcome is Outcome.UNFINISHED or not self.start_is_known:
-            timing = Timing.INFERRED if end_ns > self.start_ns else Timing.UNKNOWN
+            timing = timing_without_end(self.start_ns, end_ns)
         attributes = self.scope.attributes(self.kind, outcome, timing, error_type) | self.attributes
         if self.kind is not Kind.WARMUP:
             attributes[names.AGENT_NAME] = self.subject or "agent"

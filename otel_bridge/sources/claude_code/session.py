@@ -4,7 +4,7 @@ from collections import deque
 from typing import Any
 
 from otel_bridge.model.recent import Recent
-from otel_bridge.model.times import HOUR, SECOND, to_datetime
+from otel_bridge.model.times import HOUR, SECOND
 from otel_bridge.sources.assembler import Options, Output
 from otel_bridge.sources.claude_code.hook_events import HookEvent
 from otel_bridge.sources.claude_code.hook_rows import HookRows
@@ -15,6 +15,7 @@ from otel_bridge.sources.claude_code.rows import (
     AgentMeta,
 )
 from otel_bridge.sources.claude_code.scope import Scope
+from otel_bridge.sources.turns import describe_open
 
 _NEVER = 2**63
 _SPAN_IDS_REMEMBERED = 50_000  # about a 300 MB transcript; beyond that, repeats are caught on their way out
@@ -110,9 +111,8 @@ class Session:
         if self.deadline_ns is None:
             return []
         run = self._rounds.open
-        since = to_datetime(run.start_ns if run else self.clock_ns or now_ns).strftime("%Y-%m-%d %H:%M:%S UTC")
         what = f"round {self._rounds.turn or ''}".strip() if run else "background work"
-        return [f"{what} of session {self._scope.session_id}, open since {since}"]
+        return [describe_open(what, self._scope.session_id, run.start_ns if run else self.clock_ns or now_ns)]
 
     def close(self) -> None:
         self._play_tail()

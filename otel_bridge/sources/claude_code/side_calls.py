@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from otel_bridge.model import ids, names
-from otel_bridge.model.span import Kind, Link, Outcome, Span, Timing
+from otel_bridge.model.span import Kind, Outcome, Span, Timing
 from otel_bridge.model.times import MILLISECOND, SECOND
 from otel_bridge.sources.claude_code.calls import Ending
 from otel_bridge.sources.claude_code.responses import Response, response_span_id
@@ -11,6 +11,7 @@ from otel_bridge.sources.claude_code.rows import Attachment, Compaction, Row
 from otel_bridge.sources.claude_code.runs import Run
 from otel_bridge.sources.claude_code.scope import SERVICE, Scope
 from otel_bridge.sources.claude_code.thread import INTERRUPTED
+from otel_bridge.sources.turns import previous_round
 
 
 class SideCalls:
@@ -82,7 +83,7 @@ class SideCalls:
             response.finish(host, span_id)
         if run is None:
             host.totals.describe(attributes)
-            span.links = [Link(previous.trace_id, previous.span_id, "previous_round")] if previous else []
+            span.links = [previous_round(previous.trace_id, previous.span_id)] if previous else []
         host.emit(span)
 
     def flush(self, before_ns: int = 2**63) -> None:

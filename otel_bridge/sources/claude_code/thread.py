@@ -8,18 +8,16 @@ from otel_bridge.model.findings import Rule
 from otel_bridge.model.level import Level
 from otel_bridge.model.limits import MAX_OPEN_CALLS
 from otel_bridge.model.span import Outcome, Timing
-from otel_bridge.model.times import HOUR
 from otel_bridge.sources.claude_code.calls import SUCCESS, Call, Ending, call_span_id, ending_of
 from otel_bridge.sources.claude_code.responses import Attempt, Failure, Response, response_span_id
 from otel_bridge.sources.claude_code.rows import NOTHING, Block, CallSeenLate, Message, Row, load_object
 from otel_bridge.sources.claude_code.runs import Run
 from otel_bridge.sources.claude_code.scope import Scope
+from otel_bridge.sources.turns import PATIENCE, PATIENCE_IN_A_CALL
 
 UNFINISHED = Ending(Outcome.UNFINISHED)
 INTERRUPTED = Ending(Outcome.INTERRUPTED)
 _SYNTHETIC = "<synthetic>"
-# Real turns have run for an hour between rows, and real approvals have waited 22.
-_PATIENCE, _PATIENCE_IN_A_CALL = HOUR, 24 * HOUR
 
 
 class CallWatcher(Protocol):
@@ -60,7 +58,7 @@ class Thread:
 
     @property
     def patience_ns(self) -> int:
-        return _PATIENCE_IN_A_CALL if self.calls else _PATIENCE
+        return PATIENCE_IN_A_CALL if self.calls else PATIENCE
 
     @property
     def deadline_ns(self) -> int:

@@ -12,10 +12,10 @@ from otel_bridge.model.span import Outcome, Timing
 from otel_bridge.model.times import MILLISECOND, SECOND
 from otel_bridge.sources.assembler import Options
 from otel_bridge.sources.claude_code.prompts import exit_code
-from otel_bridge.sources.claude_code.rounds import project_attributes
 from otel_bridge.sources.claude_mpm.envelopes import Unwrapped, time_of
 from otel_bridge.sources.claude_tools import SHELL_TOOLS, SPAWNING_TOOLS, tool_attributes, tool_summary
 from otel_bridge.sources.loose_fields import identifier, mapping, number, text
+from otel_bridge.sources.turns import project_attributes
 
 
 class Step(StrEnum):

@@ -9,11 +9,10 @@ from otel_bridge.model.level import Level
 from otel_bridge.model.limits import MAX_SPANS_PER_TRACE
 from otel_bridge.model.span import Attributes, Kind, Link, Outcome, Span, Timing, span_name
 from otel_bridge.model.usage import Totals
-from otel_bridge.sources.claude_code.rounds import project_attributes
 from otel_bridge.sources.claude_code.scope import SERVICE
 from otel_bridge.sources.round_log.scope import Moment, Scope
 from otel_bridge.sources.streaming import StreamMeter, describe_pipeline, milliseconds
-from otel_bridge.sources.turns import conversation, prompt_event, timing_without_end
+from otel_bridge.sources.turns import conversation, project_attributes, prompt_event, timing_without_end
 
 
 @dataclass(slots=True, eq=False)
