@@ -11,7 +11,7 @@ from otel_bridge.inputs.jobs import Job
 from otel_bridge.inputs.streams import is_plain
 
 _SMALL = 16 * 1024 * 1024  # read whole in well under a second
-_FIRST_TAIL = 4 * 1024 * 1024
+_FIRST_TAIL = 1024 * 1024
 _GROWTH = 4
 
 
@@ -29,8 +29,8 @@ def newest_first(files: Sequence[InputFile]) -> Iterator[tuple[list[InputFile], 
         return
     by_folder: dict[str, list[InputFile]] = {}
     for file in files:
-        session, below, _ = file.path.partition(f"{os.sep}{SUBAGENTS}{os.sep}")
-        by_folder.setdefault(os.path.dirname(session if below else file.path), []).append(file)
+        session = file.path.partition(f"{os.sep}{SUBAGENTS}{os.sep}")[0]
+        by_folder.setdefault(session.rpartition(os.sep)[0], []).append(file)
     folders = sorted(((max(f.modified_ns for f in group), group) for group in by_folder.values()), reverse=True)
     for index, (_, group) in enumerate(folders, 1):
         yield group, folders[index][0] if index < len(folders) else 0
@@ -43,7 +43,7 @@ def tails(job: Job) -> Iterator[tuple[Job, int]]:
     session = max(job.sessions, key=lambda each: max(file.modified_ns for file in each.files))
     others_ns = max((f.modified_ns for each in job.sessions if each is not session for f in each.files), default=0)
     size = _FIRST_TAIL
-    while len(session.mains) == 1 and (main := session.mains[0].file).size > size * _GROWTH and is_plain(main.path):
+    while len(session.mains) == 1 and (main := session.mains[0].file).size > max(size * _GROWTH, _SMALL) and is_plain(main.path):
         offset = main.size - size
         if since_ns := time_at(main.path, None, offset):
             recent = (agent for agent in session.agents if agent.file.modified_ns >= since_ns)

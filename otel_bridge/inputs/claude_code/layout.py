@@ -24,7 +24,8 @@ META_SUFFIX = ".meta.json"
 SIDE_CALLS_FILE = "calls.jsonl.record"
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _AGENT_FILE = re.compile(r"agent-([\w-]+)\.")
-_SUBAGENT_PATH = re.compile(rf"(?:^|[/\\])({_UUID.pattern})[/\\]{SUBAGENTS}[/\\]agent-([\w-]+)\.jsonl$")
+_SUBAGENT_PATH = re.compile(rf"(?<![^/\\])({_UUID.pattern})[/\\]{SUBAGENTS}[/\\]agent-([\w-]+)\.jsonl$")
+_UUID_LENGTH = 36
 _HEAD_ROWS = 60
 
 
@@ -62,7 +63,7 @@ def time_at(path: str, zone: tzinfo | None, offset: int = 0) -> int:
 
 def subagent_by_path(path: str) -> re.Match[str] | None:
     """Its session and its id, for the usual place of a subagent's file. There are thousands, so none is opened."""
-    return _SUBAGENT_PATH.search(path)
+    return _SUBAGENT_PATH.match(path, max(path.rfind(SUBAGENTS) - _UUID_LENGTH - 1, 0))
 
 
 def agent_of(path: str) -> str | None:
