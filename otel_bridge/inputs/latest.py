@@ -42,8 +42,10 @@ def tails(job: Job) -> Iterator[tuple[Job, int]]:
         return
     session = max(job.sessions, key=lambda each: max(file.modified_ns for file in each.files))
     others_ns = max((f.modified_ns for each in job.sessions if each is not session for f in each.files), default=0)
+    if len(session.mains) != 1 or (main := session.mains[0].file).size <= _SMALL or not is_plain(main.path):
+        return
     size = _FIRST_TAIL
-    while len(session.mains) == 1 and (main := session.mains[0].file).size > max(size * _GROWTH, _SMALL) and is_plain(main.path):
+    while main.size > size * _GROWTH:
         offset = main.size - size
         if since_ns := time_at(main.path, None, offset):
             recent = (agent for agent in session.agents if agent.file.modified_ns >= since_ns)

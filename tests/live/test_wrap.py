@@ -187,7 +187,7 @@ def test_spans_sit_under_what_set_them_off(home, worker, sink):
     hook("grep -q nothing || exit 2", "UserPromptSubmit", prompt="No.")
     session.prompt()
     hook("sh -c 'exit 2'", "UserPromptSubmit", {"async": True}, prompt="Do it.")  # which blocks nothing
-    call = session.start_call(command="rm -rf /work/shop")
+    call = session.start_call(command="rm -rf /home/dev/shop")
     assert hook(f"sh {ROOT}/examples/guard.sh", "PreToolUse", **call)[1:] == (b"rm -rf is not allowed here\n", 2)
     session.end_call(call, "Blocked.", failed=True)
     hook("sleep 0.2", "Stop")
