@@ -120,7 +120,7 @@ def test_the_sum_is_exact(tmp_path, home, monkeypatch):
 
         # The disk fills up while the backend refuses connections.
         def small_disk():
-            resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, 2_000_000))
+            resource.setrlimit(resource.RLIMIT_FSIZE, (4_000_000, 4_000_000))  # room for a transaction or two
 
         full = cli_process("import", early, preexec_fn=small_disk)
         assert (full.status, "cannot use the outbox" in full.err, "Traceback" in full.err) == (1, True, False)
