@@ -21,7 +21,6 @@ from otel_bridge.delivery.protobuf import EncodedSpan, Origin
 from otel_bridge.live import spool
 from otel_bridge.live.launcher.spooling import try_lock
 from otel_bridge.settings.load import load_settings
-from tests.claude_mpm.making import PythonHook
 from tests.claude_mpm.serving import Serve
 from tests.support.places import ROOT
 from tests.support.running import cli, convert, wait_for
@@ -90,10 +89,9 @@ def test_a_hook_is_not_told_again_what_it_has_seen(home):
     assert [len(current_round(payload, new_only=True, reader=name).tool_calls) for name in ("mine", "new")] == [0, 1]
 
 
-def test_serve_goes_on_with_its_round(tmp_path, sink):
-    with Serve(tmp_path, sink.url) as serve:
-        serve.post(PythonHook("mpm").prompt().stop().records[1:])
-        wait_for(lambda: sink.spans, 60)
+def test_serve_still_has_its_open_round(tmp_path, sink):
+    with Serve(tmp_path, sink.url, "--close") as serve:
+        serve.stop()
     assert one(sink.spans, "invoke_agent claude-mpm")["otel_bridge.summary"] == "Do it."
 
 
