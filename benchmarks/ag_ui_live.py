@@ -22,12 +22,16 @@ from benchmarks.figure import Figure
 from benchmarks.measuring import OURS, backend
 from otel_bridge.ag_ui import trace_events
 from otel_bridge.instrument import configuration
-from otel_bridge.model.content import ContentPolicy
-from otel_bridge.model.level import Level
+from otel_bridge.privacy.content import ContentPolicy
+from otel_bridge.privacy.level import Level
 
-TEXT_EVENTS, ROUNDS = 5000, 9
-LONG_STREAM, RUNS = 1_000_000, 10_000
-STREAMS, PIECES, SECONDS_BETWEEN_PIECES = 200, 50, 0.1
+TEXT_EVENTS = 5000
+ROUNDS = 9
+LONG_STREAM = 1_000_000
+RUNS = 10_000
+STREAMS = 200
+PIECES = 50
+SECONDS_BETWEEN_PIECES = 0.1
 FLAT_MB = 5  # a leak of 10 bytes an event, or of 1 kB a run, is more
 
 Event = dict[str, Any]
@@ -132,7 +136,8 @@ def _memory_of_halves(what: str) -> list[float]:
 
 async def _through_the_proxy() -> list[Figure]:
     """No stream gets its text until all are open. Each piece of text is the time at which it was sent."""
-    all_open, delays = asyncio.Barrier(STREAMS), []
+    all_open = asyncio.Barrier(STREAMS)
+    delays = []
 
     async def agent(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         name = (await reader.readuntil(b"\r\n\r\n")).split()[1].decode()

@@ -10,10 +10,11 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 import otel_bridge
 from benchmarks.figure import Figure
 from otel_bridge.instrument import configuration
-from otel_bridge.model.content import ContentPolicy
-from otel_bridge.model.level import Level
+from otel_bridge.privacy.content import ContentPolicy
+from otel_bridge.privacy.level import Level
 
-CALLS, ROUNDS = 2000, 15
+CALLS = 2000
+ROUNDS = 15
 
 
 class _Last(SpanProcessor):
@@ -28,7 +29,9 @@ def forecast(city: str, days: int = 3) -> str:
 
 
 def run() -> Iterator[Figure]:
-    provider, last, decorated = TracerProvider(shutdown_on_exit=False), _Last(), otel_bridge.tool(forecast)
+    provider = TracerProvider(shutdown_on_exit=False)
+    last = _Last()
+    decorated = otel_bridge.tool(forecast)
     provider.add_span_processor(last)
     tracer = provider.get_tracer("benchmark")
     for level in Level:
@@ -47,7 +50,8 @@ def run() -> Iterator[Figure]:
 
 
 def _by_hand(tracer: trace.Tracer, like: ReadableSpan) -> Callable[..., str]:
-    name, attributes = like.name, dict(like.attributes or {})
+    name = like.name
+    attributes = dict(like.attributes or {})
 
     def traced(city: str, days: int = 3) -> str:
         with tracer.start_as_current_span(name, attributes=attributes):

@@ -40,18 +40,21 @@ class _Round:
 
 def make_history(folder: Path, megabytes: float, session_megabytes: float = 2.5) -> int:
     """Fills `folder` like `~/.claude/projects`. Returns the number of rounds."""
-    rounds, chance = [_Round(case) for case in _CASES], random.Random(0)
+    rounds = [_Round(case) for case in _CASES]
+    chance = random.Random(0)
     count = written = sessions = 0
     while written < megabytes * 1e6:
         session = f"{sessions:08x}-0000-4000-8000-000000000000"
         project = folder / f"project-{sessions // _SESSIONS_PER_PROJECT}"
         agents = project / session / "subagents"
         agents.mkdir(parents=True)
-        sessions, full = sessions + 1, min(written + session_megabytes * 1e6, megabytes * 1e6)
+        sessions = sessions + 1
+        full = min(written + session_megabytes * 1e6, megabytes * 1e6)
         with (project / f"{session}.jsonl").open("wb") as main:
             while written < full:
                 count += 1
-                copy, start = rounds[count % len(rounds)], _FIRST_DAY + count * _BETWEEN_ROUNDS
+                copy = rounds[count % len(rounds)]
+                start = _FIRST_DAY + count * _BETWEEN_ROUNDS
                 fill = _Filler(session, count, copy.first_minute, start, chance)
                 written += main.write(fill(copy.main).encode())
                 ended = (start + _BETWEEN_ROUNDS / 2).timestamp()
@@ -65,7 +68,8 @@ def make_history(folder: Path, megabytes: float, session_megabytes: float = 2.5)
 class _Filler:
     def __init__(self, session: str, count: int, first_minute: str, start: datetime, chance: random.Random) -> None:
         self._known = {"@session@": session}
-        self._count, self._chance = count, chance
+        self._count = count
+        self._chance = chance
         self._shift = start - datetime.fromisoformat(first_minute).replace(tzinfo=UTC)
 
     def __call__(self, parts: list[str]) -> str:

@@ -38,11 +38,13 @@ def run() -> Iterator[Figure]:
 
 class _Bench:
     def __init__(self, scratch: Path, sink: Backend) -> None:
-        self._scratch, self._sink = scratch, sink
+        self._scratch = scratch
+        self._sink = sink
         self._import: Command = [*OURS, "import", "--endpoint", sink.url]
 
     def many_sessions(self) -> Iterator[Figure]:
-        large, small = self._home(300), self._home(30)
+        large = self._home(300)
+        small = self._home(30)
         loop, first, again, tenth = _medians(
             lambda: seconds(_JSON_LOADS, large),
             lambda: self._first_import(large),
@@ -58,7 +60,8 @@ class _Bench:
         yield from self._peers(large, loop)
 
     def one_session(self) -> Iterator[Figure]:
-        large, small = self._home(300, 300), self._home(30, 30)
+        large = self._home(300, 300)
+        small = self._home(30, 30)
         loop, first, tenth = _medians(
             lambda: seconds(_JSON_LOADS, large), lambda: self._first_import(large), lambda: self._first_import(small)
         )
@@ -82,9 +85,12 @@ class _Bench:
             note = f"{peak_megabytes(command, large):.0f} MB; native code that exports nothing"
             yield Figure("  ccusage 20.0.24, against json.loads", taken / loop, "x", note=note)
         if importer := peers.from_pypi("agent-session-otel[otlp]==0.2.0", "agent-session-otel"):
-            home, url = self._home(10), f"{self._sink.url}/v1/traces"  # it would need minutes and gigabytes for more
+            # it would need minutes and gigabytes for more
+            home = self._home(10)
+            url = f"{self._sink.url}/v1/traces"
             command = [importer, "export", "--vendor", "claude-code", "--format", "otlp", "--endpoint", url]
-            ratio, peak = seconds(command, home) / seconds(_JSON_LOADS, home), peak_megabytes(command, home)
+            ratio = seconds(command, home) / seconds(_JSON_LOADS, home)
+            peak = peak_megabytes(command, home)
             yield Figure("  agent-session-otel 0.2.0 on 10 MB, against json.loads", ratio, "x", note=f"{peak:.0f} MB")
 
     def _home(self, megabytes: float, session_megabytes: float = 2.5) -> Path:

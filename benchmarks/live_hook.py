@@ -12,7 +12,7 @@ from benchmarks.figure import Figure
 from benchmarks.live_rig import THEIR_HOOK, Rig, rig
 from benchmarks.measuring import OURS
 from benchmarks.peers import from_pypi
-from otel_bridge.live import spool
+from otel_bridge.hook import spool
 from tests.support.live import kill_worker
 from tests.support.running import wait_for
 from tests.support.sink import HANG
@@ -20,7 +20,8 @@ from tests.support.transcripts import Writer
 
 BARE = shlex.join([sys.executable, "-I", "-S", "-c", "pass"])
 PEER = "opentelemetry-hooks==0.15.0"
-ROUNDS, FEW = 20, 5
+ROUNDS = 20
+FEW = 5
 RESULT = "x" * 2000
 
 
@@ -72,7 +73,8 @@ def _their_hook(ours: Rig, program: Path, backend: str) -> Iterator[Figure]:
         "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
     }
     kill_worker(ours.state)
-    times, before = defaultdict(list), len(ours.sink.spans)
+    times = defaultdict(list)
+    before = len(ours.sink.spans)
 
     def fire(payload: dict[str, object]) -> None:
         payload |= {"cwd": str(ours.home)}
@@ -86,7 +88,8 @@ def _their_hook(ours: Rig, program: Path, backend: str) -> Iterator[Figure]:
     if backend == "up" and len(ours.sink.spans) == before:
         raise RuntimeError(f"{PEER} sent nothing, so its times mean nothing")
     for event in ("PostToolUse", "Stop") if backend == "up" else ("Stop",):
-        took, bare = median(times[event]), median(times["bare"])
+        took = median(times[event])
+        bare = median(times["bare"])
         what = f"opentelemetry-hooks, {event}, backend {backend}, against a bare Python start"
         yield Figure(what, took / bare, "x", None, f"{took * 1e3:,.0f} ms against {bare * 1e3:.1f}")
 

@@ -19,7 +19,9 @@ THEIR_HOOK = "/bin/cat >/dev/null"
 
 class Rig:
     def __init__(self, home: Path, sink: Sink) -> None:
-        self.home, self.sink, self.state = home, sink, home / "bridge" / "state"
+        self.home = home
+        self.sink = sink
+        self.state = home / "bridge" / "state"
         settings = home / "settings.json"
         settings.write_text(json.dumps({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": THEIR_HOOK}]}]}}))
         seconds([*OURS, "install", "--settings", settings, "--endpoint", sink.url, "--wrap-existing"], home)
@@ -29,7 +31,8 @@ class Rig:
     def fire(self, line: str, payload: Mapping[str, object], **variables: str) -> float:
         """As Claude Code does, through a shell. Returns the seconds that it took."""
         environment = {"HOME": str(self.home), "PATH": os.defpath, "LANG": "C.UTF-8"} | variables
-        data, began = json.dumps(payload).encode(), time.perf_counter()
+        data = json.dumps(payload).encode()
+        began = time.perf_counter()
         subprocess.run(line, shell=True, input=data, capture_output=True, env=environment, cwd=self.home, check=True)
         return time.perf_counter() - began
 

@@ -11,7 +11,8 @@ from benchmarks.history import make_history
 from otel_bridge.claude_code import current_round
 from tests.support.transcripts import Writer
 
-TURNS, CALLS = 25, 10
+TURNS = 25
+CALLS = 10
 
 
 def run() -> Iterator[Figure]:

@@ -9,7 +9,7 @@ import psutil
 from benchmarks.figure import Figure
 from benchmarks.history import make_history
 from benchmarks.live_rig import Rig, rig
-from otel_bridge.live.worker.report import Report
+from otel_bridge.worker.status import WorkerStatus
 from tests.support.running import wait_for
 from tests.support.transcripts import Writer
 
@@ -31,7 +31,7 @@ def run() -> Iterator[Figure]:
             other.round(calls=5).prompt()
             other.start_call()
         time.sleep(QUIET)
-        worker = psutil.Process(Report.read(ours.state).pid)
+        worker = psutil.Process(WorkerStatus.read(ours.state).pid)
         before = sum(worker.cpu_times()[:2])
         time.sleep(WATCHED)
         share = (sum(worker.cpu_times()[:2]) - before) / WATCHED * 100

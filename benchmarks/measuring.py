@@ -25,7 +25,8 @@ def seconds(command: Command, home: Path) -> float:
 
 def peak_megabytes(command: Command, home: Path) -> float:
     """Of the command and its children together, with shared pages counted once."""
-    process, peak = _start(command, home), 0
+    process = _start(command, home)
+    peak = 0
     done = threading.Thread(target=_finish, args=(process,))
     done.start()
     while done.is_alive():

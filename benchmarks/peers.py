@@ -19,7 +19,8 @@ def from_pypi(requirement: str, program: str, python: str = sys.executable) -> P
 
 def ccusage() -> Path | None:
     package = "ccusage@20.0.24"
-    folder, pattern = _CACHE / package, "node_modules/@ccusage/*/bin/ccusage"
+    folder = _CACHE / package
+    pattern = "node_modules/@ccusage/*/bin/ccusage"
     if not any(folder.glob(pattern)) and shutil.which("npm"):
         _succeed(["npm", "install", "--ignore-scripts", "--no-audit", "--prefix", folder, package])
     for program in folder.glob(pattern):

@@ -27,18 +27,21 @@ Payload = dict[str, Any]
 def run(megabytes: int = 200) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch, backend() as sink:
         home = Path(scratch)
-        large, small = make_log(home / "large.jsonl", megabytes), make_log(home / "small.jsonl", megabytes // 4)
+        large = make_log(home / "large.jsonl", megabytes)
+        small = make_log(home / "small.jsonl", megabytes // 4)
 
         def importing(log: Path) -> Command:
             shutil.rmtree(home / "bridge", ignore_errors=True)
             sink.bodies.clear()
             return [*OURS, "import", log, "--endpoint", sink.url]
 
-        loops, imports = [], []
+        loops = []
+        imports = []
         for _ in range(RUNS):  # in turns, so that a change in the machine's load hits both alike
             loops.append(seconds([sys.executable, "-c", _JSON_LOADS, large], home))
             imports.append(seconds(importing(large), home))
-        loop, taken = median(loops), median(imports)
+        loop = median(loops)
+        taken = median(imports)
         note = f"{taken:.1f} s; the loop takes {loop:.1f} s, and leaves the JSON inside each line unread"
         yield Figure(f"import of a {megabytes} MB round log, against json.loads", taken / loop, "x", 3, note)
         peak, quarter = (peak_megabytes(importing(log), home) for log in (large, small))
@@ -48,7 +51,8 @@ def run(megabytes: int = 200) -> Iterator[Figure]:
 
 def make_log(path: Path, megabytes: int) -> Path:
     """Over nine lines in ten are deltas, as in the one real log that was counted."""
-    random, now = Random(1), datetime(2025, 11, 21)
+    random = Random(1)
+    now = datetime(2025, 11, 21)
     processes = [_sessions(random, pid) for pid in range(4100, 4100 + _PROCESSES)]
     with path.open("wb") as log:
         size = 0
@@ -63,7 +67,8 @@ def make_log(path: Path, megabytes: int) -> Path:
 
 
 def _sessions(random: Random, pid: int) -> Iterator[tuple[Payload, Payload]]:
-    metadata, counter = _compact({"ver": "claude-code-2.0.42", "pid": pid, "cwd": "/home/dev/shop"}), count()
+    metadata = _compact({"ver": "claude-code-2.0.42", "pid": pid, "cwd": "/home/dev/shop"})
+    counter = count()
     while True:
         envelope = {"metadata": metadata, "flow_id": "unknown", "sid": str(UUID(int=random.getrandbits(128)))}
         for _ in range(_ROUNDS_PER_SESSION):

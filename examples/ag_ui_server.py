@@ -25,7 +25,8 @@ Event = dict[str, Any]
 async def agent(request: Event) -> AsyncIterator[Event]:
     """Calls one tool, and stalls once in its answer."""
     ids = {"threadId": request.get("threadId"), "runId": request.get("runId")}
-    call, message = {"toolCallId": uuid4().hex}, {"messageId": uuid4().hex}
+    call = {"toolCallId": uuid4().hex}
+    message = {"messageId": uuid4().hex}
     yield {"type": "RUN_STARTED", **ids}
 
     yield {"type": "STEP_STARTED", "stepName": "look_up"}

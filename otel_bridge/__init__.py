@@ -6,7 +6,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Call": "instrument.call",
     "Calls": "instrument.callbacks",
-    "DurableSpanExporter": "delivery.exporter",
+    "DurableSpanExporter": "instrument.exporter",
     "agent": "instrument.decorators",
     "agent_round": "instrument.decorators",
     "configure": "instrument.configuration",

@@ -1,8 +1,8 @@
-from otel_bridge.delivery.exporter import DurableSpanExporter
 from otel_bridge.instrument.call import Call
 from otel_bridge.instrument.callbacks import Calls
 from otel_bridge.instrument.configuration import configure
 from otel_bridge.instrument.decorators import agent, agent_round, function, step, tool
+from otel_bridge.instrument.exporter import DurableSpanExporter
 
 __all__ = ["Call", "Calls", "DurableSpanExporter", "agent", "agent_round", "configure", "function", "step", "tool"]
 __version__: str

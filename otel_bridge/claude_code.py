@@ -1,7 +1,7 @@
 """For the authors of Claude Code hooks and of Agent SDK programs."""
 
-from otel_bridge.live.hooks.decorator import traced_hook
-from otel_bridge.live.hooks.round_data import Round, Subagent, Tokens, ToolCall, current_round
-from otel_bridge.live.hooks.sdk import traced_sdk_hooks
+from otel_bridge.sources.claude_code.api.decorator import traced_hook
+from otel_bridge.sources.claude_code.api.round_data import Round, Subagent, Tokens, ToolCall, current_round
+from otel_bridge.sources.claude_code.api.sdk import traced_sdk_hooks
 
 __all__ = ["Round", "Subagent", "Tokens", "ToolCall", "current_round", "traced_hook", "traced_sdk_hooks"]

@@ -3,9 +3,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from otel_bridge.instrument import guard
+from otel_bridge.faults import guard
 from tests.support.backends import Collector, Jaeger
-from tests.support.live import kill_worker
+from tests.support.live import Installed, Stepped, kill_worker
 from tests.support.sink import Sink
 
 settings.register_profile(
@@ -39,6 +39,27 @@ def swallowed(monkeypatch):
         raise faults[0]
 
 
+@pytest.fixture(autouse=True)
+def project(home, monkeypatch):
+    """The current folder, where `install` and `status` look for a project's settings."""
+    (home / "project").mkdir()
+    monkeypatch.chdir(home / "project")
+    return home / "project"
+
+
+@pytest.fixture
+def installed(home, sink):
+    return Installed(home, "--endpoint", sink.url)
+
+
+@pytest.fixture
+def worker(installed, monkeypatch):
+    stepped = Stepped(installed, monkeypatch)
+    with installed.no_worker():
+        yield stepped
+        stepped.stop()
+
+
 @pytest.fixture
 def sink():
     with Sink() as running:
@@ -69,5 +90,6 @@ def pytest_make_collect_report():
 
 def _fail_if_skipped_in_ci(report):
     if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
-        report.outcome, report.longrepr = "failed", f"no test may skip in CI: {report.longrepr}"
+        report.outcome = "failed"
+        report.longrepr = f"no test may skip in CI: {report.longrepr}"
     return report

@@ -6,8 +6,8 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from datetime import tzinfo
 
 from otel_bridge.model.errors import BridgeError
-from otel_bridge.model.level import Level
 from otel_bridge.model.times import SECOND, parse_time
+from otel_bridge.privacy.level import Level
 from otel_bridge.settings.endpoint import DEFAULT_URL, PROTOCOLS
 from otel_bridge.settings.load import KEYS, Settings, load_settings
 from otel_bridge.sources.registry import FORMATS

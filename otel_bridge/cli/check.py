@@ -7,16 +7,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from otel_bridge.assembly.assembler import Output
 from otel_bridge.cli.arguments import add_input_arguments, settings_of
 from otel_bridge.cli.input_files import make_reading, read_all
 from otel_bridge.cli.messages import InputWarnings, say, say_some
-from otel_bridge.inputs.jobs import CLOSE, Ending
-from otel_bridge.model.content import ContentPolicy
+from otel_bridge.extension.jobs import CLOSE, EndOfInput
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.findings import Finding
-from otel_bridge.model.level import Level
 from otel_bridge.model.span import Kind
-from otel_bridge.sources.assembler import Output
+from otel_bridge.privacy.content import ContentPolicy
+from otel_bridge.privacy.level import Level
 from otel_bridge.views import checks
 
 
@@ -28,7 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     settings = settings_of(arguments)
-    reading = make_reading(arguments, settings, Level.NONE, CLOSE if arguments.close else Ending(time.time_ns()))
+    reading = make_reading(arguments, settings, Level.NONE, CLOSE if arguments.close else EndOfInput(time.time_ns()))
     reading = replace(reading, options=replace(reading.options, checks=True, prices=False))
     survey = _Survey(reading.policy)
     findings = survey.findings(read_all(arguments, settings, reading, None))
@@ -60,7 +60,7 @@ class _Survey:
             self.warnings.note((), batch.skipped)
             self.running += map(self._policy.label, batch.held)
             self.traces += sum(not span.parent_id or span.kind == Kind.ROUND for span in batch.spans)
-            for finding in sorted(dict.fromkeys(batch.findings), key=lambda finding: finding.place):
+            for finding in sorted(dict.fromkeys(batch.findings), key=lambda finding: finding.location):
                 self.counts[finding.rule] += 1
                 yield finding._replace(message=self._policy.label(finding.message))
         if not number and not self.counts:  # the first batch is the planning's

@@ -6,14 +6,14 @@ from contextlib import closing
 from otel_bridge.cli.arguments import add_delivery_arguments, settings_of
 from otel_bridge.cli.delivery_report import report_delivery
 from otel_bridge.cli.messages import say, warn
-from otel_bridge.delivery.courier import Courier
+from otel_bridge.delivery.background import BackgroundSender
 from otel_bridge.delivery.outbox import Balance, Outbox
-from otel_bridge.live.worker.report import Report, catch_up
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.settings.endpoint import Endpoint, parse_url
 from otel_bridge.settings.folders import config_file
 from otel_bridge.settings.load import Settings, same_server, saved_endpoint
 from otel_bridge.views.text import counted
+from otel_bridge.worker.status import WorkerStatus, catch_up
 
 _LONGEST_PAUSE = 2.0
 
@@ -50,7 +50,7 @@ def run(arguments: Namespace) -> int:
         warn(f"{counted(stored[name].waiting, 'span')} for {name} still wait. Add --from {name} to send them here.")
     if not wanted and not problem:
         say("Nothing waits." if not left else f"Nothing waits for {settings.endpoint.name}.")
-    if running := Report.read(settings.state).open_sessions:
+    if running := WorkerStatus.read(settings.state).open_sessions:
         say(f"Work is still open in {counted(running, 'session')}. The worker sends it when it ends.")
     return 0 if is_delivered and not problem and not left else 1
 
@@ -58,19 +58,22 @@ def run(arguments: Namespace) -> int:
 def _deliver(endpoints: list[Endpoint], settings: Settings, before: dict[str, Balance], retry_refused: bool) -> bool:
     """To all at once, so that several that are down take no longer than one."""
     outboxes = [Outbox(settings.state, endpoint.name, settings.max_disk_mb) for endpoint in endpoints]
-    couriers = [Courier(outbox, endpoint, _LONGEST_PAUSE) for outbox, endpoint in zip(outboxes, endpoints, strict=True)]
-    for outbox, courier in zip(outboxes, couriers, strict=True):
+    senders = [
+        BackgroundSender(outbox, endpoint, _LONGEST_PAUSE) for outbox, endpoint in zip(outboxes, endpoints, strict=True)
+    ]
+    for outbox, sender in zip(outboxes, senders, strict=True):
         if retry_refused:
             outbox.retry_refused()
-        courier.wake()
+        sender.wake()
     is_delivered = True
-    for outbox, courier in zip(outboxes, couriers, strict=True):
-        drained = courier.drain()
-        courier.stop()
-        earlier, after = before.get(outbox.destination, Balance()), outbox.balance()
+    for outbox, sender in zip(outboxes, senders, strict=True):
+        drained = sender.drain()
+        sender.stop()
+        earlier = before.get(outbox.destination, Balance())
+        after = outbox.balance()
         earlier.refused = {}  # they have not been delivered, however long ago they were refused
         earlier.dropped |= before.get("", earlier).dropped
-        is_delivered &= report_delivery(outbox.destination, earlier, after, courier.problem, drained=drained)
+        is_delivered &= report_delivery(outbox.destination, earlier, after, sender.problem, drained=drained)
         outbox.close()
     return is_delivered
 

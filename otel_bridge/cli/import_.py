@@ -13,12 +13,12 @@ from otel_bridge.cli.delivery_report import report_delivery
 from otel_bridge.cli.input_files import input_files, make_reading, plan_jobs
 from otel_bridge.cli.messages import InputWarnings, say, say_some
 from otel_bridge.cli.progress import progress_bar
-from otel_bridge.delivery.courier import Courier
+from otel_bridge.delivery.background import BackgroundSender
 from otel_bridge.delivery.outbox import Outbox
-from otel_bridge.inputs.discovery import InputFile
-from otel_bridge.live.tally import Tally
+from otel_bridge.files.discovery import InputFile
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.times import HOUR
+from otel_bridge.reading.tally import Tally
 from otel_bridge.settings.load import Settings
 from otel_bridge.views.text import clock, counted
 
@@ -44,7 +44,7 @@ def run(arguments: Namespace) -> int:
 def _write(arguments: Namespace, settings: Settings, files: list[InputFile]) -> int:
     from otel_bridge.delivery.json_lines import json_lines
     from otel_bridge.delivery.otlp import Resources
-    from otel_bridge.inputs.jobs import CLOSE
+    from otel_bridge.extension.jobs import CLOSE
     from otel_bridge.model.recent import Recent
 
     target = os.path.realpath(arguments.output)
@@ -54,7 +54,8 @@ def _write(arguments: Namespace, settings: Settings, files: list[InputFile]) -> 
     jobs, planning = plan_jobs([file for file in files if file not in same], arguments, settings)
     reading = make_reading(arguments, settings, settings.content, CLOSE)
     resources = Resources(settings.service_name, settings.resource_attributes)
-    warnings, tally = InputWarnings(), Tally()
+    warnings = InputWarnings()
+    tally = Tally()
     warnings.note(planning.findings, planning.skipped)
     written: Recent[bytes, bool] = Recent(200_000)
     with _output(arguments.output) as output, progress_bar(sum(f.size for job in jobs for f in job.files)) as advance:
@@ -75,17 +76,18 @@ def _write(arguments: Namespace, settings: Settings, files: list[InputFile]) -> 
 
 def _send(arguments: Namespace, settings: Settings, files: list[InputFile]) -> int:
     outbox = Outbox(settings.state, settings.endpoint.name, settings.max_disk_mb)
-    courier = Courier(outbox, settings.endpoint, _LONGEST_PAUSE)
-    before, tally = outbox.without_repairs(outbox.balance()), Tally()
+    sender = BackgroundSender(outbox, settings.endpoint, _LONGEST_PAUSE)
+    before = outbox.without_repairs(outbox.balance())
+    tally = Tally()
     # With --format, a file that was passed over as foreign may now be read.
     unchanged = set() if arguments.again or arguments.format else outbox.files_read(f.fingerprint for f in files)
     finished = True
     try:
         if len(unchanged) < len(files):
-            finished = _read_into(outbox, courier, arguments, settings, files, unchanged, tally)
-        drained = courier.drain()
+            finished = _read_into(outbox, sender, arguments, settings, files, unchanged, tally)
+        drained = sender.drain()
     finally:
-        courier.stop()
+        sender.stop()
     after = outbox.balance()
     outbox.close()
     if tally.spans or not unchanged:
@@ -97,7 +99,7 @@ def _send(arguments: Namespace, settings: Settings, files: list[InputFile]) -> i
     if tally.held:
         say("Held back work that may still be running. A later import sends it, or --close does now:")
         say_some(tally.held)
-    is_delivered = report_delivery(settings.endpoint.name, before, after, courier.problem, drained=drained)
+    is_delivered = report_delivery(settings.endpoint.name, before, after, sender.problem, drained=drained)
     if arguments.header and after.waiting and not drained:
         say("Headers are not stored with spans, so give `flush` the --header too, with its --endpoint.")
     if not finished:
@@ -109,17 +111,19 @@ def _send(arguments: Namespace, settings: Settings, files: list[InputFile]) -> i
 
 def _read_into(
     outbox: Outbox,
-    courier: Courier,
+    sender: BackgroundSender,
     arguments: Namespace,
     settings: Settings,
     files: list[InputFile],
     unchanged: set[str],
     tally: Tally,
 ) -> bool:
-    from otel_bridge.inputs.jobs import CLOSE, Ending
-    from otel_bridge.live.importer import Importer
+    from otel_bridge.extension.jobs import CLOSE, EndOfInput
+    from otel_bridge.reading.importer import Importer
 
-    reading = make_reading(arguments, settings, settings.content, CLOSE if arguments.close else Ending(time.time_ns()))
+    reading = make_reading(
+        arguments, settings, settings.content, CLOSE if arguments.close else EndOfInput(time.time_ns())
+    )
     jobs, planning = plan_jobs(files, arguments, settings)
     warnings = InputWarnings()
     warnings.note(planning.findings, planning.skipped)
@@ -127,7 +131,7 @@ def _read_into(
     unfinished = dict(enumerate(jobs))
     importer = Importer(settings, reading, again=arguments.again)
     with progress_bar(sum(file.size for job in jobs for file in job.files)) as advance:
-        for step in importer.run(jobs, courier):
+        for step in importer.run(jobs, sender):
             warnings.note(step.out.findings, step.out.skipped)
             tally.merge(step.tally)
             advance(step.out.bytes_read)

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING
 
 from otel_bridge.cli.arguments import since_of
 from otel_bridge.cli.messages import InputWarnings, say, say_some, warn
-from otel_bridge.inputs.discovery import InputFile, find_files
+from otel_bridge.files.discovery import InputFile, find_files
 from otel_bridge.model.errors import BridgeError
-from otel_bridge.model.level import Level
+from otel_bridge.privacy.level import Level
 from otel_bridge.settings.folders import claude_folder
 from otel_bridge.settings.load import Settings
 from otel_bridge.sources.registry import ACCEPTED
 from otel_bridge.views.text import counted
 
 if TYPE_CHECKING:
-    from otel_bridge.inputs.jobs import Ending, Job
-    from otel_bridge.inputs.reading import Reading
-    from otel_bridge.sources.assembler import Output
+    from otel_bridge.assembly.assembler import Output
+    from otel_bridge.extension.jobs import EndOfInput, Job
+    from otel_bridge.reading.batches import Reading
 
 
 @contextmanager
@@ -41,20 +41,20 @@ def input_files(paths: Sequence[str]) -> Iterator[list[InputFile]]:
         yield files + [stack.enter_context(_copy_of(pipe)) for pipe in dict.fromkeys(pipes)]
 
 
-def make_reading(arguments: Namespace, settings: Settings, level: Level, ending: "Ending") -> "Reading":
-    from otel_bridge.inputs.reading import Reading
-    from otel_bridge.model.content import ContentPolicy
-    from otel_bridge.sources.assembler import Options
+def make_reading(arguments: Namespace, settings: Settings, level: Level, end_of_input: "EndOfInput") -> "Reading":
+    from otel_bridge.assembly.assembler import Options
+    from otel_bridge.privacy.content import ContentPolicy
+    from otel_bridge.reading.batches import Reading
 
     options = Options(level, settings.zone, settings.stall_ms, settings.inherit_traceparent)
     policy = ContentPolicy(level, settings.mask, cache_write_name=settings.cache_write_name)
-    return Reading(options, policy, ending, since_of(arguments, settings.zone))
+    return Reading(options, policy, end_of_input, since_of(arguments, settings.zone))
 
 
 def plan_jobs(files: Sequence[InputFile], arguments: Namespace, settings: Settings) -> tuple[list["Job"], "Output"]:
     """The jobs, and what was found wrong while planning them."""
-    from otel_bridge.inputs.planning import plan
-    from otel_bridge.sources.assembler import Output
+    from otel_bridge.assembly.assembler import Output
+    from otel_bridge.reading.planning import plan
 
     out = Output()
     jobs, foreign, empty = plan(files, out, arguments.format, settings.zone)

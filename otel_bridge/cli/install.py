@@ -9,12 +9,12 @@ from pathlib import Path
 from otel_bridge.cli.arguments import add_delivery_arguments, flags_of, settings_of
 from otel_bridge.cli.messages import say, warn
 from otel_bridge.delivery.transport import probe
-from otel_bridge.live.install.claude_settings import ClaudeSettings, note_installed, usual_files
-from otel_bridge.live.install.hook_lines import is_ours, our_hook, unwrapped
-from otel_bridge.live.install.saving import config_changes, save_config
-from otel_bridge.live.launcher_files import write_launcher
+from otel_bridge.hook.launcher_files import write_launcher
+from otel_bridge.install.hook_lines import is_ours, our_hook, unwrapped
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.settings.folders import HOME_VARIABLE, config_file
+from otel_bridge.settings.save import config_changes, save_config
+from otel_bridge.sources.claude_code.live.settings_file import ClaudeSettings, note_installed, usual_files
 from otel_bridge.views.text import counted
 
 PROBE_SECONDS = 2.5
@@ -45,7 +45,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    settings, config, claude = settings_of(arguments), config_file(), chosen_settings(arguments)
+    settings = settings_of(arguments)
+    config = config_file()
+    claude = chosen_settings(arguments)
     changes = config_changes(flags_of(arguments), config)
     claude.add_ours(settings.state, wrap_existing=arguments.wrap_existing)
     backup = None

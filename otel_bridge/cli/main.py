@@ -12,7 +12,7 @@ from typing import NoReturn
 from otel_bridge import __version__
 from otel_bridge.cli.messages import say
 from otel_bridge.model.errors import BridgeError
-from otel_bridge.views.text import inert
+from otel_bridge.views.text import escape_controls
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # at the default of 700, a twentieth of an import goes to the collector
 # Each module has `add_arguments(parser)` and `run(arguments) -> int`.
@@ -80,4 +80,4 @@ def _refuse(command: argparse.ArgumentParser, unknown: list[str]) -> NoReturn:
 
     word = unknown[0].partition("=")[0]  # the value may be a credential
     close = get_close_matches(word, re.findall(r"--[a-z-]+", command.format_help()), n=1, cutoff=0.8)
-    command.error(f"unrecognized argument {inert(word)}." + (f" Did you mean {close[0]}?" if close else ""))
+    command.error(f"unrecognized argument {escape_controls(word)}." + (f" Did you mean {close[0]}?" if close else ""))

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from otel_bridge.views.text import counted, inert
+from otel_bridge.views.text import counted, escape_controls
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -16,7 +16,7 @@ _MOST_LISTED = 20
 
 
 def say(message: str) -> None:
-    print(inert(message), file=sys.stderr, flush=True)
+    print(escape_controls(message), file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:
@@ -56,7 +56,7 @@ class InputWarnings:
             if finding.costs_data:
                 self._losses += 1
                 if self._losses <= _MOST_LISTED:
-                    warn(f"{finding.place}: {finding.message}")
+                    warn(f"{finding.location}: {finding.message}")
 
     def sum_up(self) -> None:
         if self._losses > _MOST_LISTED:

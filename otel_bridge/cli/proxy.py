@@ -6,10 +6,10 @@ from contextlib import closing
 from otel_bridge.cli.arguments import add_delivery_arguments, settings_of
 from otel_bridge.cli.delivery_report import report_delivery
 from otel_bridge.cli.messages import warn
-from otel_bridge.delivery.once_a_minute import OnceAMinute
-from otel_bridge.live.proxy.upstream import parse_upstream
-from otel_bridge.live.server import LOOPBACK, listen, require_server_extra, run_server
+from otel_bridge.faults.rate_limit import OnceAMinute
 from otel_bridge.model.errors import BridgeError
+from otel_bridge.serving import LOOPBACK, listen, require_server_extra, run_server
+from otel_bridge.sources.ag_ui.proxy.upstream import parse_upstream
 
 _PORT = 8100  # agents' own servers mostly take 8000 and the ports just above it
 _SECONDS_AT_EXIT = 3.0
@@ -27,12 +27,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     require_server_extra("proxy")
-    from otel_bridge.delivery.dispatch import Dispatch
-    from otel_bridge.instrument.ag_ui.recorder import prepare_folder
-    from otel_bridge.live.proxy.forwarding import Proxy
-    from otel_bridge.live.proxy.tracing import Tracing
+    from otel_bridge.pipeline.dispatch import Dispatch
+    from otel_bridge.sources.ag_ui.api.recorder import prepare_folder
+    from otel_bridge.sources.ag_ui.proxy.forwarding import Proxy
+    from otel_bridge.sources.ag_ui.proxy.tracing import Tracing
 
-    upstream, settings, warn_once = parse_upstream(arguments.upstream), settings_of(arguments), OnceAMinute(warn)
+    upstream = parse_upstream(arguments.upstream)
+    settings = settings_of(arguments)
+    warn_once = OnceAMinute(warn)
     if arguments.record is not None:
         prepare_folder(arguments.record)
     name = settings.endpoint.name
@@ -44,6 +46,6 @@ def run(arguments: Namespace) -> int:
             with Tracing(settings, dispatch, arguments.agent, arguments.record, warn_once) as tracing:
                 app = Proxy(upstream, tracing.tap, warn_once)
                 run_server(app, listener, f"for requests to {upstream.origin}. Spans go to {name}.")
-            dispatch.courier.drain(_SECONDS_AT_EXIT, patience=0)
-            report_delivery(name, before, dispatch.outbox.balance(), dispatch.courier.problem)
+            dispatch.sender.drain(_SECONDS_AT_EXIT, stall_timeout=0)
+            report_delivery(name, before, dispatch.outbox.balance(), dispatch.sender.problem)
     return 0

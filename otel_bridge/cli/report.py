@@ -7,8 +7,8 @@ from argparse import ArgumentParser, Namespace
 from otel_bridge.cli.arguments import add_input_arguments, positive_number, settings_of
 from otel_bridge.cli.input_files import make_reading, read_all
 from otel_bridge.cli.messages import InputWarnings, open_console, say
-from otel_bridge.inputs.jobs import Ending
-from otel_bridge.model.level import Level
+from otel_bridge.extension.jobs import EndOfInput
+from otel_bridge.privacy.level import Level
 from otel_bridge.views.report.export import write_csv, write_json
 from otel_bridge.views.report.report import DEFAULT_TOP, TABLES, Report
 from otel_bridge.views.report.table import Table, Unit
@@ -45,7 +45,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     settings = settings_of(arguments)
-    reading = make_reading(arguments, settings, Level.NONE, Ending(time.time_ns(), preview=True))
+    reading = make_reading(arguments, settings, Level.NONE, EndOfInput(time.time_ns(), preview=True))
     report = Report(tuple(dict.fromkeys(arguments.by or ())), arguments.top, settings.zone)
     # Paths are read together where possible, since one session may lie in several.
     is_by_input = "input" in (arguments.by or ()) and arguments.paths

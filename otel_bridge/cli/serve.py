@@ -6,8 +6,8 @@ from contextlib import closing
 from otel_bridge.cli.arguments import add_delivery_arguments, settings_of
 from otel_bridge.cli.delivery_report import report_delivery
 from otel_bridge.cli.messages import say, say_some, warn
-from otel_bridge.delivery.once_a_minute import OnceAMinute
-from otel_bridge.live.server import LOOPBACK, listen, require_server_extra, run_server
+from otel_bridge.faults.rate_limit import OnceAMinute
+from otel_bridge.serving import LOOPBACK, listen, require_server_extra, run_server
 
 _DASHBOARD_PORT = 8765
 
@@ -25,12 +25,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     require_server_extra("serve")
-    from otel_bridge.live.serve.app import PATH, make_app
-    from otel_bridge.live.serve.journal import Journal
-    from otel_bridge.live.serve.processor import Processor
-    from otel_bridge.live.serve.receiver import Receiver
+    from otel_bridge.sources.claude_mpm.server.app import PATH, make_app
+    from otel_bridge.sources.claude_mpm.server.journal import Journal
+    from otel_bridge.sources.claude_mpm.server.processor import Processor
+    from otel_bridge.sources.claude_mpm.server.receiver import Receiver
 
-    settings, warn_once = settings_of(arguments), OnceAMinute(warn)
+    settings = settings_of(arguments)
+    warn_once = OnceAMinute(warn)
     name = settings.endpoint.name
     with (
         listen(LOOPBACK, arguments.port) as listener,
@@ -45,7 +46,7 @@ def run(arguments: Namespace) -> int:
                 run_server(app, listener, f"for claude-mpm's posts to {PATH}. Spans go to {name}.")
             finally:
                 processor.stop(close_rounds=arguments.close)
-            report_delivery(name, before, dispatch.outbox.balance(), dispatch.courier.problem)
+            report_delivery(name, before, dispatch.outbox.balance(), dispatch.sender.problem)
     if processor.running:
         say(f"{len(processor.running):,} still open. The next `serve` goes on from here, and --close ends them:")
         say_some(list(processor.running))

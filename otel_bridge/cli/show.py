@@ -8,10 +8,10 @@ from rich.console import Console
 from otel_bridge.cli.arguments import add_input_arguments, positive_number, settings_of
 from otel_bridge.cli.input_files import input_files, make_reading, plan_jobs
 from otel_bridge.cli.messages import InputWarnings, open_console, say
-from otel_bridge.inputs.jobs import Ending, Job
-from otel_bridge.inputs.latest import is_large, newest_first, tails
-from otel_bridge.inputs.reading import Reading
-from otel_bridge.model.level import Level
+from otel_bridge.extension.jobs import EndOfInput, Job
+from otel_bridge.privacy.level import Level
+from otel_bridge.reading.batches import Reading
+from otel_bridge.reading.latest import is_large, newest_first, tails
 from otel_bridge.settings.load import Settings
 from otel_bridge.views.detail import Detail
 from otel_bridge.views.detail_calls import calls_in
@@ -50,7 +50,7 @@ def run(arguments: Namespace) -> int:
     last = arguments.last or (None if is_bounded else _DEFAULT_ROUNDS)
     criteria = Criteria(last, arguments.session, arguments.trace, arguments.call, arguments.failed)
     level = Level.FULL if arguments.detail else Level.SUMMARY
-    reading = make_reading(arguments, settings, level, Ending(time.time_ns(), preview=True))
+    reading = make_reading(arguments, settings, level, EndOfInput(time.time_ns(), preview=True))
     traces = _select(arguments, settings, reading, criteria)
     if not traces:
         say("No round matches." if criteria != Criteria(last) or arguments.since else "The input holds no rounds.")
@@ -81,7 +81,8 @@ def _print_calls(console: Console, detail: Detail, traces: list[Trace], criteria
 
 
 def _select(arguments: Namespace, settings: Settings, reading: Reading, criteria: Criteria) -> list[Trace]:
-    selection, warnings = Selection(criteria), InputWarnings()
+    selection = Selection(criteria)
+    warnings = InputWarnings()
     with input_files(arguments.paths) as files:
         may_skip = is_large(files)
         for group, older_ns in newest_first(files):

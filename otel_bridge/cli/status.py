@@ -13,16 +13,16 @@ from otel_bridge.cli.delivery_report import describe_losses
 from otel_bridge.cli.install import PROBE_SECONDS, conflicts, count_hooks
 from otel_bridge.delivery.outbox import Outbox
 from otel_bridge.delivery.transport import probe
-from otel_bridge.live import spool
-from otel_bridge.live.install.claude_settings import ClaudeSettings, installed_files, usual_files
-from otel_bridge.live.install.hook_lines import is_ours, needed_files
-from otel_bridge.live.launcher_files import HOOK, WORKER, gone_for_the_worker, launcher_folder
-from otel_bridge.live.worker.report import LOG, Report, is_running
+from otel_bridge.hook import spool
+from otel_bridge.hook.launcher_files import HOOK, WORKER, gone_for_the_worker, launcher_folder
+from otel_bridge.install.hook_lines import is_ours, needed_files
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.settings.folders import HOME_VARIABLE, config_file
 from otel_bridge.settings.load import Settings, saved_endpoint
-from otel_bridge.sources.claude_code.scope import SERVICE
-from otel_bridge.views.text import clock, counted, duration, inert
+from otel_bridge.sources.claude_code.assembly.scope import SERVICE
+from otel_bridge.sources.claude_code.live.settings_file import ClaudeSettings, installed_files, usual_files
+from otel_bridge.views.text import clock, counted, duration, escape_controls
+from otel_bridge.worker.status import LOG, WorkerStatus, is_running
 
 
 class Line(NamedTuple):
@@ -39,7 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     settings = settings_of(arguments)
-    report = Report.read(settings.state)
+    report = WorkerStatus.read(settings.state)
     lines = [*_hooks(settings.state, arguments.settings), *_worker(settings.state, report)]
     lines += [*_endpoints(settings, report), *_spans(settings)]
     lines += [
@@ -51,7 +51,7 @@ def run(arguments: Namespace) -> int:
     all_well = f"Look for the service {settings.service_name or SERVICE} in your backend{jaeger}."
     topic = ""
     for line in [*lines, Line("Next step", remedies[0].remedy if remedies else all_well)]:
-        print(f"{line.topic if line.topic != topic else '':<12}{inert(line.text)}")
+        print(f"{line.topic if line.topic != topic else '':<12}{escape_controls(line.text)}")
         topic = line.topic
     return int(any(line.is_fault for line in remedies))
 
@@ -93,13 +93,14 @@ def _launcher(state: Path, claude: ClaudeSettings) -> Iterator[Line]:
         yield Line("Hooks", f"they need {file}, which is gone", remedy)
 
 
-def _worker(state: Path, report: Report) -> Iterator[Line]:
+def _worker(state: Path, report: WorkerStatus) -> Iterator[Line]:
     if report.last_event_ns:
         ago = duration(max(time.time_ns() - report.last_event_ns, 0))
         yield Line("Last event", f"{report.last_event} at {clock(report.last_event_ns)}, {ago} ago")
     else:
         yield Line("Last event", "none yet", "Start a new Claude Code session, and send a prompt.", False)
-    running, unread = is_running(state), len(spool.waiting(state))
+    running = is_running(state)
+    unread = len(spool.waiting(state))
     if running:
         yield Line("Worker", f"running as process {report.pid}, with {counted(report.open_sessions, 'open session')}")
     else:
@@ -119,7 +120,7 @@ def _worker(state: Path, report: Report) -> Iterator[Line]:
         yield Line("Worker", f"{counted(report.damaged_rows, 'transcript line')} left out; {state / LOG} names them")
 
 
-def _endpoints(settings: Settings, report: Report) -> Iterator[Line]:
+def _endpoints(settings: Settings, report: WorkerStatus) -> Iterator[Line]:
     endpoint = settings.endpoint
     problem = probe(endpoint, PROBE_SECONDS)
     if endpoint.is_local and "refused" in problem:

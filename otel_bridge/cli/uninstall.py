@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 
 from otel_bridge.cli.install import add_settings_arguments, chosen_settings, count_hooks
 from otel_bridge.cli.messages import say
-from otel_bridge.live.install.claude_settings import installed_files, note_installed
 from otel_bridge.settings.folders import state_folder
+from otel_bridge.sources.claude_code.live.settings_file import installed_files, note_installed
 from otel_bridge.views.text import counted
 
 
@@ -14,7 +14,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    state, claude = state_folder(), chosen_settings(arguments)
+    state = state_folder()
+    claude = chosen_settings(arguments)
     found = count_hooks(claude, original=True)
     claude.remove_ours()
     if not arguments.dry_run:

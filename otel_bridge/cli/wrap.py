@@ -4,7 +4,7 @@ from argparse import REMAINDER, ArgumentParser, Namespace
 from contextlib import suppress
 from typing import Any
 
-from otel_bridge.live.launcher import wrapping
+from otel_bridge.hook.launcher import wrapping
 from otel_bridge.model.errors import BridgeError
 
 
@@ -20,7 +20,8 @@ def add_arguments(parser: ArgumentParser) -> None:
             _refuse(f"wrap has no option {unknown[0].partition('=')[0]}. Put -- before the hook's command.")
         return arguments, unknown
 
-    parser.error, parser.parse_known_args = _refuse, parse_all  # type: ignore[method-assign, assignment]
+    parser.error = _refuse  # type: ignore[method-assign, assignment]
+    parser.parse_known_args = parse_all  # type: ignore[method-assign, assignment]
 
 
 def run(arguments: Namespace) -> int:
@@ -29,7 +30,7 @@ def run(arguments: Namespace) -> int:
         _refuse("name the hook to run, as in: otel-bridge wrap -- python guard.py")
     state = ""
     with suppress(Exception):  # the hook runs, whatever is wrong with our own files
-        from otel_bridge.live.launcher_files import make_ready
+        from otel_bridge.hook.launcher_files import make_ready
         from otel_bridge.settings.folders import config_file, state_folder
 
         make_ready(state_folder(), config_file())

@@ -82,14 +82,16 @@ def _channel(endpoint: Endpoint) -> grpc.Channel:
 
 
 def _judge(error: grpc.RpcError, timeout: float) -> Answer:
-    code, details = error.code(), error.details() or ""
+    code = error.code()
+    details = error.details() or ""
     if code is _Code.DEADLINE_EXCEEDED:
         return Answer(Verdict.UNAVAILABLE, f"no answer within {timeout:g} s")
     verdict = _VERDICTS.get(code, Verdict.UNAVAILABLE)
     if code is _Code.RESOURCE_EXHAUSTED and "larger than max" in details:
         verdict = Verdict.TOO_LARGE
     if code is _Code.UNAVAILABLE and "CERTIFICATE_VERIFY_FAILED" in details:
-        verdict, details = Verdict.MISDIRECTED, details[details.index("CERTIFICATE_VERIFY_FAILED") :]
+        verdict = Verdict.MISDIRECTED
+        details = details[details.index("CERTIFICATE_VERIFY_FAILED") :]
     details = details.removeprefix("failed to connect to all addresses; last error: ")  # the cause comes last
     return Answer(verdict, f"gRPC {code.name}: {details}", _retry_after(error))
 

@@ -43,7 +43,8 @@ class HttpTransport:
         endpoint = self._endpoint
         headers = {"content-type": "application/x-protobuf", "user-agent": f"otel-bridge/{__version__}"}
         if endpoint.protocol == JSON:
-            body, headers["content-type"] = _as_json(body), "application/json"
+            body = _as_json(body)
+            headers["content-type"] = "application/json"
         if endpoint.compression in _WINDOW_BITS:
             body = zlib.compress(body, 1, _WINDOW_BITS[endpoint.compression])
             headers["content-encoding"] = endpoint.compression

@@ -6,7 +6,8 @@ from otel_bridge.model import names
 from otel_bridge.model.span import Attributes, Kind, Span
 
 SCOPE_NAME = "otel_bridge"
-_INTERNAL, _CLIENT = 1, 3
+_INTERNAL = 1
+_CLIENT = 3
 _LARGEST = 2**63 - 1
 
 

@@ -16,7 +16,10 @@ from otel_bridge.delivery.database import BUSY_SECONDS, Damage, Database, Outbox
 if TYPE_CHECKING:
     from otel_bridge.delivery.protobuf import EncodedSpan
 
-ADDED, DELIVERED, REJECTED, DROPPED = "added", "delivered", "rejected", "dropped"
+ADDED = "added"
+DELIVERED = "delivered"
+REJECTED = "rejected"
+DROPPED = "dropped"
 BATCH_BYTES = 512 * 1024  # which an uplink of 0.5 Mbit/s carries within the default timeout
 SUSPECT = 2  # server errors after which a batch travels alone. One is common enough to be chance.
 _MOST_BATCHES = 2000  # in one request
@@ -306,7 +309,8 @@ def _parts(spans: Sequence["EncodedSpan"]) -> Iterator[Sequence["EncodedSpan"]]:
         size += len(span.data)
         if size > BATCH_BYTES and index > start:
             yield spans[start:index]
-            start, size = index, len(span.data)
+            start = index
+            size = len(span.data)
     yield spans[start:]
 
 

@@ -57,7 +57,8 @@ class _AttributeBytes(dict[tuple[str, object], bytes]):
             data = _SMALL[value] if value < 128 else _varint(value)
             shape = key, len(data)
         elif type(value) is float:
-            data, shape = _DOUBLE(value), (key, 0)
+            data = _DOUBLE(value)
+            shape = (key, 0)
         elif type(value) is str and key in _NEVER_REPEATED:
             data = value.encode("utf-8", "replace")
             shape = key, -1 - len(data)
@@ -80,9 +81,13 @@ class Encoder:
 
     def encode(self, span: Span) -> EncodedSpan:
         """`span` must have passed the content policy."""
-        attributes, name, start_ns, end_ns = span.attributes, span.name, span.start_ns, span.end_ns
+        attributes = span.attributes
+        name = span.name
+        start_ns = span.start_ns
+        end_ns = span.end_ns
         if not 0 <= start_ns <= end_ns < 2**63:
-            start_ns, end_ns = clamp_time(start_ns), clamp_time(end_ns)
+            start_ns = clamp_time(start_ns)
+            end_ns = clamp_time(end_ns)
         parts = [
             b"\x0a\x10",
             span.trace_id,

@@ -35,7 +35,8 @@ def move_aside(path: Path, inode: int) -> None:
 
 def carry_over(path: Path, inode: int, new: sqlite3.Connection) -> list[str]:
     """Returns the reason under which losses were counted, unless another process did the work."""
-    note, reasons = repair_note(path), []
+    note = repair_note(path)
+    reasons = []
     with folder_lock(path, alone=True):
         if _has_moved(path, inode):
             return []  # `new` is the damaged file, opened just before it was moved
@@ -109,19 +110,22 @@ def _copy(old: sqlite3.Connection, new: sqlite3.Connection, reason: str) -> None
 
 def _batches(old: sqlite3.Connection) -> Iterator[Any]:
     """Row by row, with a row of None for each part that cannot be read and is jumped over."""
-    last, jump = 0, 1
+    last = 0
+    jump = 1
     while jump < _FURTHEST_JUMP:
         try:
             row = old.execute(f"{_BATCHES} WHERE id > ? ORDER BY id LIMIT 1", (last,)).fetchone()
             if row is not None and row[0] <= last:
                 raise sqlite3.DatabaseError("rows out of order")
         except _UNREADABLE:
-            last, jump = last + 1 + jump // 1000, jump + 1 + jump // 1000
+            last = last + 1 + jump // 1000
+            jump = jump + 1 + jump // 1000
             yield (None,) * 6
             continue
         if row is None:
             return
-        last, jump = row[0], 1
+        last = row[0]
+        jump = 1
         yield row
 
 

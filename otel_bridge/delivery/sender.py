@@ -15,7 +15,8 @@ _FIRST_REQUEST = BATCH_BYTES + 32 * 1024  # one batch with its resources
 _SMALLEST_REQUEST = 16 * 1024
 # Refusals in a row after which requests are set aside whole, since a backend that refuses everything would cost two
 # requests a span. 64 reach single spans from both ends. Once it has accepted any, the search is worth more.
-_REFUSALS_AT_FIRST, _REFUSALS_ONCE_IT_WORKS = 64, 2000
+_REFUSALS_AT_FIRST = 64
+_REFUSALS_ONCE_IT_WORKS = 2000
 BUSY = Answer(Verdict.UNAVAILABLE, "another otel-bridge process is trying to deliver")
 
 _Request = list[Batch]
@@ -55,7 +56,8 @@ class Sender:
             self._transport.close()
 
     def _settle(self, whole: _Request) -> Answer | None:
-        pending, problem = [whole] if whole else [], None
+        pending = [whole] if whole else []
+        problem = None
         while pending:
             # The smallest and the largest part in turn. One finds sound spans among scattered bad ones, and the other
             # finds them beside a long run of bad ones.
@@ -77,8 +79,8 @@ class Sender:
                     problem = answer
             elif answer.verdict is not Verdict.ACCEPTED:
                 self._refusals += 1
-                patience = _REFUSALS_ONCE_IT_WORKS if self.has_delivered else _REFUSALS_AT_FIRST
-                if can_be_halved and self._refusals <= patience:
+                timeout = _REFUSALS_ONCE_IT_WORKS if self.has_delivered else _REFUSALS_AT_FIRST
+                if can_be_halved and self._refusals <= timeout:
                     pending += self._halves(request)
                 else:
                     self._outbox.set_aside(request, answer.reason)
@@ -90,7 +92,9 @@ class Sender:
         answer = self._transport.send(b"".join(batch.body for batch in request), self._endpoint.timeout)
         self._resize(request, answer, time.monotonic() - started)
         if answer.verdict is Verdict.ACCEPTED:
-            self._refusals, self.has_delivered, self._accepted = 0, True, (request, answer)
+            self._refusals = 0
+            self.has_delivered = True
+            self._accepted = (request, answer)
             self._remove_accepted()
         elif answer.retry_after:
             answer = answer._replace(reason=f"{answer.reason} (it asks for a pause of {answer.retry_after:g} s)")

@@ -4,9 +4,9 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
-from otel_bridge.model.content import ContentPolicy
-from otel_bridge.model.level import Level
-from otel_bridge.model.secrets import MASK
+from otel_bridge.privacy.content import ContentPolicy
+from otel_bridge.privacy.level import Level
+from otel_bridge.privacy.secrets import MASK
 from otel_bridge.settings.endpoint import GRPC, Endpoint
 
 _BADGER_LIMIT = re.compile(r"Key with size \d+ exceeded (\d{1,9}) limit")

@@ -10,15 +10,15 @@ from typing import Any
 from opentelemetry import context, trace
 from opentelemetry.context import Context
 
+from otel_bridge.faults.guard import Guard
 from otel_bridge.instrument.configuration import current_policy, current_tracer
-from otel_bridge.instrument.guard import Guard
 from otel_bridge.instrument.site import AGENTS, Site
 from otel_bridge.instrument.snapshot import snapshot
-from otel_bridge.model import function_names, names
-from otel_bridge.model.content import ContentPolicy, text_message
-from otel_bridge.model.level import Level
-from otel_bridge.model.secrets import names_a_secret
+from otel_bridge.model import names
 from otel_bridge.model.span import Attributes, Kind, Outcome, Timing, base_attributes, without_enums
+from otel_bridge.privacy.content import ContentPolicy, text_message
+from otel_bridge.privacy.level import Level
+from otel_bridge.privacy.secrets import names_a_secret
 
 _BEQUEST = context.create_key("otel_bridge.bequest")
 _SUMMARY_INPUT_CHARS = 20_000  # of which one line is kept; masking megabytes would be felt
@@ -92,7 +92,8 @@ def record_call(call: Call, positional: tuple[Any, ...], keywords: dict[str, Any
 
 def record_input(call: Call, given: object) -> None:
     """A tool's or function's arguments, or an agent's prompt."""
-    policy, kind = call._policy, call._site.kind
+    policy = call._policy
+    kind = call._site.kind
     if policy is None or policy.level is Level.NONE or given is None:
         return
     with _RECORDING:
@@ -102,13 +103,14 @@ def record_input(call: Call, given: object) -> None:
             if kind in AGENTS and isinstance(value, str):
                 attributes |= policy.content({names.INPUT_MESSAGES: [text_message("user", value)]})
             else:
-                name = names.TOOL_ARGUMENTS if kind is Kind.TOOL else function_names.ARGUMENTS
+                name = names.TOOL_ARGUMENTS if kind is Kind.TOOL else names.ARGUMENTS
                 attributes |= policy.content({name: value})
         call.span.set_attributes(attributes)
 
 
 def end(call: Call, error: BaseException | str | None = None, time_ns: int | None = None) -> None:
-    span, policy = call.span, call._policy
+    span = call.span
+    policy = call._policy
     if policy is not None:
         with _RECORDING:
             if error is None or _is_normal_end(error):
@@ -159,11 +161,11 @@ def _record_failure(call: Call, error: BaseException | str, policy: ContentPolic
     call.span.set_status(trace.StatusCode.ERROR, policy.line(message[:_SUMMARY_INPUT_CHARS]) or None)
     if policy.level is Level.FULL and isinstance(error, BaseException):
         details = {
-            function_names.EXCEPTION_TYPE: error_type,
-            function_names.EXCEPTION_MESSAGE: message,
-            function_names.EXCEPTION_STACKTRACE: "".join(traceback.format_exception(error)),
+            names.EXCEPTION_TYPE: error_type,
+            names.EXCEPTION_MESSAGE: message,
+            names.EXCEPTION_STACKTRACE: "".join(traceback.format_exception(error)),
         }
-        call.span.add_event(function_names.EXCEPTION, policy.content(snapshot(details)))
+        call.span.add_event(names.EXCEPTION, policy.content(snapshot(details)))
 
 
 def _message_of(error: object) -> str:
@@ -174,11 +176,12 @@ def _message_of(error: object) -> str:
 
 
 def _record_result(call: Call, policy: ContentPolicy) -> None:
-    kind, value = call._site.kind, snapshot(call._result)
+    kind = call._site.kind
+    value = snapshot(call._result)
     if kind in AGENTS and isinstance(value, str):
         attributes = policy.content({names.OUTPUT_MESSAGES: [text_message("assistant", value, "stop")]})
     else:
-        attributes = policy.content({names.TOOL_RESULT if kind is Kind.TOOL else function_names.RESULT: value})
+        attributes = policy.content({names.TOOL_RESULT if kind is Kind.TOOL else names.RESULT: value})
     if names.TRUNCATED in attributes:  # the input may be on that list already
         earlier: Any = (getattr(call.span, "attributes", None) or {}).get(names.TRUNCATED, ())
         attributes[names.TRUNCATED] = [*earlier, *(name for name in attributes if name != names.TRUNCATED)]

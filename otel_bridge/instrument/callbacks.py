@@ -10,14 +10,14 @@ from functools import cache
 from time import time_ns
 from typing import Literal
 
+from otel_bridge.assembly.matcher import Matcher
+from otel_bridge.faults.guard import Guard
 from otel_bridge.instrument.call import Call, abandon, begin, context_of, end, record_input
-from otel_bridge.instrument.guard import Guard
 from otel_bridge.instrument.site import Site
 from otel_bridge.model import names
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.span import GUESS, Kind, Timing
 from otel_bridge.model.times import SECOND, parse_time
-from otel_bridge.sources.matcher import Matcher
 
 CallKind = Literal["round", "agent", "step", "tool", "function"]
 Time = datetime | float | str | None
@@ -58,7 +58,9 @@ class Calls:
     ) -> None:
         """The span goes under the open call `parent_id`, or else under the current span. `time` is now by default."""
         with _PAIRING:
-            (now_ns, is_misread), name, id = _time_ns(time), str(name), _text(id)
+            (now_ns, is_misread) = _time_ns(time)
+            name = str(name)
+            id = _text(id)
             with self._lock:
                 parent = self._matcher.get(_text(parent_id))
             call = begin(_site(kind, name, id), context_of(parent.call) if parent else None, now_ns)
@@ -85,7 +87,9 @@ class Calls:
     ) -> None:
         """End the call with this `id`. Failing that, the oldest open call with this `name`, marked as a guess."""
         with _PAIRING:
-            (now_ns, is_misread), name, id = _time_ns(time), str(name), _text(id)
+            (now_ns, is_misread) = _time_ns(time)
+            name = str(name)
+            id = _text(id)
             with self._lock:
                 match = self._matcher.finish(id=id, name=name)
                 unfinished = self._matcher.expire(now_ns)

@@ -9,10 +9,10 @@ from opentelemetry import trace
 
 from otel_bridge import __version__
 from otel_bridge.delivery.otlp import SCOPE_NAME
-from otel_bridge.instrument.guard import Guard
+from otel_bridge.faults.guard import Guard
 from otel_bridge.model import names
-from otel_bridge.model.content import ContentPolicy
-from otel_bridge.model.level import Level
+from otel_bridge.privacy.content import ContentPolicy
+from otel_bridge.privacy.level import Level
 
 if TYPE_CHECKING:
     from otel_bridge.settings.load import Settings
@@ -65,7 +65,8 @@ def current_policy() -> ContentPolicy:
 def current_tracer() -> trace.Tracer | None:
     """None while the process has no provider."""
     global _tracing
-    provider, (known, tracer) = trace.get_tracer_provider(), _tracing
+    provider = trace.get_tracer_provider()
+    (known, tracer) = _tracing
     if provider is not known:
         is_real = not isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider)
         tracer = provider.get_tracer(SCOPE_NAME, __version__) if is_real else None
@@ -81,7 +82,7 @@ def _new_provider(settings: "Settings") -> trace.TracerProvider:
     from opentelemetry.sdk.resources import Resource
     from opentelemetry.sdk.trace import TracerProvider
 
-    from otel_bridge.delivery.exporter import OutboxExporter
+    from otel_bridge.instrument.exporter import OutboxExporter
 
     service = {names.SERVICE_NAME: settings.service_name} if settings.service_name else {}
     provider = TracerProvider(resource=Resource.create(settings.resource_attributes | service))

@@ -12,9 +12,9 @@ from opentelemetry.context import Context
 from otel_bridge import __version__
 from otel_bridge.delivery.otlp import SCOPE_NAME, clamp_time
 from otel_bridge.model import names
-from otel_bridge.model.content import ContentPolicy
 from otel_bridge.model.recent import Recent
 from otel_bridge.model.span import GUESS, Kind, Span, without_enums
+from otel_bridge.privacy.content import ContentPolicy
 
 MAX_WAITING = 10_000  # real rounds reach 468 spans
 _REMEMBERED = 10_000
@@ -54,7 +54,8 @@ class Replay:
         """Applies the content policy, which changes the records in place."""
         for span in map(self._replayer.policy.apply, spans):
             if span.is_root:
-                root, self._root = self._root, None
+                root = self._root
+                self._root = None
                 self._emit(span, self._parent, root)
             elif (parent := self._live.get(span.parent_id) or self._started.get(span.parent_id)) is not None:
                 self._emit(span, self._under(parent))
@@ -67,7 +68,8 @@ class Replay:
     def close(self) -> None:
         """Emit what still waits, and end the caller's root if no record did."""
         self._give_up_waiting()
-        root, self._root = self._root, None
+        root = self._root
+        self._root = None
         if root is not None:
             root.end()
 
@@ -79,7 +81,8 @@ class Replay:
         if self._root is None:
             self._root_began_ns = clamp_time(min(span.start_ns for span in waiting))
             self._root = self._replayer.tracer.start_span("incomplete", self._parent, start_time=self._root_began_ns)
-        under_root, present = self._under(self._root.get_span_context()), {span.span_id for span in waiting}
+        under_root = self._under(self._root.get_span_context())
+        present = {span.span_id for span in waiting}
         for parent_id in sorted(self._waiting, key=present.__contains__):
             for span in self._take(parent_id):
                 span.attributes[names.MATCH] = GUESS

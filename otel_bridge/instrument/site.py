@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from otel_bridge.model import function_names, names
-from otel_bridge.model.content import ContentPolicy
-from otel_bridge.model.signatures import tidy_signature
+from otel_bridge.model import names
 from otel_bridge.model.span import OPERATIONS, Attributes, Kind, Timing, span_name
+from otel_bridge.privacy.content import ContentPolicy
+from otel_bridge.privacy.signatures import tidy_signature
 
 AGENTS = (Kind.ROUND, Kind.AGENT)
 _SUBJECTS = {Kind.ROUND: names.AGENT_NAME, Kind.AGENT: names.AGENT_NAME, Kind.TOOL: names.TOOL_NAME}
@@ -33,19 +33,22 @@ class Site:
 
     def prepare(self, policy: ContentPolicy) -> None:
         """Left until there is a span to make, so that an untraced program does not pay for it."""
-        kind, subject, function = self.kind, str(self._subject), self._function
+        kind = self.kind
+        subject = str(self._subject)
+        function = self._function
         attributes: Attributes = {names.KIND: kind.value, names.TIMING: Timing.MEASURED.value}
         if kind in _SUBJECTS:
             attributes |= {names.OPERATION: OPERATIONS[kind], _SUBJECTS[kind]: subject}
         attributes |= {name: str(value) for name, value in self._extra.items() if value is not None}
         if function is not None:
             parts = getattr(function, "__module__", None), getattr(function, "__qualname__", subject)
-            attributes[function_names.CODE_FUNCTION] = ".".join(filter(None, parts))
+            attributes[names.CODE_FUNCTION] = ".".join(filter(None, parts))
             with suppress(TypeError, ValueError, NameError):  # some built-in functions have none
                 self._signature = inspect.signature(function)
-                attributes[function_names.SIGNATURE] = _describe(self._signature)
+                attributes[names.SIGNATURE] = _describe(self._signature)
         policy.clean(attributes)
-        self.name, self.attributes = policy.label(span_name(kind, subject)), attributes
+        self.name = policy.label(span_name(kind, subject))
+        self.attributes = attributes
         self.bequest = {name: attributes[name] for name in _INHERITED if name in attributes}
         self.policy = policy
 

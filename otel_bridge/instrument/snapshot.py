@@ -14,7 +14,7 @@ from types import MappingProxyType, SimpleNamespace
 from typing import Any
 from uuid import UUID
 
-from otel_bridge.model.content import CUT
+from otel_bridge.privacy.content import CUT
 
 _MOST_VALUES = 10_000  # no more than these fit in an attribute
 _DEEPEST = 20

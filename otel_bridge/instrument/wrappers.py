@@ -13,8 +13,8 @@ from opentelemetry.context import Context
 from otel_bridge.instrument.call import Call, begin, context_of, end, leave, record_call, untraced, wants
 from otel_bridge.instrument.site import Site
 from otel_bridge.instrument.snapshot import snapshot
-from otel_bridge.model.content import CUT
-from otel_bridge.model.level import Level
+from otel_bridge.privacy.content import CUT
+from otel_bridge.privacy.level import Level
 
 Function = Callable[..., Any]
 _MOST_YIELDS_KEPT = 1000
@@ -119,7 +119,8 @@ def _for_generator(function: Function, site: Site) -> Function:
         stream = _Stream(site, positional, keywords)
         try:
             inner = function(*positional, **keywords)
-            step, argument = inner.send, None
+            step = inner.send
+            argument = None
             while True:
                 try:
                     with stream:
@@ -129,9 +130,11 @@ def _for_generator(function: Function, site: Site) -> Function:
                     break
                 stream.note(item)
                 try:
-                    step, argument = inner.send, (yield item)
+                    step = inner.send
+                    argument = yield item
                 except BaseException as thrown:  # GeneratorExit too, which the inner one may answer as it likes
-                    step, argument = inner.throw, thrown
+                    step = inner.throw
+                    argument = thrown
         except BaseException as error:
             end(stream.call, error)
             raise

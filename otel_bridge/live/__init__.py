@@ -1,1 +1,1 @@
-"""Tracing while the agent runs: the hook, its spool, the worker, the installer and the servers."""
+"""This package keeps the worker's released entry point, which installed launchers name."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 
-class Place(msgspec.Struct, frozen=True, order=True, gc=False):  # five times as quick to make as a NamedTuple
+class Location(msgspec.Struct, frozen=True, order=True, gc=False):  # five times as quick to make as a NamedTuple
     path: str
     line: int
 
@@ -27,7 +27,7 @@ class Rule(StrEnum):
 
 class Finding(NamedTuple):
     rule: Rule
-    place: Place
+    location: Location
     message: str
 
     @property

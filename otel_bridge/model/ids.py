@@ -22,7 +22,8 @@ def parse_traceparent(header: object) -> tuple[bytes, bytes] | None:
     match = _TRACEPARENT.fullmatch(header.strip()) if isinstance(header, str) else None
     if match is None:
         return None
-    trace, span = bytes.fromhex(match[1]), bytes.fromhex(match[2])
+    trace = bytes.fromhex(match[1])
+    span = bytes.fromhex(match[2])
     return (trace, span) if any(trace) and any(span) else None
 
 

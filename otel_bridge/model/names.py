@@ -76,3 +76,124 @@ EXECUTION_MS = "otel_bridge.tool.execution_ms"
 MCP_SERVER = "otel_bridge.mcp.server"
 HOOK_EVENT = "otel_bridge.hook.event"
 HOOK_VERDICT = "otel_bridge.hook.verdict"
+
+# Standard names of function calls
+CODE_FUNCTION = "code.function.name"
+EXCEPTION = "exception"  # a span event, with the next three
+EXCEPTION_TYPE = "exception.type"
+EXCEPTION_MESSAGE = "exception.message"
+EXCEPTION_STACKTRACE = "exception.stacktrace"
+
+# Calls. Arguments, result and inputs are content.
+SIGNATURE = "otel_bridge.function.signature"
+ARGUMENTS = "otel_bridge.function.arguments"
+RESULT = "otel_bridge.function.result"
+INPUTS = "otel_bridge.function.inputs"
+STRATEGY = "otel_bridge.function.strategy"
+INPUT_PATTERN = "otel_bridge.function.input_pattern"
+OUTPUT_PATTERN = "otel_bridge.function.output_pattern"
+EXECUTION_ID = "otel_bridge.function.execution_id"
+RESOLUTION_MS = "otel_bridge.function.resolution_ms"
+FUNCTION_EXECUTION_MS = "otel_bridge.function.execution_ms"
+UNPACKING_MS = "otel_bridge.function.unpacking_ms"
+
+# Entity events
+EVENT_ID = "otel_bridge.event.id"
+ENTITY_ID = "otel_bridge.entity.id"
+ENTITY_TYPE = "otel_bridge.entity.type"
+INPUT_IDS = "otel_bridge.entity.input_ids"
+INPUT_TYPES = "otel_bridge.entity.input_types"
+OUTPUT_IDS = "otel_bridge.entity.output_ids"
+OUTPUT_TYPES = "otel_bridge.entity.output_types"
+CREATED_IDS = "otel_bridge.entity.created_ids"
+MODIFIED_IDS = "otel_bridge.entity.modified_ids"
+DETACHED_IDS = "otel_bridge.entity.detached_ids"
+SIBLING_IDS = "otel_bridge.entity.sibling_ids"
+CONFIG_IDS = "otel_bridge.entity.config_ids"
+
+
+# Streamed runs. A time or a rate is absent, never zero, where the input has no real times. Counts are always there.
+# On a run (kind `round`): milliseconds from the start of the span
+TIME_TO_FIRST_EVENT_MS = "otel_bridge.time_to_first_event_ms"  # only where the time of the request is known
+TIME_TO_FIRST_CONTENT_MS = "otel_bridge.time_to_first_content_ms"  # first text of the answer; on model calls too
+TIME_TO_FIRST_TOOL_CALL_MS = "otel_bridge.time_to_first_tool_call_ms"
+TIME_TO_COMPLETION_MS = "otel_bridge.time_to_completion_ms"  # absent from a run that never ended
+
+# On a run: where its time went, in milliseconds. Overlaps count once, so the three add up to the span's duration.
+EXECUTING_MS = "otel_bridge.pipeline.executing_ms"  # a tool was running
+STREAMING_MS = "otel_bridge.pipeline.streaming_ms"  # no tool was running, and the answer's text was arriving
+DECIDING_MS = "otel_bridge.pipeline.deciding_ms"  # the rest: waiting for the model, reasoning, writing arguments
+
+# On a run: totals
+TOOL_CALLS = "otel_bridge.tool.calls"
+TOOL_TOTAL_MS = "otel_bridge.tool.total_ms"  # the sum over calls, so parallel calls count twice
+ESTIMATED_OUTPUT_TOKENS = "otel_bridge.estimate.output_tokens"  # characters / 4, only where no usage is stated
+
+# On a tool call. The span itself is the execution. names.EXECUTION_MS repeats it only where it was measured.
+ARGUMENTS_MS = "otel_bridge.tool.arguments_ms"  # the model writing the arguments, before the span starts
+ATTEMPT = "otel_bridge.tool.attempt"  # 2 or more: the call before it, of the same tool, had failed
+
+# On a run, a message or a model call: its stream. Gaps lie between two chunks of one message, in milliseconds.
+CHARACTERS = "otel_bridge.stream.characters"
+CHUNKS = "otel_bridge.stream.chunks"
+STREAM_MS = "otel_bridge.stream.duration_ms"  # the sum of the gaps
+CHARACTERS_PER_SECOND = "otel_bridge.stream.characters_per_second"
+TOKENS_PER_SECOND = "otel_bridge.stream.tokens_per_second"
+TOKENS_ARE_ESTIMATED = "otel_bridge.stream.tokens_are_estimated"  # true: that rate rests on characters / 4
+GAPS = "otel_bridge.stream.gaps"  # how many; the weight of the mean
+GAP_MEAN_MS = "otel_bridge.stream.gap_mean_ms"
+GAP_P50_MS = "otel_bridge.stream.gap_p50_ms"
+GAP_P95_MS = "otel_bridge.stream.gap_p95_ms"
+GAP_P99_MS = "otel_bridge.stream.gap_p99_ms"
+STALLS = "otel_bridge.stream.stalls"  # gaps above the threshold
+STALL_TOTAL_MS = "otel_bridge.stream.stall_total_ms"
+STALL_EVENT = "stall"  # an event on the message or model call, at the start of each stall
+STALL_MS = "otel_bridge.stream.stall_ms"  # on that event
+
+# On a run: errors. A code is `error.type`, and a message is the span's status. names.RETRIES counts retried tool calls.
+ERRORS = "otel_bridge.errors"  # failed tool calls, model calls and subagents, and the run's own failure
+RECOVERY_MS = "otel_bridge.recovery_ms"  # first failure of a tool to its next success; on that call, summed on the run
+
+# People. The wait is a span of kind `wait` in the run that answers, and starts where the run that asked ended.
+INTERRUPTS = "otel_bridge.interrupts"  # on a run: how often it asked a person
+INTERRUPT_EVENT = "interrupt"  # a span event on that run, for each
+APPROVAL_GRANTED = "otel_bridge.approval.granted"  # on a wait: true or false; absent if the answer says neither
+
+# On a run: artifacts
+ARTIFACTS = "otel_bridge.artifact.count"
+ARTIFACT_TYPES = "otel_bridge.artifact.types"  # a list, without repeats
+ARTIFACT_BYTES = "otel_bridge.artifact.bytes"  # the sum of the sizes that are known; on the event, one size
+ARTIFACT_EVENT = "artifact"  # a span event on the run, for each
+ARTIFACT_TYPE = "otel_bridge.artifact.type"  # on that event
+
+# AG-UI, on a run. The first five are the names of the protocol's .NET SDK.
+THREAD_ID = "agui.thread_id"
+RUN_ID = "agui.run_id"
+PARENT_RUN_ID = "agui.parent_run_id"
+RUN_OUTCOME = "agui.run.outcome"  # success, interrupt, cancelled or error; absent from a run that never ended
+EVENTS = "agui.events.count"
+EVENTS_OF_TYPE = "agui.events.count."  # followed by the type in lower case: agui.events.count.tool_call_start
+PROTOCOL_VERSION = "agui.protocol_version"
+STATE_BYTES = "agui.state.bytes"  # the last snapshot, as compact JSON
+STATE_CHANGES = "agui.state.changes"  # patch operations, and snapshots that differ from the one before; on steps too
+HISTORY_MESSAGES = "agui.history.messages"  # in the thread when the run ended
+HISTORY_GROWTH = "agui.history.growth"  # how many of them the run added
+
+# AG-UI, on other spans
+MESSAGE_ID = "agui.message.id"
+MESSAGE_ROLE = "agui.message.role"
+STEP_NAME = "agui.step.name"
+INTERRUPT_ID = "agui.interrupt.id"  # on a wait, and on the event
+INTERRUPT_REASON = "agui.interrupt.reason"
+INTERRUPT_FORM = "agui.interrupt.form"  # outcome, frontend_tool, on_interrupt or hitl_prompt
+
+# claude-mpm, as its hooks state them
+OPERATION_TYPE = "otel_bridge.tool.operation_type"
+SECURITY_RISK = "otel_bridge.tool.security_risk"
+OUTPUT_SIZE = "otel_bridge.tool.output_size"
+RESPONSE_LENGTH = "otel_bridge.response.length"
+
+# Round logs
+CLAIMED_ROUND = "otel_bridge.round.claimed"
+FIRST_CHUNK_IS_LOWER_BOUND = "otel_bridge.time_to_first_chunk_is_lower_bound"
+PROCESS_ID = "process.pid"

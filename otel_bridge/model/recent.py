@@ -19,7 +19,8 @@ class Recent(Generic[K, V]):
 
     def __setitem__(self, key: K, value: V) -> None:
         if len(self._new) >= self._size and key not in self._new:
-            self._old, self._new = self._new, {}
+            self._old = self._new
+            self._new = {}
         self._new[key] = value
 
     def __contains__(self, key: K) -> bool:
@@ -34,7 +35,8 @@ class Recent(Generic[K, V]):
         if key in self._new or key in self._old:
             return self.get(key)
         if len(self._new) >= self._size:
-            self._old, self._new = self._new, {}
+            self._old = self._new
+            self._new = {}
         self._new[key] = value
         return None
 

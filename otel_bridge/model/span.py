@@ -45,7 +45,7 @@ GUESS = "guess"
 OPERATIONS = {Kind.ROUND: "invoke_agent", Kind.AGENT: "invoke_agent", Kind.MODEL: "chat", Kind.TOOL: "execute_tool"}
 
 
-class Event(NamedTuple):
+class SpanEvent(NamedTuple):
     name: str
     time_ns: int
     attributes: Attributes
@@ -72,7 +72,7 @@ class Span(msgspec.Struct):
     end_ns: int
     attributes: Attributes
     service: str
-    events: Sequence[Event] = ()
+    events: Sequence[SpanEvent] = ()
     links: Sequence[Link] = ()
     summary: str = ""
     error: str = ""

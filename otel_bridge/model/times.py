@@ -9,7 +9,8 @@ HOUR = 3600 * SECOND
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Epoch numbers are told apart by size, which is unambiguous from 1973 to 2262. A smaller number is a counter.
-_EARLIEST, _LATEST = 10**17, 2**63 - 1
+_EARLIEST = 10**17
+_LATEST = 2**63 - 1
 _ZONE_WORD = re.compile(r"\s*(?:UTC|GMT|z)(?=$|[+-])")
 # Go, Java and JavaScript write the zone's name beside its offset.
 _NAMED_OFFSET = re.compile(r"(?:GMT|UTC)?([+-]\d\d:?\d\d|Z)(?: [A-Z]{3,5}(?: m=\S+)?| \(.*\)|\[.*\])?$")
@@ -80,7 +81,8 @@ def _as_iso(text: str) -> str:
     text = _HALF_DAY.sub(_to_24_hours, text)
     text = _ZONE_WORD.sub(lambda match: "" if match.end() < len(match.string) else "Z", text)
     if match := _NUMERIC_DATE.match(text):
-        first, second = int(match[1]), int(match[3])
+        first = int(match[1])
+        second = int(match[3])
         if match[2] == "." or first > 12 or first == second:
             text = f"{match[4]}-{second}-{first}{text[match.end() :]}"
         elif second > 12:

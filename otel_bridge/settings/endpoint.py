@@ -8,7 +8,8 @@ from otel_bridge.model.errors import BridgeError
 DEFAULT_URL = "http://localhost:4318"
 GRPC, PROTOBUF, JSON = PROTOCOLS = ("grpc", "http/protobuf", "http/json")
 _TRACES_PATH = "/v1/traces"
-_GRPC_PORT, _HTTP_PORT = 4317, 4318
+_GRPC_PORT = 4317
+_HTTP_PORT = 4318
 _GRPC_SCHEMES = {"grpc": "http", "grpcs": "https"}
 
 
@@ -42,7 +43,8 @@ def parse_url(text: str, protocol: str, *, verbatim: bool = False, insecure: boo
     has_scheme = "://" in text
     try:
         parts = urlsplit(text if has_scheme else f"http://{text}")
-        port, host = parts.port, (parts.hostname or "").encode("idna").decode()
+        port = parts.port
+        host = (parts.hostname or "").encode("idna").decode()
     except ValueError as error:
         raise BridgeError("the endpoint has an invalid host or port") from error
     if parts.scheme not in ("http", "https", *_GRPC_SCHEMES) or not host or not text.isprintable() or " " in text:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from otel_bridge.model.errors import BridgeError
-from otel_bridge.model.level import Level
 from otel_bridge.model.limits import DEFAULT_STALL_MS
+from otel_bridge.privacy.level import Level
 from otel_bridge.settings import folders, values
 from otel_bridge.settings.endpoint import DEFAULT_URL, PROTOCOLS, Endpoint, parse_url
 from otel_bridge.settings.text_files import read_text_file

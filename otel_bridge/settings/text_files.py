@@ -32,7 +32,8 @@ def read_text_file(path: Path) -> TextFile:
         text = data[len(mark) :].decode(encoding)
     except UnicodeError:
         try:
-            encoding, text = "cp1252", data.removeprefix(codecs.BOM_UTF8).decode("cp1252")
+            encoding = "cp1252"
+            text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252")
         except UnicodeError as error:
             raise BridgeError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252") from error
     newline = "\r\n" if "\r\n" in text else "\r" if "\r" in text and "\n" not in text else "\n"

@@ -1,1 +1,1 @@
-"""One assembler per format: records in, finished spans and findings out. No files, clock or network."""
+"""Each source is one folder with all that belongs to it. Generic code knows only `registry`."""

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from otel_bridge.sources.assembler import Format
+    from otel_bridge.assembly.assembler import Format
 
 # The files of a Claude Code session are read side by side, so `inputs` has a reader of its own for these two.
 TRANSCRIPT = "claude-code"
@@ -23,5 +23,5 @@ ACCEPTED = f"It reads {', '.join(FORMATS)}, as JSON Lines, a JSON array or serve
 
 
 def load_format(name: str) -> "Format":
-    found: Format = import_module(f"otel_bridge.sources.{_MODULES[name]}").FORMAT
+    found: Format = import_module(f"otel_bridge.sources.{_MODULES[name]}.source").FORMAT
     return found

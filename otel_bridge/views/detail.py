@@ -6,13 +6,13 @@ from typing import Any
 
 from rich.text import Text
 
-from otel_bridge.model import function_names, names
-from otel_bridge.model.function_names import UNKNOWN
+from otel_bridge.model import call_patterns, names
+from otel_bridge.model.call_patterns import UNKNOWN
 from otel_bridge.model.span import GUESS, Kind, Outcome, Span, Timing
 from otel_bridge.model.times import MILLISECOND, SECOND, to_datetime
 from otel_bridge.views.detail_calls import CallFacts, Entity
 from otel_bridge.views.detail_values import Branch, Values
-from otel_bridge.views.text import counted, duration, inert
+from otel_bridge.views.text import counted, duration, escape_controls
 from otel_bridge.views.waterfall import ASCII, UNICODE, Glyphs
 
 # By the kind of change: the tag of an output, and its mark in the flow line.
@@ -23,17 +23,17 @@ _TAGS = {
     UNKNOWN: ("CHANGE UNKNOWN", ""),
 }
 _PATTERNS: dict[str, str] = {
-    function_names.InputPattern.FIELDS_OF_ONE: "fields borrowed from one entity",
-    function_names.InputPattern.FIELDS_OF_SEVERAL: "fields borrowed from several entities",
-    function_names.InputPattern.ONE_ENTITY: "one whole entity",
-    function_names.InputPattern.ENTITY_AND_FIELDS: "an entity plus borrowed fields",
-    function_names.InputPattern.SEVERAL_ENTITIES: "several whole entities",
-    function_names.OutputPattern.MUTATED: "the same entity mutated",
-    function_names.OutputPattern.MUTATED_AND_NEW: "mutated plus new entities",
-    function_names.OutputPattern.NEW_OF_SAME_TYPE: "a new entity of the same type",
-    function_names.OutputPattern.SEVERAL_NEW: "several new entities",
-    function_names.OutputPattern.NEW: "a new entity",
-    function_names.OutputPattern.DETACHED: "an entity detached",
+    call_patterns.InputPattern.FIELDS_OF_ONE: "fields borrowed from one entity",
+    call_patterns.InputPattern.FIELDS_OF_SEVERAL: "fields borrowed from several entities",
+    call_patterns.InputPattern.ONE_ENTITY: "one whole entity",
+    call_patterns.InputPattern.ENTITY_AND_FIELDS: "an entity plus borrowed fields",
+    call_patterns.InputPattern.SEVERAL_ENTITIES: "several whole entities",
+    call_patterns.OutputPattern.MUTATED: "the same entity mutated",
+    call_patterns.OutputPattern.MUTATED_AND_NEW: "mutated plus new entities",
+    call_patterns.OutputPattern.NEW_OF_SAME_TYPE: "a new entity of the same type",
+    call_patterns.OutputPattern.SEVERAL_NEW: "several new entities",
+    call_patterns.OutputPattern.NEW: "a new entity",
+    call_patterns.OutputPattern.DETACHED: "an entity detached",
 }
 _INDENT = "   "
 _SHORT_ID = 8
@@ -51,7 +51,8 @@ class Detail:
         self._values = Values(glyphs._replace(cut="…"), whole)
 
     def lines(self, call: CallFacts) -> Iterator[Text]:
-        span, signature = call.span, call.text(function_names.SIGNATURE)
+        span = call.span
+        signature = call.text(names.SIGNATURE)
         yield self._heading(call)
         mark = "" if span.attributes.get(names.TIMING) == Timing.MEASURED else "~"
         if span.timed or (call.has_clock and span.outcome not in (Outcome.OK, Outcome.ERROR)):  # it has not ended
@@ -101,7 +102,7 @@ class Detail:
     def _filled_call(self, call: CallFacts) -> str:
         """Only where that says more than the arguments as sent, and the function may have run."""
         resolutions = call.resolutions
-        may_have_run = call.span.outcome != Outcome.ERROR or function_names.EXECUTION_MS in call.span.attributes
+        may_have_run = call.span.outcome != Outcome.ERROR or names.FUNCTION_EXECUTION_MS in call.span.attributes
         if not (resolutions and may_have_run and isinstance(call.arguments, dict)):
             return ""
 
@@ -130,21 +131,23 @@ class Detail:
             yield from self._value("RESULT", call.result)
 
     def _output(self, call: CallFacts, index: int) -> Branch:
-        entity, values = call.outputs[index], self._values
+        entity = call.outputs[index]
+        values = self._values
         below = values.branches(entity.fields) if isinstance(entity.fields, dict) else []
         if below and entity.change == "mutation" and any(each.id == entity.id for each in call.inputs):
             below.append(("(the id did not change, so these may be the values from before the call)", ()))
         if siblings := [each.id[:_SHORT_ID] for each in call.outputs if each is not entity]:
             below.append((f"siblings: {values.shortened(', '.join(siblings))}", ()))
-        place = f" [index: {index}]" if siblings else ""
-        return f"{entity.type or 'entity'}#{entity.id}{place} [{_TAGS[entity.change][0]}]", values.tree(below)
+        location = f" [index: {index}]" if siblings else ""
+        return f"{entity.type or 'entity'}#{entity.id}{location} [{_TAGS[entity.change][0]}]", values.tree(below)
 
     def _failure(self, call: CallFacts) -> Iterator[Text]:
         span = call.span
         if not span.failed:
             return
         message = call.result if _repeats_error(call) else span.error
-        below, hints = list(self._values.text(message or "no message recorded")), set()
+        below = list(self._values.text(message or "no message recorded"))
+        hints = set()
         for found in call.resolutions.values():
             if isinstance(available := found.get("available"), list):
                 fields = self._values.shortened(", ".join(map(str, available)))
@@ -154,7 +157,9 @@ class Detail:
         yield from self._section("STACK TRACE", below=self._values.text(call.stack_trace) if call.stack_trace else ())
 
     def _flow(self, call: CallFacts) -> str:
-        span, arguments, execution = call.span, call.arguments, call.text(function_names.EXECUTION_ID)
+        span = call.span
+        arguments = call.arguments
+        execution = call.text(names.EXECUTION_ID)
         inputs = list(map(_short, call.inputs))
         if isinstance(arguments, dict):
             inputs += [name for name in arguments if name not in call.resolutions and not _has_parts(call, name)]
@@ -171,7 +176,7 @@ class Detail:
         return " ---> ".join(f"[{self._values.shortened(', '.join(part))}]" for part in parts)
 
     def _pattern(self, call: CallFacts) -> str:
-        found = filter(None, map(call.text, (function_names.INPUT_PATTERN, function_names.OUTPUT_PATTERN)))
+        found = filter(None, map(call.text, (names.INPUT_PATTERN, names.OUTPUT_PATTERN)))
         return f" {self._arrow} ".join(_PATTERNS.get(each, each.replace("_", " ")) for each in found)
 
     def _timing(self, call: CallFacts) -> Iterator[tuple[str, str]]:
@@ -181,10 +186,10 @@ class Detail:
             if parts := [child for child in call.children if child.kind == kind]:
                 yield title, _total(parts)
         for title, name, mark in (
-            ("RESOLUTION", function_names.RESOLUTION_MS, "~"),
-            ("EXECUTION", function_names.EXECUTION_MS, "at most "),  # holds some of the framework's work too
+            ("RESOLUTION", names.RESOLUTION_MS, "~"),
+            ("EXECUTION", names.FUNCTION_EXECUTION_MS, "at most "),  # holds some of the framework's work too
             ("EXECUTION", names.EXECUTION_MS, ""),
-            ("UNPACKING", function_names.UNPACKING_MS, ""),
+            ("UNPACKING", names.UNPACKING_MS, ""),
         ):
             if (milliseconds := span.number(name)) is not None and 0 <= milliseconds < 2**63:
                 yield title, mark + _took(milliseconds * MILLISECOND)
@@ -202,7 +207,7 @@ class Detail:
             yield from lines
 
     def _line(self, text: str, style: str = "") -> Text:
-        text = inert(text)
+        text = escape_controls(text)
         if self._is_ascii:
             text = text.replace("…", "...").encode("ascii", "backslashreplace").decode()
         return Text.assemble((text, style))

@@ -7,16 +7,16 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from otel_bridge.model import function_names, names
-from otel_bridge.model.function_names import UNKNOWN
+from otel_bridge.model import names
+from otel_bridge.model.call_patterns import UNKNOWN
 from otel_bridge.model.span import Kind, Span
 from otel_bridge.views.selection import Criteria
 from otel_bridge.views.traces import Trace
 
 _CHANGES = {
-    function_names.MODIFIED_IDS: "mutation",
-    function_names.CREATED_IDS: "creation",
-    function_names.DETACHED_IDS: "detachment",
+    names.MODIFIED_IDS: "mutation",
+    names.CREATED_IDS: "creation",
+    names.DETACHED_IDS: "detachment",
 }
 
 
@@ -44,31 +44,31 @@ class CallFacts:
 
     @cached_property
     def arguments(self) -> Any:
-        return self._content(names.TOOL_ARGUMENTS, function_names.ARGUMENTS)
+        return self._content(names.TOOL_ARGUMENTS, names.ARGUMENTS)
 
     @cached_property
     def result(self) -> Any:
-        return self._content(names.TOOL_RESULT, function_names.RESULT)
+        return self._content(names.TOOL_RESULT, names.RESULT)
 
     @cached_property
     def resolutions(self) -> dict[str, dict[str, Any]]:
         """By the name of the argument, or of its part: `parcel`, `parcels[0]`, `options.route`."""
-        return {str(each.get("name")): each for each in _objects(self._content(function_names.INPUTS))}
+        return {str(each.get("name")): each for each in _objects(self._content(names.INPUTS))}
 
     @cached_property
     def inputs(self) -> list[Entity]:
-        return self._entities(function_names.INPUT_IDS, function_names.INPUT_TYPES)
+        return self._entities(names.INPUT_IDS, names.INPUT_TYPES)
 
     @cached_property
     def outputs(self) -> list[Entity]:
         changes = {each: change for name, change in _CHANGES.items() for each in self.texts(name)}
         fields = {str(each.get("id")): each.get("fields") for each in _objects(self.result)}
-        found = self._entities(function_names.OUTPUT_IDS, function_names.OUTPUT_TYPES)
+        found = self._entities(names.OUTPUT_IDS, names.OUTPUT_TYPES)
         return [Entity(each.id, each.type, changes.get(each.id, UNKNOWN), fields.get(each.id)) for each in found]
 
     @property
     def stack_trace(self) -> str:
-        found = (event.attributes.get(function_names.EXCEPTION_STACKTRACE) for event in self.span.events)
+        found = (event.attributes.get(names.EXCEPTION_STACKTRACE) for event in self.span.events)
         return str(next(filter(None, found), ""))
 
     def text(self, name: str) -> str:
@@ -94,7 +94,8 @@ class CallFacts:
 
 def calls_in(trace: Trace, criteria: Criteria) -> Iterator[CallFacts]:
     """Tools and functions, parents first. With `criteria.call`, the spans that it names, of whatever kind."""
-    children, shown = trace.children(), set()
+    children = trace.children()
+    shown = set()
     has_clock = any(span.timed for span in trace.spans.values())
     for span, _ in trace.walk():
         if criteria.call:
@@ -110,7 +111,7 @@ def calls_in(trace: Trace, criteria: Criteria) -> Iterator[CallFacts]:
 
 def _is_execution_of(span: Span, parent: Span) -> bool:
     """An agent's tool call and the execution under it are one call, and the outer span has its content."""
-    is_pair = span.kind == Kind.FUNCTION and parent.kind == Kind.TOOL and function_names.EVENT_ID in parent.attributes
+    is_pair = span.kind == Kind.FUNCTION and parent.kind == Kind.TOOL and names.EVENT_ID in parent.attributes
     return is_pair and span.name.partition(" ")[2] == parent.attributes.get(names.TOOL_NAME)
 
 

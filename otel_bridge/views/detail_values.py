@@ -9,7 +9,10 @@ from otel_bridge.views.text import counted
 from otel_bridge.views.waterfall import Glyphs
 
 _INLINE_CHARS = 100  # with its label, this fits the 120 columns that a pipe is given
-_BRIEF_CHARS, _BRIEF_LINES, _BRIEF_ITEMS = 200, 10, 20  # so that a block fits a screen, as a rule
+# so that a block fits a screen, as a rule
+_BRIEF_CHARS = 200
+_BRIEF_LINES = 10
+_BRIEF_ITEMS = 20
 _DEEPEST = 12  # as in the waterfall
 
 Branch = tuple[str, Iterable[str]]  # a heading, and the lines below it

@@ -9,7 +9,7 @@ from otel_bridge.model.times import MILLISECOND, SECOND, to_datetime
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def inert(text: object) -> str:
+def escape_controls(text: object) -> str:
     """`text` on one line, with nothing in it that a terminal would obey."""
     return _ACTIVE.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
 

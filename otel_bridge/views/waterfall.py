@@ -8,7 +8,7 @@ from rich.text import Text
 
 from otel_bridge.model import names
 from otel_bridge.model.span import GUESS, Kind, Outcome, Span, Timing
-from otel_bridge.views.text import clock, compact, counted, dollars, duration, inert
+from otel_bridge.views.text import clock, compact, counted, dollars, duration, escape_controls
 from otel_bridge.views.traces import Trace
 
 
@@ -36,7 +36,9 @@ _COLOURS: dict[str, str] = {
     Kind.HOOK: "magenta",
 }
 _DEEPEST_INDENT = 12
-_NARROWEST_NAME, _NARROWEST_BAR, _WIDEST_BAR = 24, 8, 60
+_NARROWEST_NAME = 24
+_NARROWEST_BAR = 8
+_WIDEST_BAR = 60
 
 
 class Waterfall:
@@ -56,9 +58,11 @@ class Waterfall:
         name_width = min(max(label.cell_len for label in labels), max(room * 2 // 3, _NARROWEST_NAME), max(room, 1))
         bar_width = min(room - name_width - 1, _WIDEST_BAR)
         timed = [span for span, _ in rows if span.timed or span.duration_ns]
-        start_ns, end_ns = min((s.start_ns for s in timed), default=0), max((s.end_ns for s in timed), default=0)
+        start_ns = min((s.start_ns for s in timed), default=0)
+        end_ns = max((s.end_ns for s in timed), default=0)
         if bar_width < _NARROWEST_BAR or not any(span.timed for span in timed):
-            name_width, bar_width = min(max(label.cell_len for label in labels), max(room, 1)), 0
+            name_width = min(max(label.cell_len for label in labels), max(room, 1))
+            bar_width = 0
         indent = " " * (name_width + (bar_width and bar_width + 1))
         yield self._fitted(Text(" ".join([indent, *(column[0] for column in columns)]), "dim"), self._width)
         for index, ((span, more), label) in enumerate(zip(rows, labels, strict=True), 1):
@@ -74,8 +78,10 @@ class Waterfall:
                 yield self._fitted(self._failure(span, (*more, has_children)), self._width)
 
     def _heading(self, trace: Trace) -> Iterator[Text]:
-        root, spans = trace.root, trace.spans.values()
-        attributes, dot = root.attributes, f" {self._glyphs.dot} "
+        root = trace.root
+        spans = trace.spans.values()
+        attributes = root.attributes
+        dot = f" {self._glyphs.dot} "
         turn = attributes.get(names.TURN)
         where = [
             clock(root.start_ns, self._zone) if any(span.timed for span in spans) else "no times recorded",
@@ -84,14 +90,15 @@ class Waterfall:
             turn and f"round {turn}",
             root.session and f"session {root.session[:8]}",
         ]
-        yield Text(dot.join(inert(part) for part in where if part), "bold")
+        yield Text(dot.join(escape_controls(part) for part in where if part), "bold")
         if prompt := attributes.get(names.SUMMARY):
-            yield Text(f"> {inert(prompt)}")
+            yield Text(f"> {escape_controls(prompt)}")
         models = [span for span in spans if span.kind == Kind.MODEL]
         unpriced = sorted(
             {_subject(s) for s in models if names.INPUT_TOKENS in s.attributes and s.number(names.COST) is None}
         )
-        tools, failures = sum(s.kind == Kind.TOOL for s in spans), sum(s.failed for s in spans)
+        tools = sum(s.kind == Kind.TOOL for s in spans)
+        failures = sum(s.failed for s in spans)
         facts = [
             f"trace {root.trace_id.hex()}",
             models and counted(len(models), "model call"),
@@ -100,16 +107,17 @@ class Waterfall:
         ]
         yield Text(dot.join(str(fact) for fact in facts if fact), "dim")
         if unpriced:
-            yield Text(f"no price known for {inert(', '.join(unpriced))}", "dim")
+            yield Text(f"no price known for {escape_controls(', '.join(unpriced))}", "dim")
 
     def _label(self, span: Span, more: tuple[bool, ...], picked: bool) -> Text:
-        glyphs, attributes = self._glyphs, span.attributes
+        glyphs = self._glyphs
+        attributes = span.attributes
         label = Text()
         if more:
             label.append(self._stems(more[:-1]) + (glyphs.branch if more[-1] else glyphs.last), "dim")
         name = _subject(span) if span.kind == Kind.TOOL else span.name.replace("invoke_agent", "agent", 1)
         colour = "red" if span.failed else _COLOURS.get(span.kind, "default")
-        label.append(inert(name), f"{colour} reverse" if picked else colour)
+        label.append(escape_controls(name), f"{colour} reverse" if picked else colour)
         retries = span.number(names.RETRIES)
         notes = (
             not span.failed and span.outcome not in ("", Outcome.OK) and span.outcome,
@@ -119,14 +127,14 @@ class Waterfall:
             picked and "selected",
         )
         if any(notes):
-            label.append(f" ({inert(', '.join(str(note) for note in notes if note))})", "yellow")
+            label.append(f" ({escape_controls(', '.join(str(note) for note in notes if note))})", "yellow")
         if more and (summary := attributes.get(names.SUMMARY)):
-            label.append(f"  {inert(summary)}", "dim")
+            label.append(f"  {escape_controls(summary)}", "dim")
         return label
 
     def _failure(self, span: Span, more: tuple[bool, ...]) -> Text:
         reason = ": ".join(filter(None, (str(span.attributes[names.ERROR_TYPE]), span.error)))
-        return Text.assemble((self._stems(more), "dim"), (f"{self._glyphs.failure} {inert(reason)}", "red"))
+        return Text.assemble((self._stems(more), "dim"), (f"{self._glyphs.failure} {escape_controls(reason)}", "red"))
 
     def _stems(self, more: tuple[bool, ...]) -> str:
         return "".join(self._glyphs.stem if goes_on else "   " for goes_on in more[-_DEEPEST_INDENT:])
@@ -138,7 +146,8 @@ class Waterfall:
         return [[cell.rjust(max(map(len, column)) + 1) for cell in column] for column in filled]
 
     def _figures(self, span: Span) -> tuple[str, str, str, str]:
-        attributes, at_least = span.attributes, self._glyphs.at_least
+        attributes = span.attributes
+        at_least = self._glyphs.at_least
         took = ("~" if attributes.get(names.TIMING) == Timing.INFERRED else "") + duration(span.duration_ns)
         tokens_in, tokens_out, cost = (
             span.number(total if total in attributes else own)

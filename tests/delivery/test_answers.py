@@ -17,8 +17,10 @@ from otel_bridge.delivery.transport import Verdict
 from tests.delivery.making import deliver, encoded, numbers_of, outbox_for, partial_success
 from tests.support.sink import HANG, RESET, GrpcReply, GrpcSink, Reply, Sink
 
-HTML, JSON = {"content-type": "text/html"}, {"content-type": "application/json"}
-LATER, MEND = Verdict.UNAVAILABLE, Verdict.MISDIRECTED
+HTML = {"content-type": "text/html"}
+JSON = {"content-type": "application/json"}
+LATER = Verdict.UNAVAILABLE
+MEND = Verdict.MISDIRECTED
 
 
 def sink_for(reply):

@@ -44,7 +44,8 @@ def never_the_default_endpoint(monkeypatch, sink):
 
 def test_bad_credentials_keep_the_spans_until_flush_has_good_ones(sink):
     sink.answer = lambda request: None if request.headers.get("x-key") == "right" else Reply(401)
-    result, expected = send(sink, "--header", "x-key=wrong"), convert(SESSION)
+    result = send(sink, "--header", "x-key=wrong")
+    expected = convert(SESSION)
     assert result.status == 1
     assert result.err.splitlines()[-4:] == [
         f"error: cannot deliver to {sink.url}/v1/traces: HTTP 401: check the credentials",
@@ -168,7 +169,8 @@ def test_an_import_killed_with_a_request_in_flight_loses_no_span(sink, tmp_path,
         for _ in range(10):
             writer.round("words " * 5000, calls=5)
     flags = [tmp_path / "history", "--content", "full"]
-    in_flight, killed = threading.Event(), threading.Event()
+    in_flight = threading.Event()
+    killed = threading.Event()
 
     def answer(request):
         if len(sink.requests) > answered and not killed.is_set():

@@ -12,7 +12,7 @@ from collections import Counter
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from otel_bridge.live.worker.report import is_running
+from otel_bridge.worker.status import is_running
 from tests.delivery.making import balance_of, partial_success
 from tests.support.live import Installed
 from tests.support.running import COMMAND, cli_process, wait_for

@@ -13,10 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from otel_bridge.delivery.database import FORMAT_VERSION, OutboxError
-from otel_bridge.delivery.dispatch import Dispatch
 from otel_bridge.delivery.outbox import REJECTED, Balance, Outbox, OutboxFull
 from otel_bridge.model import names
 from otel_bridge.model.span import Span
+from otel_bridge.pipeline.dispatch import Dispatch
 from otel_bridge.settings.load import load_settings
 from tests.delivery.making import encoded, stored, sum_checked
 from tests.support.sink import Reply
@@ -203,7 +203,8 @@ def test_an_outbox_of_format_1_still_opens(outbox):
 
 
 def test_content_is_whole_when_spans_are_submitted_again_after_the_disk_failed(sink):
-    settings, result = load_settings(endpoint=sink.url, content="full"), "word " * 1000
+    settings = load_settings(endpoint=sink.url, content="full")
+    result = "word " * 1000
     span = Span(b"t" * 16, b"s" * 8, b"", "call", 1, 2, {}, "any", content={names.TOOL_RESULT: result})
     settings.state.parent.mkdir(exist_ok=True)
     settings.state.write_text("a file where the folder should be")
@@ -212,5 +213,5 @@ def test_content_is_whole_when_spans_are_submitted_again_after_the_disk_failed(s
             dispatch.submit([span])
         settings.state.unlink()
         dispatch.submit([span])
-        assert dispatch.courier.drain()
+        assert dispatch.background.drain()
     assert [each[names.TOOL_RESULT] for each in sink.spans] == [result]

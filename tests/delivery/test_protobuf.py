@@ -11,15 +11,15 @@ from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import Event as SdkEvent
 from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace import SpanEvent as SdkEvent
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from otel_bridge import __version__
 from otel_bridge.delivery.json_lines import json_lines
 from otel_bridge.delivery.otlp import Resources
 from otel_bridge.delivery.protobuf import Encoder, request_body, spans_in
-from otel_bridge.model.span import Event, Link, Span
+from otel_bridge.model.span import Link, Span, SpanEvent
 from tests.support.spans import spans_of, spans_of_protobuf
 
 RESOURCES = Resources("", {"team": "shöp"})
@@ -48,7 +48,7 @@ SPANS = st.builds(
     end_ns=TIMES,
     attributes=st.builds(dict.__or__, ATTRIBUTES, MEANINGFUL),
     service=st.sampled_from(["one", "två"]),
-    events=st.lists(st.builds(Event, TEXT, TIMES, ATTRIBUTES), max_size=2),
+    events=st.lists(st.builds(SpanEvent, TEXT, TIMES, ATTRIBUTES), max_size=2),
     links=st.lists(st.builds(Link, ids(16), ids(8), st.just("previous")), max_size=2),
     error=TEXT,
 )
@@ -122,7 +122,8 @@ def test_values_that_python_calls_equal_keep_their_types():
 
 def test_what_otlp_cannot_hold_costs_no_span():
     spans = with_values(2**63, "half \ud83d", math.nan)
-    spans[0].start_ns, spans[0].end_ns = -5, 2**70
+    spans[0].start_ns = -5
+    spans[0].end_ns = 2**70
     for read in (spans_of_protobuf(ours(spans)), spans_of(map(json.loads, json_lines(spans, RESOURCES)))):
         assert [str(span["a"]) for span in read] == [str(2**63), "half ?", "nan"]
         assert (read[0].start, read[0].end) == (0, 2**63 - 1)

@@ -19,7 +19,8 @@ def facts(app):
 
 
 def test_ids_pair_parallel_calls_and_give_them_parents(app):
-    calls, first = Calls(), uuid4()
+    calls = Calls()
+    first = uuid4()
     configure(content="full")
     with agent_round("main"):
         calls.start("plan", id=0, kind="step")

@@ -13,10 +13,11 @@ from inline_snapshot import snapshot
 
 from otel_bridge import Calls, agent, agent_round, configure, function, step, tool
 from otel_bridge.instrument.snapshot import snapshot as copy_of
-from otel_bridge.model.signatures import tidy_signature
+from otel_bridge.privacy.signatures import tidy_signature
 from tests.support.spans import one
 
-KEY, PASSWORD = "sk-ant-" + "planted1" * 3, "correct-horse"
+KEY = "sk-ant-" + "planted1" * 3
+PASSWORD = "correct-horse"
 
 
 class Tools:
@@ -110,7 +111,8 @@ def test_common_values(app):
 
     loop = []
     loop.append(loop)
-    point, colour = namedtuple("Point", "x y")(1, 2), Enum("Colour", {"RED": "red"}).RED
+    point = namedtuple("Point", "x y")(1, 2)
+    colour = Enum("Colour", {"RED": "red"}).RED
     values = [Parcel(date(2026, 1, 2)), point, colour, PurePosixPath("/a"), b"abc", {1: {2}}, loop]
     assert result_of([*values, float("nan"), 10**5000, "\ud800"], app) == snapshot(
         [

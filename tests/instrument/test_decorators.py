@@ -291,7 +291,8 @@ def test_send_throw_return_and_close(either):
 
 
 def test_an_async_generator_that_is_left_is_closed_once_and_quietly(either, caplog):
-    closed, kept = [], []
+    closed = []
+    kept = []
 
     @step
     async def talk():
@@ -306,7 +307,8 @@ def test_an_async_generator_that_is_left_is_closed_once_and_quietly(either, capl
             closed.append(True)
 
     async def main():
-        first, second = talk(), talk()
+        first = talk()
+        second = talk()
         assert [await anext(first), await first.asend("echo")] == ["first", "echo"]
         assert await first.athrow(KeyError()) == "caught"
         await asyncio.create_task(first.aclose())

@@ -3,14 +3,15 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from otel_bridge.instrument import replay
-from otel_bridge.model.content import ContentPolicy
-from otel_bridge.model.level import Level
 from otel_bridge.model.span import Span
+from otel_bridge.privacy.content import ContentPolicy
+from otel_bridge.privacy.level import Level
 
 
 def test_a_long_run_never_forgets_its_live_root(monkeypatch):
     monkeypatch.setattr(replay, "_REMEMBERED", 2)
-    exporter, provider = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False)
+    exporter = InMemorySpanExporter()
+    provider = TracerProvider(shutdown_on_exit=False)
     provider.add_span_processor(SimpleSpanProcessor(exporter))
     root = provider.get_tracer("test").start_span("run")
     run = replay.Replayer(ContentPolicy(Level.NONE), provider).begin(root=root, root_id=b"root")

@@ -91,7 +91,9 @@ class Jaeger(Backend):
 
 
 def _spans(text):
-    decoder, position, results = json.JSONDecoder(), 0, []
+    decoder = json.JSONDecoder()
+    position = 0
+    results = []
     while text[position:].strip():
         answer, position = decoder.raw_decode(text, text.index("{", position))
         results.append(answer["result"])

@@ -36,13 +36,17 @@ def agent(prompt, background=False):
 
 class Claude:
     def __init__(self, home):
-        self.project, config, scratch = home / "project", home / ".claude", home / "tmp"
+        self.project = home / "project"
+        config = home / ".claude"
+        scratch = home / "tmp"
         for folder in (self.project, config, scratch):
             folder.mkdir(exist_ok=True)
         self.scripts = {}
         self._processes = []
         self._api = ThreadingHTTPServer(("127.0.0.1", 0), _Model)
-        self._api.scripts, self._api.lock, self._api.handle_error = self.scripts, threading.Lock(), lambda *_: None
+        self._api.scripts = self.scripts
+        self._api.lock = threading.Lock()
+        self._api.handle_error = lambda *_: None
         threading.Thread(target=self._api.serve_forever, args=(0.02,), daemon=True).start()
         self.env = {
             "PATH": os.defpath,
@@ -122,7 +126,8 @@ class _Model(BaseHTTPRequestHandler):
         self._send("message_stop")
 
     def _next_reply(self, request):
-        scripts, texts = self.server.scripts, [_text(m) for m in request["messages"] if m["role"] != "assistant"]
+        scripts = self.server.scripts
+        texts = [_text(m) for m in request["messages"] if m["role"] != "assistant"]
         if scripts.get(COMPACT) and all(cue in "".join(texts[-2:]) for cue in (COMPACT, "<summary>")):
             return scripts[COMPACT].pop(0)
         for text in reversed(texts) if request.get("tools") else ():

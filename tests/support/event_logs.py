@@ -3,13 +3,13 @@
 import copy
 import json
 
+from otel_bridge.assembly.assembler import FileInfo, Options, Output
 from otel_bridge.delivery.json_lines import json_lines
 from otel_bridge.delivery.otlp import Resources
 from otel_bridge.delivery.protobuf import Encoder
-from otel_bridge.model.content import ContentPolicy
-from otel_bridge.model.findings import Place
-from otel_bridge.model.level import Level
-from otel_bridge.sources.assembler import FileInfo, Options, Output
+from otel_bridge.model.findings import Location
+from otel_bridge.privacy.content import ContentPolicy
+from otel_bridge.privacy.level import Level
 from otel_bridge.sources.registry import load_format
 from tests.support.spans import assert_sound, by_id, spans_of
 
@@ -24,14 +24,16 @@ ODD_VALUES = (
 
 class Feeder:
     def __init__(self, format, level=Level.NONE, **options):
-        self.out, self.line, self._policy = Output(), 0, ContentPolicy(level)
+        self.out = Output()
+        self.line = 0
+        self._policy = ContentPolicy(level)
         self.assembler = load_format(format).assembler(self.out, Options(level, **options))
         self.assembler.begin(FileInfo("log", MODIFIED_NS, {}))
 
     def feed(self, records):
         for record in records:
             self.line += 1
-            self.assembler.feed(record, Place("log", self.line))
+            self.assembler.feed(record, Location("log", self.line))
         return self
 
     def close(self):
@@ -41,14 +43,15 @@ class Feeder:
     @property
     def spans(self):
         """Those given out so far, as a backend would get them."""
-        spans, resources = [self._policy.apply(span) for span in self.out.spans], Resources("", {})
+        spans = [self._policy.apply(span) for span in self.out.spans]
+        resources = Resources("", {})
         for span in spans:
             assert Encoder(resources).encode(span)
         return spans_of(map(json.loads, json_lines(spans, resources)))
 
     @property
     def findings(self):
-        return sorted((finding.place.line, finding.rule.value) for finding in self.out.findings)
+        return sorted((finding.location.line, finding.rule.value) for finding in self.out.findings)
 
 
 def label(span):
@@ -82,7 +85,8 @@ def disordered(records, random):
     """With some records lost, repeated or moved, and perhaps cut at either end."""
     records = list(records)
     for _ in range(random.randrange(5)):
-        start, target = random.randrange(len(records) + 1), random.randrange(len(records) + 1)
+        start = random.randrange(len(records) + 1)
+        target = random.randrange(len(records) + 1)
         part = slice(start, start + random.choice((1, 1, 2, 10)))
         taken = records[part]
         if random.random() < 0.6:

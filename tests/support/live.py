@@ -14,11 +14,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from otel_bridge.delivery.outbox import Outbox
-from otel_bridge.live import spool
-from otel_bridge.live.launcher import spooling
-from otel_bridge.live.worker import follower, loop
-from otel_bridge.live.worker.report import Report, is_running
+from otel_bridge.hook import spool
+from otel_bridge.hook.launcher import spooling
 from otel_bridge.settings.load import load_settings
+from otel_bridge.sources.claude_code.live import follower
+from otel_bridge.worker import loop
+from otel_bridge.worker.status import WorkerStatus, is_running
 from tests.support.places import ROOT
 from tests.support.running import cli, wait_for
 from tests.support.transcripts import Writer
@@ -30,7 +31,7 @@ def kill_worker(state, once=False):
     deadline = time.monotonic() + 20
     while is_running(state) and time.monotonic() < deadline:
         was_running = True
-        pid = Report.read(state).pid
+        pid = WorkerStatus.read(state).pid
         with suppress(OSError):
             if os.fsencode(state) in Path(f"/proc/{pid}/cmdline").read_bytes() or (pid and not Path("/proc").exists()):
                 os.kill(pid, signal.SIGKILL)
@@ -87,7 +88,8 @@ class Stepped:
     """The worker in this process, a step at a time, on a clock that moves only when told to."""
 
     def __init__(self, installed, monkeypatch):
-        self.installed, self.state = installed, installed.state
+        self.installed = installed
+        self.state = installed.state
         self.now = 1000.0
         clock = SimpleNamespace(monotonic=lambda: self.now, time=time.time, time_ns=time.time_ns)
         for module in (follower, loop):
@@ -104,7 +106,7 @@ class Stepped:
     def step(self, seconds=0):
         """Returns whether the worker would go on."""
         if self._worker is None:
-            self._worker = loop.Worker(load_settings(), Report.read(self.state)).__enter__()
+            self._worker = loop.Worker(load_settings(), WorkerStatus.read(self.state)).__enter__()
         self._worker.step()
         self._worker.step()  # a new session's transcript is first looked at now
         self.now += seconds

@@ -21,7 +21,8 @@ class Reply:
     keeps: slice | None = None  # of the request's spans; by default all with a plain 200, else none
 
 
-HANG, RESET = Reply(-1), Reply(-2)
+HANG = Reply(-1)
+RESET = Reply(-2)
 
 
 @dataclass
@@ -57,7 +58,9 @@ class Sink:
     def start(self):
         """After `stop`, on the same port."""
         server = self._server = ThreadingHTTPServer(("127.0.0.1", self.port), _Handler)
-        server.sink, server.stopped, server.handle_error = self, threading.Event(), lambda *_: None
+        server.sink = self
+        server.stopped = threading.Event()
+        server.handle_error = lambda *_: None
         if self._tls:
             server.socket = self._tls.wrap_socket(server.socket, server_side=True)
         self.port = server.server_port
@@ -80,7 +83,8 @@ class Sink:
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        sink, size = self.server.sink, int(self.headers["content-length"])
+        sink = self.server.sink
+        size = int(self.headers["content-length"])
         body = self.rfile.read(size)
         if len(body) < size:
             return  # the sender was killed

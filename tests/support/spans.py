@@ -94,7 +94,8 @@ def assert_sound(spans):
 
 def tree(spans, label=None):
     """One line for each span, indented under its parent, siblings in the order of their starts."""
-    children, known = defaultdict(list), by_id(spans)
+    children = defaultdict(list)
+    known = by_id(spans)
     for span in sorted(spans, key=lambda span: span.start):
         children[span.parent if span.parent in known else ""].append(span)
 

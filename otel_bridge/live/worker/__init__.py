@@ -1,1 +1,1 @@
-"""The detached process that turns spooled hook events and growing transcripts into spans. One runs for each user."""
+"""Installed launchers start the worker as `python -m otel_bridge.live.worker`."""

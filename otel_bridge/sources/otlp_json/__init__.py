@@ -1,11 +1,1 @@
-"""Our own OTLP/JSON files, read back into the spans that they were written from.
-
-Users' text goes back into `summary`, `error` and `content`, so that the content level applies to it again. The spans
-of other tracers are counted and left out: nothing says which of their attributes are such text.
-"""
-
-from otel_bridge.sources.assembler import Format
-from otel_bridge.sources.otlp_json.assembler import OtlpAssembler
-from otel_bridge.sources.otlp_json.decoding import request_in
-
-FORMAT = Format(lambda record: request_in(record) is not None, OtlpAssembler)
+"""OTLP/JSON files, such as those that `otel-bridge import --output` writes."""

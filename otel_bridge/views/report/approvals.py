@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from otel_bridge.model import stream_names
+from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Outcome, Span
 from otel_bridge.views.report.figures import Samples, Sum, duration, elapsed, ratio
 from otel_bridge.views.report.table import Group, Row, Table, Unit, columns, largest_first
@@ -57,7 +57,7 @@ class Approvals:
 
 
 def _was_granted(wait: Span) -> bool | None:
-    if isinstance(granted := wait.attributes.get(stream_names.APPROVAL_GRANTED), bool):
+    if isinstance(granted := wait.attributes.get(names.APPROVAL_GRANTED), bool):
         return granted
     if wait.outcome == Outcome.DENIED:
         return False

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from otel_bridge.model import names, stream_names
+from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Outcome, Span
 from otel_bridge.model.times import MILLISECOND
 from otel_bridge.views.report.figures import Figure, Samples, Sum, is_inferred, ratio, stated
@@ -73,15 +73,13 @@ class Errors:
 
     def _note_tool_retries(self, work: Work) -> None:
         # Where the source does not count attempts, the next call of the tool may as well be about something else.
-        is_guess = not (work.round and stream_names.TOOL_CALLS in work.round.attributes)
+        is_guess = not (work.round and names.TOOL_CALLS in work.round.attributes)
         agents = work.inherited(lambda span: span.kind == Kind.AGENT)
         streaks: defaultdict[tuple[bytes, str, str], list[Span]] = defaultdict(list)
         for call in sorted(work.of_kind(Kind.TOOL), key=lambda call: call.start_ns):
             tool = (subject(call, names.TOOL_NAME), str(call.attributes.get(names.EXECUTABLE)))
             failures = streaks[agents[call.span_id] if is_guess else b"", *tool]
-            if failures and (
-                call.start_ns >= failures[-1].end_ns if is_guess else stream_names.ATTEMPT in call.attributes
-            ):
+            if failures and (call.start_ns >= failures[-1].end_ns if is_guess else names.ATTEMPT in call.attributes):
                 self._error_of(work, failures[-1]).retries.add(Figure(1, estimate=is_guess))
                 if call.outcome == Outcome.OK:
                     error = self._error_of(work, failures[0])
@@ -105,7 +103,7 @@ def _note_model_retries(error: _Error, call: Span, retries: Figure) -> None:
 
 def _recovery(failure: Span, success: Span, is_guess: bool) -> Figure | None:
     if not is_guess:
-        return stated(success, stream_names.RECOVERY_MS)
+        return stated(success, names.RECOVERY_MS)
     return (
         Figure((success.end_ns - failure.end_ns) / MILLISECOND, estimate=True)
         if failure.timed and success.timed

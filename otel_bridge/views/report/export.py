@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from otel_bridge.views.report.figures import Figure
 from otel_bridge.views.report.table import Row, Table, Unit
-from otel_bridge.views.text import inert
+from otel_bridge.views.text import escape_controls
 
 FORMAT_VERSION = 1
 _DECIMALS = {Unit.USD: 9, Unit.SHARE: 6}
@@ -38,7 +38,8 @@ def write_csv(tables: Sequence[Table], stream: IO[str]) -> None:
 
 def _record(table: Table, row: Row) -> dict[str, Any]:
     record: dict[str, Any] = {}
-    lower_bounds, estimates = [], []
+    lower_bounds = []
+    estimates = []
     for name, _, unit in table.columns:
         cell = record[name] = row.cells[name]
         if isinstance(cell, Figure):
@@ -52,4 +53,4 @@ def _record(table: Table, row: Row) -> dict[str, Any]:
 
 def _as_text(text: str) -> str:
     """With an apostrophe before what a spreadsheet would run as a formula, or turn into a number."""
-    return f"'{inert(text)}" if _NO_TEXT.fullmatch(text) else _FORMULA.sub(r"\1'", inert(text))
+    return f"'{escape_controls(text)}" if _NO_TEXT.fullmatch(text) else _FORMULA.sub(r"\1'", escape_controls(text))

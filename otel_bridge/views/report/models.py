@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from otel_bridge.model import log_names, names
+from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Outcome, Span
 from otel_bridge.views.report.figures import Figure, Samples, Sum, ratio, stated
 from otel_bridge.views.report.table import Cell, Group, Row, Table, Unit, columns, largest_first
@@ -98,7 +98,7 @@ class Models:
             usage.add(span)
             total.usage.add(span)
             if span.timed and (seconds := stated(span, names.TIME_TO_FIRST_CHUNK)):
-                first_tokens.add(Figure(seconds.value * 1000, log_names.FIRST_CHUNK_IS_LOWER_BOUND in span.attributes))
+                first_tokens.add(Figure(seconds.value * 1000, names.FIRST_CHUNK_IS_LOWER_BOUND in span.attributes))
         if not calls and work.round and _hides_its_model(work):
             usage = total.usage
             for each in (usage.calls, usage.input, usage.output, usage.cost):

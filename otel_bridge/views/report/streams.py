@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from otel_bridge.model import stream_names as stream
+from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Span
 from otel_bridge.model.times import MILLISECOND
 from otel_bridge.views.report.figures import Figure, Samples, Sum, duration, is_inferred, stated
@@ -20,7 +20,7 @@ _STREAMING = [
     *columns(Unit.COUNT, stalls="stalls"),
     *columns(Unit.MS, stalled_ms="stalled"),
 ]
-_PHASES = {"deciding_ms": stream.DECIDING_MS, "executing_ms": stream.EXECUTING_MS, "streaming_ms": stream.STREAMING_MS}
+_PHASES = {"deciding_ms": names.DECIDING_MS, "executing_ms": names.EXECUTING_MS, "streaming_ms": names.STREAMING_MS}
 _PIPELINE = [
     *_AGENT,
     *columns(Unit.MS, deciding_ms="deciding", executing_ms="executing", streaming_ms="streaming", total_ms="total"),
@@ -56,14 +56,15 @@ class _Streaming:
     stalled: Sum = field(default_factory=Sum)
 
     def add(self, span: Span) -> None:
-        took, is_rough = stated(span, stream.STREAM_MS), bool(span.attributes.get(stream.TOKENS_ARE_ESTIMATED))
-        self.characters.add(stated(span, stream.CHARACTERS_PER_SECOND), took)
-        self.tokens.add(stated(span, stream.TOKENS_PER_SECOND, estimate=is_rough), took)
-        self.gap.add(stated(span, stream.GAP_MEAN_MS), stated(span, stream.GAPS))
+        took = stated(span, names.STREAM_MS)
+        is_rough = bool(span.attributes.get(names.TOKENS_ARE_ESTIMATED))
+        self.characters.add(stated(span, names.CHARACTERS_PER_SECOND), took)
+        self.tokens.add(stated(span, names.TOKENS_PER_SECOND, estimate=is_rough), took)
+        self.gap.add(stated(span, names.GAP_MEAN_MS), stated(span, names.GAPS))
         # A span keeps no single gaps, so the p95 of several streams can only be estimated: as the median of theirs.
-        self.gap_p95s.add(stated(span, stream.GAP_P95_MS, estimate=bool(self.gap_p95s)))
-        self.stalls.add(stated(span, stream.STALLS) or Figure(0))
-        self.stalled.add(stated(span, stream.STALL_TOTAL_MS) or Figure(0))
+        self.gap_p95s.add(stated(span, names.GAP_P95_MS, estimate=bool(self.gap_p95s)))
+        self.stalls.add(stated(span, names.STALLS) or Figure(0))
+        self.stalled.add(stated(span, names.STALL_TOTAL_MS) or Figure(0))
 
 
 class Streams:
@@ -72,10 +73,12 @@ class Streams:
         self._pipeline: defaultdict[tuple[Group, str], dict[str, Samples]] = defaultdict(lambda: defaultdict(Samples))
 
     def add(self, work: Work) -> None:
-        run, key = work.round, (work.group, work.agent)
+        run = work.round
+        key = (work.group, work.agent)
         if run is None or not run.timed:
             return
-        streams, first_content = _streams(work, run), _first_content(work, run)
+        streams = _streams(work, run)
+        first_content = _first_content(work, run)
         if streams or first_content:
             streaming = self._streaming[key]
             streaming.runs += 1
@@ -118,18 +121,18 @@ class Streams:
 def _streams(work: Work, run: Span) -> list[Span]:
     """A run, its model calls and its messages may each describe the same stream, so only one level counts."""
     for spans in ([run], work.of_kind(Kind.MODEL), work.of_kind(Kind.MESSAGE)):
-        if measured := [span for span in spans if span.timed and stream.GAP_MEAN_MS in span.attributes]:
+        if measured := [span for span in spans if span.timed and names.GAP_MEAN_MS in span.attributes]:
             return measured
     return []
 
 
 def _first_content(work: Work, run: Span) -> Figure | None:
     """From the start of the run, also where only its model calls were measured."""
-    if own := stated(run, stream.TIME_TO_FIRST_CONTENT_MS, estimate=is_inferred(run)):
+    if own := stated(run, names.TIME_TO_FIRST_CONTENT_MS, estimate=is_inferred(run)):
         return own
     arrivals = (
         Figure((call.start_ns - run.start_ns) / MILLISECOND + after.value, estimate=is_inferred(call))
         for call in work.of_kind(Kind.MODEL)
-        if call.timed and call.start_ns >= run.start_ns and (after := stated(call, stream.TIME_TO_FIRST_CONTENT_MS))
+        if call.timed and call.start_ns >= run.start_ns and (after := stated(call, names.TIME_TO_FIRST_CONTENT_MS))
     )
     return min(arrivals, default=None)

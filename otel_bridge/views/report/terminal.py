@@ -10,12 +10,14 @@ from rich.text import Text
 from otel_bridge.model.times import MILLISECOND
 from otel_bridge.views.report.figures import Figure
 from otel_bridge.views.report.table import Cell, Column, Row, Table, Unit
-from otel_bridge.views.text import compact, counted, dollars, duration, inert
+from otel_bridge.views.text import compact, counted, dollars, duration, escape_controls
 from otel_bridge.views.waterfall import UNICODE, Glyphs
 
 _GAP = "  "
-_WIDEST_BAR, _NARROWEST_BAR = 20, 6
-_WIDEST_TEXT, _NARROWEST_TEXT = 48, 20
+_WIDEST_BAR = 20
+_NARROWEST_BAR = 6
+_WIDEST_TEXT = 48
+_NARROWEST_TEXT = 20
 _COLOURS = ("magenta", "cyan", "yellow", "green", "bright_black")
 _FORMS: dict[Unit, Callable[[float], str]] = {
     Unit.COUNT: "{:,.0f}".format,
@@ -79,7 +81,7 @@ class Terminal:
         if cell is None:
             return "-"
         if isinstance(cell, str):
-            return cell[:16].replace("T", " ") if column.name == "started" else inert(cell)
+            return cell[:16].replace("T", " ") if column.name == "started" else escape_controls(cell)
         value, lower_bound, estimate = cell if isinstance(cell, Figure) else Figure(cell)
         return self._glyphs.at_least * lower_bound + "~" * estimate + _FORMS[column.unit](value)
 
@@ -124,7 +126,8 @@ class Terminal:
         lines[0].append(_GAP + title)
         for row, line in zip(rows, lines[1:], strict=True):
             line.append(_GAP)
-            reached, drawn = 0.0, 0
+            reached = 0.0
+            drawn = 0
             for name, fill, colour in zip(table.bar, self._fills, _COLOURS, strict=False):
                 reached += row.value(name)
                 length = round(reached / largest * room) - drawn

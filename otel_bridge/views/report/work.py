@@ -120,7 +120,8 @@ class Gatherer:
             del self._kept[work]
             self._kept_count -= len(work.spans)
             self._take(work)
-            work.round, work.spans = None, {}
+            work.round = None
+            work.spans = {}
 
 
 class _SeenIds:

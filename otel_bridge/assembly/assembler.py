@@ -1,0 +1,86 @@
+"""What a source is given and what it gives back."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from typing import Any, Protocol
+
+from otel_bridge.model.findings import Finding, Location, Rule
+from otel_bridge.model.limits import DEFAULT_STALL_MS
+from otel_bridge.model.span import Span
+from otel_bridge.privacy.level import Level
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    level: Level = Level.NONE  # lets a source skip text that the content policy would drop anyway
+    zone: tzinfo | None = None  # of times that name none; None is this machine's
+    stall_ms: float = DEFAULT_STALL_MS
+    inherit_traceparent: bool = False
+    checks: bool = False  # look for faults that change no span, too
+    prices: bool = True  # loading them takes 0.3 s
+
+
+@dataclass(slots=True)
+class Output:
+    """Assemblers append; whoever drives them takes away."""
+
+    spans: list[Span] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)  # records of unknown types, by type
+    held: list[str] = field(default_factory=list)  # rounds that are still running, and were left out
+    bytes_read: int = 0  # roughly, for a progress bar
+
+    def report(self, rule: Rule, location: Location, message: str) -> None:
+        self.findings.append(Finding(rule, location, message))
+
+    def take(self) -> "Output":
+        """All that has gathered. The lists stay the same objects, so an assembler may hold on to them."""
+        taken = Output(self.take_spans(), self.findings[:], self.skipped.copy(), self.held[:], self.bytes_read)
+        self.findings.clear()
+        self.skipped.clear()
+        self.held.clear()
+        self.bytes_read = 0
+        return taken
+
+    def take_spans(self) -> list[Span]:
+        spans = self.spans.copy()
+        self.spans.clear()
+        return spans
+
+
+@dataclass(frozen=True, slots=True)
+class FileInfo:
+    path: str
+    modified_ns: int
+    first: Record  # the record by which the file was recognised, without its lists
+    companion: Record | None = None  # the first of `Format.companions` that exists
+
+
+class Assembler(Protocol):
+    """Each span is given out once, when nothing can change it any more. Every parent is given out in the end."""
+
+    def begin(self, file: FileInfo) -> None:
+        """The records that follow come from this file."""
+
+    def feed(self, record: Record, location: Location) -> None:
+        """Take the next record. Bad input becomes a finding, never an exception."""
+
+    def advance(self, now_ns: int) -> Sequence[str]:
+        """The input is used up for now. Finish what cannot go on any more, and describe each round that still can."""
+
+    def close(self) -> None:
+        """Nothing more will come. Finish everything."""
+
+
+@dataclass(frozen=True, slots=True)
+class Format:
+    """All files of a format go through one assembler, sorted by `order`."""
+
+    recognises: Callable[[Record], bool]
+    assembler: Callable[[Output, Options], Assembler]
+    order: Callable[[FileInfo], Any] = lambda file: file.path
+    companions: Callable[[str], Sequence[str]] = lambda name: ()  # names of files that may describe the file `name`

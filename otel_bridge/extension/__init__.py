@@ -1,0 +1,1 @@
+"""The extension point: what a source tells the rest of the program about itself."""

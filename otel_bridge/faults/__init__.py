@@ -1,0 +1,1 @@
+"""Keeps faults in tracing from the traced program, and from flooding a log."""

@@ -1,0 +1,1 @@
+"""The way that every finished span takes: the limits, then each sink with its own content policy."""

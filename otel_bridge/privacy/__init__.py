@@ -1,0 +1,1 @@
+"""Decides how much of users' text leaves the machine, and masks secrets in it."""

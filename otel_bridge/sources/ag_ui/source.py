@@ -1,0 +1,7 @@
+"""Describes this source to the rest of the program."""
+
+from otel_bridge.assembly.assembler import Format
+from otel_bridge.sources.ag_ui.assembly.events import is_event
+from otel_bridge.sources.ag_ui.assembly.recordings import Recordings, file_order, request_files
+
+FORMAT = Format(is_event, Recordings, order=file_order, companions=request_files)

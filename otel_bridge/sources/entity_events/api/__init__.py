@@ -1,0 +1,1 @@
+"""Runs inside a program that uses the framework. `otel_bridge.entities` makes it public."""

@@ -1,0 +1,60 @@
+"""The Python API, which every later release keeps. A change here may add, and never take away."""
+
+import inspect
+from importlib import import_module
+
+from inline_snapshot import snapshot
+
+MODULES = ("otel_bridge", "otel_bridge.ag_ui", "otel_bridge.claude_code", "otel_bridge.entities")
+MADE_BY_US = ("Call",)
+
+
+def described(name, thing):
+    """Without annotations and defaults, which Python versions print differently."""
+    signature = inspect.signature(thing)
+    parameters = (each.replace(annotation=each.empty, default=each.empty) for each in signature.parameters.values())
+    return f"{name}{inspect.Signature([each for each in parameters if each.name != 'self'])}"
+
+
+def test_the_public_names_and_their_parameters():
+    lines = []
+    for module in map(import_module, MODULES):
+        for name in module.__all__:
+            thing = getattr(module, name)
+            path = f"{module.__name__}.{name}"
+            lines.append(path if name in MADE_BY_US else described(path, thing))
+            methods = inspect.getmembers(thing, inspect.isfunction) if inspect.isclass(thing) else ()
+            lines += [described(f"  {member}", method) for member, method in methods if not member.startswith("_")]
+    assert "\n".join(lines) == snapshot("""\
+otel_bridge.Call
+  set_error(error)
+  set_result(result)
+otel_bridge.Calls(max_age)
+  close()
+  finish(name, *, id, result, error, time)
+  start(name, *, id, parent_id, kind, arguments, time)
+otel_bridge.DurableSpanExporter(endpoint)
+  export(spans)
+  force_flush(timeout_millis)
+  processor()
+  shutdown()
+otel_bridge.agent(name, /, *, prompt)
+otel_bridge.agent_round(name, /, *, session, prompt)
+otel_bridge.configure(service_name, *, endpoint, content, mask)
+otel_bridge.function(name, /, *, arguments)
+otel_bridge.step(name, /, *, arguments)
+otel_bridge.tool(name, /, *, arguments, call_id)
+otel_bridge.ag_ui.TracingMiddleware(app, *, agent, record, stall_ms)
+otel_bridge.ag_ui.trace_events(events, *, request, agent, traceparent, record, stall_ms)
+otel_bridge.claude_code.Round(prompt, reply, tool_calls, subagents, tokens)
+otel_bridge.claude_code.Subagent(id, type, prompt, reply, outcome, tokens)
+otel_bridge.claude_code.Tokens(input, output, cache_read, cache_write)
+otel_bridge.claude_code.ToolCall(id, name, arguments, result, outcome, seconds, agent_id)
+otel_bridge.claude_code.current_round(payload, *, new_only, reader)
+otel_bridge.claude_code.traced_hook(main, /, *, name)
+otel_bridge.claude_code.traced_sdk_hooks(hooks)
+otel_bridge.entities.Subscriber(*, functions, entities, record, max_age)
+  close()
+  feed(event)
+otel_bridge.entities.subscribe(bus, *, functions, entities, record, max_age)\
+""")

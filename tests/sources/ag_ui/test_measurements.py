@@ -1,0 +1,205 @@
+"""Figures that can be worked out by hand."""
+
+import pytest
+
+from tests.sources.ag_ui.making import (
+    asks_for,
+    assemble,
+    call,
+    event,
+    finished,
+    request,
+    result,
+    run_of,
+    runs,
+    started,
+    text,
+    timed,
+    tool_message,
+    under,
+    user,
+)
+from tests.support.spans import named, one
+
+ANSWER = text((100, "aaaa"), (110, "bbbb"), (130, "cccc"), (900, "dddd"))
+ASKS = [
+    started(),
+    *call("c", "delete", 10, 20),
+    finished(30, outcome={"type": "interrupt", "interrupts": [{"id": "i", "reason": "tool_call", "toolCallId": "c"}]}),
+]
+
+
+def waits(*records):
+    return [span for span in assemble(*records) if span.kind == "wait"]
+
+
+def test_a_stream():
+    run = run_of(started(), ANSWER, finished(1000))
+    assert under(run, "otel_bridge.stream.", "otel_bridge.estimate.", "gen_ai.usage.") == {
+        "characters": 16,
+        "chunks": 4,
+        "gaps": 3,
+        "duration_ms": 800,
+        "gap_mean_ms": 266.667,
+        "gap_p50_ms": 20,
+        "gap_p95_ms": 770,
+        "gap_p99_ms": 770,
+        "stalls": 1,
+        "stall_total_ms": 770,
+        "characters_per_second": 15,
+        "tokens_per_second": 3.75,
+        "tokens_are_estimated": True,
+        "output_tokens": 4,
+    }
+    assert "gen_ai.usage.output_tokens" not in run.attributes
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        [event("USAGE_METADATA", 950, input_tokens=30, output_tokens=8, model="m"), finished(1000)],
+        [event("USAGE_METADATA", ms, input_tokens=15, output_tokens=4, model="m") for ms in (940, 950)]
+        + [finished(1000)],
+        [finished(1000, usage=[{"model": "m", "inputTokens": 30, "outputTokens": 8}])],
+        [event("RUN_ERROR", 1000, usage=[{"model": "m", "inputTokens": 30, "outputTokens": 8}])],
+        [
+            event("USAGE_METADATA", 950, input_tokens=30, output_tokens=8),
+            finished(1000, usage=[{"model": "m", "inputTokens": 30, "outputTokens": 8}]),
+        ],
+    ],
+)
+def test_stated_tokens_count_once_and_replace_the_estimate(ending):
+    run = run_of(started(), ANSWER, ending)
+    assert under(run, "gen_ai.usage.", "otel_bridge.estimate.") == {"input_tokens": 30, "output_tokens": 8}
+    assert under(run, "otel_bridge.stream.tokens_") == {"per_second": 7.5}
+    assert run["gen_ai.response.model"] == "m"
+
+
+def test_tokens_that_are_absent_are_not_zero_and_known_models_have_a_cost():
+    assert under(run_of(started(), finished(9, usage=[{"outputTokens": 8}])), "gen_ai.usage.") == {"output_tokens": 8}
+    usage = [{"model": "gpt-4o", "inputTokens": 1000, "outputTokens": 100, "cachedInputTokens": 0}]
+    assert run_of(started(), finished(9, usage=usage), prices=True)["otel_bridge.cost_usd"] == 0.0035
+
+
+def test_where_the_time_went():
+    run = run_of(
+        started(), call("a", "x", 50, 80), call("b", "y", 90, 100), result("a", 300), *text((350, "a"), (450, "b"))[:2],
+        result("b", 400), *text((350, "a"), (450, "b"))[2:], finished(1000),
+    )  # fmt: skip
+    assert under(run, "otel_bridge.pipeline.", "otel_bridge.tool.", "otel_bridge.time_to_") == {
+        "executing_ms": 300,
+        "streaming_ms": 50,
+        "deciding_ms": 650,
+        "calls": 2,
+        "total_ms": 500,
+        "first_tool_call_ms": 50,
+        "first_content_ms": 350,
+        "completion_ms": 1000,
+    }
+
+
+def test_retries_and_recovery_leave_out_calls_that_ran_side_by_side():
+    spans = assemble(
+        started(),
+        call("a", "t", 10, 20), call("b", "t", 20, 30), result("a", 100, error="x"), result("b", 120),
+        call("c", "t", 200, 210), result("c", 300, error="x"),
+        call("d", "t", 400, 410), result("d", 600),
+        finished(700),
+    )  # fmt: skip
+    keys = ("otel_bridge.tool.attempt", "otel_bridge.recovery_ms")
+    assert [tuple(map(span.get, keys)) for span in named(spans, "execute_tool t")] == [
+        (None, None),
+        (None, None),
+        (2, None),
+        (3, 500),
+    ]
+    assert [runs(spans)[0][f"otel_bridge.{name}"] for name in ("errors", "retries", "recovery_ms")] == [2, 2, 500]
+
+
+def test_state():
+    patch = [{"op": "add", "path": "/b", "value": 1}, {"op": "remove", "path": "/a"}]
+    spans = assemble(
+        request(user(), state={"a": 1}),
+        started(),
+        event("STATE_SNAPSHOT", 5, snapshot={"a": 1}),
+        event("STEP_STARTED", 10, stepName="plan"),
+        event("STATE_DELTA", 20, delta=patch),
+        event("STATE_SNAPSHOT", 30, snapshot={"b": 1}),
+        event("STEP_FINISHED", 40, stepName="plan"),
+        event("STATE_SNAPSHOT", 50, snapshot={"b": "é"}),
+        finished(60),
+    )
+    assert under(runs(spans)[0], "agui.state.") == {"bytes": 10, "changes": 3}
+    assert one(spans, "step plan")["agui.state.changes"] == 2
+
+
+def test_artifacts():
+    parts = [
+        {"type": "text", "text": "see"},
+        {"type": "image", "source": {"type": "data", "value": "AAAAAA==", "mimeType": "image/png"}},
+        {"type": "document", "source": {"type": "url", "value": "https://example.com/a.pdf"}},
+    ]
+    spans = assemble(
+        started(),
+        call("c", "t", 10, 20),
+        result("c", 30, parts),
+        event("ACTIVITY_SNAPSHOT", 40, messageId="a", activityType="plan", content={"steps": [1, 2, 3]}),
+        event("ACTIVITY_SNAPSHOT", 50, messageId="a", activityType="plan", content={"n": 1}),
+        event("ACTIVITY_DELTA", 55, messageId="a", activityType="plan", patch=[]),
+        event("ARTIFACT_START", 60, artifactId="x", artifactType="code"),
+        event("ARTIFACT_CONTENT", 70, artifactId="x", delta="é = "),
+        event("ARTIFACT_CONTENT", 80, artifactId="x", delta="1"),
+        event("ARTIFACT_END", 90, artifactId="x"),
+        event("ARTIFACT_CREATED", 95, artifact={"id": "y", "type": "chart", "size": 100}),
+        finished(100),
+        level="full",
+    )
+    (run,) = runs(spans)
+    types = ["image/png", "document", "plan", "code", "chart"]
+    assert under(run, "otel_bridge.artifact.") == {"count": 5, "types": types, "bytes": 117}
+    assert [about.get("otel_bridge.artifact.bytes") for _, _, about in run.events] == [4, None, 7, 6, 100]
+    assert "AAAAAA" not in one(spans, "execute_tool t")["gen_ai.tool.call.result"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "label", "granted"),
+    [
+        ({"payload": {"approved": True}}, "wait approval ~970", True),
+        ({"payload": "Yes"}, "wait approval ~970", True),
+        ({"payload": {"decisions": [{"type": "reject"}]}}, "wait approval ~970 [denied]", False),
+        ({"payload": {"decisions": [{"type": "reject"}, {"type": "approve"}]}}, "wait approval ~970", None),
+        ({"payload": {"colour": "blue"}}, "wait approval ~970", None),
+        ({"status": "cancelled"}, "wait approval ~970 [interrupted]", False),
+    ],
+)
+def test_resolved_does_not_mean_granted(answer, label, granted):
+    resume = [{"interruptId": "i", "status": "resolved"} | answer]
+    (wait,) = waits(ASKS, request(user(), run="r2", resume=resume), started(1000, "r2"), finished(1100))
+    assert (timed(wait), wait.get("otel_bridge.approval.granted")) == (label, granted)
+
+
+def test_a_wait_says_what_is_not_known_of_it():
+    second = [started(1000, "r2"), finished(1100)]
+    resumes = request(user(), run="r2", resume=[{"interruptId": "i", "payload": True}])
+    returns = request(user(), asks_for("c", "pick"), tool_message("c"), run="r2", tools=[{"name": "pick"}])
+    assert [timed(wait) for wait in waits(resumes, second)] == ["wait approval ?"]
+    assert [timed(wait) for wait in waits(returns, second)] == ["wait input ?"]
+    assert [timed(wait) for wait in waits(ASKS, second)] == ["wait approval ~970 [guess]"]
+    assert waits(ASKS, request(user("u2"), run="r2"), second) == []
+    assert waits(ASKS, started(1000, "r2", "another thread"), finished(1100)) == []
+
+
+def test_an_interrupt_given_as_event_and_as_outcome_counts_once():
+    custom = event("CUSTOM", 10, name="on_interrupt", value="?")
+    run = run_of(started(), custom, finished(20, outcome={"type": "interrupt", "interrupts": [{"id": "i"}]}))
+    assert (run["otel_bridge.interrupts"], run["agui.run.outcome"], run.failed) == (1, "interrupt", False)
+
+
+def test_hitl_events_within_a_run_and_across_two():
+    prompt = event("HITL_PROMPT", 10, prompt="Go on?")
+    response = event("HITL_RESPONSE", 700, approved=False)
+    for records in ([prompt, response], [prompt, finished(20), started(600, "r2"), response]):
+        spans = assemble(started(), records, finished(800))
+        (wait,) = (span for span in spans if span.kind == "wait")
+        assert (timed(wait), wait.parent) == ("wait approval 690 [denied]", runs(spans)[-1].id)
+        assert runs(spans)[-1].outcome == "ok"

@@ -1,0 +1,223 @@
+"""Streams that are cut, repeated, mistyped, huge or full of secrets."""
+
+import copy
+import gc
+import gzip
+import json
+import random
+import tracemalloc
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from otel_bridge.assembly.assembler import FileInfo, Options, Output
+from otel_bridge.model.findings import Location
+from otel_bridge.privacy.level import Level
+from otel_bridge.sources.ag_ui.assembly import threads, totals, tree, wire
+from otel_bridge.sources.ag_ui.assembly.wire import WireReader
+from otel_bridge.sources.ag_ui.source import FORMAT
+from tests.sources.ag_ui.making import (
+    CAPTURED,
+    asks_for,
+    assemble,
+    call,
+    event,
+    finished,
+    request,
+    result,
+    sse,
+    started,
+    text,
+    tool_message,
+    untimed,
+    user,
+)
+from tests.support.event_logs import read_lines, write_lines
+from tests.support.running import cli
+
+RARE = [
+    request(user(), asks_for("z", "pick"), tool_message("z"), tools=[{"name": "pick"}], resume=[{"interruptId": "i"}]),
+    started(),
+    event("SUBAGENT_STARTED", 1, subagentRunId="s", name="a", parentToolCallId="c", parentSubagentRunId="t"),
+    event("STEP_STARTED", 2, stepName="x", subagentRunId="s"),
+    event("TEXT_MESSAGE_CHUNK", 4, messageId="m", delta="a", subagentRunId="s"),
+    event("TEXT_MESSAGE_CHUNK", 6, delta="a", subagentRunId="u"),
+    event("TOOL_CALL_CHUNK", 8, toolCallId="c", toolCallName="t", delta="{}"),
+    event("THINKING_START", 9),
+    event("THINKING_TEXT_MESSAGE_CONTENT", 10, delta="a"),
+    result("c", 12, [{"type": "image", "source": {"type": "data", "value": "AA", "mimeType": "a/b"}}]),
+    event("SUBAGENT_ERROR", 14, subagentRunId="s", message="x", code="y"),
+    event("ACTIVITY_SNAPSHOT", 16, messageId="a", activityType="b", content={}),
+    event("ARTIFACT_CREATED", 18, artifact={"id": "a", "size": 5}, content="x"),
+    event("STATE_DELTA", 20, delta=[{}]),
+    event("HITL_PROMPT", 22, id="h", prompt="?"),
+    event("HITL_RESPONSE", 24, id="h", response={"approved": True}),
+    event("USAGE_METADATA", 26, input_tokens=1, output_tokens=2, model="gpt-4o"),
+    event("CUSTOM", 28, name="otel_bridge.broke_off", value={"reason": "x", "status": 500}),
+    finished(30, outcome={"type": "success", "pendingToolCallIds": ["c"]}),
+]
+STREAMS = [
+    RARE,
+    *(
+        [
+            record
+            for path in sorted(folder.glob("run*.jsonl"))
+            for record in (json.loads(path.with_suffix(".request.json").read_text()), *read_lines(path))
+        ]
+        for folder in sorted(CAPTURED.glob("*-*"))
+    ),
+]
+WRONG = [None, True, 0, -1, 1e308, 10**30, "", "x", "\ud83d", "{", [], [[]], [{}], ["x"], {}, {"type": []}, {"a": {}}]
+SECRET = "sk-ant-api03-Zq7Zq7Zq7Zq7Zq7Zq7Zq7Zq7"
+PASSWORD = "hunter2-Zq7"
+
+
+def mistyped(records, chance):
+    """Some values, at any depth, are replaced."""
+    records = copy.deepcopy(records)
+    for _ in range(chance.randrange(1, 30)):
+        holder = chance.choice(records)
+        while holder:
+            key = chance.choice(list(holder)) if isinstance(holder, dict) else chance.randrange(len(holder))
+            if not (isinstance(holder[key], dict | list) and holder[key] and chance.random() < 0.8):
+                holder[key] = copy.deepcopy(chance.choice(WRONG))
+                break
+            holder = holder[key]
+    return records
+
+
+def disordered(records, chance):
+    """Cut, repeated, shuffled and mixed with another stream."""
+    pool = [*records, *chance.choice(STREAMS)]
+    mixed = []
+    for _ in range(chance.randrange(1, 6)):
+        start = chance.randrange(len(pool))
+        part = pool[start : start + chance.randrange(1, 80)]
+        mixed += chance.sample(part, len(part)) if chance.random() < 0.3 else part * chance.randrange(1, 3)
+    return untimed(mixed) if chance.random() < 0.3 else mixed
+
+
+def test_every_truncation_gives_a_sound_tree():
+    for records in STREAMS:
+        for length in range(2, len(records), 1 + len(records) // 40):
+            assert assemble(records[:length])
+            assemble(records[length:])
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(range(len(STREAMS))), st.integers(), st.sampled_from(Level), st.sampled_from([0, 2, 256]))
+def test_any_disorder_and_any_wrong_value_gives_sound_trees(index, seed, level, held):
+    chance = random.Random(seed)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tree, "_MOST_HELD", held)
+        assemble(disordered(STREAMS[index], chance), level=level)
+        assemble(mistyped(STREAMS[index], chance), level=level)
+
+
+@given(st.lists(st.integers(1, 40), min_size=1), st.sampled_from([b"\n", b"\r\n", b"\r"]), st.booleans())
+def test_bytes_give_the_same_events_however_they_are_cut(sizes, ending, is_compressed):
+    events = [started(), *text((1, "naïve ☃"), (2, "data: }")), finished(3)]
+    folded = json.dumps(events[-1], indent=1).replace("\n", "\ndata: ").encode()
+    data = b"\xef\xbb\xbf" + sse(events[:2]) + b": ping\n\nevent: a\nid: 1\n" + sse(events[2:-1]) + b"data:" + folded
+    data = data.replace(b"\n", ending)
+    data = gzip.compress(data) if is_compressed else data
+    reader = WireReader("gzip" * is_compressed)
+    found = []
+    while data:
+        size = sizes[0]
+        sizes = sizes[1:] + sizes[:1]
+        found = [*found, *reader.feed(data[:size])]
+        data = data[size:]
+    assert ([*found, *reader.close()], reader.unreadable) == (events, 0)
+
+
+def test_a_damaged_or_endless_event_costs_only_itself(monkeypatch):
+    monkeypatch.setattr(wire, "MAX_RECORD_BYTES", 1000)
+    reader = WireReader()
+    chunks = [b'data: {"a":\n\ndata: [DONE]\n\ndata: {"b":"', *[b"x" * 300] * 20, b'"}\n\n{"type":"RAW"}\n']
+    assert [record for chunk in chunks for record in reader.feed(chunk)] == [{"type": "RAW"}]
+    assert reader.unreadable == 2
+
+
+def test_open_work_is_limited_and_none_of_it_is_lost(monkeypatch):
+    monkeypatch.setattr(tree, "MAX_OPEN_CALLS", 20)
+    opened = [
+        event(name, n * 2, toolCallId=f"c{n}", messageId=f"m{n}", stepName=f"s{n}", subagentRunId=f"a{n % 30}")
+        for n in range(300)
+        for name in ("TOOL_CALL_START", "TEXT_MESSAGE_START", "STEP_STARTED")
+    ]
+    spans = assemble(started(), opened, finished(900), out=(out := Output()))
+    assert sum(span.kind in ("tool", "message", "step") for span in spans) == 900
+    assert sum(finding.rule == "over-limit" for finding in out.findings) == 1
+
+
+@pytest.mark.parametrize("is_one_run", [True, False])
+def test_memory_follows_open_work(is_one_run, monkeypatch):
+    monkeypatch.setattr(threads, "_THREADS_REMEMBERED", 500)
+    monkeypatch.setattr(totals, "_MOST_INTERVALS", 500)
+    out = Output()
+    assembler = FORMAT.assembler(out, Options(Level.FULL, prices=False))
+    assembler.begin(FileInfo("a", 0, {}))
+
+    def held_after(turns):
+        for n in turns:
+            work = [
+                *text((None, "a"), (None, "b"), key=f"m{n}"),
+                *call(f"c{n}", "t", None, None),
+                result(f"c{n}", None),
+            ]
+            for record in work if is_one_run else [started(None, f"r{n}", f"t{n}"), *work, finished(None)]:
+                assembler.feed(record, Location("a", 1))
+            out.take()
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        first = held_after(range(2000))
+        second = held_after(range(2000, 4000))
+    finally:
+        tracemalloc.stop()
+    assert second - first < 2000 * 20
+
+
+@pytest.mark.parametrize("level", list(Level))
+def test_no_secret_reaches_any_output(level, tmp_path):
+    url = f"https://me:{PASSWORD}@example.com/?key={PASSWORD}"
+    login = {"credentials": {"pin": PASSWORD}}
+    pieces = [(10 + n, SECRET[n : n + 5]) for n in range(0, len(SECRET), 5)]
+    arguments = json.dumps({"password": PASSWORD, "command": f"curl {url}", **login})
+    model = {"run_id": "m", "metadata": {"ls_model_name": SECRET}}
+    interrupt = {"id": SECRET, "reason": f"use {url}", "message": url}
+    path = write_lines(
+        tmp_path / "run.jsonl",
+        [
+            request(user(content=f"{SECRET} {url}"), state=login),
+            started(thread=SECRET),
+            *text(*pieces),
+            event("STEP_STARTED", 60, stepName=SECRET),
+            *call(SECRET, "t", 70, 80, arguments),
+            result(SECRET, 90, json.dumps(login), isError=True),
+            event(
+                "RAW",
+                91,
+                event={"event": "on_chat_model_start", "data": {"input": {"messages": [[user(content=url)]]}}} | model,
+            ),
+            event("RAW", 92, event={"event": "on_chat_model_end", "data": {"output": {"content": SECRET}}} | model),
+            event("SUBAGENT_STARTED", 93, subagentRunId="s", name=SECRET, description=url),
+            event("ACTIVITY_SNAPSHOT", 94, messageId="a", activityType=SECRET, content=login),
+            event("CUSTOM", 95, name="on_interrupt", value=json.dumps(login)),
+            event("TEXT_MESSAGE_END", 96, messageId=SECRET),
+            finished(100, outcome={"type": "interrupt", "interrupts": [interrupt]}),
+            started(200, "r2", SECRET),
+            event("RUN_ERROR", 300, message=f"{url} refused {SECRET}", code=SECRET),
+            started(400, SECRET),
+        ],
+    )
+    outputs = [
+        cli("import", path, "--content", level, "--output", "-"),
+        *(cli(*command, path) for command in (["show", "--all"], ["report"], ["check", "--close"])),
+    ]
+    assert "wait" in outputs[0].out
+    assert [output for output in outputs if "Zq7" in output.out + output.err] == []

@@ -1,0 +1,156 @@
+"""`current_round`, at each moment at which a hook may ask."""
+
+import json
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from inline_snapshot import snapshot
+
+from otel_bridge.claude_code import Round, Tokens, current_round
+from otel_bridge.files.records import RecordReader
+from otel_bridge.sources.claude_code.api import last_round
+from tests.support.places import RECORDINGS
+from tests.support.transcripts import Writer
+
+LONG = "x" * 300_000  # two of these fill the first piece that is read
+
+
+@pytest.fixture
+def session(home):
+    return Writer(home / "projects").round("Earlier.")
+
+
+def recorded(home, case, event):
+    """The payload of the recording's last such event."""
+    folder = shutil.copytree(RECORDINGS / "claude-code" / case, home / case)
+    payloads = [json.loads(line)["payload"] for line in (folder / "hooks.jsonl").read_text().splitlines()]
+    payload = [each for each in payloads if each["hook_event_name"] == event][-1]
+    return payload | {"transcript_path": str(folder / "projects" / payload["transcript_path"].split("/projects/")[1])}
+
+
+def calls(work):
+    return [(call.name, call.outcome, call.result) for call in work.tool_calls]
+
+
+def test_whole_round_unmasked(session):
+    session.prompt("Use password=hunter2.")
+    first = session.call(result="a\nb", command="ls")
+    session.call("Read", "No such file", failed=True, file_path="a")
+    session.stop("Finished.")
+    work = current_round(session.payload("Stop"))
+    assert (work.prompt, work.reply, work.tokens) == ("Use password=hunter2.", "Finished.", Tokens(300, 30))
+    assert calls(work) == [("Bash", "ok", "a\nb"), ("Read", "error", "No such file")]
+    assert (work.tool_calls[0].id, work.tool_calls[0].arguments) == (first["tool_use_id"], {"command": "ls"})
+
+
+def test_recorded_subagents(home):
+    work = current_round(recorded(home, "nested_subagent", "Stop"))
+    outer, inner = work.subagents
+    assert [(call.name, call.agent_id) for call in work.tool_calls] == [
+        ("Agent", None),
+        ("Agent", outer.id),
+        ("Bash", inner.id),
+    ]
+    assert (inner.type, inner.prompt, inner.reply, inner.outcome) == snapshot(
+        ("general-purpose", "Do job sub2.", "Report from sub2.", "ok")
+    )
+    assert (work.tokens.output, outer.tokens.output, inner.tokens.output) == (321, 107, 107)
+
+
+def test_what_the_transcript_does_not_have_yet_comes_from_the_payload(session):
+    session.prompt_id = "new"
+    assert current_round(session.payload("UserPromptSubmit", prompt="Not on disk.")) == Round("Not on disk.")
+    session.prompt()
+    call = {"tool_use_id": "toolu_late", "tool_name": "Bash", "tool_input": {"command": "ls"}}
+    assert calls(current_round(session.payload("PreToolUse", **call))) == [("Bash", "running", None)]
+    call = session.start_call()
+    assert calls(current_round(session.payload("PostToolUse", **call, tool_response="a"))) == [("Bash", "ok", "a")]
+
+
+def test_stop_waits_for_the_last_response(session, monkeypatch):
+    session.prompt()
+    session.call()
+    monkeypatch.setattr(last_round, "_LAG", 30)
+    threading.Timer(0.2, session.respond, [{"type": "text", "text": "Late."}]).start()
+    work = current_round(session.payload("Stop", last_assistant_message="Late."))
+    assert (work.reply, work.tokens.output) == ("Late.", 20)
+
+
+@pytest.mark.parametrize("path", [None, "", "absent.jsonl", ".", "\0"])
+def test_no_transcript(path):
+    assert current_round({"session_id": "s", "hook_event_name": "SessionStart", "transcript_path": path}) == Round()
+
+
+def test_no_payload():
+    with pytest.raises(ValueError, match="not a hook event"):
+        current_round({})
+
+
+def test_new_only_gives_each_thing_once_to_each_reader(session):
+    def news(event, **options):
+        work = current_round(session.payload(event), new_only=True, **options)
+        return [call.result for call in work.tool_calls], work.tokens.output
+
+    session.prompt()
+    session.call(result="one")
+    running = session.start_call()
+    assert news("PreCompact") == (["one"], 20)
+    session.end_call(running, "two")
+    session.row("system", subtype="compact_boundary", compactMetadata={"trigger": "auto"})
+    session.row("user", isCompactSummary=True, message={"role": "user", "content": "So far."})
+    assert news("SubagentStop") == (["two"], 0)
+    session.call(result="three")
+    session.stop()
+    assert [news("Stop"), news("Stop")] == [(["three"], 20), ([], 0)]
+    assert news("Stop", reader="another") == (["one", "two", "three"], 40)
+    session.round()
+    assert news("Stop") == (["done"], 20)
+
+
+def test_new_only_for_hooks_at_once(session):
+    session.round(calls=5)
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(pool.map(lambda _: current_round(session.payload("SubagentStop"), new_only=True), range(8)))
+    assert sorted(len(work.tool_calls) for work in answers) == [0] * 7 + [5]
+
+
+def test_new_only_subagent_comes_when_it_has_stopped(home):
+    payload = recorded(home, "subagent", "Stop")
+    assert [len(current_round(payload, new_only=True).subagents) for _ in range(2)] == [1, 0]
+
+
+@pytest.mark.parametrize("event", ["Stop", "UserPromptSubmit"])
+def test_round_longer_than_the_first_piece_read(session, event):
+    session.prompt("The real one.")
+    for _ in range(4):
+        session.call(result=LONG)
+    session.row("user", isMeta=True, origin={"kind": "coordinator"}, message={"role": "user", "content": "Injected."})
+    session.call()
+    work = current_round(session.payload(event, prompt="Typed while it runs."))
+    assert (work.prompt, len(work.tool_calls)) == ("The real one.", 5)
+
+
+@pytest.mark.parametrize("event", ["Stop", "UserPromptSubmit"])
+def test_reads_only_the_end_of_100_megabytes(session, monkeypatch, event):
+    session.prompt()
+    session.call(result=LONG)
+    session.stop()
+    history = session.path.read_bytes()
+    with session.path.open("ab") as file:
+        for _ in range(100_000_000 // len(history)):
+            file.write(history)
+    session.round("Last.")
+    offsets = []
+    records = RecordReader.records
+
+    def noting(reader, offset=0, **options):
+        offsets.append(offset)
+        return records(reader, offset, **options)
+
+    monkeypatch.setattr(RecordReader, "records", noting)
+    work = current_round(session.payload(event, prompt="Next.") | ({"prompt_id": "new"} if event != "Stop" else {}))
+    assert work.prompt == ("Last." if event == "Stop" else "Next.")
+    assert session.path.stat().st_size - min(offsets) < 1_000_000
+    session.path.unlink()
