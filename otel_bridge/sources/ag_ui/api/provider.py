@@ -18,7 +18,7 @@ from otel_bridge.model.span import Kind, Span
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.sources.ag_ui.api.tap import Setup, Stopwatch, Tap
 from otel_bridge.sources.ag_ui.assembly.run import RunAssembler
-from otel_bridge.sources.ag_ui.assembly.threads import Threads
+from otel_bridge.sources.ag_ui.assembly.threads import ThreadRegistry
 
 _READING_SETTINGS = Guard("reading its settings, so a stall is the default")
 
@@ -72,9 +72,9 @@ class _ToProvider:
 
 
 @lru_cache(maxsize=1)
-def _shared(policy: ContentPolicy, provider: trace.TracerProvider) -> tuple[Replayer, Threads]:
+def _shared(policy: ContentPolicy, provider: trace.TracerProvider) -> tuple[Replayer, ThreadRegistry]:
     """The next run of a thread may come through another wrapper."""
-    return Replayer(policy, provider), Threads()
+    return Replayer(policy, provider), ThreadRegistry()
 
 
 @cache

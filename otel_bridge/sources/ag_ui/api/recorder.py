@@ -13,9 +13,9 @@ from otel_bridge.model.times import MILLISECOND, SECOND, to_datetime
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.secrets import MASK, names_a_secret
 from otel_bridge.sources.ag_ui.assembly import events
-from otel_bridge.sources.ag_ui.assembly.payloads import encoded
+from otel_bridge.sources.ag_ui.assembly.payloads import compact_json
 from otel_bridge.sources.ag_ui.assembly.steps import lane_of
-from otel_bridge.sources.ag_ui.assembly.tree import Origin
+from otel_bridge.sources.ag_ui.assembly.tree import StreamOrigin
 
 _MOST_HELD = 10_000  # events. A model's longest answers have about as many.
 _CUTS_TRIED = 20  # the first nearly always serves, and each masks all that is held
@@ -37,7 +37,7 @@ def prepare_folder(folder: str | os.PathLike[str]) -> None:
 class Recorder:
     """A model streams a secret in pieces, so the pieces of a text are held until it is whole, and masked as one."""
 
-    def __init__(self, folder: str | os.PathLike[str], policy: ContentPolicy, origin: Origin) -> None:
+    def __init__(self, folder: str | os.PathLike[str], policy: ContentPolicy, origin: StreamOrigin) -> None:
         self.has_ended = False
         self._policy = policy
         self._requested_ns = origin.requested_ns
@@ -67,11 +67,11 @@ class Recorder:
         self.has_ended = name in _ENDS or (self.has_ended and name != events.RUN_STARTED)
         if type(delta) is str:
             line["delta"] = delta
-            key = self._key(name, events.camel(record))
+            key = self._key(name, events.camel_fields(record))
             self._pieces[key].append(line)
             self._open[key] = None
         elif name.endswith("_END"):
-            self._open.pop(self._key(name, events.camel(record)), None)
+            self._open.pop(self._key(name, events.camel_fields(record)), None)
         if not self._open or name in _ENDS:
             self.close()
         elif len(self._held) >= _MOST_HELD:
@@ -152,6 +152,6 @@ def _joined(lines: list[Record]) -> str:
 def _append(path: str, records: list[Any]) -> None:
     try:
         with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(b"".join(encoded(record) + b"\n" for record in records))
+            file.write(b"".join(compact_json(record) + b"\n" for record in records))
     except OSError as error:
         raise BridgeError(f"cannot write {path}: {error.strerror}") from None

@@ -16,12 +16,12 @@ from otel_bridge.pipeline.trace_limit import TraceLimit
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.sources.ag_ui.api.recorder import Recorder
 from otel_bridge.sources.ag_ui.assembly.clock import TICK
-from otel_bridge.sources.ag_ui.assembly.events import broke_off, camel, is_event
+from otel_bridge.sources.ag_ui.assembly.events import abort_event, camel_fields, is_event
 from otel_bridge.sources.ag_ui.assembly.request import is_request
 from otel_bridge.sources.ag_ui.assembly.run import RunAssembler
 from otel_bridge.sources.ag_ui.assembly.stream import ResponseStream
-from otel_bridge.sources.ag_ui.assembly.threads import Threads
-from otel_bridge.sources.ag_ui.assembly.tree import Origin
+from otel_bridge.sources.ag_ui.assembly.threads import ThreadRegistry
+from otel_bridge.sources.ag_ui.assembly.tree import StreamOrigin
 from otel_bridge.sources.ag_ui.assembly.wire import ENCODINGS, WireReader
 
 CLIENT_LEFT = "client_disconnected"
@@ -44,7 +44,7 @@ class Setup:
 
     options: Options
     policy: ContentPolicy
-    threads: Threads
+    threads: ThreadRegistry
     agent: str = ""
     record: str | os.PathLike[str] | None = None
 
@@ -71,7 +71,7 @@ class Tap:
         self._request = request
         self._out = Output()
         parent = parse_traceparent(traceparent)
-        origin = Origin(agent=setup.agent, parent=parent, is_live=True, requested_ns=watch.started_ns)
+        origin = StreamOrigin(agent=setup.agent, parent=parent, is_live=True, requested_ns=watch.started_ns)
         self._stream = ResponseStream(self._out, setup.options, setup.threads, origin)
         self._limit = TraceLimit()
         self._recorder: Recorder | None = None
@@ -133,7 +133,7 @@ class Tap:
                 raise BridgeError(f"{self._wire.unreadable:,} events of a stream were damaged or too large")
 
     def _has_ag_ui_request(self) -> bool:
-        fields = camel(self._request())
+        fields = camel_fields(self._request())
         return is_request(fields) and "threadId" in fields and "runId" in fields
 
     def _begin(self) -> None:
@@ -175,5 +175,5 @@ def _why(reason: str, error: BaseException | None, status: int) -> Record:
     while isinstance(error, BaseExceptionGroup):  # a task group's wrapping
         error = error.exceptions[0]
     if error is not None:
-        return broke_off(type(error).__name__, failed=True, message=str(error), status=status)
-    return broke_off(reason or str(status or ""), failed=bool(status), status=status)
+        return abort_event(type(error).__name__, failed=True, message=str(error), status=status)
+    return abort_event(reason or str(status or ""), failed=bool(status), status=status)

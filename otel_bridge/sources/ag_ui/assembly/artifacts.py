@@ -7,8 +7,8 @@ from otel_bridge.assembly.fields import identifier, number, text
 from otel_bridge.model import names
 from otel_bridge.model.recent import Recent
 from otel_bridge.model.span import Attributes, SpanEvent
-from otel_bridge.sources.ag_ui.assembly.events import camel, label
-from otel_bridge.sources.ag_ui.assembly.payloads import encoded, media_parts
+from otel_bridge.sources.ag_ui.assembly.events import camel_fields, label
+from otel_bridge.sources.ag_ui.assembly.payloads import compact_json, media_parts
 from otel_bridge.sources.ag_ui.assembly.tree import Tree
 
 _MOST_EVENTS = 64  # half of the 128 that the SDK keeps on a span. Later artifacts are still counted.
@@ -34,7 +34,7 @@ class Artifacts:
 
     def add_media(self, content: object) -> None:
         for part in media_parts(content):
-            source = camel(part.get("source")) or part
+            source = camel_fields(part.get("source")) or part
             artifact = self._add(label(source, "mimeType") or part["type"])
             if data := text(source, "value") if source.get("type") == "data" else text(source, "data"):
                 self._resize(artifact, len(data.rstrip("=")) * 3 // 4)  # base64
@@ -44,21 +44,21 @@ class Artifacts:
         known = self._by_id.get(key)
         artifact = self._by_id[key] = known or self._add(label(event, "activityType"))
         if "content" in event and not (known and event.get("replace") is False):
-            self._resize(artifact, len(encoded(event["content"])))
+            self._resize(artifact, len(compact_json(event["content"])))
 
     def on_artifact(self, name: str, event: Record) -> None:
-        fields = event | camel(event.get("artifact"))
+        fields = event | camel_fields(event.get("artifact"))
         key = identifier(fields, "artifactId", "id", "messageId")
         goes_on = name.endswith(("_CONTENT", "_DELTA", "_CHUNK", "_END", "_UPDATE", "_UPDATED"))
         artifact = self._by_id.get(key) if key or goes_on else None
         if artifact is None:
             kind = label(fields, "artifactType", "mimeType", "contentType", "kind")
-            artifact = self._by_id[key] = self._add(kind or label(camel(event.get("artifact")), "type"))
+            artifact = self._by_id[key] = self._add(kind or label(camel_fields(event.get("artifact")), "type"))
         body = next((fields[each] for each in ("delta", "content", "data") if fields.get(each) is not None), None)
         if (stated := number(fields, "sizeBytes") or number(fields, "size")) is not None:
             self._resize(artifact, int(stated))
         elif body is not None:
-            size = len(body.encode(errors="replace") if type(body) is str else encoded(body))
+            size = len(body.encode(errors="replace") if type(body) is str else compact_json(body))
             is_piece = "delta" in fields or name.endswith(("_CONTENT", "_DELTA", "_CHUNK"))
             self._resize(artifact, size + (artifact.size or 0) * is_piece)
 

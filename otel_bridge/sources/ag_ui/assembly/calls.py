@@ -16,7 +16,7 @@ from otel_bridge.model.times import MILLISECOND
 from otel_bridge.sources.ag_ui.assembly.messages import IDS_REMEMBERED
 from otel_bridge.sources.ag_ui.assembly.payloads import (
     Pieces,
-    encoded,
+    compact_json,
     error_text,
     one_line,
     parsed,
@@ -266,7 +266,7 @@ class Calls:
         if delta:
             writing.pieces += 1
             if self._tree.keeps_text:
-                writing.text.add(delta if type(delta) is str else encoded(delta).decode(errors="replace"))
+                writing.text.add(delta if type(delta) is str else compact_json(delta).decode(errors="replace"))
 
     def _find_start(self, call: Call) -> None:
         """Nothing marks it, so this is the earliest that it can have been."""

@@ -74,10 +74,10 @@ def is_event(record: Record) -> bool:
     name = type_of(record)
     if name in TYPES and name == record["type"]:
         return True
-    return bool(name) and any(key in camel(record) for key in _IDS)
+    return bool(name) and any(key in camel_fields(record) for key in _IDS)
 
 
-def camel(value: object) -> Record:
+def camel_fields(value: object) -> Record:
     """The fields of an object under the protocol's names. Anything else has no fields."""
     if type(value) is not dict:
         return {}
@@ -87,7 +87,7 @@ def camel(value: object) -> Record:
 
 
 def objects(value: object) -> list[Record]:
-    return [camel(item) for item in value if type(item) is dict] if type(value) is list else []
+    return [camel_fields(item) for item in value if type(item) is dict] if type(value) is list else []
 
 
 def label(fields: Record, *keys: str) -> str:
@@ -98,6 +98,6 @@ def label(fields: Record, *keys: str) -> str:
     return ""
 
 
-def broke_off(reason: str, *, failed: bool = False, message: str = "", status: int = 0) -> Record:
+def abort_event(reason: str, *, failed: bool = False, message: str = "", status: int = 0) -> Record:
     value: dict[str, Any] = {"reason": reason, "failed": failed, "message": message, "status": status}
     return {"type": "CUSTOM", "name": BROKE_OFF, "value": {key: item for key, item in value.items() if item}}

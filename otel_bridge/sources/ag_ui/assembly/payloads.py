@@ -34,7 +34,7 @@ class Pieces:
         return "".join(self._pieces)
 
 
-def encoded(value: object) -> bytes:
+def compact_json(value: object) -> bytes:
     """Compact JSON, or nothing for a value that has none."""
     try:
         return _ENCODER.encode(value)
@@ -76,7 +76,7 @@ def one_line(value: Any) -> str:
     value = parsed(value)
     if type(value) is str:
         return value
-    return encoded(_masked(value, 0)).decode(errors="replace") if value else ""
+    return compact_json(_masked(value, 0)).decode(errors="replace") if value else ""
 
 
 def error_text(event: Record) -> str:

@@ -17,11 +17,11 @@ from otel_bridge.model.recent import Recent
 from otel_bridge.model.times import MILLISECOND, parse_time
 from otel_bridge.sources.ag_ui.assembly import events
 from otel_bridge.sources.ag_ui.assembly.clock import EVENTS_TO_DECIDE, TICK, Clock
-from otel_bridge.sources.ag_ui.assembly.payloads import encoded
+from otel_bridge.sources.ag_ui.assembly.payloads import compact_json
 from otel_bridge.sources.ag_ui.assembly.request import is_request
 from otel_bridge.sources.ag_ui.assembly.stream import ResponseStream
-from otel_bridge.sources.ag_ui.assembly.threads import Threads
-from otel_bridge.sources.ag_ui.assembly.tree import Origin
+from otel_bridge.sources.ag_ui.assembly.threads import ThreadRegistry
+from otel_bridge.sources.ag_ui.assembly.tree import StreamOrigin
 
 _PATH_PARTS = 4  # a benchmark files its recordings as batch/agent/test/response.jsonl
 _MOST_UNENDED = 1000  # far more than a server has open while its recordings are imported
@@ -45,7 +45,7 @@ class Recordings:
     def __init__(self, out: Output, options: Options) -> None:
         self._out = out
         self._options = options
-        self._threads = Threads()
+        self._threads = ThreadRegistry()
         self._unended: deque[tuple[ResponseStream, int]] = (
             deque()
         )  # they may still be being written; with their last time
@@ -92,7 +92,7 @@ class Recordings:
     def _open(self, file: FileInfo) -> None:
         self._file = file
         self._request = file.companion if file.companion and is_request(file.companion) else None
-        self._stream = ResponseStream(self._out, self._options, self._threads, Origin())
+        self._stream = ResponseStream(self._out, self._options, self._threads, StreamOrigin())
         self._head: list[tuple[Record, Location]] = []
         self._clock: Clock | None = None
         self._now_ns = file.modified_ns // TICK * TICK
@@ -129,7 +129,7 @@ class Recordings:
         records = [record for record, _ in head]
         location = head[0][1]
         clock = self._clock = Clock(records, self._options.zone, self._now_ns)
-        digest = blake2b(b"".join(map(encoded, records)), digest_size=16).hexdigest()
+        digest = blake2b(b"".join(map(compact_json, records)), digest_size=16).hexdigest()
         if (number(records[0], events.RECORDING) or 0) > events.RECORDING_VERSION:
             self._out.report(Rule.DAMAGED, location, "a newer otel-bridge recorded this run. Upgrade to read it.")
             self._is_passed_over = True
@@ -142,12 +142,12 @@ class Recordings:
         for record, location in head:
             self._take(clock, record, location)
 
-    def _origin(self, clock: Clock, first: Record, digest: str) -> Origin:
+    def _origin(self, clock: Clock, first: Record, digest: str) -> StreamOrigin:
         """Ids repeat between recordings. An arrival time tells them apart; without one, their place and start must."""
         origin = self._stream.origin
         if events.RECORDING in first:
             parent = ids.parse_traceparent(first.get(events.TRACEPARENT))
-            origin = Origin(agent=text(first, events.AGENT), parent=parent, is_live=True)
+            origin = StreamOrigin(agent=text(first, events.AGENT), parent=parent, is_live=True)
         self._runs += 1
         where = (*PurePath(os.path.abspath(self._file.path)).parts[-_PATH_PARTS:], str(self._runs), digest)
         # The offsets of a later run in the same response still count from the one request.

@@ -5,12 +5,12 @@ from typing import Any
 from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.fields import identifier, mapping, text
 from otel_bridge.privacy.level import Level
-from otel_bridge.sources.ag_ui.assembly.events import camel, objects
+from otel_bridge.sources.ag_ui.assembly.events import camel_fields, objects
 from otel_bridge.sources.ag_ui.assembly.payloads import one_line, text_of
 
 
 def is_request(record: Record) -> bool:
-    fields = camel(record)
+    fields = camel_fields(record)
     if "type" in fields:
         return False
     return ("threadId" in fields or "runId" in fields) and ("messages" in fields or "resume" in fields)

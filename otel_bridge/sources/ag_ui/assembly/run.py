@@ -10,7 +10,14 @@ from otel_bridge.model.findings import Location, Rule
 from otel_bridge.model.span import Attributes, Kind, Outcome, Span, Timing, span_name
 from otel_bridge.sources.ag_ui.assembly.artifacts import Artifacts
 from otel_bridge.sources.ag_ui.assembly.calls import Call, Calls
-from otel_bridge.sources.ag_ui.assembly.events import BROKE_OFF, RUN_ERROR, RUN_FINISHED, RUN_STARTED, camel, label
+from otel_bridge.sources.ag_ui.assembly.events import (
+    BROKE_OFF,
+    RUN_ERROR,
+    RUN_FINISHED,
+    RUN_STARTED,
+    camel_fields,
+    label,
+)
 from otel_bridge.sources.ag_ui.assembly.history import History
 from otel_bridge.sources.ag_ui.assembly.langgraph import Graph
 from otel_bridge.sources.ag_ui.assembly.messages import ASSISTANT, Message, Messages
@@ -19,7 +26,7 @@ from otel_bridge.sources.ag_ui.assembly.people import FRONTEND_TOOL, HITL_PROMPT
 from otel_bridge.sources.ag_ui.assembly.request import Request
 from otel_bridge.sources.ag_ui.assembly.state import State
 from otel_bridge.sources.ag_ui.assembly.steps import Steps, lane_of
-from otel_bridge.sources.ag_ui.assembly.threads import Threads
+from otel_bridge.sources.ag_ui.assembly.threads import ThreadRegistry
 from otel_bridge.sources.ag_ui.assembly.tokens import Tokens
 from otel_bridge.sources.ag_ui.assembly.totals import Totals
 from otel_bridge.sources.ag_ui.assembly.tree import SERVICE, Item, Moment, Tree
@@ -37,7 +44,7 @@ _NO_RESULT = "no_result"
 
 
 class RunAssembler:
-    def __init__(self, tree: Tree, run_id: str, started: Record, request: Request, threads: Threads) -> None:
+    def __init__(self, tree: Tree, run_id: str, started: Record, request: Request, threads: ThreadRegistry) -> None:
         self.id = run_id
         self.tree = tree
         self.location = tree.location
@@ -237,7 +244,10 @@ class RunAssembler:
         self._completed = self.tree.now
         self.id = self.id or identifier(event, "runId")
         # A draft of the protocol had the outcome as a word, with one interrupt beside it.
-        outcome = camel(event.get("outcome")) or {"type": event.get("outcome"), "interrupts": [event.get("interrupt")]}
+        outcome = camel_fields(event.get("outcome")) or {
+            "type": event.get("outcome"),
+            "interrupts": [event.get("interrupt")],
+        }
         if outcome.get("type") == "cancelled":
             self._outcome = Outcome.INTERRUPTED
             self._wind_up(Outcome.INTERRUPTED)

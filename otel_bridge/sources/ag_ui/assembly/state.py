@@ -4,7 +4,7 @@ from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.fields import sequence
 from otel_bridge.model import names
 from otel_bridge.model.span import Attributes
-from otel_bridge.sources.ag_ui.assembly.payloads import encoded
+from otel_bridge.sources.ag_ui.assembly.payloads import compact_json
 from otel_bridge.sources.ag_ui.assembly.tree import Item
 
 _EMPTY = hash(b"{}")
@@ -12,13 +12,13 @@ _EMPTY = hash(b"{}")
 
 class State:
     def __init__(self, initial: object) -> None:
-        data = encoded(initial) if initial else b""
+        data = compact_json(initial) if initial else b""
         self._size = len(data) if data else None
         self._hash: int | None = hash(data) if data else _EMPTY
         self._changes: int | None = None
 
     def on_snapshot(self, event: Record, step: Item | None) -> None:
-        data = encoded(event.get("snapshot"))
+        data = compact_json(event.get("snapshot"))
         before = self._hash
         self._hash = hash(data)
         self._size = len(data)

@@ -5,17 +5,17 @@ from dataclasses import replace
 from otel_bridge.assembly.assembler import Options, Output, Record
 from otel_bridge.assembly.fields import identifier, text
 from otel_bridge.model.findings import Location, Rule
-from otel_bridge.sources.ag_ui.assembly.events import BROKE_OFF, RUN_ERROR, RUN_STARTED, camel, type_of
+from otel_bridge.sources.ag_ui.assembly.events import BROKE_OFF, RUN_ERROR, RUN_STARTED, camel_fields, type_of
 from otel_bridge.sources.ag_ui.assembly.request import Request, is_request
 from otel_bridge.sources.ag_ui.assembly.run import RunAssembler
-from otel_bridge.sources.ag_ui.assembly.threads import Threads
-from otel_bridge.sources.ag_ui.assembly.tree import Moment, Origin, Tree
+from otel_bridge.sources.ag_ui.assembly.threads import ThreadRegistry
+from otel_bridge.sources.ag_ui.assembly.tree import Moment, StreamOrigin, Tree
 
 
 class ResponseStream:
     """A run's own span goes out only when the next run begins or the stream closes: a RUN_ERROR may still fail it."""
 
-    def __init__(self, out: Output, options: Options, threads: Threads, origin: Origin) -> None:
+    def __init__(self, out: Output, options: Options, threads: ThreadRegistry, origin: StreamOrigin) -> None:
         self.origin = origin
         self.run: RunAssembler | None = None
         self._out = out
@@ -30,12 +30,12 @@ class ResponseStream:
     def would_begin_run(self, started: Record) -> bool:
         """LangGraph announces a run twice while an interrupt is pending."""
         run = self.run
-        return run is None or run.has_ended or identifier(camel(started), "runId") not in ("", run.id)
+        return run is None or run.has_ended or identifier(camel_fields(started), "runId") not in ("", run.id)
 
     def take(self, record: Record, time_ns: int, is_stamped: bool, location: Location) -> None:
         """`time_ns` never goes down within a run. `is_stamped` says whether it is the event's own."""
         name = type_of(record)
-        event = camel(record)
+        event = camel_fields(record)
         if not name:
             self._out.skipped[text(record, "type")[:60] or "without a type"] += 1
             if self.run is None:
@@ -68,14 +68,14 @@ class ResponseStream:
         return RunAssembler(tree, run_id, event if name == RUN_STARTED else {}, request, self._threads)
 
     @staticmethod
-    def _request_of(event: Record, origin: Origin, is_first: bool) -> Record | None:
+    def _request_of(event: Record, origin: StreamOrigin, is_first: bool) -> Record | None:
         """A file beside the stream may be that of another run, and a server may replay earlier runs first."""
         echoed = event.get("input")
-        given = camel(origin.request)
+        given = camel_fields(origin.request)
         asked = identifier(given, "runId")
         begun = identifier(event, "runId")
         if given and asked and asked == begun:
             return given
         if type(echoed) is dict and is_request(echoed):
-            return camel(echoed)
+            return camel_fields(echoed)
         return given if given and is_first and (origin.is_live or not (asked and begun)) else None

@@ -36,7 +36,7 @@ class Thread:
     seen: frozenset[str] = frozenset()  # the messages and results that followed that prompt
 
 
-class Threads:
+class ThreadRegistry:
     def __init__(self) -> None:
         self._recent: Recent[str, Thread] = Recent(_THREADS_REMEMBERED)
         self._waiting: Recent[str, Thread] = Recent(_WAITING_REMEMBERED)

@@ -8,7 +8,7 @@ from otel_bridge.model import names
 from otel_bridge.model.prices import cost_of
 from otel_bridge.model.span import Attributes
 from otel_bridge.model.usage import Totals, Usage
-from otel_bridge.sources.ag_ui.assembly.events import camel, label, objects
+from otel_bridge.sources.ag_ui.assembly.events import camel_fields, label, objects
 from otel_bridge.sources.ag_ui.assembly.tree import Tree
 
 _MOST_STATEMENTS = 100  # one for each model of a run. Further ones are summed, without their model.
@@ -51,13 +51,13 @@ class Tokens:
 
     def on_usage_metadata(self, event: Record) -> None:
         statements = self._along_the_way
-        statements += _read([event | camel(event.get("usage"))])
+        statements += _read([event | camel_fields(event.get("usage"))])
         if len(statements) > _MOST_STATEMENTS:
             statements[:] = [_sum(statements)]
 
     def on_run_ended(self, event: Record) -> None:
         usage = event.get("usage")
-        self._at_the_end = _read(objects(usage) or [camel(usage)]) or self._at_the_end
+        self._at_the_end = _read(objects(usage) or [camel_fields(usage)]) or self._at_the_end
 
     def describe(self, attributes: Attributes) -> int | None:
         """Returns the output tokens without those of reasoning, if they were stated."""

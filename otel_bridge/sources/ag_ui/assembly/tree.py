@@ -29,7 +29,7 @@ class Moment(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Origin:
+class StreamOrigin:
     """What is known of a stream apart from its events."""
 
     request: Record | None = None
@@ -95,7 +95,7 @@ class Tree:
         self,
         out: Output,
         options: Options,
-        origin: Origin,
+        origin: StreamOrigin,
         seed: str,
         thread_id: str,
         first: Moment,

@@ -14,7 +14,7 @@ from otel_bridge.pipeline.dispatch import UNWRITABLE, Dispatch
 from otel_bridge.settings.load import Settings
 from otel_bridge.sources.ag_ui.api.tap import Setup, Stopwatch, Tap
 from otel_bridge.sources.ag_ui.assembly.run import RunAssembler
-from otel_bridge.sources.ag_ui.assembly.threads import Threads
+from otel_bridge.sources.ag_ui.assembly.threads import ThreadRegistry
 
 _MOST_IN_MEMORY = 20_000  # spans, while the disk is slow or fails: those of some thousand runs
 _BATCH = 500
@@ -27,7 +27,7 @@ class Tracing:
         self, settings: Settings, dispatch: Dispatch, agent: str, record: str | None, warn: Callable[[str], None]
     ) -> None:
         options = Options(settings.content, stall_ms=settings.stall_ms)
-        self._setup = Setup(options, dispatch.policy, Threads(), agent, record)
+        self._setup = Setup(options, dispatch.policy, ThreadRegistry(), agent, record)
         self._dispatch = dispatch
         self._warn = warn
         self._waiting: deque[Span] = deque()
