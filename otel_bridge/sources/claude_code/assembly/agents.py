@@ -14,7 +14,7 @@ from otel_bridge.model.span import GUESS, Kind, Link, Outcome
 from otel_bridge.sources.claude_code.assembly.calls import AGENT_TOOLS, SUCCESS, Call, Ending
 from otel_bridge.sources.claude_code.assembly.hook_rows import UNLOGGED_PROMPT
 from otel_bridge.sources.claude_code.assembly.prompts import Notification
-from otel_bridge.sources.claude_code.assembly.rows import AgentMeta, Row, load_object
+from otel_bridge.sources.claude_code.assembly.rows import AgentMeta, TranscriptRow, load_object
 from otel_bridge.sources.claude_code.assembly.runs import Anchor, Run
 from otel_bridge.sources.claude_code.assembly.scope import Scope
 from otel_bridge.sources.claude_code.assembly.thread import INTERRUPTED, CallWatcher, Thread
@@ -51,7 +51,7 @@ class Agent:
         return self.run is not None and not self.run.closed
 
 
-OpenRun = Callable[[Agent, Row, int, str], Run]
+OpenRun = Callable[[Agent, TranscriptRow, int, str], Run]
 
 
 class Agents:
@@ -82,7 +82,7 @@ class Agents:
     def find(self, agent_id: str) -> Agent | None:
         return self._agents.get(agent_id)
 
-    def inline(self, row: Row) -> Agent:
+    def inline(self, row: TranscriptRow) -> Agent:
         """Version 1.0 keeps subagents in the main file, tied together only by `parentUuid`."""
         agent = self._inline.get(row.parent_uuid or "") or self.get(row.uuid or "")
         if row.uuid:
@@ -99,7 +99,7 @@ class Agents:
     def activate(self, agent: Agent) -> None:
         self._active[agent] = None
 
-    def open_run(self, agent: Agent, row: Row, time_ns: int, prompt: str) -> Run:
+    def open_run(self, agent: Agent, row: TranscriptRow, time_ns: int, prompt: str) -> Run:
         span_id = ids.span_id("agent", agent.id, row.uuid or str(time_ns))
         agent.run = run = Run(self.scope, Kind.AGENT, span_id, time_ns, location=self.scope.location)
         run.start_is_known = row.type == "user" and row.subtype != UNLOGGED_PROMPT
@@ -145,7 +145,7 @@ class Agents:
             for agent in self:
                 self._place_by_meta(agent)
 
-    def call_ending(self, call: Call, row: Row | None, ending: Ending, time_ns: int) -> None:
+    def call_ending(self, call: Call, row: TranscriptRow | None, ending: Ending, time_ns: int) -> None:
         if call.name in SHELL_TOOLS:
             if row is not None and call.arguments.get("run_in_background"):
                 task_id = text(load_object(row.tool_use_result), "backgroundTaskId")

@@ -15,7 +15,7 @@ from otel_bridge.privacy.commands import executable_of
 from otel_bridge.privacy.level import Level
 from otel_bridge.sources.claude_code.assembly.hook_times import CallTimes
 from otel_bridge.sources.claude_code.assembly.prompts import exit_code
-from otel_bridge.sources.claude_code.assembly.rows import NOTHING, Block, Row, load_object, load_text
+from otel_bridge.sources.claude_code.assembly.rows import NOTHING, Block, TranscriptRow, load_object, load_text
 from otel_bridge.sources.claude_code.assembly.runs import Anchor, Run
 from otel_bridge.sources.claude_code.assembly.scope import SERVICE
 from otel_bridge.sources.claude_common.tools import (
@@ -55,7 +55,7 @@ class Ending(NamedTuple):
 SUCCESS = Ending(Outcome.OK)
 
 
-def ending_of(row: Row, result: Block) -> Ending:
+def ending_of(row: TranscriptRow, result: Block) -> Ending:
     if not result.is_error:
         return SUCCESS
     error = load_text(result.content).removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")

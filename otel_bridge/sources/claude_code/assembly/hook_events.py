@@ -22,7 +22,7 @@ class BatchCall(msgspec.Struct, omit_defaults=True):
     tool_response: Raw = NOTHING
 
 
-class Payload(msgspec.Struct, omit_defaults=True):
+class HookPayload(msgspec.Struct, omit_defaults=True):
     hook_event_name: str = ""
     session_id: str = ""
     transcript_path: str | None = None
@@ -72,14 +72,14 @@ class HookRun(msgspec.Struct, omit_defaults=True):
 @dataclass(slots=True)
 class HookEvent:
     time_ns: int  # 0 where the log has no times
-    payload: Payload
+    payload: HookPayload
     location: Location
     input_digest: str = ""  # PermissionRequest names its call only by the input
     traceparent: str = ""
     run: HookRun | None = None
 
 
-_PAYLOAD = msgspec.json.Decoder(Payload, strict=False)
+_PAYLOAD = msgspec.json.Decoder(HookPayload, strict=False)
 _RUN = msgspec.json.Decoder(HookRun)
 _TIME_KEYS = ("received_ns", "timestamp", "logged_at")
 

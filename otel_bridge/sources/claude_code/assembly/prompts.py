@@ -4,7 +4,7 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple
 
-from otel_bridge.sources.claude_code.assembly.rows import NOTHING, Row
+from otel_bridge.sources.claude_code.assembly.rows import NOTHING, TranscriptRow
 
 _EDITOR_CONTEXT = ("<ide_opened_file>", "<ide_selection>", "<system-reminder>")
 _OUTPUT = (
@@ -40,7 +40,7 @@ class Notification(NamedTuple):
     status: str
 
 
-def classify(row: Row, text: str) -> Input:
+def classify(row: TranscriptRow, text: str) -> Input:
     if row.is_compact_summary:
         return Input(Role.CONTEXT, text)
     if row.is_meta:

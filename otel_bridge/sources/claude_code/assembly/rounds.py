@@ -11,18 +11,18 @@ from otel_bridge.model.span import Kind, Link, Outcome
 from otel_bridge.model.times import SECOND
 from otel_bridge.sources.claude_code.assembly.calls import SUCCESS
 from otel_bridge.sources.claude_code.assembly.prompts import Input
-from otel_bridge.sources.claude_code.assembly.rows import Row
+from otel_bridge.sources.claude_code.assembly.rows import TranscriptRow
 from otel_bridge.sources.claude_code.assembly.runs import Anchor, Run
 from otel_bridge.sources.claude_code.assembly.scope import SERVICE, Scope
 from otel_bridge.sources.claude_code.assembly.thread import CallWatcher, Thread
 
-GRACE = 2 * SECOND  # transcripts lag by 1.3 s at most
+TRANSCRIPT_LAG = 2 * SECOND  # transcripts lag by 1.3 s at most
 _AFTER_STOP = 5 * SECOND
 _ALWAYS_SUMS_UP_STOP_HOOKS = (2, 1, 327)
 
 
 class Opener(NamedTuple):
-    row: Row
+    row: TranscriptRow
     input: Input
     time_ns: int
     links: list[Link]
@@ -54,8 +54,12 @@ class Rounds:
         """When the open round counts as over if nothing more is heard."""
         thread = self.thread
         if self.may_be_over or (thread.ending is not None and not thread.awaits_reply):
-            return thread.last_ns + GRACE
-        if thread.settled and not self._sums_up_stop_hooks and self.scope.hooks.stopped_ns >= thread.last_ns - GRACE:
+            return thread.last_ns + TRANSCRIPT_LAG
+        if (
+            thread.settled
+            and not self._sums_up_stop_hooks
+            and self.scope.hooks.stopped_ns >= thread.last_ns - TRANSCRIPT_LAG
+        ):
             return max(self.scope.hooks.stopped_ns, thread.last_ns) + _AFTER_STOP
         return thread.deadline_ns
 
@@ -115,7 +119,7 @@ class Rounds:
     def stop_blocked(self) -> None:
         self._stop_was_blocked = self.thread.awaits_reply = True
 
-    def stop_hooks_ran(self, row: Row, time_ns: int) -> None:
+    def stop_hooks_ran(self, row: TranscriptRow, time_ns: int) -> None:
         self._sums_up_stop_hooks = True
         was_blocked = self._stop_was_blocked
         self._stop_was_blocked = False
@@ -175,7 +179,7 @@ class Rounds:
         if saved["round"]:
             self.current = self.by_prompt[self.prompt_id] = Anchor.from_text(self.scope, saved["round"]).run
 
-    def _run_for_work(self, row: Row, time_ns: int) -> Run:
+    def _run_for_work(self, row: TranscriptRow, time_ns: int) -> Run:
         self.may_be_over = False
         if self.opener is not None and self.open is None:
             self.begin(self.opener)
@@ -196,5 +200,5 @@ class Rounds:
                 run.trace_id, run.parent_id = caller
 
 
-def _version(row: Row) -> tuple[int, ...]:
+def _version(row: TranscriptRow) -> tuple[int, ...]:
     return tuple(int(part) for part in (row.version or "").split(".")[:3] if part.isdecimal() and len(part) < 9)

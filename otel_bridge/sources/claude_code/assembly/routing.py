@@ -25,7 +25,7 @@ from otel_bridge.sources.claude_code.assembly.rows import (
     READ_TYPES,
     ROW_DECODER,
     Message,
-    Row,
+    TranscriptRow,
     load_text,
 )
 from otel_bridge.sources.claude_code.assembly.runs import Run
@@ -50,7 +50,7 @@ class Router:
         self._on_prompt = on_prompt
         self._checks = RowChecks(scope) if scope.options.checks else None
 
-    def feed(self, row: Row, location: Location, agent_id: str | None = None) -> None:
+    def feed(self, row: TranscriptRow, location: Location, agent_id: str | None = None) -> None:
         """Take a transcript row. `agent_id` is that of the file, for rows that do not name their agent."""
         kind = row.type
         scope = self._scope
@@ -97,7 +97,7 @@ class Router:
             else:
                 self._mid_round(load_text(row.attachment.prompt), agent, time_ns)
 
-    def _is_dealt_with(self, row: Row, agent_id: str | None) -> bool:
+    def _is_dealt_with(self, row: TranscriptRow, agent_id: str | None) -> bool:
         """Takes the rows whose times must not move the clock."""
         if row.type == "attachment":
             return row.attachment is None or row.attachment.type not in READ_ATTACHMENTS
@@ -109,7 +109,7 @@ class Router:
             return self._checks is not None and self._checks.is_repeat(row, is_main=not (agent_id or row.is_sidechain))
         return True
 
-    def _user(self, row: Row, message: Message, agent: Agent | None, thread: Thread, time_ns: int) -> None:
+    def _user(self, row: TranscriptRow, message: Message, agent: Agent | None, thread: Thread, time_ns: int) -> None:
         if isinstance(message.content, list):
             texts = []
             has_result = False
@@ -162,7 +162,7 @@ class Router:
         self.side_calls.flush(before_ns=time_ns)
         self._on_prompt(time_ns)
 
-    def _agent_input(self, agent: Agent, row: Row, said: Input, text: str, time_ns: int) -> None:
+    def _agent_input(self, agent: Agent, row: TranscriptRow, said: Input, text: str, time_ns: int) -> None:
         self._notified(text, time_ns)
         if agent.run is None and (text == "Warmup" or agent.id.startswith(_COMPACTOR)):
             self._start_helper(agent, row, time_ns)
@@ -172,14 +172,14 @@ class Router:
             agent.thread.touch(time_ns)
             agent.thread.awaits_reply = True
 
-    def _before_agent_work(self, agent: Agent, row: Row, time_ns: int) -> None:
+    def _before_agent_work(self, agent: Agent, row: TranscriptRow, time_ns: int) -> None:
         if agent.run is None and row.parent_uuid is None and row.uuid and agent.next_claim is None and agent.has_file:
             if agent.meta.agent_type is None:
                 self._start_helper(agent, row, time_ns)  # 2.0 leaves out the prompt of some warm-up requests
         elif agent.run is not None:
             self.agents.activate(agent)
 
-    def _start_helper(self, agent: Agent, row: Row, time_ns: int) -> None:
+    def _start_helper(self, agent: Agent, row: TranscriptRow, time_ns: int) -> None:
         """Agents that no call started get no span of their own, only their model calls do."""
         if agent.id.startswith(_COMPACTOR):
             agent.run = Run(self._scope, Kind.COMPACTION, b"", time_ns, closed=True)
@@ -219,7 +219,7 @@ class Router:
             return []
         return [link for each in notifications(text) if (link := self.agents.notified(each, time_ns))]
 
-    def _system(self, row: Row, agent: Agent | None, thread: Thread, time_ns: int) -> None:
+    def _system(self, row: TranscriptRow, agent: Agent | None, thread: Thread, time_ns: int) -> None:
         if row.subtype == "api_error":
             thread.request_failed(row, time_ns)
         elif row.subtype == "compact_boundary":
@@ -233,7 +233,7 @@ class Router:
         elif row.subtype == STOPPED and not self._scope.hooks.stopped_ns:
             self.rounds.may_be_over = True
 
-    def _compaction(self, row: Row, agent: Agent | None, thread: Thread, time_ns: int) -> None:
+    def _compaction(self, row: TranscriptRow, agent: Agent | None, thread: Thread, time_ns: int) -> None:
         for each in self.agents:
             if each.id.startswith(_COMPACTOR) and each is not agent:
                 self.agents.finish(each)
@@ -246,7 +246,7 @@ class Router:
             thread.touch(time_ns)
         thread.compacted = True
 
-    def _progress(self, row: Row, location: Location) -> None:
+    def _progress(self, row: TranscriptRow, location: Location) -> None:
         progress = row.data
         if progress is None or progress.type != "agent_progress" or not (progress.agent_id or row.parent_tool_use_id):
             return

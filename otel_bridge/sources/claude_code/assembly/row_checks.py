@@ -3,7 +3,7 @@
 from otel_bridge.model.findings import Rule
 from otel_bridge.model.recent import Recent
 from otel_bridge.model.times import SECOND
-from otel_bridge.sources.claude_code.assembly.rows import Row
+from otel_bridge.sources.claude_code.assembly.rows import TranscriptRow
 from otel_bridge.sources.claude_code.assembly.scope import Scope
 
 _ROWS_REMEMBERED = 1000  # beyond that, repeated prompts, responses and calls are still caught
@@ -15,7 +15,7 @@ class RowChecks:
         self._times: Recent[str, int] = Recent(_ROWS_REMEMBERED)  # by row uuid
         self._response_ns = 0  # of the main agent's latest response
 
-    def is_repeat(self, row: Row, *, is_main: bool) -> bool:
+    def is_repeat(self, row: TranscriptRow, *, is_main: bool) -> bool:
         """Reports a repeated row, and a response that is out of order."""
         scope = self._scope
         if scope.is_playing_hooks:

@@ -106,7 +106,7 @@ class Decision(msgspec.Struct, gc=False):
     source: str | None = None
 
 
-class Row(msgspec.Struct, gc=False, rename="camel"):
+class TranscriptRow(msgspec.Struct, gc=False, rename="camel"):
     type: str = ""
     subtype: str | None = None
     uuid: str | None = None
@@ -163,11 +163,11 @@ class AgentMeta(msgspec.Struct, rename="camel"):
     tool_use_id: str | None = None
 
 
-ROW_DECODER = msgspec.json.Decoder(Row, strict=False)  # other tools rewrite 12 as 12.0 or "12"
+ROW_DECODER = msgspec.json.Decoder(TranscriptRow, strict=False)  # other tools rewrite 12 as 12.0 or "12"
 META_DECODER = msgspec.json.Decoder(AgentMeta)
 
 
-def is_idle_attachment(row: Row) -> bool:
+def is_idle_attachment(row: TranscriptRow) -> bool:
     """Most attachments change no span. In a subagent of version 1.0 they still tie the other rows together."""
     is_read = row.attachment is not None and row.attachment.type in READ_ATTACHMENTS
     return not (is_read or (row.is_sidechain and not row.agent_id))

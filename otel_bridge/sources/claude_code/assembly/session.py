@@ -10,7 +10,7 @@ from otel_bridge.model.times import HOUR, SECOND
 from otel_bridge.sources.claude_code.assembly.hook_events import HookEvent
 from otel_bridge.sources.claude_code.assembly.hook_rows import HookRows
 from otel_bridge.sources.claude_code.assembly.hook_spans import HookSpans, blocks_prompt
-from otel_bridge.sources.claude_code.assembly.rounds import GRACE
+from otel_bridge.sources.claude_code.assembly.rounds import TRANSCRIPT_LAG
 from otel_bridge.sources.claude_code.assembly.routing import Router
 from otel_bridge.sources.claude_code.assembly.rows import AgentMeta
 from otel_bridge.sources.claude_code.assembly.scope import Scope
@@ -24,7 +24,7 @@ def new_family() -> Recent[bytes, str]:
     return Recent(_SPAN_IDS_REMEMBERED)
 
 
-class Session:
+class ClaudeCodeSession:
     def __init__(
         self,
         session_id: str,
@@ -96,7 +96,7 @@ class Session:
         if tail := self._tail():
             deadlines.append(tail[-1].time_ns + HOUR)
         if deadlines and self._exited_ns:
-            deadlines.append(self._exited_ns + GRACE)
+            deadlines.append(self._exited_ns + TRANSCRIPT_LAG)
         return min(deadlines, default=None)
 
     def advance(self, now_ns: int) -> list[str]:
@@ -104,7 +104,7 @@ class Session:
         self._hook_spans.location(now_ns)
         deadline = self.deadline_ns
         if deadline is not None and now_ns >= deadline:
-            if self._exited_ns and now_ns >= self._exited_ns + GRACE:
+            if self._exited_ns and now_ns >= self._exited_ns + TRANSCRIPT_LAG:
                 self.close()
             else:
                 self._expire(now_ns)
@@ -130,7 +130,7 @@ class Session:
         return {key: run.trace for key, run in runs.items() if run and run.trace}
 
     def save(self) -> dict[str, Any] | None:
-        """What a new `Session` needs to go on from here, or None while work is open. Holds no text of the user's."""
+        """What a new `ClaudeCodeSession` needs to go on from here, or None while work is open. Holds no text of the user's."""
         if self.deadline_ns is not None or self._rounds.opener is not None:
             return None
         return self._rounds.save() | self._agents.save() | {"clock_ns": self.clock_ns}
@@ -143,7 +143,7 @@ class Session:
     @property
     def _exited_ns(self) -> int:
         exited_ns = self._scope.hooks.exited_ns
-        return exited_ns if exited_ns + GRACE >= self.clock_ns else 0
+        return exited_ns if exited_ns + TRANSCRIPT_LAG >= self.clock_ns else 0
 
     def _before_round(self, time_ns: int) -> None:
         if self._hook_spans.waiting:

@@ -8,7 +8,7 @@ from otel_bridge.model.span import Kind, Outcome, Span, Timing
 from otel_bridge.model.times import MILLISECOND, SECOND
 from otel_bridge.sources.claude_code.assembly.calls import Ending
 from otel_bridge.sources.claude_code.assembly.responses import Response, response_span_id
-from otel_bridge.sources.claude_code.assembly.rows import Attachment, Compaction, Row
+from otel_bridge.sources.claude_code.assembly.rows import Attachment, Compaction, TranscriptRow
 from otel_bridge.sources.claude_code.assembly.runs import Run
 from otel_bridge.sources.claude_code.assembly.scope import SERVICE, Scope
 from otel_bridge.sources.claude_code.assembly.thread import INTERRUPTED
@@ -25,7 +25,7 @@ class SideCalls:
     def idle(self) -> bool:
         return not self._summaries and "compact" not in self._sent
 
-    def model_call(self, row: Row, attachment: Attachment, time_ns: int) -> None:
+    def model_call(self, row: TranscriptRow, attachment: Attachment, time_ns: int) -> None:
         purpose = attachment.source if isinstance(attachment.source, str) else "unknown"
         if attachment.sent is not None:
             self._sent[purpose] = (time_ns, attachment.sent.model)
@@ -55,7 +55,7 @@ class SideCalls:
         response.attributes = {names.PURPOSE: "compact"}
         self._summaries.append(response)
 
-    def compaction(self, row: Row, time_ns: int, run: Run | None, previous: Run | None) -> None:
+    def compaction(self, row: TranscriptRow, time_ns: int, run: Run | None, previous: Run | None) -> None:
         """A child of `run`. Between rounds it is a trace of its own, since it belongs to neither."""
         key = row.uuid or f"{self.scope.session_id} {time_ns}"
         span_id = ids.span_id("compaction", key)

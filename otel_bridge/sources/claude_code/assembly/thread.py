@@ -11,7 +11,14 @@ from otel_bridge.model.span import Outcome, Timing
 from otel_bridge.privacy.level import Level
 from otel_bridge.sources.claude_code.assembly.calls import SUCCESS, Call, Ending, call_span_id, ending_of
 from otel_bridge.sources.claude_code.assembly.responses import Attempt, Failure, Response, response_span_id
-from otel_bridge.sources.claude_code.assembly.rows import NOTHING, Block, CallSeenLate, Message, Row, load_object
+from otel_bridge.sources.claude_code.assembly.rows import (
+    NOTHING,
+    Block,
+    CallSeenLate,
+    Message,
+    TranscriptRow,
+    load_object,
+)
 from otel_bridge.sources.claude_code.assembly.runs import Run
 from otel_bridge.sources.claude_code.assembly.scope import Scope
 
@@ -23,12 +30,12 @@ _SYNTHETIC = "<synthetic>"
 class CallWatcher(Protocol):
     def call_opened(self, call: Call) -> None: ...
 
-    def call_ending(self, call: Call, row: Row | None, ending: Ending, time_ns: int) -> None:
+    def call_ending(self, call: Call, row: TranscriptRow | None, ending: Ending, time_ns: int) -> None:
         """`row` holds the result, if there is one."""
 
 
 class Thread:
-    def __init__(self, scope: Scope, watcher: CallWatcher, current_run: Callable[[Row, int], Run]) -> None:
+    def __init__(self, scope: Scope, watcher: CallWatcher, current_run: Callable[[TranscriptRow, int], Run]) -> None:
         self.scope = scope
         self.calls: dict[str, Call] = {}
         self.last_ns = 0  # of the last sign of work
@@ -77,13 +84,13 @@ class Thread:
         if call := self.calls.get(call_id):
             call.approved_ns = time_ns
 
-    def request(self, row: Row, time_ns: int) -> None:
+    def request(self, row: TranscriptRow, time_ns: int) -> None:
         if len(self._attempts) < MAX_OPEN_CALLS:
             self._attempts.append(
                 Attempt(row.id or "", time_ns, row.params.model if row.params else "", row.query_source)
             )
 
-    def request_failed(self, row: Row, time_ns: int) -> None:
+    def request_failed(self, row: TranscriptRow, time_ns: int) -> None:
         status = load_object(row.error).get("status")
         failure = Failure(time_ns, status if isinstance(status, int) and 0 < status < 1000 else None)
         response = self._response
@@ -93,7 +100,7 @@ class Thread:
         if len(self._failures) < MAX_OPEN_CALLS:
             self._failures.append(failure)
 
-    def assistant(self, row: Row, message: Message, time_ns: int) -> None:
+    def assistant(self, row: TranscriptRow, message: Message, time_ns: int) -> None:
         blocks = [Block("text", message.content)] if isinstance(message.content, str) else message.content or []
         if message.model == _SYNTHETIC:
             if row.is_api_error_message:
@@ -133,7 +140,7 @@ class Thread:
             elif block.text:
                 run.reply = block.text
 
-    def result(self, row: Row, block: Block, time_ns: int) -> None:
+    def result(self, row: TranscriptRow, block: Block, time_ns: int) -> None:
         call = self.calls.get(block.tool_use_id)
         if row.tool_call_ended == "end_unknown":
             return  # written by a later resume, at its own time
@@ -202,7 +209,7 @@ class Thread:
         self.ending = None
         return ending
 
-    def _open_response(self, row: Row, message_id: str, span_id: bytes, model: str, time_ns: int) -> Response:
+    def _open_response(self, row: TranscriptRow, message_id: str, span_id: bytes, model: str, time_ns: int) -> Response:
         self._finish_response()
         self._response_run = run = self._current_run(row, time_ns)
         start_ns = time_ns if run.closed or not self.last_ns else min(self.last_ns, time_ns)
@@ -242,7 +249,7 @@ class Thread:
             else:
                 response.finish(run, run.span_id)
 
-    def _gave_up(self, row: Row, blocks: list[Block], time_ns: int) -> None:
+    def _gave_up(self, row: TranscriptRow, blocks: list[Block], time_ns: int) -> None:
         span_id = ids.span_id("failure", row.uuid or f"{self.scope.session_id} {time_ns}")
         if not self.scope.is_new(span_id):
             return

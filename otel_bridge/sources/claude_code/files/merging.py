@@ -8,13 +8,13 @@ from typing import NamedTuple
 from otel_bridge.model.findings import Location
 from otel_bridge.model.times import SECOND, parse_time
 from otel_bridge.sources.claude_code.assembly.hook_events import HookEvent
-from otel_bridge.sources.claude_code.assembly.rows import IGNORED_TYPES, READ_TYPES, Row, is_idle_attachment
+from otel_bridge.sources.claude_code.assembly.rows import IGNORED_TYPES, READ_TYPES, TranscriptRow, is_idle_attachment
 
 # A hook can be stamped after the row that it sharpens, and must be known by the time that row is read.
 _HOOK_LEAD = 2 * SECOND
 _NEVER = 2**63
 
-Item = tuple[int, Row | HookEvent, Location, str | None]  # the last is the agent whose file it comes from
+Item = tuple[int, TranscriptRow | HookEvent, Location, str | None]  # the last is the agent whose file it comes from
 
 
 class Stream(NamedTuple):
@@ -38,7 +38,9 @@ def merged(streams: list[Stream]) -> Iterator[Item]:
             yield item
 
 
-def row_items(rows: Iterable[tuple[Row, int]], path: str, agent_id: str | None, zone: tzinfo | None) -> Iterator[Item]:
+def row_items(
+    rows: Iterable[tuple[TranscriptRow, int]], path: str, agent_id: str | None, zone: tzinfo | None
+) -> Iterator[Item]:
     """Without the rows that change no span, which are more than half."""
     time_ns = 0
     for row, line in rows:

@@ -9,8 +9,8 @@ from otel_bridge.extension.jobs import EndOfInput, finish
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.files.records import RecordReader
 from otel_bridge.model.recent import Recent
-from otel_bridge.sources.claude_code.assembly.rows import ROW_DECODER, Row
-from otel_bridge.sources.claude_code.assembly.session import Session, new_family
+from otel_bridge.sources.claude_code.assembly.rows import ROW_DECODER, TranscriptRow
+from otel_bridge.sources.claude_code.assembly.session import ClaudeCodeSession, new_family
 from otel_bridge.sources.claude_code.files.hook_logs import HookLog
 from otel_bridge.sources.claude_code.files.layout import Transcript, read_meta, time_at
 from otel_bridge.sources.claude_code.files.merging import Item, Stream, hook_items, merged, row_items
@@ -57,7 +57,7 @@ class _SessionReader:
         self._out = out
         self._options = options
         self._family = family
-        self.sessions: dict[str, Session] = {}
+        self.sessions: dict[str, ClaudeCodeSession] = {}
         self._own = self._current = self._open(files.id)
 
     def read(self) -> Iterator[None]:
@@ -79,7 +79,7 @@ class _SessionReader:
         while True:
             record = None
             for _, record, location, agent_id in islice(items, _ROWS_PER_STEP):
-                if not isinstance(record, Row):
+                if not isinstance(record, TranscriptRow):
                     own.feed_hook(record)
                 elif may_be_mixed and agent_id is None:
                     self._session_of(record).feed(record, location)
@@ -107,7 +107,7 @@ class _SessionReader:
             rows = RecordReader(file.path, ROW_DECODER, self._out, file.label).records(offset)
             yield row_items(rows, file.label, copy.agent_id, self._options.zone)
 
-    def _session_of(self, row: Row) -> Session:
+    def _session_of(self, row: TranscriptRow) -> ClaudeCodeSession:
         """For a file that may be several sessions joined. A new id on a row that goes on a conversation is an alias."""
         if row.session_id and row.uuid:
             if row.session_id not in self.sessions:
@@ -116,7 +116,9 @@ class _SessionReader:
             self._current = self.sessions[row.session_id]
         return self.sessions.get(row.session_id or "", self._current)
 
-    def _open(self, session_id: str) -> Session:
+    def _open(self, session_id: str) -> ClaudeCodeSession:
         fallback_ns = min((file.modified_ns for file in self._files.files), default=0)
-        session = self.sessions[session_id] = Session(session_id, self._out, self._options, self._family, fallback_ns)
+        session = self.sessions[session_id] = ClaudeCodeSession(
+            session_id, self._out, self._options, self._family, fallback_ns
+        )
         return session

@@ -13,11 +13,11 @@ from otel_bridge.files.records import RecordReader
 from otel_bridge.hook.launcher.wrapping import TRACES_HEADER
 from otel_bridge.model.findings import Location
 from otel_bridge.model.times import SECOND
-from otel_bridge.sources.claude_code.assembly.hook_events import HookEvent, Payload, read_hook_event
-from otel_bridge.sources.claude_code.assembly.rounds import GRACE
+from otel_bridge.sources.claude_code.assembly.hook_events import HookEvent, HookPayload, read_hook_event
+from otel_bridge.sources.claude_code.assembly.rounds import TRANSCRIPT_LAG
 from otel_bridge.sources.claude_code.assembly.routing import SIDE_CALLS
 from otel_bridge.sources.claude_code.assembly.rows import ROW_DECODER
-from otel_bridge.sources.claude_code.assembly.session import Session, new_family
+from otel_bridge.sources.claude_code.assembly.session import ClaudeCodeSession, new_family
 from otel_bridge.sources.claude_code.files.layout import agent_of, describe, read_meta, time_at
 from otel_bridge.sources.claude_code.files.merging import Stream, hook_items, merged, row_items
 from otel_bridge.sources.claude_code.live.tails import MAIN, Growth, Tails
@@ -129,7 +129,7 @@ class Follower:
         return self._latest_ns + int((time.monotonic() - self.active_at) * SECOND)
 
     def _begin(self, checkpoint: dict[str, Any]) -> None:
-        self._session = Session(self.id, self.out, self._options, self._family, time.time_ns())
+        self._session = ClaudeCodeSession(self.id, self.out, self._options, self._family, time.time_ns())
         self._tails = Tails(
             self.id, {name: [int(n) for n in at] for name, at in checkpoint.get("positions", {}).items()}
         )
@@ -188,7 +188,7 @@ class Follower:
         for other in describe(InputFile(path, 0, 0, False, path), None).other_sessions:
             original = os.path.join(os.path.dirname(path), f"{os.path.basename(other)}.jsonl")
             unused = Output()
-            session = Session(other, unused, Options(prices=False), self._family)
+            session = ClaudeCodeSession(other, unused, Options(prices=False), self._family)
             for row, line in RecordReader(original, ROW_DECODER, unused).records() if os.path.isfile(original) else ():
                 session.feed(row, Location(original, line))
                 unused.spans.clear()
@@ -196,7 +196,7 @@ class Follower:
     def _advance(self) -> None:
         session = self._session
         now = time.monotonic()
-        has_ended = bool(self._died_at) and now > max(self._died_at, self.active_at) + GRACE / SECOND
+        has_ended = bool(self._died_at) and now > max(self._died_at, self.active_at) + TRANSCRIPT_LAG / SECOND
         lacks_transcript = self._work_seen_at and not (self._hooks_only or self._tails.positions)
         if lacks_transcript and (has_ended or now > self._work_seen_at + _NO_TRANSCRIPT_AFTER):
             self._hooks_only = True
@@ -204,7 +204,7 @@ class Follower:
         if has_ended:
             if self._process is not None and self._process.was_seen:
                 died_ns = self._latest_ns + int(max(self._died_at - self.active_at, 0) * SECOND)
-                session.feed_hook(HookEvent(died_ns, Payload("SessionEnd", self.id), Location("hook", 0)))
+                session.feed_hook(HookEvent(died_ns, HookPayload("SessionEnd", self.id), Location("hook", 0)))
             session.close()
             self._process = None
             self._died_at = 0

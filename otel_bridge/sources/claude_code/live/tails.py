@@ -10,7 +10,7 @@ from otel_bridge.files.discovery import SUBAGENTS, InputFile
 from otel_bridge.files.records import RecordReader
 from otel_bridge.model.findings import Location, Rule
 from otel_bridge.model.limits import MAX_RECORD_BYTES
-from otel_bridge.sources.claude_code.assembly.rows import ROW_DECODER, Row
+from otel_bridge.sources.claude_code.assembly.rows import ROW_DECODER, TranscriptRow
 from otel_bridge.sources.claude_code.files.layout import META_SUFFIX, agent_files_beside, agent_of, describe
 
 MAIN = ""
@@ -44,7 +44,7 @@ class Tails:
                 grown.append(Growth(name, path, size))
         return grown
 
-    def rows(self, growth: Growth, out: Output) -> Iterator[tuple[Row, int]]:
+    def rows(self, growth: Growth, out: Output) -> Iterator[tuple[TranscriptRow, int]]:
         """Of whole lines only, since the last may still be being written."""
         name, path, size = growth
         position = self.positions.setdefault(name, [0, 0])

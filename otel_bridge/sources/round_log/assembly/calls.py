@@ -13,7 +13,7 @@ from otel_bridge.model.span import GUESS, Kind, Outcome, Span, Timing, span_name
 from otel_bridge.privacy.level import Level
 from otel_bridge.sources.claude_code.assembly.calls import SUCCESS, Ending, ending_of
 from otel_bridge.sources.claude_code.assembly.prompts import exit_code
-from otel_bridge.sources.claude_code.assembly.rows import Block, Row
+from otel_bridge.sources.claude_code.assembly.rows import Block, TranscriptRow
 from otel_bridge.sources.claude_code.assembly.scope import SERVICE
 from otel_bridge.sources.claude_common.tools import SHELL_TOOLS, tool_attributes, tool_summary
 from otel_bridge.sources.round_log.assembly.rounds import Round
@@ -55,7 +55,7 @@ def _blocks_in(payload: dict[str, Any]) -> list[dict[str, Any]]:
 def _ending(block: dict[str, Any]) -> Ending:
     if block.get("is_error") is not True:
         return SUCCESS
-    return ending_of(Row(), Block(content=Raw(to_json(block.get("content"))), is_error=True))
+    return ending_of(TranscriptRow(), Block(content=Raw(to_json(block.get("content"))), is_error=True))
 
 
 @dataclass(slots=True, eq=False)
