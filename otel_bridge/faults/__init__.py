@@ -1,1 +1,5 @@
-"""Keeps faults in tracing from the traced program, and from flooding a log."""
+"""This package keeps faults in tracing from harming the traced program, leaking its text or flooding a log.
+
+`guard` swallows a fault inside the host's process, `description` says what went wrong without quoting users' text,
+and `rate_limit` decides how often a message may be repeated.
+"""

@@ -1,65 +1,56 @@
-"""The one place where a fault in tracing is kept from the program being traced."""
+"""The guard is the one place where a fault in tracing is kept from the program being traced."""
 
 import logging
-import os
-import time
 from collections.abc import Callable
 from contextlib import suppress
-from types import TracebackType
 
-from otel_bridge.model.errors import BridgeError
+from otel_bridge.faults.description import describe_fault
+from otel_bridge.faults.rate_limit import RateLimit
 
-_QUIET_SECONDS = 60
 _log = logging.getLogger("otel_bridge")
 
-# Each is given every fault that was swallowed, so that a test suite can fail on them.
+# Each listener is given every fault that was swallowed, so that a test suite can fail on them.
 listeners: list[Callable[[Exception], None]] = []
 
 
 class Guard:
     """`with guard:` swallows an Exception and logs it, once a minute at most. Put none of the host's code inside.
 
-    Make one per task, at module level: `Guard("ending a span")`. Threads may share it. KeyboardInterrupt, SystemExit
-    and cancellation pass through.
+    Make one for each task, at module level: `Guard("ending a span")`. Threads may share it. KeyboardInterrupt,
+    SystemExit and cancellation pass through.
     """
 
-    __slots__ = ("_quiet_until", "_task", "_unreported")
+    __slots__ = ("_rate_limit", "_task", "_unreported_count")
 
     def __init__(self, task: str) -> None:
         self._task = task
-        self._quiet_until = float("-inf")
-        self._unreported = 0
+        self._rate_limit = RateLimit()
+        self._unreported_count = 0
 
     def __enter__(self) -> None:
         pass
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
+    def __exit__(self, error_type: object, error: BaseException | None, traceback: object) -> bool:
         if not isinstance(error, Exception):
             return False
-        with suppress(Exception):  # the stack may be full, or a log handler broken
-            self._report(error, traceback)
+
+        # Reporting can fail too: the stack may be full, or a log handler broken.
+        with suppress(Exception):
+            self._report(error)
         return True
 
-    def _report(self, error: Exception, traceback: TracebackType | None) -> None:
+    def _report(self, error: Exception) -> None:
         for listener in listeners:
             listener(error)
-        now = time.monotonic()
-        if now < self._quiet_until:
-            self._unreported += 1
+
+        if not self._rate_limit.try_acquire():
+            self._unreported_count += 1
             return
-        more = f" It also failed {self._unreported:,} times since the last message." if self._unreported else ""
-        self._quiet_until = now + _QUIET_SECONDS
-        self._unreported = 0
-        cause = _cause(error, traceback)
-        _log.warning("otel_bridge failed while %s (%s). Only tracing is affected.%s", self._task, cause, more)
 
+        repeats = ""
+        if self._unreported_count:
+            repeats = f" It also failed {self._unreported_count:,} times since the last message."
+            self._unreported_count = 0
 
-def _cause(error: Exception, traceback: TracebackType | None) -> str:
-    """Only our own errors are quoted. The message of any other may repeat users' text."""
-    if isinstance(error, BridgeError):
-        return str(error)
-    while traceback is not None and traceback.tb_next is not None:
-        traceback = traceback.tb_next
-    if traceback is None:
-        return type(error).__name__
-    return f"{type(error).__name__} at {os.path.basename(traceback.tb_frame.f_code.co_filename)}:{traceback.tb_lineno}"
+        cause = describe_fault(error)
+        _log.warning("otel_bridge failed while %s (%s). Only tracing is affected.%s", self._task, cause, repeats)

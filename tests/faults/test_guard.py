@@ -1,4 +1,4 @@
-"""What the guard swallows, and what it says."""
+"""The guard swallows faults, logs them without their text, and lets interrupts pass."""
 
 import pytest
 
@@ -14,6 +14,18 @@ def test_a_fault_is_logged_once_and_without_its_text(caplog, swallowed):
     assert message.startswith("otel_bridge failed while testing (ValueError at test_guard.py:")
     assert "words" not in message
     assert len(swallowed) == 3
+    swallowed.clear()
+
+
+def test_the_next_message_counts_the_faults_that_were_not_logged(caplog, swallowed, clock):
+    guard = Guard("testing")
+    for seconds in (0, 1, 2, 60, 120):
+        clock.seconds = seconds
+        with guard:
+            raise ValueError
+
+    endings = [message.partition("Only tracing is affected.")[2] for message in caplog.messages]
+    assert endings == ["", " It also failed 2 times since the last message.", ""]
     swallowed.clear()
 
 
