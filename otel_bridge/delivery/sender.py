@@ -8,6 +8,7 @@ from filelock import FileLock, Timeout
 from otel_bridge.delivery.database import OutboxError
 from otel_bridge.delivery.outbox import BATCH_BYTES, REJECTED, SUSPECT, Batch, Outbox
 from otel_bridge.delivery.transport import Answer, Transport, Verdict, open_transport
+from otel_bridge.faults.description import describe_fault
 from otel_bridge.settings.endpoint import Endpoint
 
 _LARGEST_REQUEST = 3 * 1024 * 1024  # gRPC servers take 4 MiB by default
@@ -49,7 +50,7 @@ class Sender:
         except (OutboxError, OSError) as error:
             return Answer(Verdict.UNAVAILABLE, str(error))
         except Exception as error:  # or the courier's thread would end, and spans would wait with no reason given
-            return Answer(Verdict.UNAVAILABLE, f"a fault in otel-bridge ({type(error).__name__})")
+            return Answer(Verdict.UNAVAILABLE, f"a fault in otel-bridge ({describe_fault(error)})")
 
     def close(self) -> None:
         if self._transport is not None:

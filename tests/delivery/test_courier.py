@@ -108,5 +108,5 @@ def test_a_fault_of_ours_is_told_and_does_not_end_the_courier(sink, monkeypatch)
         with monkeypatch.context() as patch:
             patch.setattr("otel_bridge.delivery.sender.open_transport", lambda endpoint: 1 / 0)
             assert not background.drain(stall_timeout=0)
-            assert background.problem == "a fault in otel-bridge (ZeroDivisionError)"
+            assert background.problem.startswith("a fault in otel-bridge (ZeroDivisionError at ")
         assert background.drain(stall_timeout=60)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import msgspec
 
 from otel_bridge.assembly.assembler import Options, Output
+from otel_bridge.faults.description import describe_fault
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.findings import Location
 from otel_bridge.model.span import Span
@@ -88,7 +89,7 @@ class Processor:
             except BridgeError as error:
                 self._warn(str(error))
             except Exception as error:  # the thread must go on, or events would pile up unseen
-                self._warn(f"an event could not be processed: {type(error).__name__}. Please report this.")
+                self._warn(f"an event could not be processed: {describe_fault(error)}. Please report this.")
             if self.dispatch.sender.is_stuck():
                 name = self.dispatch.outbox.destination
                 problem = self.dispatch.sender.problem or "no answer"
