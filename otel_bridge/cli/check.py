@@ -3,8 +3,7 @@
 import sys
 import time
 from argparse import ArgumentParser, Namespace
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from otel_bridge.assembly.assembler import Output
@@ -13,11 +12,8 @@ from otel_bridge.cli.input_files import make_reading, read_all
 from otel_bridge.cli.messages import InputWarnings, say, say_some
 from otel_bridge.extension.jobs import CLOSE, EndOfInput
 from otel_bridge.model.errors import BridgeError
-from otel_bridge.model.findings import Finding
-from otel_bridge.model.span import Kind
-from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.level import Level
-from otel_bridge.views import checks
+from otel_bridge.views.checks import CheckResults
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -30,38 +26,26 @@ def run(arguments: Namespace) -> int:
     settings = settings_of(arguments)
     reading = make_reading(arguments, settings, Level.NONE, CLOSE if arguments.close else EndOfInput(time.time_ns()))
     reading = replace(reading, options=replace(reading.options, checks=True, prices=False))
-    survey = _Survey(reading.policy)
-    findings = survey.findings(read_all(arguments, settings, reading, None))
+    results = CheckResults(mask=reading.policy.label)
+    warnings = InputWarnings()
+
+    def batches() -> Iterator[Output]:
+        count = 0
+        for batch in read_all(arguments, settings, reading, None):
+            count += 1
+            warnings.note((), batch.skipped)
+            yield batch
+        if count <= 1 and not results.counts:  # The first batch is the planning's.
+            raise BridgeError("nothing was checked: the input holds no log that otel-bridge reads")
+
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
-    for line in checks.as_json(findings, survey.running) if arguments.json else checks.as_text(findings):
+    for line in results.as_json(batches()) if arguments.json else results.as_text(batches()):
         print(line)
     sys.stdout.flush()
-    survey.warnings.sum_up()
-    if survey.running:
+    warnings.sum_up()
+    if results.running:
         say("This work may still be running, which is no fault. If the log is complete, use --close:")
-        say_some(survey.running)
-    say(checks.summary(survey.counts, survey.traces))
-    return 1 if survey.counts else 0
-
-
-class _Survey:
-    def __init__(self, policy: ContentPolicy) -> None:
-        self.counts: Counter[str] = Counter()
-        self.traces = 0
-        self.running: list[str] = []
-        self.warnings = InputWarnings()
-        self._policy = policy
-
-    def findings(self, batches: Iterable[Output]) -> Iterator[Finding]:
-        """Messages quote ids and names from the input, so they are masked as attributes are."""
-        number = 0
-        for number, batch in enumerate(batches):  # noqa: B007
-            self.warnings.note((), batch.skipped)
-            self.running += map(self._policy.label, batch.held)
-            self.traces += sum(not span.parent_id or span.kind == Kind.ROUND for span in batch.spans)
-            for finding in sorted(dict.fromkeys(batch.findings), key=lambda finding: finding.location):
-                self.counts[finding.rule] += 1
-                yield finding._replace(message=self._policy.label(finding.message))
-        if not number and not self.counts:  # the first batch is the planning's
-            raise BridgeError("nothing was checked: the input holds no log that otel-bridge reads")
+        say_some(results.running)
+    say(results.summary())
+    return 1 if results.counts else 0

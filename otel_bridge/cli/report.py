@@ -9,13 +9,13 @@ from otel_bridge.cli.input_files import make_reading, read_all
 from otel_bridge.cli.messages import InputWarnings, open_console, say
 from otel_bridge.extension.jobs import EndOfInput
 from otel_bridge.privacy.level import Level
+from otel_bridge.views.glyphs import glyphs_for
 from otel_bridge.views.report.export import write_csv, write_json
+from otel_bridge.views.report.gathering import GROUPINGS
 from otel_bridge.views.report.report import DEFAULT_TOP, TABLES, Report
-from otel_bridge.views.report.table import Table, Unit
-from otel_bridge.views.report.terminal import Terminal
-from otel_bridge.views.report.work import GROUPINGS
+from otel_bridge.views.report.table import Table
+from otel_bridge.views.report.terminal import TerminalTables
 from otel_bridge.views.text import counted
-from otel_bridge.views.waterfall import ASCII, UNICODE
 
 _ROWS_SHOWN = 20
 
@@ -35,7 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=positive_number,
         default=DEFAULT_TOP,
         metavar="N",
-        help=f"how many of the slowest and dearest rounds (default: {DEFAULT_TOP})",
+        help=f"how many of the slowest and most expensive rounds (default: {DEFAULT_TOP})",
     )
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="write JSON")
@@ -53,9 +53,8 @@ def run(arguments: Namespace) -> int:
         report.begin_input(paths[0] if is_by_input else "")
         for batch in read_all(Namespace(**vars(arguments) | {"paths": paths}), settings, reading, InputWarnings()):
             report.add(batch.spans)
-    made = report.finish()
-    tables = [table for table in made if table.name in (arguments.table or TABLES)]
-    if any(column.unit is Unit.USD for table in tables for column in table.columns) and (models := _unpriced(made)):
+    tables = report.finish(arguments.table or TABLES)
+    if models := report.unpriced_models(tables):
         say(f"Costs leave out models that have no known price: {', '.join(models)}.")
     if report.repeats:
         say(f"{counted(report.repeats, 'span')} came again from another input, and counted only once.")
@@ -74,13 +73,8 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _unpriced(tables: list[Table]) -> list[str]:
-    rows = [row.cells for table in tables if table.name == "models" for row in table.rows]
-    return sorted({str(row["model"]) for row in rows if row["input_tokens"] and row["cost_usd"] is None})
-
-
 def _draw(tables: list[Table], arguments: Namespace) -> None:
     console = open_console()
-    glyphs = ASCII if arguments.ascii or not console.encoding.startswith("utf") else UNICODE
-    terminal = Terminal(console.width, glyphs, None if arguments.table else max(_ROWS_SHOWN, arguments.top))
+    glyphs = glyphs_for(console.encoding, ascii_only=arguments.ascii)
+    terminal = TerminalTables(console.width, glyphs, None if arguments.table else max(_ROWS_SHOWN, arguments.top))
     console.print(*terminal.lines(tables), sep="\n", soft_wrap=True)

@@ -13,12 +13,13 @@ from otel_bridge.privacy.level import Level
 from otel_bridge.reading.batches import Reading
 from otel_bridge.reading.latest import is_large, newest_first, tails
 from otel_bridge.settings.load import Settings
-from otel_bridge.views.detail import Detail
-from otel_bridge.views.detail_calls import calls_in
+from otel_bridge.views.detail.calls import calls_in
+from otel_bridge.views.detail.view import DetailView
+from otel_bridge.views.glyphs import glyphs_for
 from otel_bridge.views.selection import Criteria, Selection
 from otel_bridge.views.text import counted
 from otel_bridge.views.traces import Trace
-from otel_bridge.views.waterfall import ASCII, UNICODE, Waterfall
+from otel_bridge.views.waterfall import Waterfall
 
 _DEFAULT_ROUNDS = 3
 
@@ -54,22 +55,22 @@ def run(arguments: Namespace) -> int:
     traces = _select(arguments, settings, reading, criteria)
     if not traces:
         say("No round matches." if criteria != Criteria(last) or arguments.since else "The input holds no rounds.")
-        return 1 if criteria.session or criteria.trace or criteria.call else 0
+        return 1 if criteria.names_an_id else 0
     console = open_console()
-    glyphs = ASCII if arguments.ascii or not console.encoding.startswith("utf") else UNICODE
+    glyphs = glyphs_for(console.encoding, ascii_only=arguments.ascii)
     if arguments.detail:
-        _print_calls(console, Detail(glyphs, settings.zone, whole=bool(criteria.call)), traces, criteria)
+        _print_calls(console, DetailView(glyphs, settings.zone, whole=bool(criteria.call)), traces, criteria)
         return 0
     waterfall = Waterfall(console.width, glyphs, settings.zone)
     for index, trace in enumerate(traces):
         if index:
             console.line()
-        lines = waterfall.lines(trace, lambda span: bool(criteria.call) and criteria.picks(span))
+        lines = waterfall.lines(trace, criteria.is_named_call)
         console.print(*lines, sep="\n", soft_wrap=True)
     return 0
 
 
-def _print_calls(console: Console, detail: Detail, traces: list[Trace], criteria: Criteria) -> None:
+def _print_calls(console: Console, detail: DetailView, traces: list[Trace], criteria: Criteria) -> None:
     calls = [call for trace in traces for call in calls_in(trace, criteria)]
     for index, call in enumerate(calls):
         if index:

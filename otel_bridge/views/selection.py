@@ -21,12 +21,21 @@ class Criteria:
     call: str = ""
     failed: bool = False
 
+    @property
+    def names_an_id(self) -> bool:
+        """Whether a particular session, trace or call is asked for."""
+        return bool(self.session or self.trace or self.call)
+
+    def is_named_call(self, span: Span) -> bool:
+        """Whether `call` is given, and names this span."""
+        return bool(self.call) and self.matches(span)
+
     def admits(self, span: Span) -> bool:
         if self.session and span.session and not span.session.startswith(self.session):
             return False
         return not self.trace or span.trace_id.hex().startswith(self.trace.lower())
 
-    def picks(self, span: Span) -> bool:
+    def matches(self, span: Span) -> bool:
         """Whether this span is one of those asked for."""
         if self.failed and not span.failed:
             return False
@@ -75,7 +84,7 @@ class Selection:
     def _judge(self, traces: dict[bytes, Trace]) -> None:
         for key, trace in traces.items():
             self._open.pop(key, None)
-            if any(map(self._criteria.picks, trace.spans.values())):
+            if any(map(self._criteria.matches, trace.spans.values())):
                 root = trace.root
                 self._unmatched.pop(key)
                 self._chosen[key] = ((root.kind != Kind.WARMUP, root.start_ns), trace)

@@ -2,30 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from datetime import tzinfo
-from typing import NamedTuple
 
 from rich.text import Text
 
 from otel_bridge.model import names
 from otel_bridge.model.span import GUESS, Kind, Outcome, Span, Timing
+from otel_bridge.views.glyphs import UNICODE, Glyphs
 from otel_bridge.views.text import clock, compact, counted, dollars, duration, escape_controls
 from otel_bridge.views.traces import Trace
 
-
-class Glyphs(NamedTuple):
-    branch: str
-    last: str
-    stem: str
-    bar: str
-    sliver: str
-    failure: str
-    dot: str
-    cut: str
-    at_least: str
-
-
-UNICODE = Glyphs("├─ ", "└─ ", "│  ", "█", "▏", "✗", "·", "…", "≥")
-ASCII = Glyphs("|- ", "`- ", "|  ", "#", "|", "x", "-", "~", ">")
 _COLOURS: dict[str, str] = {
     Kind.ROUND: "blue",
     Kind.AGENT: "blue",
@@ -114,7 +99,7 @@ class Waterfall:
         attributes = span.attributes
         label = Text()
         if more:
-            label.append(self._stems(more[:-1]) + (glyphs.branch if more[-1] else glyphs.last), "dim")
+            label.append(self._stems(more[:-1]) + (glyphs.branch if more[-1] else glyphs.last_branch), "dim")
         name = _subject(span) if span.kind == Kind.TOOL else span.name.replace("invoke_agent", "agent", 1)
         colour = "red" if span.failed else _COLOURS.get(span.kind, "default")
         label.append(escape_controls(name), f"{colour} reverse" if picked else colour)
@@ -169,14 +154,14 @@ class Waterfall:
         scale = width / max(end_ns - start_ns, 1)
         left = max(min(round((span.start_ns - start_ns) * scale), width - 1), 0)
         length = min(round((span.end_ns - start_ns) * scale), width) - left
-        bar = "" if not span.timed else self._glyphs.bar * length if length > 0 else self._glyphs.sliver
+        bar = "" if not span.timed else self._glyphs.bar * length if length > 0 else self._glyphs.thin_bar
         colour = "red" if span.failed else _COLOURS.get(span.kind, "default")
         return Text.assemble(" " * left, (bar, colour), " " * (width - left - len(bar)))
 
     def _fitted(self, line: Text, width: int) -> Text:
         if line.cell_len > width:
             line.truncate(max(width - 1, 0))
-            line.append(self._glyphs.cut, "dim")
+            line.append(self._glyphs.ellipsis, "dim")
         return line
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Outcome, Span
 from otel_bridge.views.report.figures import Samples, Sum, duration, elapsed, ratio
+from otel_bridge.views.report.gathering import Work, subject
 from otel_bridge.views.report.table import Group, Row, Table, Unit, columns, largest_first
-from otel_bridge.views.report.work import Work, subject
 
 _COLUMNS = [
     *columns(Unit.TEXT, wait="wait for"),

@@ -8,8 +8,8 @@ from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Outcome, Span
 from otel_bridge.model.times import MILLISECOND
 from otel_bridge.views.report.figures import Figure, Samples, Sum, is_inferred, ratio, stated
+from otel_bridge.views.report.gathering import Work, subject
 from otel_bridge.views.report.table import Group, Row, Table, Unit, columns, largest_first
-from otel_bridge.views.report.work import Work, subject
 
 _COLUMNS = [
     *columns(Unit.TEXT, kind="of", type="type"),

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Outcome, Span
 from otel_bridge.views.report.figures import Figure, Samples, Sum, ratio, stated
+from otel_bridge.views.report.gathering import Work, subject
 from otel_bridge.views.report.table import Cell, Group, Row, Table, Unit, columns, largest_first
-from otel_bridge.views.report.work import Work, subject
 
 _USAGE_COLUMNS = [
     *columns(

@@ -1,19 +1,19 @@
 """Spans in, tables out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from datetime import tzinfo
 
 from otel_bridge.model.span import Span
 from otel_bridge.views.report.approvals import Approvals
 from otel_bridge.views.report.errors import Errors
+from otel_bridge.views.report.gathering import Gatherer, Work
 from otel_bridge.views.report.hooks import Hooks
 from otel_bridge.views.report.models import Models
 from otel_bridge.views.report.rounds import Rounds
 from otel_bridge.views.report.streams import Streams
 from otel_bridge.views.report.table import Column, Row, Table, Unit
 from otel_bridge.views.report.tools import Tools
-from otel_bridge.views.report.work import Gatherer, Work
 
 TABLES = (
     "totals",
@@ -51,11 +51,18 @@ class Report:
         for span in spans:
             self._gatherer.add(span)
 
-    def finish(self) -> list[Table]:
-        """The tables that have rows, each with the groupings as its first columns."""
+    def finish(self, wanted: Collection[str] = TABLES) -> list[Table]:
+        """Return the wanted tables that have rows, each with the groupings as its first columns."""
         self._gatherer.close()
         made = {table.name: table for part in self._parts for table in part.tables()}
-        return [self._grouped(made[name]) for name in TABLES if made[name].rows]
+        return [self._grouped(made[name]) for name in TABLES if name in wanted and made[name].rows]
+
+    def unpriced_models(self, tables: Sequence[Table]) -> list[str]:
+        """List the models that the costs in these tables leave out, because they have no known price."""
+        if not any(column.unit is Unit.USD for table in tables for column in table.columns):
+            return []
+        rows = [row.cells for table in self.finish(["models"]) for row in table.rows]
+        return sorted({str(row["model"]) for row in rows if row["input_tokens"] and row["cost_usd"] is None})
 
     def _take(self, work: Work) -> None:
         for part in self._parts:

@@ -9,10 +9,10 @@ from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Span
 from otel_bridge.model.times import to_datetime
 from otel_bridge.views.report.figures import Figure, Samples, Sum, duration, elapsed, is_inferred, stated
+from otel_bridge.views.report.gathering import Work
 from otel_bridge.views.report.models import cost_of, was_billed
 from otel_bridge.views.report.overlaps import share_out
 from otel_bridge.views.report.table import Cell, Group, Row, Table, Unit, columns, largest_first
-from otel_bridge.views.report.work import Work
 
 # Where spans overlap, the first of these has the time. Waits, hooks and a subagent's model calls lie within tool calls.
 _CLAIMS: dict[str, tuple[Kind, ...]] = {

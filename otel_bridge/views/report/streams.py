@@ -8,8 +8,8 @@ from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Span
 from otel_bridge.model.times import MILLISECOND
 from otel_bridge.views.report.figures import Figure, Samples, Sum, duration, is_inferred, stated
+from otel_bridge.views.report.gathering import Work
 from otel_bridge.views.report.table import Group, Row, Table, Unit, columns, largest_first
-from otel_bridge.views.report.work import Work
 
 _AGENT = [*columns(Unit.TEXT, agent="agent"), *columns(Unit.COUNT, runs="runs")]
 _STREAMING = [

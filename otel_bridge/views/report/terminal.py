@@ -8,10 +8,10 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from otel_bridge.model.times import MILLISECOND
+from otel_bridge.views.glyphs import UNICODE, Glyphs
 from otel_bridge.views.report.figures import Figure
 from otel_bridge.views.report.table import Cell, Column, Row, Table, Unit
 from otel_bridge.views.text import compact, counted, dollars, duration, escape_controls
-from otel_bridge.views.waterfall import UNICODE, Glyphs
 
 _GAP = "  "
 _WIDEST_BAR = 20
@@ -44,7 +44,7 @@ class _Strip(NamedTuple):
         return max(map(cell_len, self.texts))
 
 
-class Terminal:
+class TerminalTables:
     def __init__(self, width: int, glyphs: Glyphs, rows_per_group: int | None) -> None:
         self._width = width
         self._glyphs = glyphs
@@ -101,7 +101,7 @@ class Terminal:
         if cell_len(text) <= width:
             return text
         tail = set_cell_size(text[::-1], width // 2)[::-1]
-        return set_cell_size(text, width - width // 2 - 1) + self._glyphs.cut + tail
+        return set_cell_size(text, width - width // 2 - 1) + self._glyphs.ellipsis + tail
 
     def _blocks(self, strips: list[_Strip]) -> list[list[_Strip]]:
         """No figure is dropped from a narrow terminal. The table goes on below, with its first labels again."""
@@ -134,7 +134,7 @@ class Terminal:
                 line.append(fill * length, colour)
                 drawn += length
             if reached and not drawn:
-                line.append(self._glyphs.sliver, _COLOURS[0])
+                line.append(self._glyphs.thin_bar, _COLOURS[0])
         return True
 
     def _key(self, table: Table, shown: Sequence[Column]) -> Text:

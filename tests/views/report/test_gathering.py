@@ -64,7 +64,7 @@ def test_a_day_is_that_of_the_zone_and_unknown_without_times():
 
 def test_memory_grows_by_bytes_a_span(monkeypatch):
     for name, smaller in (("_PARENTS_REMEMBERED", 2000), ("_KEPT_FOR_LATE_SPANS", 500), ("_BUCKETS", 31)):
-        monkeypatch.setattr(f"otel_bridge.views.report.work.{name}", smaller)
+        monkeypatch.setattr(f"otel_bridge.views.report.gathering.{name}", smaller)
     made = Report()
     sizes = []
     for step in range(3):

@@ -99,7 +99,7 @@ def calls_in(trace: Trace, criteria: Criteria) -> Iterator[CallFacts]:
     has_clock = any(span.timed for span in trace.spans.values())
     for span, _ in trace.walk():
         if criteria.call:
-            is_wanted = criteria.picks(span)
+            is_wanted = criteria.matches(span)
         else:
             is_wanted = span.kind in (Kind.TOOL, Kind.FUNCTION) and (span.failed or not criteria.failed)
         parent = trace.spans.get(span.parent_id)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
+from otel_bridge.views.glyphs import Glyphs
 from otel_bridge.views.text import counted
-from otel_bridge.views.waterfall import Glyphs
 
 _INLINE_CHARS = 100  # with its label, this fits the 120 columns that a pipe is given
 # so that a block fits a screen, as a rule
@@ -31,7 +31,7 @@ class Values:
     def shortened(self, text: str) -> str:
         if self._whole or len(text) <= _BRIEF_CHARS:
             return text
-        return f"{text[:_BRIEF_CHARS]}{self._glyphs.cut} ({counted(len(text) - _BRIEF_CHARS, 'more character')})"
+        return f"{text[:_BRIEF_CHARS]}{self._glyphs.ellipsis} ({counted(len(text) - _BRIEF_CHARS, 'more character')})"
 
     def text(self, text: str) -> Iterator[str]:
         lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
@@ -57,7 +57,7 @@ class Values:
         glyphs = self._glyphs
         for index, (heading, below) in enumerate(branches, 1):
             is_last = index == len(branches)
-            yield (glyphs.last if is_last else glyphs.branch) + heading
+            yield (glyphs.last_branch if is_last else glyphs.branch) + heading
             yield from (("   " if is_last else glyphs.stem) + line for line in below)
 
 

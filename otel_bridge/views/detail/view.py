@@ -10,10 +10,10 @@ from otel_bridge.model import call_patterns, names
 from otel_bridge.model.call_patterns import UNKNOWN
 from otel_bridge.model.span import GUESS, Kind, Outcome, Span, Timing
 from otel_bridge.model.times import MILLISECOND, SECOND, to_datetime
-from otel_bridge.views.detail_calls import CallFacts, Entity
-from otel_bridge.views.detail_values import Branch, Values
+from otel_bridge.views.detail.calls import CallFacts, Entity
+from otel_bridge.views.detail.values import Branch, Values
+from otel_bridge.views.glyphs import ASCII, UNICODE, Glyphs
 from otel_bridge.views.text import counted, duration, escape_controls
-from otel_bridge.views.waterfall import ASCII, UNICODE, Glyphs
 
 # By the kind of change: the tag of an output, and its mark in the flow line.
 _TAGS = {
@@ -40,7 +40,7 @@ _SHORT_ID = 8
 _DEEPEST = 20  # as deep as the source looks for addresses
 
 
-class Detail:
+class DetailView:
     """With the ASCII glyphs, every other character is escaped too. Unless `whole`, long values are shortened."""
 
     def __init__(self, glyphs: Glyphs = UNICODE, zone: tzinfo | None = None, *, whole: bool = False) -> None:
@@ -48,7 +48,7 @@ class Detail:
         self._dot = f" {glyphs.dot} "
         self._arrow = "->" if self._is_ascii else "→"
         self._zone = zone
-        self._values = Values(glyphs._replace(cut="…"), whole)
+        self._values = Values(glyphs._replace(ellipsis="…"), whole)
 
     def lines(self, call: CallFacts) -> Iterator[Text]:
         span = call.span

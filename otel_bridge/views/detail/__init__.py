@@ -1,0 +1,1 @@
+"""The detail view, which shows one call as a block of text."""

@@ -1,0 +1,55 @@
+"""The characters that the views draw with, in Unicode and in ASCII."""
+
+from typing import NamedTuple
+
+
+class Glyphs(NamedTuple):
+    """One set of drawing characters."""
+
+    branch: str  # This leads to a child that has siblings below it.
+    last_branch: str
+    stem: str  # This passes by the lines between two siblings.
+    bar: str
+    thin_bar: str  # This stands for a bar that is shorter than one cell.
+    bar_fills: str  # The parts of a stacked bar take one of these each, so that they differ without colour.
+    failure: str
+    dot: str
+    arrow: str
+    ellipsis: str  # It must be one cell wide.
+    at_least: str
+
+
+UNICODE = Glyphs(
+    branch="├─ ",
+    last_branch="└─ ",
+    stem="│  ",
+    bar="█",
+    thin_bar="▏",
+    bar_fills="█▓▒░·",
+    failure="✗",
+    dot="·",
+    arrow="→",
+    ellipsis="…",
+    at_least="≥",
+)
+ASCII = Glyphs(
+    branch="|- ",
+    last_branch="`- ",
+    stem="|  ",
+    bar="#",
+    thin_bar="|",
+    bar_fills="#=+:.",
+    failure="x",
+    dot="-",
+    arrow="->",
+    ellipsis="~",
+    at_least=">",
+)
+NO_STEM = "   "
+
+
+def glyphs_for(encoding: str, *, ascii_only: bool) -> Glyphs:
+    """Choose the characters that a terminal with this encoding can show."""
+    if ascii_only or not encoding.startswith("utf"):
+        return ASCII
+    return UNICODE
