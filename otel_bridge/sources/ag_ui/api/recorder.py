@@ -14,7 +14,7 @@ from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.secrets import MASK, names_a_secret
 from otel_bridge.sources.ag_ui.assembly import events
 from otel_bridge.sources.ag_ui.assembly.payloads import compact_json
-from otel_bridge.sources.ag_ui.assembly.steps import lane_of
+from otel_bridge.sources.ag_ui.assembly.steps import subagent_id_of
 from otel_bridge.sources.ag_ui.assembly.tree import StreamOrigin
 
 _MOST_HELD = 10_000  # events. A model's longest answers have about as many.
@@ -117,7 +117,7 @@ class Recorder:
         return str(self._policy.masked_tree(_joined(lines)))
 
     def _key(self, name: str, event: Record) -> _Key:
-        location = name.rpartition("_")[0], lane_of(event)
+        location = name.rpartition("_")[0], subagent_id_of(event)
         if item := identifier(event, "toolCallId", "messageId", "artifactId"):
             self._latest[location] = (*location, item)
         return self._latest.get(location, (*location, ""))

@@ -15,12 +15,12 @@ from otel_bridge.model.span import Span
 from otel_bridge.pipeline.trace_limit import TraceLimit
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.sources.ag_ui.api.recorder import Recorder
-from otel_bridge.sources.ag_ui.assembly.clock import TICK
 from otel_bridge.sources.ag_ui.assembly.events import abort_event, camel_fields, is_event
 from otel_bridge.sources.ag_ui.assembly.request import is_request
 from otel_bridge.sources.ag_ui.assembly.run import RunAssembler
 from otel_bridge.sources.ag_ui.assembly.stream import ResponseStream
 from otel_bridge.sources.ag_ui.assembly.threads import ThreadRegistry
+from otel_bridge.sources.ag_ui.assembly.timestamps import TICK
 from otel_bridge.sources.ag_ui.assembly.tree import StreamOrigin
 from otel_bridge.sources.ag_ui.assembly.wire import ENCODINGS, WireReader
 

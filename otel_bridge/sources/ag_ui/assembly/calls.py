@@ -23,7 +23,7 @@ from otel_bridge.sources.ag_ui.assembly.payloads import (
     text_of,
     without_media,
 )
-from otel_bridge.sources.ag_ui.assembly.steps import Steps, lane_of
+from otel_bridge.sources.ag_ui.assembly.steps import Steps, subagent_id_of
 from otel_bridge.sources.ag_ui.assembly.totals import Totals
 from otel_bridge.sources.ag_ui.assembly.tree import Item, Moment, Tree
 
@@ -134,7 +134,7 @@ class Calls:
             self.identify(call := ran, call_id)
             self.without_id = None
         if call is None or call.is_answered:  # some servers number their calls anew in each response
-            call = self.open(call_id, tool, lane_of(event))
+            call = self.open(call_id, tool, subagent_id_of(event))
         elif call.writing is not None:
             if call.has_run or call.writing.ended is None:
                 self._tree.report(Rule.DUPLICATE, f"tool call {call_id} is announced twice")
@@ -191,7 +191,7 @@ class Calls:
         if call is None:
             if call_id not in self.carried:
                 self._tree.report(Rule.END_WITHOUT_START, f"tool call {call_id} has a result but no start")
-            call = self.open(call_id, text(event, "toolCallName", "toolName"), lane_of(event))
+            call = self.open(call_id, text(event, "toolCallName", "toolName"), subagent_id_of(event))
         elif call.writing and call.writing.ended is None and not call.has_run:
             self._tree.report(Rule.OUT_OF_ORDER, f"tool call {call_id} has its result before its TOOL_CALL_END")
         self.answer(call, event)
@@ -257,7 +257,7 @@ class Calls:
 
     def _find(self, event: Record) -> Call | None:
         call_id = identifier(event, "toolCallId")
-        return self.index.get(call_id) if call_id else self._latest.get(lane_of(event))
+        return self.index.get(call_id) if call_id else self._latest.get(subagent_id_of(event))
 
     def _write(self, call: Call, delta: object) -> None:
         if (writing := call.writing) is None or call.has_run:

@@ -15,7 +15,7 @@ from otel_bridge.sources.ag_ui.assembly.calls import TOOL_ERROR, Call, Calls
 from otel_bridge.sources.ag_ui.assembly.events import label, objects
 from otel_bridge.sources.ag_ui.assembly.messages import IDS_REMEMBERED
 from otel_bridge.sources.ag_ui.assembly.payloads import error_text, parsed, text_of
-from otel_bridge.sources.ag_ui.assembly.steps import Steps, lane_of
+from otel_bridge.sources.ag_ui.assembly.steps import Steps, subagent_id_of
 from otel_bridge.sources.ag_ui.assembly.tokens import Tokens, from_langchain
 from otel_bridge.sources.ag_ui.assembly.tree import Item, Tree
 
@@ -71,7 +71,7 @@ class Graph:
         item = self._running.get(run_id)
         if phase == "start" and item is None:
             start = {"on_chain": self._start_node, "on_tool": self._start_tool}.get(family, self._start_model)
-            item = start(raw, lane_of(event))
+            item = start(raw, subagent_id_of(event))
             if item is not None:
                 self._running[run_id] = item
                 self._forget_abandoned()

@@ -13,7 +13,7 @@ from otel_bridge.model.span import Kind, Outcome
 from otel_bridge.privacy import content
 from otel_bridge.sources.ag_ui.assembly.events import label
 from otel_bridge.sources.ag_ui.assembly.payloads import Pieces
-from otel_bridge.sources.ag_ui.assembly.steps import Steps, lane_of
+from otel_bridge.sources.ag_ui.assembly.steps import Steps, subagent_id_of
 from otel_bridge.sources.ag_ui.assembly.totals import Totals
 from otel_bridge.sources.ag_ui.assembly.tree import Item, Moment, Tree
 
@@ -89,7 +89,7 @@ class Messages:
     def on_block_start(self, event: Record) -> None:
         """Reasoning comes in blocks. The first message of a block takes over its start."""
         self.end_block()
-        self._block = self._tree.now, lane_of(event)
+        self._block = self._tree.now, subagent_id_of(event)
 
     def end_block(self, event: Record | None = None) -> None:
         """A block without any message is reasoning that the model keeps to itself."""
@@ -135,12 +135,12 @@ class Messages:
         if type(key) is not str or not key:
             key = identifier(event, "messageId")
             if not key:
-                return self._latest.get(lane_of(event))
+                return self._latest.get(subagent_id_of(event))
         return self._index.get(key)
 
     def _open(self, event: Record, earlier: Message | None) -> Message:
         tree = self._tree
-        lane = lane_of(event)
+        lane = subagent_id_of(event)
         key = identifier(event, "messageId")
         if earlier is not None and earlier.key and self._index.get(earlier.key) is earlier:
             tree.reopen(message := earlier)

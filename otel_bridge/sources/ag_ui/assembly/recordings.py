@@ -16,11 +16,11 @@ from otel_bridge.model.findings import Location, Rule
 from otel_bridge.model.recent import Recent
 from otel_bridge.model.times import MILLISECOND, parse_time
 from otel_bridge.sources.ag_ui.assembly import events
-from otel_bridge.sources.ag_ui.assembly.clock import EVENTS_TO_DECIDE, TICK, Clock
 from otel_bridge.sources.ag_ui.assembly.payloads import compact_json
 from otel_bridge.sources.ag_ui.assembly.request import is_request
 from otel_bridge.sources.ag_ui.assembly.stream import ResponseStream
 from otel_bridge.sources.ag_ui.assembly.threads import ThreadRegistry
+from otel_bridge.sources.ag_ui.assembly.timestamps import EVENTS_TO_DECIDE, TICK, Clock
 from otel_bridge.sources.ag_ui.assembly.tree import StreamOrigin
 
 _PATH_PARTS = 4  # a benchmark files its recordings as batch/agent/test/response.jsonl
@@ -41,7 +41,7 @@ def file_order(file: FileInfo) -> tuple[int, list[tuple[str, int]]]:
     return next(filter(None, times), 0), [(word, int(digits or 0)) for word, digits in words]
 
 
-class Recordings:
+class RecordingAssembler:
     def __init__(self, out: Output, options: Options) -> None:
         self._out = out
         self._options = options

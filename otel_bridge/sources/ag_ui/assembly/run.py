@@ -19,13 +19,13 @@ from otel_bridge.sources.ag_ui.assembly.events import (
     label,
 )
 from otel_bridge.sources.ag_ui.assembly.history import History
+from otel_bridge.sources.ag_ui.assembly.interrupts import FRONTEND_TOOL, HITL_PROMPT, People
 from otel_bridge.sources.ag_ui.assembly.langgraph import Graph
 from otel_bridge.sources.ag_ui.assembly.messages import ASSISTANT, Message, Messages
 from otel_bridge.sources.ag_ui.assembly.payloads import error_text
-from otel_bridge.sources.ag_ui.assembly.people import FRONTEND_TOOL, HITL_PROMPT, People
 from otel_bridge.sources.ag_ui.assembly.request import Request
 from otel_bridge.sources.ag_ui.assembly.state import State
-from otel_bridge.sources.ag_ui.assembly.steps import Steps, lane_of
+from otel_bridge.sources.ag_ui.assembly.steps import Steps, subagent_id_of
 from otel_bridge.sources.ag_ui.assembly.threads import ThreadRegistry
 from otel_bridge.sources.ag_ui.assembly.tokens import Tokens
 from otel_bridge.sources.ag_ui.assembly.totals import Totals
@@ -93,10 +93,10 @@ class RunAssembler:
         if self.has_ended and name:
             self._check_late(name)
         if self._chunked and name not in _KEEP_CHUNKS_OPEN:
-            for lane in list(self._chunked) if name in _END_ALL_CHUNKS else [lane_of(event)]:
+            for lane in list(self._chunked) if name in _END_ALL_CHUNKS else [subagent_id_of(event)]:
                 self._end_chunks(lane)
         if name != "SUBAGENT_STARTED" and event.get("subagentRunId"):
-            self._steps.note_activity(lane_of(event))
+            self._steps.note_activity(subagent_id_of(event))
         if (handler := self._handlers.get(name)) is not None:
             handler(event)
         elif name.startswith("ARTIFACT"):
@@ -197,11 +197,11 @@ class RunAssembler:
         self._history.note_work(identifier(event, "parentMessageId", "messageId") or item.key)
 
     def _step_of(self, event: Record) -> Item | None:
-        return self._graph.node_of(event) or self._steps.current(lane_of(event))
+        return self._graph.node_of(event) or self._steps.current(subagent_id_of(event))
 
     def _on_chunk(self, take: Callable[[Record], Item], event: Record) -> None:
         item = take(event)
-        lane = lane_of(event)
+        lane = subagent_id_of(event)
         if self._chunked.get(lane) is not item:
             self._end_chunks(lane)
             self._chunked[lane] = item

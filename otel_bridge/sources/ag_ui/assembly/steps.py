@@ -11,7 +11,7 @@ from otel_bridge.sources.ag_ui.assembly.payloads import error_text
 from otel_bridge.sources.ag_ui.assembly.tree import Item, Moment, Tree
 
 
-def lane_of(event: Record) -> str:
+def subagent_id_of(event: Record) -> str:
     return identifier(event, "subagentRunId") if "subagentRunId" in event else ""
 
 
@@ -82,7 +82,7 @@ class Steps:
                 self.finish(step)
 
     def on_step_started(self, event: Record) -> None:
-        key = lane, name = lane_of(event), identifier(event, "stepName", "name")
+        key = lane, name = subagent_id_of(event), identifier(event, "stepName", "name")
         if key in self._announced:
             self._tree.report(Rule.DUPLICATE, f"step {name} starts while it is open")
             return
@@ -91,7 +91,7 @@ class Steps:
         self._announced[key] = None if self.are_from_graph else self.open(name, lane, self.agent(lane))
 
     def on_step_finished(self, event: Record) -> None:
-        key = lane, name = lane_of(event), identifier(event, "stepName", "name")
+        key = lane, name = subagent_id_of(event), identifier(event, "stepName", "name")
         if key in self._announced:
             step = self._announced.pop(key)
         else:
@@ -103,7 +103,7 @@ class Steps:
             self.finish(step)
 
     def on_subagent_started(self, event: Record, call: Item | None) -> None:
-        lane = lane_of(event)
+        lane = subagent_id_of(event)
         known = self._agents.get(lane)
         if known is not None and known.end is None:
             self._tree.report(Rule.DUPLICATE, f"subagent {lane} starts while it is open")
@@ -125,7 +125,7 @@ class Steps:
             agent.error = error_text(event)
 
     def _end_agent(self, event: Record, outcome: Outcome) -> Item | None:
-        agent = self._agents.get(lane := lane_of(event))
+        agent = self._agents.get(lane := subagent_id_of(event))
         if agent is None or agent.is_inferred:
             self._tree.report(Rule.END_WITHOUT_START, f"subagent {lane} ends but never started")
         if agent is not None:
