@@ -51,7 +51,7 @@ class Replay:
         self._live = {root_id: root.get_span_context()} if root is not None and root_id else {}  # never forgotten
 
     def add(self, spans: Iterable[Span]) -> None:
-        """Applies the content policy, which changes the records in place."""
+        """Apply the content policy to the records, and emit each as soon as its parent has been emitted."""
         for span in map(self._replayer.policy.apply, spans):
             if span.is_root:
                 root = self._root

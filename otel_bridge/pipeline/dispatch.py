@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
-from msgspec.structs import replace
-
 from otel_bridge.delivery.background import LONGEST_PAUSE, BackgroundSender
 from otel_bridge.delivery.database import BUSY_SECONDS, OutboxError
 from otel_bridge.delivery.otlp import Resources
@@ -38,9 +36,7 @@ class Dispatch:
 
         Raises OutboxError if the disk fails. Nothing is stored then, and the same spans may be submitted again.
         """
-        # The policy changes a span, and on a second pass would cut its content to the length of a label.
-        copies = (replace(span, attributes=dict(span.attributes)) for span in spans)
-        self.store([self._encoder.encode(self.policy.apply(span)) for span in copies])
+        self.store([self._encoder.encode(self.policy.apply(span)) for span in spans])
 
     def store(self, spans: Sequence[EncodedSpan], *, remember: bool = True) -> bool:
         """Returns False if the spans were dropped at the disk cap."""

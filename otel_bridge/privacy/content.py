@@ -9,7 +9,7 @@ from typing import Any
 
 from otel_bridge.model import names
 from otel_bridge.model.limits import MAX_NESTING, MAX_SUMMARY_CHARS, MAX_VALUE_BYTES
-from otel_bridge.model.span import Attributes, Span
+from otel_bridge.model.span import Attributes, Span, SpanEvent
 from otel_bridge.privacy.level import Level
 from otel_bridge.privacy.secrets import MASK, Masker, names_a_secret
 
@@ -37,33 +37,53 @@ def message(role: str, parts: list[dict[str, Any]], finish_reason: str = "") -> 
 class ContentPolicy:
     def __init__(self, level: Level, mask: Iterable[str] = (), *, cache_write_name: bool = False) -> None:
         self.level = level
+        self._allows_summaries = level is not Level.NONE
         self._masker = Masker(mask)
         self._cache_write_name = cache_write_name
         self._harmless: set[object] = set()
 
     def apply(self, span: Span) -> Span:
-        """Change `span` in place, so that it holds only what may leave at this level."""
-        attributes = span.attributes
+        """Return a new span that holds only what may leave at this level. `span` itself stays as it is.
+
+        The result must not pass a policy again, which would take its content for labels and cut it short.
+        """
+        attributes = span.attributes.copy()
         self.clean(attributes)
-        if span.name not in self._harmless:
-            span.name = self.label(span.name)
-        if span.service not in self._harmless:
-            span.service = self.label(span.service)
-        for event in span.events:
-            self.clean(event.attributes)
         if self._cache_write_name and names.CACHE_CREATION_TOKENS in attributes:
             attributes[names.CACHE_WRITE_TOKENS] = attributes.pop(names.CACHE_CREATION_TOKENS)
-        if self.level is Level.NONE:
-            span.error = ""
-        else:
+
+        error = ""
+        if self._allows_summaries:
             if span.summary:
                 attributes[names.SUMMARY] = self.line(span.summary)
-            span.error = span.error and self.line(span.error)
-            if self.level is Level.FULL and span.content:
+            if span.error:
+                error = self.line(span.error)
+            if span.content and self.level is Level.FULL:
                 attributes.update(self.content(span.content))
-        span.summary = ""
-        span.content = None
-        return span
+
+        # This runs for every span of an import, so the usual case makes no call.
+        harmless = self._harmless
+        name = span.name if span.name in harmless else self.label(span.name)
+        service = span.service if span.service in harmless else self.label(span.service)
+        events = list(map(self._clean_event, span.events)) if span.events else ()
+        return Span(
+            span.trace_id,
+            span.span_id,
+            span.parent_id,
+            name,
+            span.start_ns,
+            span.end_ns,
+            attributes,
+            service,
+            events,
+            span.links,
+            error=error,
+        )
+
+    def _clean_event(self, event: SpanEvent) -> SpanEvent:
+        attributes = event.attributes.copy()
+        self.clean(attributes)
+        return SpanEvent(event.name, event.time_ns, attributes)
 
     def clean(self, attributes: Attributes) -> None:
         """Mask the names and labels that leave at every level."""

@@ -1,0 +1,25 @@
+"""Settings become a content policy and an assembler's options here, and nowhere else."""
+
+from typing import TYPE_CHECKING
+
+from otel_bridge.assembly.assembler import Options
+from otel_bridge.privacy.content import ContentPolicy
+from otel_bridge.privacy.level import Level
+
+if TYPE_CHECKING:
+    from otel_bridge.settings.load import Settings
+
+
+def policy_from(settings: "Settings", level: Level | None = None) -> ContentPolicy:
+    """Return the content policy of these settings. A sink or a view with a level of its own passes it as `level`."""
+    return ContentPolicy(level or settings.content, settings.mask, cache_write_name=settings.cache_write_name)
+
+
+def options_from(settings: "Settings", level: Level | None = None) -> Options:
+    """Return the options for an assembler. `level` must be the highest level of the sinks that get its spans."""
+    return Options(
+        level=level or settings.content,
+        zone=settings.zone,
+        stall_ms=settings.stall_ms,
+        inherit_traceparent=settings.inherit_traceparent,
+    )
