@@ -1,1 +1,4 @@
-"""What Claude Code's transcripts, round logs and claude-mpm events have in common."""
+"""This package holds what Claude Code's transcripts, round logs and claude-mpm events have in common."""
+
+SERVICE = "claude-code"
+PROVIDER = "anthropic"

@@ -1,4 +1,4 @@
-"""What a call of one of Claude Code's tools may say about itself, in whichever log it is found."""
+"""This module knows Claude Code's tools, and what a call of each may say about itself."""
 
 from typing import Any
 
@@ -6,9 +6,15 @@ from otel_bridge.assembly.fields import text
 from otel_bridge.model import names
 from otel_bridge.model.span import Attributes
 from otel_bridge.privacy.commands import executable_of
+from otel_bridge.sources.claude_common.outcomes import exit_code
 
 SPAWNING_TOOLS = frozenset({"Agent", "Task"})
 SHELL_TOOLS = frozenset({"Bash", "PowerShell"})
+
+# The arguments of these tools matter even when no content is wanted.
+DESCRIBED_BY_ARGUMENTS = SHELL_TOOLS | SPAWNING_TOOLS | {"Skill"}
+
+# The first of these arguments that a call has is its summary.
 SUMMARY_FIELDS = (
     "command",
     "file_path",
@@ -20,15 +26,20 @@ SUMMARY_FIELDS = (
     "skill",
     "summary",
 )
-# The tools whose arguments matter even when no content is wanted.
-DESCRIBED_BY_ARGUMENTS = SHELL_TOOLS | SPAWNING_TOOLS | {"Skill"}
 
 
-def tool_attributes(name: str, arguments: dict[str, Any]) -> Attributes:
+def tool_attributes(name: str, arguments: dict[str, Any], error: str = "") -> Attributes:
+    """Return the attributes of a call that may leave the machine at every content level.
+
+    `error` is the call's error text, in which a shell command states its exit code.
+    """
     attributes: Attributes = {names.TOOL_NAME: name}
     if name in SHELL_TOOLS:
         if executable := executable_of(text(arguments, "command")):
             attributes[names.EXECUTABLE] = executable
+        code = exit_code(error) if error else None
+        if code is not None:
+            attributes[names.EXIT_CODE] = code
     elif name == "Skill":
         if skill := text(arguments, "skill", "command"):
             attributes[names.SKILL_NAME] = skill.partition(" ")[0]
@@ -39,4 +50,5 @@ def tool_attributes(name: str, arguments: dict[str, Any]) -> Attributes:
 
 
 def tool_summary(arguments: dict[str, Any]) -> str:
+    """Return the argument that says best what a call does."""
     return text(arguments, *SUMMARY_FIELDS)

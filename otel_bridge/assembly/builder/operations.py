@@ -1,0 +1,93 @@
+"""These records are how a source tells the builder about finished work."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from otel_bridge.model.span import Attributes, Outcome, SpanEvent, Timing
+from otel_bridge.model.usage import Usage
+
+
+class EndStatus(NamedTuple):
+    """This says how something ended. `error_type` is a short code, and `error` is the user's or the tool's text."""
+
+    outcome: Outcome
+    error_type: str = ""
+    error: str = ""
+
+
+SUCCESS = EndStatus(Outcome.OK)
+UNFINISHED = EndStatus(Outcome.UNFINISHED)
+INTERRUPTED = EndStatus(Outcome.INTERRUPTED)
+
+
+class Operation(msgspec.Struct, eq=False):
+    """An operation is a piece of finished work. These fields are common to all kinds."""
+
+    span_id: bytes
+    start_ns: int
+    end_ns: int
+    timing: Timing = Timing.INFERRED  # MEASURED is for times that were taken as the work began and ended.
+    status: EndStatus = SUCCESS
+    parent_id: bytes = b""  # If this is empty, the parent is the run to which the operation is added.
+    is_guess: bool = False  # The parent, or the pairing of the start with the end, is not certain.
+    summary: str = ""
+    attributes: Attributes | None = None  # These are the source's own. They win over those of the builder.
+    events: Sequence[SpanEvent] = ()
+
+
+class ModelCall(Operation, kw_only=True):
+    """A model call is one request to a model, with its retries and its response."""
+
+    provider: str
+    request_model: str = ""
+    response_model: str = ""
+    response_id: str = ""
+    finish_reason: str | None = None
+    usage: Usage | None = None
+    is_fast: bool = False  # The provider's fast mode has prices of its own.
+    retries: int = 0
+    purpose: str = ""  # This is set for a request that the agent makes on its own account, such as "compact".
+    parts: list[dict[str, Any]] | None = None  # The response is made of `text_part` and the two functions after it.
+
+
+class PermissionWait(Operation):
+    """A permission wait is the time for which a tool call waited for a person. It is cut to lie within the call."""
+
+
+class ToolCall(Operation, kw_only=True):
+    """A tool call is one execution of a tool.
+
+    `arguments` and `result` are anything that JSON can hold, or a `msgspec.Raw`, which is decoded only if needed.
+    """
+
+    name: str
+    call_id: str = ""
+    arguments: Any = None
+    result: Any = None
+    wait: PermissionWait | None = None
+
+
+class Compaction(Operation, kw_only=True):
+    """A compaction replaces the conversation with a summary, which its model calls wrote."""
+
+    trigger: str | None = None
+    tokens_before: int | None = None
+    tokens_after: int | None = None
+    model_calls: Sequence[ModelCall] = ()
+
+
+def text_part(text: str) -> dict[str, Any]:
+    """Return the part of a response that holds text for the user."""
+    return {"type": "text", "content": text}
+
+
+def reasoning_part(text: str) -> dict[str, Any]:
+    """Return the part of a response that holds the model's reasoning."""
+    return {"type": "reasoning", "content": text}
+
+
+def tool_call_part(call_id: str, name: str, arguments: Any) -> dict[str, Any]:
+    """Return the part of a response that asks for a tool call."""
+    return {"type": "tool_call", "id": call_id, "name": name, "arguments": arguments}

@@ -1,0 +1,274 @@
+"""A run turns operations into spans, and holds them back until it knows its trace."""
+
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from otel_bridge.assembly.builder.operations import (
+    SUCCESS,
+    Compaction,
+    EndStatus,
+    ModelCall,
+    Operation,
+    PermissionWait,
+    ToolCall,
+)
+from otel_bridge.assembly.lenient_json import load
+from otel_bridge.assembly.turns import prompt_event, timing_without_end
+from otel_bridge.model import names
+from otel_bridge.model.prices import cost_of
+from otel_bridge.model.span import GUESS, Attributes, Kind, Link, Outcome, Span, SpanEvent, Timing, span_name
+from otel_bridge.model.usage import Totals
+from otel_bridge.privacy.content import message, text_message
+
+if TYPE_CHECKING:
+    from otel_bridge.assembly.builder.session import SpanBuilder
+
+
+class AgentRun(msgspec.Struct, eq=False):
+    """A run is a span that gathers children: a round, a warm-up, or one run of a subagent.
+
+    `SpanBuilder` makes it. Until `finish`, a source may set the fields from `agent_name` to `links`.
+    """
+
+    builder: "SpanBuilder"
+    kind: Kind
+    span_id: bytes
+    start_ns: int
+    trace_id: bytes = b""  # This stays empty in a subagent that has a caller. See `known_trace_id`.
+    parent_id: bytes = b""
+    end_ns: int = 0  # This is the latest end among the spans that were added to this run.
+    closed: bool = False
+    agent_name: str = ""
+    start_is_known: bool = True  # It is not known where the prompt was not recorded.
+    summary: str = ""
+    prompts: list[str] = msgspec.field(default_factory=list)
+    reply: str = ""
+    attributes: Attributes = msgspec.field(default_factory=dict)
+    events: list[SpanEvent] = msgspec.field(default_factory=list)
+    links: list[Link] = msgspec.field(default_factory=list)
+    totals: Totals = msgspec.field(default_factory=Totals)
+    _caller: "AgentRun | None" = None
+    _held: list[Span] = msgspec.field(default_factory=list)
+
+    @property
+    def anchor(self) -> "Anchor":
+        """Return the anchor that puts something directly under this run."""
+        return Anchor(self, self.span_id)
+
+    @property
+    def is_placed(self) -> bool:
+        return bool(self.trace_id) or self._caller is not None
+
+    @property
+    def known_trace_id(self) -> bytes:
+        """Return the trace id, which is empty while this run or one above it is not placed."""
+        return self._outermost().trace_id
+
+    def add_prompt(self, text: str | None, time_ns: int, trigger: str = "prompt", length: int = 0) -> None:
+        """Record a prompt. The first one is the run's summary. Where only its `length` is known, `text` is None."""
+        if text is not None:
+            length = len(text)
+            self.summary = self.summary or text
+            if self.builder.keeps_content:
+                self.prompts.append(text)
+        self.events.append(prompt_event(time_ns, length, trigger))
+
+    def add_model_call(self, call: ModelCall) -> Span:
+        """Make the span of a model call, price it, and count it towards the totals."""
+        attributes = self._common_attributes(Kind.MODEL, call)
+        attributes[names.PROVIDER] = call.provider
+        if call.request_model:
+            attributes[names.REQUEST_MODEL] = call.request_model
+        if call.response_id:
+            attributes[names.RESPONSE_ID] = call.response_id
+        if call.response_model:
+            attributes[names.RESPONSE_MODEL] = call.response_model
+        if call.finish_reason:
+            attributes[names.FINISH_REASONS] = (call.finish_reason,)
+        if call.usage is not None:
+            cost = None
+            model = call.response_model or call.request_model
+            if model and self.builder.options.prices:
+                cost = cost_of(call.usage, model, call.end_ns, provider=call.provider, fast=call.is_fast)
+            call.usage.describe(attributes, cost)
+            self.totals.add(call.usage, cost)
+        if call.retries:
+            attributes[names.RETRIES] = call.retries
+        if call.purpose:
+            attributes[names.PURPOSE] = call.purpose
+        span = self._add(span_name(Kind.MODEL, call.request_model), call, attributes)
+        if call.parts is not None and self.builder.keeps_content:
+            span.content = {names.OUTPUT_MESSAGES: [message("assistant", call.parts, _finish_reason(call))]}
+        return span
+
+    def add_tool_call(self, call: ToolCall) -> Span:
+        """Make the span of a tool call, and that of its wait for permission."""
+        if call.wait is not None:
+            self._add_wait(call.wait, call)
+        attributes = self._common_attributes(Kind.TOOL, call)
+        attributes[names.TOOL_NAME] = call.name
+        if call.call_id:
+            attributes[names.TOOL_CALL_ID] = call.call_id
+        span = self._add(span_name(Kind.TOOL, call.name), call, attributes)
+        if self.builder.keeps_content:
+            span.content = {names.TOOL_ARGUMENTS: _decoded(call.arguments), names.TOOL_RESULT: _decoded(call.result)}
+        return span
+
+    def add_compaction(self, compaction: Compaction) -> Span:
+        """Make the span of a compaction, with its model calls under it."""
+        for call in compaction.model_calls:
+            call.parent_id = compaction.span_id
+            compaction.start_ns = min(compaction.start_ns, call.start_ns)
+            self.add_model_call(call)
+        attributes = self._common_attributes(Kind.COMPACTION, compaction)
+        if compaction.trigger is not None:
+            attributes[names.TRIGGER] = compaction.trigger
+        if compaction.tokens_before is not None:
+            attributes[names.TOKENS_BEFORE] = compaction.tokens_before
+        if compaction.tokens_after is not None:
+            attributes[names.TOKENS_AFTER] = compaction.tokens_after
+        return self._add(span_name(Kind.COMPACTION), compaction, attributes)
+
+    def add_operation(self, kind: Kind, subject: str, operation: Operation) -> Span:
+        """Make a span of a kind for which nothing is derived, such as a hook or a message."""
+        return self._add(span_name(kind, subject), operation, self._common_attributes(kind, operation))
+
+    def include_totals_of(self, subagent: "AgentRun") -> None:
+        """Count the model calls of a finished subagent towards this run, which waited for it."""
+        self.totals.merge(subagent.totals)
+
+    def place_under(self, anchor: "Anchor", *, is_guess: bool = False) -> bool:
+        """Give a subagent its parent. Return False if it has one already, or if it would be its own ancestor."""
+        if self.is_placed or anchor.run._outermost() is self:
+            return False
+        self._caller = anchor.run
+        self.parent_id = anchor.span_id
+        if is_guess:
+            self.attributes[names.MATCH] = GUESS
+        self._release_held()
+        return True
+
+    def place_alone(self, trace_id: bytes) -> None:
+        """Make a subagent the root of a trace, because nothing says who started it."""
+        self.trace_id = trace_id
+        self._release_held()
+
+    def finish(self, end_ns: int, status: EndStatus = SUCCESS, timing: Timing | None = None) -> Span | None:
+        """Make the run's own span, unless it is closed already.
+
+        Without `timing`, the times count as measured if the run has both a prompt and an end.
+        """
+        if self.closed:
+            return None
+        self.closed = True
+        if timing is None:
+            timing = Timing.MEASURED
+            if status.outcome is Outcome.UNFINISHED or not self.start_is_known:
+                timing = timing_without_end(self.start_ns, end_ns)
+        builder = self.builder
+        attributes = builder.attributes(self.kind, status.outcome, timing, status.error_type)
+        attributes.update(self.attributes)
+        if self.kind is not Kind.WARMUP:
+            attributes[names.AGENT_NAME] = self.agent_name or "agent"
+        self.totals.describe(attributes)
+        name = span_name(self.kind, self.agent_name)
+        end_ns = max(end_ns, self.start_ns)
+        span = Span(b"", self.span_id, self.parent_id, name, self.start_ns, end_ns, attributes, builder.service)
+        span.events = self.events
+        span.links = self.links
+        span.summary = self.summary
+        span.error = status.error
+        if builder.keeps_content:
+            span.content = self._conversation()
+        self._forget_text()
+        self.emit(span)
+        return span
+
+    def emit(self, span: Span) -> None:
+        """Put a finished span into this run's trace, or hold it back until that is known."""
+        run = self if self.trace_id else self._outermost()
+        if run.trace_id:
+            span.trace_id = run.trace_id
+            self.builder.out.spans.append(span)
+        else:
+            run._held.append(span)
+
+    def _common_attributes(self, kind: Kind, operation: Operation) -> Attributes:
+        status = operation.status
+        return self.builder.attributes(kind, status.outcome, operation.timing, status.error_type)
+
+    def _add(self, name: str, operation: Operation, attributes: Attributes) -> Span:
+        """Make and emit the span of an operation of any kind."""
+        if operation.is_guess:
+            attributes[names.MATCH] = GUESS
+        if operation.attributes:
+            attributes.update(operation.attributes)
+        builder = self.builder
+        parent_id = operation.parent_id or self.span_id
+        start_ns = operation.start_ns
+        end_ns = operation.end_ns if operation.end_ns > start_ns else start_ns
+        span = Span(
+            b"", operation.span_id, parent_id, name, start_ns, end_ns, attributes, builder.service, operation.events
+        )
+        if builder.keeps_summaries:
+            span.summary = operation.summary
+            span.error = operation.status.error
+        if end_ns > self.end_ns:
+            self.end_ns = end_ns
+        self.emit(span)
+        return span
+
+    def _add_wait(self, wait: PermissionWait, call: ToolCall) -> None:
+        call_end_ns = max(call.start_ns, call.end_ns)
+        wait.parent_id = call.span_id
+        wait.start_ns = min(max(wait.start_ns, call.start_ns), call_end_ns)
+        wait.end_ns = min(wait.end_ns, call_end_ns)
+        self.add_operation(Kind.WAIT, "permission", wait)
+
+    def _conversation(self) -> dict[str, Any]:
+        prompts = [text_message("user", text) for text in self.prompts]
+        replies = [text_message("assistant", self.reply, "stop")] if self.reply else None
+        return {names.INPUT_MESSAGES: prompts or None, names.OUTPUT_MESSAGES: replies}
+
+    def _forget_text(self) -> None:
+        """Let go of what the span now owns, since a closed run is kept for late work."""
+        self.events = []
+        self.links = []
+        self.prompts = []
+        self.summary = ""
+        self.reply = ""
+
+    def _outermost(self) -> "AgentRun":
+        run = self
+        while run._caller is not None:
+            run = run._caller
+        return run
+
+    def _release_held(self) -> None:
+        held = self._held
+        self._held = []
+        for span in held:
+            self.emit(span)
+
+
+class Anchor(msgspec.Struct, frozen=True):
+    """An anchor is a span that others can be put under: a run, or a tool call of that run, finished or not."""
+
+    run: AgentRun
+    span_id: bytes
+
+    def save(self) -> str:
+        """Return the text that `SpanBuilder.restore_anchor` reads. Journals on users' disks hold it."""
+        return f"{self.run.known_trace_id.hex()}-{self.span_id.hex()}"
+
+
+def _finish_reason(call: ModelCall) -> str:
+    """Return the finish reason of the output message, where the conventions require one."""
+    if call.finish_reason:
+        return call.finish_reason
+    return "unknown" if call.status.outcome is Outcome.OK else "error"
+
+
+def _decoded(value: Any) -> Any:
+    return load(value) if isinstance(value, msgspec.Raw) else value
