@@ -1,37 +1,52 @@
-"""Reads fields of untyped records, where any may be missing or of another type."""
+"""These functions read the fields of untyped records, where any field may be missing or of another type.
+
+None of them raises. A field that cannot be used gives an empty value, as a missing one does.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
-_LARGEST = 10**12  # more is damage, and would overflow sums and OTLP's integers
+# No count or duration comes near this. A larger number is damage, and would overflow sums and OTLP's integers.
+_LARGEST = 10**12
 
 
 def text(fields: Mapping[str, Any], *keys: str) -> str:
-    """The first of `keys` that holds text."""
+    """Return the value of the first of `keys` that holds text."""
     for key in keys:
-        if type(value := fields.get(key)) is str and value:
+        value = fields.get(key)
+        if type(value) is str and value:
             return value
     return ""
 
 
 def identifier(fields: Mapping[str, Any], *keys: str) -> str:
-    """The first of `keys` that holds text or a whole number."""
+    """Return, as text, the value of the first of `keys` that holds text or a whole number."""
     for key in keys:
-        if type(value := fields.get(key)) in (str, int) and value != "":
+        value = fields.get(key)
+        if type(value) in (str, int) and value != "":
             return str(value)
     return ""
 
 
 def mapping(fields: Mapping[str, Any], key: str) -> dict[str, Any]:
-    return value if type(value := fields.get(key)) is dict else {}
+    """Return the object under `key`."""
+    value = fields.get(key)
+    return value if type(value) is dict else {}
 
 
 def sequence(fields: Mapping[str, Any], key: str) -> list[Any]:
-    return value if type(value := fields.get(key)) is list else []
+    """Return the list under `key`."""
+    value = fields.get(key)
+    return value if type(value) is list else []
+
+
+def objects(fields: Mapping[str, Any], key: str) -> list[dict[str, Any]]:
+    """Return the objects in the list under `key`, without its other items."""
+    return [item for item in sequence(fields, key) if type(item) is dict]
 
 
 def number(fields: Mapping[str, Any], key: str, least: float = 0) -> float | None:
-    """A plausible number, also where it was written as text."""
+    """Return the number under `key` if it is plausible as a count or a duration, also where it is written as text."""
     value = fields.get(key)
     if type(value) is str:
         try:
@@ -44,4 +59,14 @@ def number(fields: Mapping[str, Any], key: str, least: float = 0) -> float | Non
 
 
 def count(fields: Mapping[str, Any], key: str) -> int:
+    """Return the count under `key`, or 0."""
     return int(number(fields, key) or 0)
+
+
+def int64(fields: Mapping[str, Any], key: str) -> int | None:
+    """Return the whole number under `key` if it fits into 64 bits, also where it is written as text."""
+    try:
+        value = int(fields[key])
+    except (KeyError, ValueError, TypeError, OverflowError):
+        return None
+    return value if -(2**63) <= value < 2**63 else None

@@ -4,7 +4,6 @@ import json
 import time
 import zlib
 from base64 import b64decode
-from codecs import BOM_UTF8
 from email.message import Message
 from email.utils import parsedate_to_datetime
 from http.client import HTTPException
@@ -16,6 +15,7 @@ from urllib.parse import quote
 from otel_bridge import __version__
 from otel_bridge.delivery.tls import tls_context
 from otel_bridge.delivery.transport import Answer, Verdict, settled
+from otel_bridge.model.encodings import decode_text
 from otel_bridge.settings.endpoint import JSON, Endpoint
 
 _LONGEST_ANSWER = 4 * 1024 * 1024  # as in gRPC. A partial success may give a reason for each span.
@@ -87,9 +87,9 @@ def _unreachable(cause: object, timeout: float) -> Answer:
 
 def _judge(status: int, headers: Message, body: bytes) -> Answer:
     kind = headers.get("content-type", "").lower()
-    start = body.removeprefix(BOM_UTF8).lstrip()[:9].lower()
+    start = decode_text(body).lstrip()[:9].lower()
     # Web frameworks call an empty answer HTML too.
-    is_page = ("html" in kind and bool(start)) or start.startswith((b"<!doctype", b"<html"))
+    is_page = ("html" in kind and bool(start)) or start.startswith(("<!doctype", "<html"))
     if 200 <= status < 300:
         if is_page:
             return Answer(

@@ -13,7 +13,6 @@ from otel_bridge.model.span import Outcome
 from otel_bridge.sources.registry import load_format
 
 RECORDS_PER_STEP = 500
-RUNNING = "running"  # in place of an outcome, in a preview. Never exported.
 
 
 class EndOfInput(NamedTuple):
@@ -75,5 +74,5 @@ def finish(assembler: Closable, out: Output, end_of_input: EndOfInput) -> None:
         assembler.close()
         for span in out.spans[finished:]:
             if span.outcome == Outcome.UNFINISHED:
-                span.attributes[names.OUTCOME] = RUNNING
+                span.attributes[names.OUTCOME] = Outcome.RUNNING
                 span.attributes.pop(names.ERROR_TYPE, None)

@@ -1,19 +1,25 @@
-"""Opens a file as UTF-8 bytes, whatever its compression and encoding."""
+"""This module opens a file as UTF-8 bytes, which is what msgspec reads, whatever its compression and encoding."""
 
 import codecs
 import io
-from typing import IO, Any
+from functools import partial
+from typing import Any
 
-from otel_bridge.model.encodings import detect_encoding
+from otel_bridge.model.encodings import encoding_of
 
-_BUFFER = 64 * 1024
-_GZIP = b"\x1f\x8b"
+BUFFER = 64 * 1024  # for reading a whole file; a larger buffer would be mapped anew for each file
+HEAD_BUFFER = 16 * 1024  # for reading a file's first records, which are rarely longer
+_GZIP_SIGNATURE = b"\x1f\x8b"
 
 
-class _Transcoded(io.RawIOBase):
-    def __init__(self, source: IO[bytes], encoding: str) -> None:
+class _Utf8Transcoder(io.RawIOBase):
+    """This stream gives the text of another stream as UTF-8 without a byte-order mark."""
+
+    def __init__(self, source: io.BufferedIOBase, encoding: str) -> None:
+        # A bad byte in UTF-8 is passed on as it is, so that the reader can report it with its line.
+        errors = "surrogateescape" if encoding == "utf-8-sig" else "replace"
         self._source = source
-        self._decoder = codecs.getincrementaldecoder(encoding)("replace")
+        self._texts = codecs.iterdecode(iter(partial(source.read1, BUFFER), b""), encoding, errors)
         self._pending = b""
 
     def readable(self) -> bool:
@@ -24,35 +30,35 @@ class _Transcoded(io.RawIOBase):
         super().close()
 
     def readinto(self, buffer: Any) -> int:
-        while not self._pending:
-            data = self._source.read(_BUFFER)
-            self._pending = self._decoder.decode(data, final=not data).encode()
-            if not data:
-                break
+        if not self._pending:
+            self._pending = next(self._texts, "").encode("utf-8", "surrogateescape")
         size = min(len(buffer), len(self._pending))
         buffer[:size] = self._pending[:size]
         self._pending = self._pending[size:]
         return size
 
 
-def open_utf8(path: str, buffer: int = _BUFFER) -> io.BufferedReader:
+def open_utf8(path: str, buffer: int = BUFFER) -> io.BufferedReader:
+    """Open a plain or gzipped file for reading its text as UTF-8 bytes."""
     stream: Any = open(path, "rb", buffering=buffer)  # noqa: SIM115 (the caller closes it)
     try:
-        if stream.peek(2).startswith(_GZIP):
+        if stream.peek(2).startswith(_GZIP_SIGNATURE):
             import gzip
 
             stream.close()
             stream = gzip.open(path)  # noqa: SIM115
-        encoding, mark = detect_encoding(stream.peek(4))
-        stream.read(len(mark))
+        encoding = encoding_of(stream.peek(4))
     except BaseException:
         stream.close()
         raise
-    return stream if encoding == "utf-8" else io.BufferedReader(_Transcoded(stream, encoding), buffer)
+    if encoding != "utf-8":
+        stream = io.BufferedReader(_Utf8Transcoder(stream, encoding), buffer)
+    reader: io.BufferedReader = stream
+    return reader
 
 
 def is_plain(path: str) -> bool:
-    """Whether a reader may start at any line of the file."""
+    """Tell whether the file is uncompressed UTF-8 that begins with a record, so that a reader may seek in it."""
     with open(path, "rb") as file:
         head = file.read(4)
-    return head.startswith(b"{") and detect_encoding(head)[0] == "utf-8"
+    return head.startswith(b"{") and encoding_of(head) == "utf-8"

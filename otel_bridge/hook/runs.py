@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-from codecs import BOM_UTF8
 from itertools import pairwise
 from typing import Any
 
@@ -57,7 +56,7 @@ def verdict_of(status: int, output: bytes) -> tuple[str, str]:
     """What the hook decided and why, from its exit status or the JSON that it printed."""
     if status:
         return "block" if status == 2 else "error", ""
-    said = load(output.strip().removeprefix(BOM_UTF8)) if b"{" in output[:100] else None
+    said = load(output) if b"{" in output[:100] else None
     if not isinstance(said, dict):
         return "none", ""
     specific = mapping(said, "hookSpecificOutput")

@@ -8,7 +8,6 @@ from otel_bridge.assembly.fields import text
 from otel_bridge.assembly.lenient_json import load
 from otel_bridge.hook.launcher.spooling import DROPPED_EVENTS, MAGIC
 from otel_bridge.hook.runs import read_run
-from otel_bridge.model.encodings import detect_encoding
 
 
 class NoEvent(ValueError):
@@ -39,9 +38,7 @@ def read_spooled(data: bytes) -> dict[str, Any]:
     if magic != MAGIC:
         raise NoEvent("not a spool file of this version")
     fields = {name.decode(): value for name, _, value in (pair.partition(b"=") for pair in pairs)}
-    encoding, mark = detect_encoding(raw)
-    raw = raw[len(mark) :]
-    payload = load(raw if encoding == "utf-8" else raw.decode(encoding, "replace").encode())
+    payload = load(raw)
     if not isinstance(payload, dict) or not (text(payload, "session_id") and text(payload, "hook_event_name")):
         raise NoEvent("not a JSON object with session_id and hook_event_name")
     if "cursor_version" in payload:

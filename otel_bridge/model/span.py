@@ -33,6 +33,7 @@ class Outcome(StrEnum):
     INTERRUPTED = "interrupted"
     SUSPENDED = "suspended"
     UNFINISHED = "unfinished"
+    RUNNING = "running"  # only in a preview of work that is still going on; never exported
 
 
 class Timing(StrEnum):

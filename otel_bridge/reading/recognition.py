@@ -1,20 +1,17 @@
 """Tells a file's format from its first records."""
 
-from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from otel_bridge.assembly.assembler import Output, Record
+from otel_bridge.assembly.assembler import Record
 from otel_bridge.files.discovery import InputFile
-from otel_bridge.files.opening import open_utf8
-from otel_bridge.files.records import ANY_OBJECT, RecordReader
-from otel_bridge.model.findings import Finding
+from otel_bridge.files.opening import HEAD_BUFFER, open_utf8
+from otel_bridge.files.records import first_records
 from otel_bridge.sources.claude_code.assembly.hook_events import is_hook_event
 from otel_bridge.sources.claude_code.assembly.rows import is_row
 from otel_bridge.sources.registry import HOOK_LOG, OTHER_FORMATS, TRANSCRIPT, load_format
 
 EMPTY = "empty"
-HEAD_BUFFER = 16 * 1024
 _RECORDS_TRIED = 50
 _SIGNATURES = {
     b"PK\x03\x04": "a zip archive; unpack it first",
@@ -33,27 +30,12 @@ class Recognised(NamedTuple):
     seen: str = ""  # what it is instead
 
 
-class _TooDamaged(Exception):
-    pass
-
-
-class _Impatient(list[Finding]):
-    """Ends the search in a large file that holds no JSON."""
-
-    def append(self, finding: Finding) -> None:
-        if len(self) >= _RECORDS_TRIED:
-            raise _TooDamaged
-        super().append(finding)
-
-
 def recognise(file: InputFile, forced: str | None = None) -> Recognised:
     records: list[Record] = []
-    reader = RecordReader(file.path, ANY_OBJECT, Output(findings=_Impatient()))
-    with suppress(_TooDamaged):
-        for record, _ in islice(reader.records(buffer=HEAD_BUFFER), _RECORDS_TRIED):
-            if name := forced or _format_of(record):
-                return Recognised(file, name, _outline(record))
-            records.append(record)
+    for record in first_records(file.path, _RECORDS_TRIED):
+        if name := forced or _format_of(record):
+            return Recognised(file, name, _outline(record))
+        records.append(record)
     return Recognised(file, "", {}, _describe(file, records))
 
 

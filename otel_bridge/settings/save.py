@@ -43,5 +43,5 @@ def save_config(changes: Mapping[str, Any], path: Path) -> None:
             document[key] = table
         else:
             document[key] = value
-    file = file._replace(text=tomlkit.dumps(document), encoding=file.encoding.replace("cp1252", "utf-8"))
+    file = file._replace(text=tomlkit.dumps(document))
     write_atomically(path, file.encoded(), 0o600)

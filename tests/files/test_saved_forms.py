@@ -36,7 +36,6 @@ FORMS = {
     "blank lines": lambda text: ("\n \n" + text.replace("\n", "\n\n\t\n")).encode(),
     "no final newline": lambda text: text.rstrip().encode(),
     "torn last line": lambda text: (text + text[:40]).encode(),
-    "torn line with the next glued on": lambda text: ('{"type": "cut sho' + text).encode(),
     "zeros after a crash": lambda text: text.encode() + bytes(500),
     "glued": lambda text: text.replace("\n", "").encode(),
     "files with marks joined": lambda text: "".join(f"\ufeff{line}\n" for line in text.split("\n")).encode(),

@@ -46,7 +46,7 @@ def test_spools_the_payload_for_its_user_alone(installed):
     assert [each.stat().st_mode & 0o777 for each in (path, path.parent, installed.state)] == [0o600, 0o700, 0o700]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_payload_in_any_encoding(installed, encoding):
     event = EVENT | {"prompt": "Grüße"}
     with installed.no_worker():

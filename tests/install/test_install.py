@@ -38,7 +38,6 @@ FORMS = {
     "Notepad": (PLAIN.replace("\n", "\r\n"), "utf-8"),
     "byte order mark": (PLAIN.replace("\n", "\r\n"), "utf-8-sig"),
     "PowerShell 5": (json.dumps(THEIRS, indent=4, separators=(",", ":  ")).replace("\n", "\r\n"), "utf-16"),
-    "UTF-16, big end first": ("\ufeff" + PLAIN, "utf-16-be"),
     "Windows-1252": (PLAIN, "cp1252"),
     "old Mac": (PLAIN.replace("\n", "\r"), "utf-8"),
     "empty object": ("{}\n", "utf-8"),

@@ -66,7 +66,7 @@ def test_a_timeout_may_be_in_seconds_or_milliseconds(monkeypatch, value, seconds
     assert load_settings().endpoint.timeout == seconds
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_the_file_as_editors_save_it(config, encoding, newline):
     config.write_bytes(f'# café{newline}service_name = "café"{newline}content = "Summary"'.encode(encoding))

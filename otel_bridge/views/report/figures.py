@@ -9,7 +9,7 @@ from otel_bridge.model.span import GUESS, Outcome, Span, Timing
 from otel_bridge.model.times import MILLISECOND
 
 _LARGEST = 1e18  # more is damage, and would overflow a sum
-_ENDINGS = frozenset(Outcome) - {Outcome.UNFINISHED}
+_ENDINGS = frozenset(Outcome) - {Outcome.UNFINISHED, Outcome.RUNNING}
 
 
 class Figure(NamedTuple):

@@ -11,10 +11,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from otel_bridge.assembly import event_stream
 from otel_bridge.assembly.assembler import FileInfo, Options, Output
 from otel_bridge.model.findings import Location
 from otel_bridge.privacy.level import Level
-from otel_bridge.sources.ag_ui.assembly import threads, totals, tree, wire
+from otel_bridge.sources.ag_ui.assembly import threads, totals, tree
 from otel_bridge.sources.ag_ui.assembly.wire import WireReader
 from otel_bridge.sources.ag_ui.source import FORMAT
 from tests.sources.ag_ui.making import (
@@ -133,7 +134,7 @@ def test_bytes_give_the_same_events_however_they_are_cut(sizes, ending, is_compr
 
 
 def test_a_damaged_or_endless_event_costs_only_itself(monkeypatch):
-    monkeypatch.setattr(wire, "MAX_RECORD_BYTES", 1000)
+    monkeypatch.setattr(event_stream, "MAX_RECORD_BYTES", 1000)
     reader = WireReader()
     chunks = [b'data: {"a":\n\ndata: [DONE]\n\ndata: {"b":"', *[b"x" * 300] * 20, b'"}\n\n{"type":"RAW"}\n']
     assert [record for chunk in chunks for record in reader.feed(chunk)] == [{"type": "RAW"}]

@@ -1,11 +1,11 @@
 """Watches one HTTP exchange of an ASGI application, and changes nothing in it."""
 
-from codecs import BOM_UTF8
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping
 from typing import Any
 
 from otel_bridge.assembly import lenient_json
 from otel_bridge.faults.guard import Guard
+from otel_bridge.model.encodings import decode_text
 from otel_bridge.model.limits import MAX_BODY_BYTES
 from otel_bridge.sources.ag_ui.api.tap import CANCELLED, CLIENT_LEFT, Stopwatch, Tap
 
@@ -61,7 +61,7 @@ class Exchange:
                 self.reason = self.reason or CLIENT_LEFT
             elif self._body is not None and (chunk := message.get("body")):
                 self._size += len(chunk)
-                is_json = self._body or chunk[:64].lstrip(BOM_UTF8 + b" \t\r\n")[:1] in (b"{", b"")
+                is_json = self._body or decode_text(chunk[:64], "ignore").lstrip()[:1] in ("{", "")
                 self._body.append(chunk)
                 if not is_json or self._size > MAX_BODY_BYTES:
                     self._body = None
@@ -107,7 +107,7 @@ class Exchange:
         return self._make_tap(self._watch, self._request, caller)
 
     def _request(self) -> object:
-        return lenient_json.load(b"".join(self._body).removeprefix(BOM_UTF8)) if self._body else None
+        return lenient_json.load(b"".join(self._body)) if self._body else None
 
     def _end(self, error: Exception | None) -> None:
         if self._is_over:

@@ -1,9 +1,8 @@
 """Remembers which spans of a session each reader of `current_round` has had."""
 
-from otel_bridge.extension.jobs import RUNNING
 from otel_bridge.model import ids
 from otel_bridge.model.errors import BridgeError
-from otel_bridge.model.span import Span
+from otel_bridge.model.span import Outcome, Span
 from otel_bridge.settings.folders import state_folder
 from otel_bridge.settings.text_files import write_atomically
 
@@ -20,7 +19,7 @@ def take_unseen(spans: list[Span], session_id: str, reader: str) -> list[Span]:
     with FileLock(folder / "lock"):  # parallel subagents stop at the same moment
         seen = path.read_text(errors="replace").split()[1:] if path.exists() else []
         known = set(seen)
-        unseen = [span for span in spans if span.outcome != RUNNING and span.span_id.hex() not in known]
+        unseen = [span for span in spans if span.outcome != Outcome.RUNNING and span.span_id.hex() not in known]
         if unseen:
             seen += [span.span_id.hex() for span in unseen]
             try:

@@ -7,11 +7,11 @@ from contextlib import suppress
 from typing import Any
 
 from otel_bridge.assembly.assembler import Options, Output
-from otel_bridge.extension.jobs import RUNNING, EndOfInput
+from otel_bridge.extension.jobs import EndOfInput
 from otel_bridge.files.discovery import SUBAGENTS, InputFile
 from otel_bridge.model import names
 from otel_bridge.model.findings import Location
-from otel_bridge.model.span import Kind, Span
+from otel_bridge.model.span import Kind, Outcome, Span
 from otel_bridge.privacy.level import Level
 from otel_bridge.sources.claude_code.assembly.hook_events import HookEvent, read_hook_event
 from otel_bridge.sources.claude_code.files.hook_logs import HookLog
@@ -39,7 +39,9 @@ def last_round(payload: dict[str, Any]) -> tuple[Span | None, list[Span]]:
     reply = event.payload.last_assistant_message
     while True:
         root, spans = _read(event)
-        lags = event.payload.hook_event_name == "Stop" and reply and root is not None and root.outcome == RUNNING
+        lags = (
+            event.payload.hook_event_name == "Stop" and reply and root is not None and root.outcome == Outcome.RUNNING
+        )
         if not lags or time.monotonic() > deadline:
             return root, spans
         time.sleep(0.05)

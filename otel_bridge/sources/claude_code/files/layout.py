@@ -12,9 +12,9 @@ import msgspec
 from otel_bridge.assembly.assembler import Output
 from otel_bridge.assembly.lenient_json import REJECTED
 from otel_bridge.files.discovery import SUBAGENTS, InputFile
+from otel_bridge.files.opening import HEAD_BUFFER
 from otel_bridge.files.records import RecordReader
 from otel_bridge.model.times import parse_time
-from otel_bridge.reading.recognition import HEAD_BUFFER
 from otel_bridge.sources.claude_code.assembly.routing import SIDE_CALLS
 from otel_bridge.sources.claude_code.assembly.rows import META_DECODER, AgentMeta
 

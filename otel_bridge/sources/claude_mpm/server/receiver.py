@@ -2,7 +2,6 @@
 
 import threading
 import time
-from codecs import BOM_UTF8
 from collections.abc import Callable
 
 import msgspec
@@ -35,7 +34,7 @@ class Receiver:
     def receive(self, body: bytes) -> None:
         """Raises BadEvent, or JournalError if the event could not be stored."""
         with self._lock:
-            record = load(body.removeprefix(BOM_UTF8))
+            record = load(body)
             if not isinstance(record, dict):
                 raise BadEvent("the body is not a JSON object")
             found = unwrap(record)
