@@ -1,9 +1,10 @@
-"""Turns the loose events of AI agents into OpenTelemetry spans."""
+"""otel_bridge turns the loose events of AI agents into OpenTelemetry spans."""
 
 __version__ = "0.1.0"
 
-# Imported on first use, since every start of the command pays for this file. __init__.pyi gives the types.
-_HOMES = {
+# Each public name is imported on first use, because every start of the command runs this file.
+# __init__.pyi gives type checkers the same names.
+_MODULE_BY_NAME = {
     "Call": "instrument.call",
     "Calls": "instrument.callbacks",
     "DurableSpanExporter": "instrument.exporter",
@@ -14,17 +15,21 @@ _HOMES = {
     "step": "instrument.decorators",
     "tool": "instrument.decorators",
 }
-__all__ = list(_HOMES)
+__all__ = list(_MODULE_BY_NAME)
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    """Import a public name, and keep it so that later uses do not come here."""
+    if name not in _MODULE_BY_NAME:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
     from importlib import import_module
 
-    found = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    return found
+    module = import_module(f"{__name__}.{_MODULE_BY_NAME[name]}")
+    value = getattr(module, name)
+    globals()[name] = value
+    return value
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES})
+    return sorted({*globals(), *_MODULE_BY_NAME})

@@ -1,3 +1,5 @@
+"""This stub gives type checkers the names that `__init__.py` imports on first use."""
+
 from otel_bridge.instrument.call import Call
 from otel_bridge.instrument.callbacks import Calls
 from otel_bridge.instrument.configuration import configure

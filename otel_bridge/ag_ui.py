@@ -1,4 +1,7 @@
-"""Live traces of AG-UI agents, from inside their server. Imports nothing of the protocol or of any framework."""
+"""These names trace an AG-UI agent from inside its server.
+
+Nothing of the protocol's package or of any framework is imported.
+"""
 
 from otel_bridge.sources.ag_ui.api.middleware import TracingMiddleware
 from otel_bridge.sources.ag_ui.api.wrapper import trace_events

@@ -1,4 +1,4 @@
-"""For the authors of Claude Code hooks and of Agent SDK programs."""
+"""These names are for the authors of Claude Code hooks and of Agent SDK programs."""
 
 from otel_bridge.sources.claude_code.api.decorator import traced_hook
 from otel_bridge.sources.claude_code.api.round_data import Round, Subagent, Tokens, ToolCall, current_round

@@ -1,6 +1,7 @@
-"""Spans for frameworks that offer only a "before" and an "after" callback."""
+"""`Calls` makes spans for frameworks that offer only a "before" and an "after" callback."""
 
 import atexit
+import math
 import os
 import threading
 from collections.abc import Callable, Hashable
@@ -12,8 +13,8 @@ from typing import Literal
 
 from otel_bridge.assembly.matcher import Matcher
 from otel_bridge.faults.guard import Guard
-from otel_bridge.instrument.call import Call, abandon, begin, context_of, end, record_input
-from otel_bridge.instrument.site import Site
+from otel_bridge.instrument.call import Call, abandon_call, context_of, end_call, record_input, start_call
+from otel_bridge.instrument.template import SpanTemplate
 from otel_bridge.model import names
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.span import GUESS, Kind, Timing
@@ -21,13 +22,18 @@ from otel_bridge.model.times import SECOND, parse_time
 
 CallKind = Literal["round", "agent", "step", "tool", "function"]
 Time = datetime | float | str | None
+
 _PAIRING = Guard("pairing the start and the end of a call")
 _READING_TIME = Guard("reading the `time` of a call, so the present is used")
-_busy: set["Calls"] = set()  # those with open calls; a server may make one for each request
+
+# These are closed at exit. The idle ones are not kept, since a server may make a `Calls` for each request.
+_with_open_calls: set["Calls"] = set()
 
 
 @dataclass(slots=True)
-class _Open:
+class _StartedCall:
+    """This call has had its "before" callback, in the process `pid`, and waits for its "after"."""
+
     call: Call
     name: str
     start_ns: int
@@ -35,7 +41,7 @@ class _Open:
 
 
 class Calls:
-    """Pairs `start` and `finish` into spans. Threads may share it, and its methods never raise.
+    """`Calls` pairs `start` and `finish` into spans. Threads may share it, and its methods never raise.
 
     A call that is still open `max_age` seconds after its start ends as unfinished, at the next `start` or `finish`.
     `max_age` may be None, for never, or a function of the call's name. Age goes by the events' `time`.
@@ -43,7 +49,7 @@ class Calls:
 
     def __init__(self, max_age: float | Callable[[str], float | None] | None = 300) -> None:
         self._max_age = max_age
-        self._matcher: Matcher[_Open] = Matcher(self._max_age_ns)
+        self._matcher: Matcher[_StartedCall] = Matcher(self._max_age_ns)
         self._lock = threading.RLock()
 
     def start(
@@ -56,25 +62,30 @@ class Calls:
         arguments: object = None,
         time: Time = None,
     ) -> None:
-        """The span goes under the open call `parent_id`, or else under the current span. `time` is now by default."""
+        """Start a span under the open call `parent_id`, or else under the current span. `time` is now by default."""
         with _PAIRING:
-            (now_ns, is_misread) = _time_ns(time)
+            start_ns, is_inferred = _resolve_time(time)
             name = str(name)
-            id = _text(id)
+            call_id = _id_as_text(id)
             with self._lock:
-                parent = self._matcher.get(_text(parent_id))
-            call = begin(_site(kind, name, id), context_of(parent.call) if parent else None, now_ns)
+                parent = self._matcher.get(_id_as_text(parent_id))
+
+            parent_context = context_of(parent.call) if parent else None
+            call = start_call(_make_template(Kind(kind), name, call_id), parent_context, start_ns)
             if call is None:
                 return
-            if is_misread:
+
+            if is_inferred:
                 call.span.set_attribute(names.TIMING, Timing.INFERRED.value)
             record_input(call, arguments)
+
+            started = _StartedCall(call, name, start_ns, os.getpid())
             with self._lock:
-                unfinished = self._matcher.expire(now_ns)
-                unfinished += self._matcher.start(_Open(call, name, now_ns, os.getpid()), now_ns, id=id, name=name)
-                _busy.add(self)
-            _close_at_exit()
-            _abandon(unfinished)
+                unfinished = self._matcher.expire(start_ns)
+                unfinished += self._matcher.start(started, start_ns, id=call_id, name=name)
+                _with_open_calls.add(self)
+            _register_exit_handler()
+            _abandon_all(unfinished)
 
     def finish(
         self,
@@ -85,75 +96,104 @@ class Calls:
         error: BaseException | str | None = None,
         time: Time = None,
     ) -> None:
-        """End the call with this `id`. Failing that, the oldest open call with this `name`, marked as a guess."""
+        """End the call with this `id`, or else the oldest open call with this `name`, which is marked as a guess."""
         with _PAIRING:
-            (now_ns, is_misread) = _time_ns(time)
+            end_ns, is_inferred = _resolve_time(time)
             name = str(name)
-            id = _text(id)
+            call_id = _id_as_text(id)
             with self._lock:
-                match = self._matcher.finish(id=id, name=name)
-                unfinished = self._matcher.expire(now_ns)
+                match = self._matcher.finish(id=call_id, name=name)
+                unfinished = self._matcher.expire(end_ns)
                 if not self._matcher:
-                    _busy.discard(self)
-            _abandon(unfinished)
-            call = match.call.call if match else begin(_site("tool", name or "unknown", id), None, now_ns)
-            if call is None:
+                    _with_open_calls.discard(self)
+            _abandon_all(unfinished)
+
+            if match is None:
+                _finish_without_start(name, call_id, result, error, end_ns)
                 return
-            if match is None or now_ns < match.call.start_ns:
-                call.span.set_attribute(names.TIMING, Timing.UNKNOWN.value)
-            elif is_misread:
-                call.span.set_attribute(names.TIMING, Timing.INFERRED.value)
-            if match is not None and match.guessed:
-                call.span.set_attribute(names.MATCH, GUESS)
-            call.set_result(result)
-            end(call, error, max(now_ns, match.call.start_ns) if match else now_ns)
+
+            started = match.call
+            span = started.call.span
+            if end_ns < started.start_ns:
+                end_ns = started.start_ns
+                span.set_attribute(names.TIMING, Timing.UNKNOWN.value)
+            elif is_inferred:
+                span.set_attribute(names.TIMING, Timing.INFERRED.value)
+            if match.guessed:
+                span.set_attribute(names.MATCH, GUESS)
+
+            started.call.set_result(result)
+            end_call(started.call, error, end_ns)
 
     def close(self) -> None:
         """End every open call as unfinished. This also happens at exit."""
         with _PAIRING:
             with self._lock:
                 unfinished = self._matcher.close()
-                _busy.discard(self)
-            _abandon(unfinished)
+                _with_open_calls.discard(self)
+            _abandon_all(unfinished)
 
-    def _max_age_ns(self, call: _Open) -> int | None:
+    def _max_age_ns(self, started: _StartedCall) -> int | None:
+        """Return how long a call may stay open. None means for ever, which is also the answer if `max_age` fails."""
         with _PAIRING:
-            seconds = self._max_age(call.name) if callable(self._max_age) else self._max_age
-            return None if seconds is None or seconds == float("inf") else int(seconds * SECOND)
+            seconds = self._max_age(started.name) if callable(self._max_age) else self._max_age
+            if seconds is not None and seconds != math.inf:
+                return int(seconds * SECOND)
         return None
 
 
+def _finish_without_start(
+    name: str, call_id: str | None, result: object, error: BaseException | str | None, end_ns: int
+) -> None:
+    """Make a span of no length for an "after" that fits no open call."""
+    call = start_call(_make_template(Kind.TOOL, name or "unknown", call_id), None, end_ns)
+    if call is not None:
+        call.span.set_attribute(names.TIMING, Timing.UNKNOWN.value)
+        call.set_result(result)
+        end_call(call, error, end_ns)
+
+
 @cache
-def _close_at_exit() -> None:
-    """Called only once there is a provider, so that this runs before that shuts down."""
-    atexit.register(_close_busy)
+def _register_exit_handler() -> None:
+    """Have the open calls ended at exit. Only the first use does anything.
+
+    Exit handlers run in reverse order. Call this once there is a provider, so that ours runs before that shuts down.
+    """
+    atexit.register(_close_all)
 
 
-def _close_busy() -> None:
-    for calls in list(_busy):
+def _close_all() -> None:
+    for calls in list(_with_open_calls):
         calls.close()
 
 
-def _site(kind: str, name: str, id: object) -> Site:
-    return Site(Kind(kind), name, {names.TOOL_CALL_ID: id} if kind == Kind.TOOL else {})
+def _make_template(kind: Kind, name: str, call_id: str | None) -> SpanTemplate:
+    extra_attributes = {names.TOOL_CALL_ID: call_id} if kind is Kind.TOOL else {}
+    return SpanTemplate(kind, name, extra_attributes)
 
 
-def _abandon(calls: list[_Open]) -> None:
-    for each in reversed(calls):
-        if each.pid == os.getpid():  # a forked child leaves the parent's calls to the parent
-            abandon(each.call, each.start_ns)
+def _abandon_all(unfinished: list[_StartedCall]) -> None:
+    """End the calls as unfinished, the newest first, so that children end before their parents."""
+    for started in reversed(unfinished):
+        if started.pid == os.getpid():  # A forked child leaves its parent's calls to the parent.
+            abandon_call(started.call, started.start_ns)
 
 
-def _text(id: Hashable) -> str | None:
-    """So that a UUID in one callback is the same id as its text in the other."""
-    return None if id is None else str(id) or None
+def _id_as_text(call_id: Hashable) -> str | None:
+    """Return the id as text, so that a UUID in one callback is the same id as its text in the other."""
+    if call_id is None:
+        return None
+    return str(call_id) or None
 
 
-def _time_ns(time: Time) -> tuple[int, bool]:
-    """With whether the present stands in for a time that cannot be read."""
-    if time is not None:
-        with _READING_TIME:
-            if (given_ns := parse_time(time)) is None:
-                raise BridgeError("it is no datetime, ISO text or time since the epoch")
-            return given_ns, False
-    return time_ns(), time is not None
+def _resolve_time(time: Time) -> tuple[int, bool]:
+    """Return the time in nanoseconds, and whether the present had to stand in for a time that cannot be read."""
+    if time is None:
+        return time_ns(), False
+
+    with _READING_TIME:
+        parsed_ns = parse_time(time)
+        if parsed_ns is None:
+            raise BridgeError("it is no datetime, ISO text or time since the epoch")
+        return parsed_ns, False
+    return time_ns(), True

@@ -1,4 +1,4 @@
-"""`agent_round`, `agent`, `step`, `tool` and `function`. Each is a decorator and a context manager."""
+"""`agent_round`, `agent`, `step`, `tool` and `function` are each both a decorator and a context manager."""
 
 from collections.abc import Callable, Mapping
 from contextvars import Token
@@ -7,8 +7,16 @@ from typing import Any, TypeVar, cast, overload
 from opentelemetry import context
 from opentelemetry.context import Context
 
-from otel_bridge.instrument.call import Call, begin, context_of, end, leave, record_input, untraced
-from otel_bridge.instrument.site import Site
+from otel_bridge.instrument.call import (
+    Call,
+    context_of,
+    detach_context,
+    end_call,
+    record_input,
+    start_call,
+    untraced_call,
+)
+from otel_bridge.instrument.template import SpanTemplate
 from otel_bridge.instrument.wrappers import wrap
 from otel_bridge.model import names
 from otel_bridge.model.span import Kind
@@ -16,96 +24,121 @@ from otel_bridge.model.span import Kind
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class Tracing:
-    """Decorates any number of functions. As a context manager, it serves one thread or task at a time."""
+class SpanDecorator:
+    """This puts a span around each call of a function, or around a `with` block.
 
-    __slots__ = ("_entered", "_extra", "_given", "_kind", "_name")
+    One object may decorate any number of functions. As a context manager, it serves one thread or task at a time.
+    """
 
-    def __init__(self, kind: Kind, name: str | None, given: object, extra: Mapping[str, object]) -> None:
+    __slots__ = ("_arguments_or_prompt", "_extra_attributes", "_kind", "_name", "_open_blocks")
+
+    def __init__(
+        self, kind: Kind, name: str | None, arguments_or_prompt: object, extra_attributes: Mapping[str, object]
+    ) -> None:
         self._kind = kind
         self._name = name
-        self._given = given
-        self._extra = extra
-        self._entered: list[tuple[Call, Token[Context] | None]] = []
+        self._arguments_or_prompt = arguments_or_prompt
+        self._extra_attributes = extra_attributes
+        # The innermost block is the last. One that is not traced has no token.
+        self._open_blocks: list[tuple[Call, Token[Context] | None]] = []
 
     def __call__(self, function: F, /) -> F:
         target: Any = function
         if isinstance(target, classmethod | staticmethod):
-            return cast(F, type(target)(self(target.__func__)))
+            descriptor_type = type(target)
+            return cast(F, descriptor_type(self(target.__func__)))
+
         if isinstance(target, type) or not callable(target):
             raise TypeError(f"otel_bridge can decorate a function or a method, not a {type(target).__name__}")
-        name = self._name or getattr(getattr(target, "func", target), "__name__", type(target).__name__)
-        return cast(F, wrap(target, Site(self._kind, name, self._extra, target)))
+
+        template = SpanTemplate(self._kind, self._name or _name_of(target), self._extra_attributes, target)
+        return cast(F, wrap(target, template))
 
     def __enter__(self) -> Call:
-        site = Site(self._kind, self._name or "unnamed", self._extra)
-        call = begin(site)
+        template = SpanTemplate(self._kind, self._name or "unnamed", self._extra_attributes)
+        call = start_call(template)
         if call is None:
-            self._entered.append((untraced(site), None))
+            call = untraced_call(template)
+            token = None
         else:
-            record_input(call, self._given)
-            self._entered.append((call, context.attach(context_of(call))))
-        return self._entered[-1][0]
+            record_input(call, self._arguments_or_prompt)
+            token = context.attach(context_of(call))
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        call, token = self._entered.pop()
+        self._open_blocks.append((call, token))
+        return call
+
+    def __exit__(self, error_type: object, error: BaseException | None, traceback: object) -> None:
+        call, token = self._open_blocks.pop()
         if token is not None:
-            leave(token, context_of(call))
-            end(call, error)
+            detach_context(token, context_of(call))
+            end_call(call, error)
 
     async def __aenter__(self) -> Call:
         return self.__enter__()
 
-    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.__exit__(kind, error, traceback)
+    async def __aexit__(self, error_type: object, error: BaseException | None, traceback: object) -> None:
+        self.__exit__(error_type, error, traceback)
 
 
-def _tracing(kind: Kind, name: Any, given: object, extra: Mapping[str, object]) -> Any:
-    if callable(name) or isinstance(name, classmethod | property):  # `@tool`, without brackets
-        return Tracing(kind, None, given, extra)(cast(Any, name))
-    return Tracing(kind, name, given, extra)
+def _name_of(target: Callable[..., Any]) -> str:
+    """Return the name of a function, of the function inside a partial, or of a callable object's class."""
+    named = getattr(target, "func", target)
+    return getattr(named, "__name__", type(target).__name__)
+
+
+def _trace(kind: Kind, name: Any, arguments_or_prompt: object, extra_attributes: Mapping[str, object]) -> Any:
+    """Return a `SpanDecorator`. For `@tool` without brackets, `name` is the function, which is decorated at once."""
+    if callable(name) or isinstance(name, classmethod | property):
+        decorator = SpanDecorator(kind, None, arguments_or_prompt, extra_attributes)
+        return decorator(cast(Any, name))
+    return SpanDecorator(kind, name, arguments_or_prompt, extra_attributes)
 
 
 @overload
 def agent_round(name: F, /) -> F: ...
 @overload
-def agent_round(name: str | None = None, /, *, session: str | None = None, prompt: str | None = None) -> Tracing: ...
+def agent_round(
+    name: str | None = None, /, *, session: str | None = None, prompt: str | None = None
+) -> SpanDecorator: ...
 def agent_round(name: Any = None, /, *, session: str | None = None, prompt: str | None = None) -> Any:
-    """A prompt and all the work that it causes: `invoke_agent {name}`. Our spans below it carry `session` too."""
-    return _tracing(Kind.ROUND, name, prompt, {names.SESSION_ID: session, names.CONVERSATION_ID: session})
+    """Trace a prompt and all the work that it causes, as `invoke_agent {name}`.
+
+    The spans that otel_bridge makes below it carry `session` too.
+    """
+    return _trace(Kind.ROUND, name, prompt, {names.SESSION_ID: session, names.CONVERSATION_ID: session})
 
 
 @overload
 def agent(name: F, /) -> F: ...
 @overload
-def agent(name: str | None = None, /, *, prompt: str | None = None) -> Tracing: ...
+def agent(name: str | None = None, /, *, prompt: str | None = None) -> SpanDecorator: ...
 def agent(name: Any = None, /, *, prompt: str | None = None) -> Any:
-    """A subagent's work within a round: `invoke_agent {name}`."""
-    return _tracing(Kind.AGENT, name, prompt, {})
+    """Trace a subagent's work within a round, as `invoke_agent {name}`."""
+    return _trace(Kind.AGENT, name, prompt, {})
 
 
 @overload
 def tool(name: F, /) -> F: ...
 @overload
-def tool(name: str | None = None, /, *, arguments: object = None, call_id: str | None = None) -> Tracing: ...
+def tool(name: str | None = None, /, *, arguments: object = None, call_id: str | None = None) -> SpanDecorator: ...
 def tool(name: Any = None, /, *, arguments: object = None, call_id: str | None = None) -> Any:
-    """A tool call: `execute_tool {name}`. `call_id` is the id that the model gave it."""
-    return _tracing(Kind.TOOL, name, arguments, {names.TOOL_CALL_ID: call_id})
+    """Trace a tool call, as `execute_tool {name}`. `call_id` is the id that the model gave it."""
+    return _trace(Kind.TOOL, name, arguments, {names.TOOL_CALL_ID: call_id})
 
 
 @overload
 def step(name: F, /) -> F: ...
 @overload
-def step(name: str | None = None, /, *, arguments: object = None) -> Tracing: ...
+def step(name: str | None = None, /, *, arguments: object = None) -> SpanDecorator: ...
 def step(name: Any = None, /, *, arguments: object = None) -> Any:
-    """A stage of an agent's work: `step {name}`."""
-    return _tracing(Kind.STEP, name, arguments, {})
+    """Trace a stage of an agent's work, as `step {name}`."""
+    return _trace(Kind.STEP, name, arguments, {})
 
 
 @overload
 def function(name: F, /) -> F: ...
 @overload
-def function(name: str | None = None, /, *, arguments: object = None) -> Tracing: ...
+def function(name: str | None = None, /, *, arguments: object = None) -> SpanDecorator: ...
 def function(name: Any = None, /, *, arguments: object = None) -> Any:
-    """Any other call: `function {name}`."""
-    return _tracing(Kind.FUNCTION, name, arguments, {})
+    """Trace any other call, as `function {name}`."""
+    return _trace(Kind.FUNCTION, name, arguments, {})

@@ -1,4 +1,8 @@
-"""Wraps each kind of function in one of the same kind, since frameworks ask `inspect` how to call it."""
+"""Each kind of function is wrapped in one of the same kind, because frameworks ask `inspect` how to call it.
+
+A wrapper passes on the same arguments, results and exceptions. The two for generators also pass on whatever the
+consumer sends or throws in. They cannot use `yield from`, because the span must not be current between two steps.
+"""
 
 import functools
 import inspect
@@ -10,167 +14,211 @@ from typing import Any
 from opentelemetry import context
 from opentelemetry.context import Context
 
-from otel_bridge.instrument.call import Call, begin, context_of, end, leave, record_call, untraced, wants
-from otel_bridge.instrument.site import Site
+from otel_bridge.instrument.call import (
+    Call,
+    context_of,
+    detach_context,
+    end_call,
+    record_arguments,
+    records_result,
+    start_call,
+    untraced_call,
+)
 from otel_bridge.instrument.snapshot import snapshot
+from otel_bridge.instrument.template import SpanTemplate
 from otel_bridge.privacy.content import CUT
-from otel_bridge.privacy.level import Level
 
 Function = Callable[..., Any]
-_MOST_YIELDS_KEPT = 1000
+
+# A generator may never end, and its result has to fit in one attribute.
+_MAX_RECORDED_ITEMS = 1000
 
 
-def wrap(function: Function, site: Site) -> Function:
-    # An object is of the kind of its `__call__`.
-    candidates = (function, type(function).__call__)
-    if any(map(inspect.isasyncgenfunction, candidates)):
-        wrapper = _for_async_generator(function, site)
-    elif any(map(inspect.isgeneratorfunction, candidates)):
-        wrapper = _for_generator(function, site)
-    elif any(map(inspect.iscoroutinefunction, candidates)):
-        wrapper = _for_coroutine(function, site)
+def wrap(function: Function, template: SpanTemplate) -> Function:
+    """Return a function of the same kind, name and signature that makes a span of each call."""
+    if _is_kind(function, inspect.isasyncgenfunction):
+        wrapper = _wrap_async_generator(function, template)
+    elif _is_kind(function, inspect.isgeneratorfunction):
+        wrapper = _wrap_generator(function, template)
+    elif _is_kind(function, inspect.iscoroutinefunction):
+        wrapper = _wrap_coroutine_function(function, template)
     else:
-        wrapper = _for_function(function, site)
+        wrapper = _wrap_plain_function(function, template)
     return functools.update_wrapper(wrapper, function)
 
 
-def _for_function(function: Function, site: Site) -> Function:
-    hides_a_coroutine = inspect.iscoroutinefunction(inspect.unwrap(function))  # under another, plain decorator
+def _is_kind(function: Function, test: Callable[[object], bool]) -> bool:
+    """Apply one of `inspect`'s tests. A callable object is of the same kind as its `__call__`."""
+    return test(function) or test(type(function).__call__)
 
-    def traced(*positional: Any, **keywords: Any) -> Any:
-        call = begin(site)
+
+def _wrap_plain_function(function: Function, template: SpanTemplate) -> Function:
+    # Another decorator may have put a plain function around a coroutine function.
+    may_return_coroutine = inspect.iscoroutinefunction(inspect.unwrap(function))
+
+    def traced(*args: Any, **kwargs: Any) -> Any:
+        call = start_call(template)
         if call is None:
-            return function(*positional, **keywords)
-        record_call(call, positional, keywords)
+            return function(*args, **kwargs)
+
+        record_arguments(call, args, kwargs)
         token = context.attach(context_of(call))
         try:
-            result = function(*positional, **keywords)
+            result = function(*args, **kwargs)
         except BaseException as error:
-            end(call, error)
+            end_call(call, error)
             raise
         finally:
             context.detach(token)
-        if hides_a_coroutine and inspect.iscoroutine(result):
-            return _await_in(call, lambda: result)
+
+        if may_return_coroutine and inspect.iscoroutine(result):
+            return _await_and_end(call, lambda: result)
+
         call.set_result(result)
-        end(call)
+        end_call(call)
         return result
 
     return traced
 
 
-def _for_coroutine(function: Function, site: Site) -> Function:
-    async def traced(*positional: Any, **keywords: Any) -> Any:
-        call = begin(site)
+def _wrap_coroutine_function(function: Function, template: SpanTemplate) -> Function:
+    async def traced(*args: Any, **kwargs: Any) -> Any:
+        call = start_call(template)
         if call is None:
-            return await function(*positional, **keywords)
-        record_call(call, positional, keywords)
-        return await _await_in(call, lambda: function(*positional, **keywords))
+            return await function(*args, **kwargs)
+
+        record_arguments(call, args, kwargs)
+        return await _await_and_end(call, lambda: function(*args, **kwargs))
 
     return traced
 
 
-async def _await_in(call: Call, start: Callable[[], Awaitable[Any]]) -> Any:
-    inside = context_of(call)
-    token = context.attach(inside)
+async def _await_and_end(call: Call, make_awaitable: Callable[[], Awaitable[Any]]) -> Any:
+    """Await the host's code while the call's span is current, and then end the span.
+
+    The awaitable is made in here, so that a TypeError for wrong arguments ends the span too.
+    """
+    span_context = context_of(call)
+    token = context.attach(span_context)
     try:
-        result = await start()
+        result = await make_awaitable()
     except BaseException as error:
-        end(call, error)
+        end_call(call, error)
         raise
     finally:
-        leave(token, inside)
+        detach_context(token, span_context)
+
     call.set_result(result)
-    end(call)
+    end_call(call)
     return result
 
 
-class _Stream:
-    """A generator's call. `with stream:` goes around each step, so that its span is not current between steps."""
+class _GeneratorCall:
+    """This is the call of a generator. A `with` goes around each step, so that its span is not current in between."""
 
-    __slots__ = ("_inside", "_token", "_yielded", "call")
+    __slots__ = ("_context", "_recorded_items", "_token", "call")
     _token: Token[Context]
 
-    def __init__(self, site: Site, positional: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-        self.call = begin(site) or untraced(site)
-        record_call(self.call, positional, keywords)
-        self._inside = context_of(self.call) if self.call.span.get_span_context().is_valid else None
-        self._yielded: list[Any] | None = None
-        if wants(self.call, Level.FULL):
-            self._yielded = []
-            self.call.set_result(self._yielded)
+    def __init__(self, template: SpanTemplate, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.call = start_call(template) or untraced_call(template)
+        record_arguments(self.call, args, kwargs)
+
+        self._context: Context | None = None
+        if self.call.span.get_span_context().is_valid:
+            self._context = context_of(self.call)
+
+        self._recorded_items: list[Any] | None = None
+        if records_result(self.call):
+            self._recorded_items = []
+            self.call.set_result(self._recorded_items)
 
     def __enter__(self) -> None:
-        if self._inside is not None:
-            self._token = context.attach(self._inside)
+        if self._context is not None:
+            self._token = context.attach(self._context)
 
     def __exit__(self, *_: object) -> None:
-        if self._inside is not None:
-            self._inside = context.get_current()  # the generator may be inside a span of its own
-            leave(self._token, self._inside)
+        if self._context is not None:
+            # The generator may have paused inside a span of its own, and must resume in that.
+            self._context = context.get_current()
+            detach_context(self._token, self._context)
 
-    def note(self, item: object) -> None:
-        if self._yielded is not None and len(self._yielded) <= _MOST_YIELDS_KEPT:
-            self._yielded.append(snapshot(item) if len(self._yielded) < _MOST_YIELDS_KEPT else CUT)
+    def record_item(self, item: object) -> None:
+        """Add a copy of a yielded item to the call's result. One marker stands for all those past the limit."""
+        items = self._recorded_items
+        if items is None:
+            return
+
+        if len(items) < _MAX_RECORDED_ITEMS:
+            items.append(snapshot(item))
+        elif len(items) == _MAX_RECORDED_ITEMS:
+            items.append(CUT)
 
 
-def _for_generator(function: Function, site: Site) -> Function:
-    def traced(*positional: Any, **keywords: Any) -> Generator[Any, Any, Any]:
-        stream = _Stream(site, positional, keywords)
+def _wrap_generator(function: Function, template: SpanTemplate) -> Function:
+    def traced(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        generator_call = _GeneratorCall(template, args, kwargs)
         try:
-            inner = function(*positional, **keywords)
-            step = inner.send
+            generator = function(*args, **kwargs)
+            resume = generator.send
             argument = None
             while True:
                 try:
-                    with stream:
-                        item = step(argument)
+                    with generator_call:
+                        item = resume(argument)
                 except StopIteration as stop:
-                    returned = stop.value
+                    return_value = stop.value
                     break
-                stream.note(item)
+
+                generator_call.record_item(item)
                 try:
-                    step = inner.send
                     argument = yield item
-                except BaseException as thrown:  # GeneratorExit too, which the inner one may answer as it likes
-                    step = inner.throw
+                    resume = generator.send
+                except BaseException as thrown:  # This takes GeneratorExit too, which the host may answer as it likes.
                     argument = thrown
+                    resume = generator.throw
         except BaseException as error:
-            end(stream.call, error)
+            end_call(generator_call.call, error)
             raise
-        end(stream.call)
-        return returned
+
+        end_call(generator_call.call)
+        return return_value
 
     return traced
 
 
-def _for_async_generator(function: Function, site: Site) -> Function:
-    async def traced(*positional: Any, **keywords: Any) -> AsyncGenerator[Any, Any]:
-        stream = _Stream(site, positional, keywords)
+def _wrap_async_generator(function: Function, template: SpanTemplate) -> Function:
+    async def traced(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        generator_call = _GeneratorCall(template, args, kwargs)
         try:
-            inner = function(*positional, **keywords)
-            step = _first_step(inner)
+            generator = function(*args, **kwargs)
+            next_step = _first_step(generator)
             while True:
                 try:
-                    with stream:
-                        item = await step
+                    with generator_call:
+                        item = await next_step
                 except StopAsyncIteration:
                     break
-                stream.note(item)
+
+                generator_call.record_item(item)
                 try:
-                    step = inner.asend((yield item))
+                    sent = yield item
+                    next_step = generator.asend(sent)
                 except BaseException as thrown:
-                    step = inner.athrow(thrown)
+                    next_step = generator.athrow(thrown)
         except BaseException as error:
-            end(stream.call, error)
+            end_call(generator_call.call, error)
             raise
-        end(stream.call)
+
+        end_call(generator_call.call)
 
     return traced
 
 
 def _first_step(generator: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
-    """Hidden from the event loop, which at its shutdown would close it and its wrapper at the same time."""
+    """Return the first step of an async generator, without letting the event loop learn of the generator.
+
+    At its shutdown, the loop would close the generator and its wrapper at the same time. Only the wrapper may close it.
+    """
     hooks = sys.get_asyncgen_hooks()
     sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
     try:
