@@ -1,26 +1,36 @@
-"""What holds for the whole process: the TracerProvider, and the content policy of the spans that we make in it."""
+"""This module holds what applies to the whole process: the TracerProvider, and the content policy of our spans in it.
+
+The settings and the SDK are imported only where they are needed, so that a program that is not traced loads neither.
+"""
 
 import logging
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
 from typing import TYPE_CHECKING, Literal
 
 from opentelemetry import trace
 
 from otel_bridge import __version__
+from otel_bridge.assembly.assembler import Options
 from otel_bridge.delivery.otlp import SCOPE_NAME
 from otel_bridge.faults.guard import Guard
 from otel_bridge.model import names
+from otel_bridge.pipeline.configuration import options_from, options_without_settings, policy_from
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.level import Level
 
 if TYPE_CHECKING:
     from otel_bridge.settings.load import Settings
 
-_READING_SETTINGS = Guard("reading its settings, so spans will hold no content")
-_configuring = threading.Lock()
+_READING_POLICY = Guard("reading its settings, so spans will hold no content")
+_READING_OPTIONS = Guard("reading its settings, so the defaults are used")
+
+_configure_lock = threading.Lock()
 _policy: ContentPolicy | None = None
-_tracing: tuple[object, trace.Tracer | None] = (None, None)  # a provider, and our tracer from it
+# These are one tuple, so that no thread sees a provider together with the tracer of another.
+_provider_and_tracer: tuple[trace.TracerProvider | None, trace.Tracer | None] = (None, None)
 
 
 def configure(
@@ -39,11 +49,12 @@ def configure(
 
     global _policy
     settings = load_settings(service_name=service_name, endpoint=endpoint, content=content, mask=mask)
-    with _configuring:
+    with _configure_lock:
         if _policy is None or content is not None or mask is not None:
-            _policy = _policy_of(settings)
+            _policy = policy_from(settings)
+
         if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
-            trace.set_tracer_provider(_new_provider(settings))
+            trace.set_tracer_provider(_make_provider(settings))
         elif endpoint or service_name:
             message = "otel_bridge.configure() kept the existing TracerProvider, with its endpoint and service name."
             logging.getLogger("otel_bridge").warning(message)
@@ -51,40 +62,59 @@ def configure(
 
 
 def current_policy() -> ContentPolicy:
-    """That of `configure`, or else of the environment and config.toml."""
+    """Return the policy that `configure` set, or else that of the environment and config.toml."""
     global _policy
     if _policy is None:
         from otel_bridge.settings.load import load_settings
 
-        with _READING_SETTINGS:
-            _policy = _policy_of(load_settings())
-        _policy = _policy or ContentPolicy(Level.NONE)
+        with _READING_POLICY:
+            _policy = policy_from(load_settings())
+        if _policy is None:
+            _policy = ContentPolicy(Level.NONE)
     return _policy
 
 
+def current_options() -> Options:
+    """Return the options for an assembler whose spans go to the provider under the current policy."""
+    # The price list would take the host 0.3 seconds to load, in the middle of its work.
+    return replace(_configured_options(), level=current_policy().level, prices=False)
+
+
 def current_tracer() -> trace.Tracer | None:
-    """None while the process has no provider."""
-    global _tracing
+    """Return our tracer from the process's provider, or None while the process has none."""
+    global _provider_and_tracer
     provider = trace.get_tracer_provider()
-    (known, tracer) = _tracing
-    if provider is not known:
-        is_real = not isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider)
-        tracer = provider.get_tracer(SCOPE_NAME, __version__) if is_real else None
-        _tracing = provider, tracer
+    known_provider, tracer = _provider_and_tracer
+    if provider is known_provider:
+        return tracer
+
+    if isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider):
+        tracer = None
+    else:
+        tracer = provider.get_tracer(SCOPE_NAME, __version__)
+    _provider_and_tracer = (provider, tracer)
     return tracer
 
 
-def _policy_of(settings: "Settings") -> ContentPolicy:
-    return ContentPolicy(settings.content, settings.mask, cache_write_name=settings.cache_write_name)
+@cache
+def _configured_options() -> Options:
+    from otel_bridge.settings.load import load_settings
+
+    with _READING_OPTIONS:
+        return options_from(load_settings())
+    return options_without_settings(Level.NONE)
 
 
-def _new_provider(settings: "Settings") -> trace.TracerProvider:
+def _make_provider(settings: "Settings") -> trace.TracerProvider:
     from opentelemetry.sdk.resources import Resource
     from opentelemetry.sdk.trace import TracerProvider
 
     from otel_bridge.instrument.exporter import OutboxExporter
 
-    service = {names.SERVICE_NAME: settings.service_name} if settings.service_name else {}
-    provider = TracerProvider(resource=Resource.create(settings.resource_attributes | service))
+    resource_attributes = dict(settings.resource_attributes)
+    if settings.service_name:
+        resource_attributes[names.SERVICE_NAME] = settings.service_name
+
+    provider = TracerProvider(resource=Resource.create(resource_attributes))
     provider.add_span_processor(OutboxExporter(settings).processor())
     return provider

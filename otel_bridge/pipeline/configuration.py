@@ -23,3 +23,8 @@ def options_from(settings: "Settings", level: Level | None = None) -> Options:
         stall_ms=settings.stall_ms,
         inherit_traceparent=settings.inherit_traceparent,
     )
+
+
+def options_without_settings(level: Level) -> Options:
+    """Return the options for an assembler inside another program, which must not wait for settings or prices."""
+    return Options(level=level, prices=False)

@@ -28,14 +28,14 @@ def test_importing_the_package_imports_nothing_else():
     assert run("-c", code).stdout == "{'otel_bridge'}\n"
 
 
-def test_without_a_provider_neither_the_sdk_nor_the_settings_are_loaded(home):
+def test_without_a_provider_neither_the_sdk_nor_the_settings_are_loaded(home, project):
     code = """
 import sys, otel_bridge
 assert otel_bridge.tool(len)("ab") == 2
 print([name for name in sys.modules if name.startswith(("opentelemetry.sdk", "otel_bridge.settings", "sqlite3"))])
 """
     assert run("-c", code).stdout == "[]\n"
-    assert list(home.iterdir()) == []
+    assert list(home.rglob("*")) == [project]
 
 
 def test_the_stub_names_what_the_package_has():

@@ -9,11 +9,11 @@ from otel_bridge.privacy.level import Level
 
 
 def test_a_long_run_never_forgets_its_live_root(monkeypatch):
-    monkeypatch.setattr(replay, "_REMEMBERED", 2)
+    monkeypatch.setattr(replay, "_REMEMBERED_SPANS", 2)
     exporter = InMemorySpanExporter()
     provider = TracerProvider(shutdown_on_exit=False)
     provider.add_span_processor(SimpleSpanProcessor(exporter))
     root = provider.get_tracer("test").start_span("run")
     run = replay.Replayer(ContentPolicy(Level.NONE), provider).begin(root=root, root_id=b"root")
-    run.add(Span(b"trace", bytes([n]), b"root", "step", 1, 2, {}, "test") for n in range(10))
+    run.write(Span(b"trace", bytes([n]), b"root", "step", 1, 2, {}, "test") for n in range(10))
     assert [span.parent for span in exporter.get_finished_spans()] == [root.get_span_context()] * 10

@@ -10,7 +10,7 @@ import pytest
 from opentelemetry import trace
 
 from otel_bridge.ag_ui import trace_events
-from otel_bridge.sources.ag_ui.api import recorder
+from otel_bridge.sources.ag_ui.api import deltas, recorder
 from otel_bridge.sources.ag_ui.assembly.run import RunAssembler
 from tests.sources.ag_ui.making import CAPTURED, call, event, finished, request, runs, sse, started, text, untimed, user
 from tests.sources.ag_ui.test_robustness import STREAMS, mistyped
@@ -246,10 +246,10 @@ def test_a_secret_in_a_patch_is_masked_in_the_recording(tmp_path):
 
 
 def test_a_secret_is_masked_where_a_long_text_is_written_in_parts(tmp_path, monkeypatch):
-    monkeypatch.setattr(recorder, "_MOST_HELD", 100)
+    monkeypatch.setattr(deltas, "_MAX_HELD_LINES", 100)
     said = "Use sk-ant-api03-Zq7Zq7Zq7Zq7Zq7Zq7Zq7Zq7 and password=Zq7Zq7 please. " * 40
     pieces = [said[n : n + 3] for n in range(0, len(said), 3)]
     pass_sync([started(), *text(*((0, piece) for piece in pieces)), finished(0)], record=tmp_path)
     (path,) = tmp_path.iterdir()
-    deltas = [each["delta"] for each in read_lines(path) if "delta" in each]
-    assert ("".join(deltas), len(deltas)) == ("Use [masked] and password=[masked] please. " * 40, len(pieces))
+    recorded = [each["delta"] for each in read_lines(path) if "delta" in each]
+    assert ("".join(recorded), len(recorded)) == ("Use [masked] and password=[masked] please. " * 40, len(pieces))

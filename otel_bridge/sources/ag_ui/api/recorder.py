@@ -1,157 +1,143 @@
-"""Writes a live stream, with its times and its request, for a later `import`."""
+"""A recorder writes a live stream to a file, with its times and its request, for a later `import`."""
 
+import errno
 import os
 import secrets
-from collections import defaultdict
 from typing import Any
 
 from otel_bridge.assembly.assembler import Record
-from otel_bridge.assembly.fields import identifier, mapping, sequence, text
+from otel_bridge.assembly.fields import mapping, sequence, text
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.ids import format_traceparent
 from otel_bridge.model.times import MILLISECOND, SECOND, to_datetime
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.secrets import MASK, names_a_secret
+from otel_bridge.sources.ag_ui.api.deltas import DeltaBuffer
 from otel_bridge.sources.ag_ui.assembly import events
 from otel_bridge.sources.ag_ui.assembly.payloads import compact_json
-from otel_bridge.sources.ag_ui.assembly.steps import subagent_id_of
 from otel_bridge.sources.ag_ui.assembly.tree import StreamOrigin
 
-_MOST_HELD = 10_000  # events. A model's longest answers have about as many.
-_CUTS_TRIED = 20  # the first nearly always serves, and each masks all that is held
-_ENDS = (events.RUN_FINISHED, events.RUN_ERROR)
-
-_Key = tuple[str, str, str]  # family of events, lane, id
+_RUN_ENDS = (events.RUN_FINISHED, events.RUN_ERROR)
+# Of the framework's event behind an AG-UI event, only its type and its ids are kept. They hold no text.
+_RAW_EVENT_FIELDS = ("event", "run_id", "id")
 
 
 def prepare_folder(folder: str | os.PathLike[str]) -> None:
+    """Create the folder for recordings, or raise a BridgeError that says why it cannot be written."""
     try:
         os.makedirs(folder, mode=0o700, exist_ok=True)
-        if not os.access(folder, os.W_OK | os.X_OK):
-            raise PermissionError(0, "Permission denied")
+    except FileExistsError:
+        cause = "it is a file"
     except (OSError, ValueError) as error:
-        cause = "it is a file" if isinstance(error, FileExistsError) else getattr(error, "strerror", error)
-        raise BridgeError(f"cannot record AG-UI streams in the folder {os.fspath(folder)}: {cause}") from None
+        cause = getattr(error, "strerror", None) or str(error)
+    else:
+        if os.access(folder, os.W_OK | os.X_OK):
+            return
+        cause = os.strerror(errno.EACCES)
+    raise BridgeError(f"cannot record AG-UI streams in the folder {os.fspath(folder)}: {cause}")
 
 
-class Recorder:
-    """A model streams a secret in pieces, so the pieces of a text are held until it is whole, and masked as one."""
+class StreamRecorder:
+    """A recorder writes one stream as JSON Lines, with all its content and its secrets masked.
+
+    No file stays open between writes, so a stream that is abandoned leaks nothing. `has_ended` says whether the latest
+    run has had its end.
+    """
 
     def __init__(self, folder: str | os.PathLike[str], policy: ContentPolicy, origin: StreamOrigin) -> None:
         self.has_ended = False
         self._policy = policy
         self._requested_ns = origin.requested_ns
-        self._held: list[Record] = []
-        self._pieces: defaultdict[_Key, list[Record]] = defaultdict(list)
-        self._open: dict[_Key, None] = {}
-        self._latest: dict[tuple[str, str], _Key] = {}  # for pieces without an id
-        self._heading: Record = {events.RECORDING: events.RECORDING_VERSION}
-        if origin.agent:
-            self._heading[events.AGENT] = origin.agent
-        if origin.parent:
-            self._heading[events.TRACEPARENT] = format_traceparent(*origin.parent)
+        self._buffer = DeltaBuffer(policy)
+        self._unwritten_header = _make_header(origin)
+
         prepare_folder(folder)
-        stem = os.path.join(folder, f"{to_datetime(origin.requested_ns):%Y%m%dT%H%M%S.%f}Z-{secrets.token_hex(4)}")
+        name = f"{to_datetime(origin.requested_ns):%Y%m%dT%H%M%S.%f}Z-{secrets.token_hex(4)}"
+        stem = os.path.join(folder, name)
         self._path = f"{stem}.jsonl"
         if origin.request is not None:
-            _append(f"{stem}.request.json", [policy.masked_tree(origin.request)])
+            _append_lines(f"{stem}.request.json", [policy.masked_tree(origin.request)])
 
     def add(self, record: Record, time_ns: int) -> None:
-        name = events.type_of(record)
-        delta = record.get("delta")
-        line = self._policy.masked_tree(_with_patches_masked(_without_copies(record)) | self._heading)
+        """Take the next event. It is written once no text is open."""
+        line = self._policy.masked_tree(_mask_patches(_without_raw_text(record)) | self._unwritten_header)
         line[events.TIMESTAMP] = time_ns / SECOND
         line[events.OFFSET_MS] = (time_ns - self._requested_ns) / MILLISECOND
-        self._heading = {}
-        self._held.append(line)
-        self.has_ended = name in _ENDS or (self.has_ended and name != events.RUN_STARTED)
-        if type(delta) is str:
-            line["delta"] = delta
-            key = self._key(name, events.camel_fields(record))
-            self._pieces[key].append(line)
-            self._open[key] = None
-        elif name.endswith("_END"):
-            self._open.pop(self._key(name, events.camel_fields(record)), None)
-        if not self._open or name in _ENDS:
-            self.close()
-        elif len(self._held) >= _MOST_HELD:
-            self._write(self._lines_before_a_safe_cut())
+        self._unwritten_header = {}
+
+        event_type = events.type_of(record)
+        self._buffer.add(line, event_type, events.camel_fields(record))
+        if event_type == events.RUN_STARTED:
+            self.has_ended = False
+
+        if event_type in _RUN_ENDS:
+            self.has_ended = True
+            _append_lines(self._path, self._buffer.take_all())
+        else:
+            _append_lines(self._path, self._buffer.take_ready())
 
     def close(self) -> None:
-        """Write what is held. No file stays open, so a stream that is abandoned leaves nothing behind."""
-        self._write(len(self._held))
-
-    def _write(self, count: int) -> None:
-        """The oldest of the lines that are held."""
-        for key, lines, later in self._parted(count):
-            if (masked := self._masked(lines)) != _joined(lines):
-                for line in lines[:-1]:
-                    line["delta"], masked = masked[: len(line["delta"])], masked[len(line["delta"]) :]
-                lines[-1]["delta"] = masked
-            self._pieces[key] = later
-            if not later:
-                del self._pieces[key]
-                self._open.pop(key, None)
-        self._latest = {location: key for location, key in self._latest.items() if key in self._pieces}
-        written = self._held[:count]
-        self._held = self._held[count:]
-        if written:
-            _append(self._path, written)
-
-    def _lines_before_a_safe_cut(self) -> int:
-        """The newer half stays, so that a secret that lies across the cut is seen whole."""
-        half = len(self._held) // 2
-        masked = self._masked
-        for count in range(half, 0, -(half // _CUTS_TRIED or 1)):
-            if all(masked(head) + masked(tail) == masked(head + tail) for _, head, tail in self._parted(count)):
-                return count
-        return len(self._held)
-
-    def _parted(self, count: int) -> list[tuple[_Key, list[Record], list[Record]]]:
-        """Each text with its pieces among the first `count` lines, and its later ones."""
-        older = set(map(id, self._held[:count]))
-        cuts = {key: sum(id(line) in older for line in lines) for key, lines in self._pieces.items()}
-        return [(key, self._pieces[key][:cut], self._pieces[key][cut:]) for key, cut in cuts.items() if cut]
-
-    def _masked(self, lines: list[Record]) -> str:
-        return str(self._policy.masked_tree(_joined(lines)))
-
-    def _key(self, name: str, event: Record) -> _Key:
-        location = name.rpartition("_")[0], subagent_id_of(event)
-        if item := identifier(event, "toolCallId", "messageId", "artifactId"):
-            self._latest[location] = (*location, item)
-        return self._latest.get(location, (*location, ""))
+        """Write the lines that are still held back."""
+        _append_lines(self._path, self._buffer.take_all())
 
 
-def _without_copies(record: Record) -> Record:
-    """LangGraph repeats each piece of text twice, in places where it could not be masked."""
-    record = {key: value for key, value in record.items() if not str(key).startswith("_")}
+def _make_header(origin: StreamOrigin) -> Record:
+    """Return the fields that the first line carries beside those of its event."""
+    header: Record = {events.RECORDING: events.RECORDING_VERSION}
+    if origin.agent:
+        header[events.AGENT] = origin.agent
+    if origin.parent:
+        header[events.TRACEPARENT] = format_traceparent(*origin.parent)
+    return header
+
+
+def _without_raw_text(record: Record) -> Record:
+    """Return a copy without the two places where LangGraph repeats each delta, since it could not be masked there."""
+    # Names that begin with an underscore are kept for the recording's own fields.
+    copy = {key: value for key, value in record.items() if not str(key).startswith("_")}
+
     for key in ("rawEvent", "raw_event"):
-        if (raw := record.pop(key, None)) is not None and type(raw) is dict:
-            record[key] = {name: raw[name] for name in ("event", "run_id", "id") if type(raw.get(name)) is str}
-    raw = mapping(record, "event")
-    if text(raw, "event").endswith("_stream"):
-        record["event"] = {key: value for key, value in raw.items() if key != "data"}
-    return record
+        raw_event = copy.pop(key, None)
+        if type(raw_event) is dict:
+            copy[key] = {name: raw_event[name] for name in _RAW_EVENT_FIELDS if type(raw_event.get(name)) is str}
+
+    inner_event = mapping(copy, "event")
+    if text(inner_event, "event").endswith("_stream"):
+        copy["event"] = {key: value for key, value in inner_event.items() if key != "data"}
+    return copy
 
 
-def _with_patches_masked(record: Record) -> Record:
-    """A JSON Patch has the name of a field in `path`, where the content policy does not look for it."""
+def _mask_patches(record: Record) -> Record:
+    """Return a copy in which no JSON Patch sets a secret.
 
-    def masked(step: Any) -> Any:
-        is_secret = type(step) is dict and "value" in step and any(map(names_a_secret, text(step, "path").split("/")))
-        return step | {"value": MASK} if is_secret else step
-
-    return record | {key: list(map(masked, steps)) for key in ("delta", "patch") if (steps := sequence(record, key))}
-
-
-def _joined(lines: list[Record]) -> str:
-    return "".join(line["delta"] for line in lines)
+    A patch has the name of a field in `path`, where the content policy does not look for it.
+    """
+    copy = dict(record)
+    for key in ("delta", "patch"):
+        if operations := sequence(record, key):
+            copy[key] = [_mask_operation(operation) for operation in operations]
+    return copy
 
 
-def _append(path: str, records: list[Any]) -> None:
+def _mask_operation(operation: Any) -> Any:
+    if type(operation) is not dict or "value" not in operation:
+        return operation
+
+    if any(names_a_secret(name) for name in text(operation, "path").split("/")):
+        return operation | {"value": MASK}
+    return operation
+
+
+def _append_lines(path: str, records: list[Any]) -> None:
+    if not records:
+        return
+
     try:
-        with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(path, "ab", opener=_open_for_owner_only) as file:
             file.write(b"".join(compact_json(record) + b"\n" for record in records))
     except OSError as error:
         raise BridgeError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _open_for_owner_only(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

@@ -1,4 +1,4 @@
-"""Traces an iterator of events."""
+"""`trace_events` traces an iterator of AG-UI events, and yields each one unchanged."""
 
 import os
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
@@ -8,8 +8,8 @@ from opentelemetry import context
 
 from otel_bridge.faults.guard import Guard
 from otel_bridge.sources.ag_ui.api.objects import as_record
-from otel_bridge.sources.ag_ui.api.provider import InProcess
-from otel_bridge.sources.ag_ui.api.tap import CANCELLED, Stopwatch, Tap
+from otel_bridge.sources.ag_ui.api.provider import ProviderTracing
+from otel_bridge.sources.ag_ui.api.stream_tracer import CANCELLED, RequestClock, StreamTracer
 
 EventT = TypeVar("EventT")
 
@@ -56,69 +56,79 @@ def trace_events(
     RunAgentInput, which holds the prompt and a person's answers. `record` is a folder to write the stream to.
     The run goes under `traceparent`, or else under the span that is current here. Closing the result closes `events`.
     """
-    in_process = InProcess(agent, record, stall_ms)
-    around = context.get_current()
+    tracing = ProviderTracing(agent, record, stall_ms)
+    host_context = context.get_current()
 
-    def start() -> Tap | None:
+    def start_tracer() -> StreamTracer | None:
+        """Make the tracer when the first event is asked for, which is when the agent begins to work."""
         with _STARTING:
-            if in_process.is_on():
-                caller = {"traceparent": traceparent} if traceparent else {}
-                fields = as_record(request)  # now, since the agent may add to its messages
-                return in_process.tap(Stopwatch(), lambda: fields, caller, around)
+            if tracing.is_enabled():
+                trace_headers = {"traceparent": traceparent} if traceparent else {}
+                request_fields = as_record(request)  # The agent may add to the request's messages later.
+                return tracing.make_tracer(RequestClock(), lambda: request_fields, trace_headers, host_context)
         return None
 
     if isinstance(events, AsyncIterable):
-        return _trace_async(aiter(events), start)
-    return _trace_sync(iter(events), start)
+        return _trace_async(aiter(events), start_tracer)
+    return _trace_sync(iter(events), start_tracer)
 
 
-def _trace_sync(events: Iterator[EventT], start: Callable[[], Tap | None]) -> Iterator[EventT]:
-    tap = start()
-    ending = None
+def _trace_sync(events: Iterator[EventT], start_tracer: Callable[[], StreamTracer | None]) -> Iterator[EventT]:
+    tracer = start_tracer()
+    exception = None
     try:
         for event in events:
-            if tap is not None:
-                _show(tap, event)
+            if tracer is not None:
+                _feed(tracer, event)
             yield event
     except BaseException as error:
-        ending = error
+        exception = error
         raise
     finally:
-        _close(tap, ending)
-        if ending is not None and (close := getattr(events, "close", None)) is not None:
-            close()
+        _close_tracer(tracer, exception)
+        if exception is not None and hasattr(events, "close"):
+            events.close()
 
 
-async def _trace_async(events: AsyncIterator[EventT], start: Callable[[], Tap | None]) -> AsyncIterator[EventT]:
-    tap = start()
-    ending = None
+async def _trace_async(
+    events: AsyncIterator[EventT], start_tracer: Callable[[], StreamTracer | None]
+) -> AsyncIterator[EventT]:
+    tracer = start_tracer()
+    exception = None
     try:
         async for event in events:
-            if tap is not None:
-                _show(tap, event)
+            if tracer is not None:
+                _feed(tracer, event)
             yield event
     except BaseException as error:
-        ending = error
+        exception = error
         raise
     finally:
-        _close(tap, ending)
-        if ending is not None and (close := getattr(events, "aclose", None)) is not None:
-            await close()
+        _close_tracer(tracer, exception)
+        if exception is not None and hasattr(events, "aclose"):
+            await events.aclose()
 
 
-def _show(tap: Tap, event: Any) -> None:
+def _feed(tracer: StreamTracer, event: Any) -> None:
     with _READING:
-        now_ns = tap.now_ns()
-        if isinstance(event, str | bytes):
-            tap.feed_bytes(event.encode(errors="replace") if isinstance(event, str) else event, now_ns)
-        elif (record := as_record(event)) is not None:
-            tap.feed(record, now_ns)
+        now_ns = tracer.clock.now_ns()
+        if isinstance(event, str):
+            tracer.feed_bytes(event.encode(errors="replace"), now_ns)
+        elif isinstance(event, bytes):
+            tracer.feed_bytes(event, now_ns)
+        else:
+            record = as_record(event)
+            if record is not None:
+                tracer.feed(record, now_ns)
 
 
-def _close(tap: Tap | None, ending: BaseException | None) -> None:
-    if tap is None:
+def _close_tracer(tracer: StreamTracer | None, exception: BaseException | None) -> None:
+    if tracer is None:
         return
-    if isinstance(ending, Exception):
-        tap.close(error=ending)
-    else:
-        tap.close("" if ending is None else CANCELLED)
+
+    if exception is None:
+        tracer.close()
+    elif isinstance(exception, Exception):
+        tracer.close(error=exception)
+    else:  # The consumer has closed the iterator, or its task was cancelled.
+        tracer.close(CANCELLED)

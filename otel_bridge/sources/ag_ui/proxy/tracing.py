@@ -1,86 +1,96 @@
-"""Taps whose spans go to the outbox. A thread stores them, so that no stream waits for the disk."""
+"""The proxy's spans go to the outbox. A thread stores them, so that no stream waits for the disk."""
 
 import threading
-from collections import deque
+import time
 from collections.abc import Callable
+from typing import Self
 
-from otel_bridge.assembly.assembler import Options
 from otel_bridge.delivery.database import OutboxError
 from otel_bridge.faults.guard import Guard
 from otel_bridge.model.prices import cost_of
 from otel_bridge.model.span import Span
 from otel_bridge.model.usage import Usage
-from otel_bridge.pipeline.dispatch import UNWRITABLE, Dispatch
+from otel_bridge.pipeline.configuration import options_from
+from otel_bridge.pipeline.destination import UNWRITABLE, Destination, OutboxSink
+from otel_bridge.pipeline.pipeline import CallbackSink
 from otel_bridge.settings.load import Settings
-from otel_bridge.sources.ag_ui.api.tap import Setup, Stopwatch, Tap
-from otel_bridge.sources.ag_ui.assembly.run import RunAssembler
+from otel_bridge.sources.ag_ui.api.stream_tracer import RequestClock, StreamSetup, StreamTracer
 from otel_bridge.sources.ag_ui.assembly.threads import ThreadRegistry
 
-_MOST_IN_MEMORY = 20_000  # spans, while the disk is slow or fails: those of some thousand runs
-_BATCH = 500
-_SECONDS_BETWEEN_TRIES = 1.0
+# A disk that is full or locked is tried again this often. That is soon enough, and keeps the thread from spinning.
+_RETRY_SECONDS = 1.0
+
 _STORING = Guard("storing spans")
 
 
-class Tracing:
-    def __init__(
-        self, settings: Settings, dispatch: Dispatch, agent: str, record: str | None, warn: Callable[[str], None]
-    ) -> None:
-        options = Options(settings.content, stall_ms=settings.stall_ms)
-        self._setup = Setup(options, dispatch.policy, ThreadRegistry(), agent, record)
-        self._dispatch = dispatch
-        self._warn = warn
-        self._waiting: deque[Span] = deque()
-        self._overflows: deque[int] = deque()
-        self._work = threading.Event()
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._keep_storing, name="otel-bridge-proxy", daemon=True)
+class OutboxTracing:
+    """This makes the tracers of the proxy's streams, and runs the storing thread for the length of a `with` block.
 
-    def __enter__(self) -> "Tracing":
-        cost_of(Usage(), "gpt-4o", Stopwatch().started_ns)  # loads the prices, which would hold up the first streams
-        self._dispatch.sender.wake()  # an earlier run may have left spans
+    The event loop puts finished spans into the destination's backlog, and the thread moves them to the outbox.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        destination: Destination,
+        agent: str,
+        recording_folder: str | None,
+        warn: Callable[[str], None],
+    ) -> None:
+        self._destination = destination
+        self._warn = warn
+        self._outbox_sink = OutboxSink(settings, destination)
+        policy = self._outbox_sink.policy
+        self._sink = CallbackSink(policy, self._hand_to_thread)
+        self._setup = StreamSetup(options_from(settings), policy, ThreadRegistry(), agent, recording_folder)
+        self._wake = threading.Event()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._store_until_stopped, name="otel-bridge-proxy", daemon=True)
+
+    def __enter__(self) -> Self:
+        cost_of(Usage(), "gpt-4o", time.time_ns())  # This loads the price list, which would hold up the first streams.
+        self._destination.sender.wake()  # An earlier run may have left spans in the outbox.
         self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stopping.set()
-        self._work.set()
+        self._wake.set()
         self._thread.join()
-        if not self._store_all():
-            self._dispatch.count_dropped(len(self._waiting), UNWRITABLE)
-            self._warn(f"{len(self._waiting):,} spans are lost, since {UNWRITABLE}")
+        if not self._store_backlog():
+            self._warn(f"{len(self._destination.backlog):,} spans are lost, since {UNWRITABLE}")
+            self._destination.drop_backlog()
 
-    def tap(self, watch: Stopwatch, request: Callable[[], object], caller: dict[str, str]) -> Tap:
-        return Tap(self._setup, self._take, watch, request, caller.get("traceparent", ""))
+    def make_tracer(
+        self, clock: RequestClock, read_request: Callable[[], object], trace_headers: dict[str, str]
+    ) -> StreamTracer:
+        """Return the tracer for one response. All of them write to the same sink."""
+        traceparent = trace_headers.get("traceparent", "")
+        return StreamTracer(self._setup, lambda stream: self._sink, clock, read_request, traceparent)
 
-    def _take(self, spans: list[Span], run: RunAssembler | None) -> None:
-        if len(self._waiting) < _MOST_IN_MEMORY:
-            self._waiting.extend(spans)
-        else:
-            self._overflows.append(len(spans))
-        self._work.set()
+    def _hand_to_thread(self, spans: list[Span]) -> None:
+        try:
+            self._outbox_sink.write_later(spans)
+        except Exception:
+            self._destination.count_dropped(len(spans), "they could not be encoded")
+            raise
+        finally:
+            self._wake.set()
 
-    def _keep_storing(self) -> None:
-        while self._work.wait() and not self._stopping.is_set():
-            self._work.clear()
-            if not self._store_all():
-                self._stopping.wait(_SECONDS_BETWEEN_TRIES)
-                self._work.set()
-            if self._stopping.is_set():
-                return
+    def _store_until_stopped(self) -> None:
+        while not self._stopping.is_set():
+            self._wake.wait()
+            self._wake.clear()
+            if not self._store_backlog():
+                self._stopping.wait(_RETRY_SECONDS)
+                self._wake.set()
 
-    def _store_all(self) -> bool:
-        if lost := sum(self._overflows.popleft() for _ in range(len(self._overflows))):
-            self._dispatch.count_dropped(lost, "the outbox could not be written in time")
-            self._warn("dropping spans: the outbox cannot be written in time")
-        while batch := [self._waiting.popleft() for _ in range(min(len(self._waiting), _BATCH))]:
-            with _STORING:
-                try:
-                    self._dispatch.submit(batch)
-                except OutboxError as error:
-                    self._waiting.extendleft(reversed(batch))
-                    self._warn(f"keeping up to {_MOST_IN_MEMORY:,} spans in memory: {error}")
-                    return False
-                continue
-            self._dispatch.count_dropped(len(batch), "they could not be encoded")
+    def _store_backlog(self) -> bool:
+        """Move the backlog to the outbox. Return False if the disk fails, in which case the spans stay in memory."""
+        with _STORING:
+            try:
+                self._destination.store()
+            except OutboxError as error:
+                self._warn(f"keeping up to {self._destination.backlog.limit:,} spans in memory: {error}")
+                return False
         return True

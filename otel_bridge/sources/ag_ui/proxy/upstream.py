@@ -1,4 +1,4 @@
-"""The one server that the proxy forwards to."""
+"""The upstream is the one server that the proxy forwards to."""
 
 from dataclasses import dataclass
 from urllib.parse import quote, unquote_to_bytes, urlsplit
@@ -7,55 +7,81 @@ from otel_bridge.model.errors import BridgeError
 from otel_bridge.serving import is_loopback
 
 _EXAMPLE = "such as http://127.0.0.1:8000"
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+# A socket that is bound to one of these listens on every address of the machine.
+_WILDCARD_ADDRESSES = ("0.0.0.0", "::")
+# RFC 3986 allows these in a path. The percent sign is among them so that nothing is quoted twice.
+_PATH_CHARACTERS = "/%:@!$&'()*+,;="
 
 
 @dataclass(frozen=True, slots=True)
 class Upstream:
+    """This is the parsed `--upstream` URL. Its path is `path_prefix`, which goes before the path of each request."""
+
     scheme: str
     host: str
     port: int
-    prefix: bytes  # the URL's path, which goes before that of each request
+    path_prefix: bytes
 
     @property
     def authority(self) -> str:
+        """This is the host and the port, as a Host header gives them."""
         host = f"[{self.host}]" if ":" in self.host else self.host
-        return host if self.port == _default_port(self.scheme) else f"{host}:{self.port}"
+        if self.port == _DEFAULT_PORTS[self.scheme]:
+            return host
+        return f"{host}:{self.port}"
 
     @property
     def origin(self) -> str:
+        """This is the URL without its path."""
         return f"{self.scheme}://{self.authority}"
 
     def is_at(self, host: str, port: int) -> bool:
-        is_anywhere = host in ("0.0.0.0", "::")
-        is_here = self.host == host or (self.host == "localhost" and is_loopback(host))
-        return self.port == port and (is_here or (is_anywhere and is_loopback(self.host)))
+        """Return whether a request to the upstream would reach a socket that listens on this address."""
+        if self.port != port:
+            return False
+        if self.host == host:
+            return True
+        if host in _WILDCARD_ADDRESSES:
+            return is_loopback(self.host)
+        return self.host == "localhost" and is_loopback(host)
 
     def target(self, path: bytes, query: bytes) -> bytes | None:
-        """What to ask the upstream for. None for a path that names another server or leaves the prefix."""
+        """Return what to ask the upstream for, or None for a path that names another server or leaves the prefix."""
         if not path.startswith(b"/"):
             return None
-        prefix = self.prefix.rstrip(b"/")
-        if prefix and b".." in unquote_to_bytes(path).replace(b"\\", b"/").replace(b";", b"/").split(b"/"):
+
+        prefix = self.path_prefix.rstrip(b"/")
+        if prefix and _has_parent_segment(path):
             return None
-        whole = self.prefix if prefix and path == b"/" else prefix + path
-        return whole + b"?" + query if query else whole
+
+        # A request for the root goes to the upstream's URL as it was given, with or without a final slash.
+        target = self.path_prefix if prefix and path == b"/" else prefix + path
+        if query:
+            target += b"?" + query
+        return target
 
 
 def parse_upstream(url: str) -> Upstream:
-    """No message repeats the URL, which may hold a secret."""
+    """Parse the value of `--upstream`. No error message repeats the URL, since it may hold a secret."""
     try:
         parts = urlsplit(url.strip())
         host = (parts.hostname or "").encode("idna").decode()
         port = parts.port
     except ValueError:
         raise BridgeError(f"--upstream has an invalid host or port. Give a URL {_EXAMPLE}.") from None
-    if parts.scheme not in ("http", "https") or not host or port == 0 or any(each.isspace() for each in host):
+
+    has_space = any(character.isspace() for character in host)
+    if parts.scheme not in _DEFAULT_PORTS or not host or has_space or port == 0:
         raise BridgeError(f"--upstream must be an http or https URL, {_EXAMPLE}.")
     if parts.username is not None or parts.query or parts.fragment:
         raise BridgeError("--upstream takes no login, query or fragment. Those of each request are passed on.")
-    prefix = quote(parts.path, safe="/%:@!$&'()*+,;=").encode()
-    return Upstream(parts.scheme, host, port or _default_port(parts.scheme), prefix)
+
+    path_prefix = quote(parts.path, safe=_PATH_CHARACTERS).encode()
+    return Upstream(parts.scheme, host, port or _DEFAULT_PORTS[parts.scheme], path_prefix)
 
 
-def _default_port(scheme: str) -> int:
-    return 443 if scheme == "https" else 80
+def _has_parent_segment(path: bytes) -> bool:
+    """Return whether a server could read `..` in the path. Some end a segment at a backslash or a semicolon too."""
+    normalized = unquote_to_bytes(path).replace(b"\\", b"/").replace(b";", b"/")
+    return b".." in normalized.split(b"/")

@@ -26,6 +26,7 @@ from otel_bridge.model.findings import Location
 from otel_bridge.model.recent import Recent
 from otel_bridge.model.span import Span
 from otel_bridge.model.times import SECOND
+from otel_bridge.pipeline.pipeline import CallbackSink, Pipeline
 from otel_bridge.privacy.level import Level
 from otel_bridge.sources.entity_events.api.notes import Registries
 from otel_bridge.sources.entity_events.assembly.assembler import EntityAssembler
@@ -190,7 +191,9 @@ class Subscriber:
         deliveries = [self._deliveries.pop(str(span.attributes[names.EVENT_ID]), None) for span in spans[::-1]]
         parent = next((each.context for each in deliveries if each is not None and each.events == 1), None)
         replay = self._replays[trace_id] = self._replays.get(trace_id) or self._replayer.begin(parent)
-        replay.add(reversed(spans))  # parents first, so that none has to wait
+        # The replay gets the parents first, so that no span has to wait.
+        sink = CallbackSink(policy, lambda allowed: replay.write(reversed(allowed)))
+        Pipeline(sink).submit(Output(spans), _PLACE)
         replay.close()
 
 
