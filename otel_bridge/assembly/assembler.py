@@ -1,4 +1,4 @@
-"""What a source is given and what it gives back."""
+"""An assembler turns the records of one format into spans. This module says what it is given and gives back."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -16,17 +16,19 @@ Record = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Options:
+    """These are the settings that an assembler needs."""
+
     level: Level = Level.NONE  # lets a source skip text that the content policy would drop anyway
-    zone: tzinfo | None = None  # of times that name none; None is this machine's
+    zone: tzinfo | None = None  # for times that name no zone; None is this machine's
     stall_ms: float = DEFAULT_STALL_MS
     inherit_traceparent: bool = False
-    checks: bool = False  # look for faults that change no span, too
-    prices: bool = True  # loading them takes 0.3 s
+    checks: bool = False  # whether to look for faults that change no span, too
+    prices: bool = True  # whether to price model calls; loading the prices takes 0.3 s
 
 
 @dataclass(slots=True)
 class Output:
-    """Assemblers append; whoever drives them takes away."""
+    """The output collects what assemblers produce, until whoever drives them takes it away."""
 
     spans: list[Span] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
@@ -35,11 +37,12 @@ class Output:
     bytes_read: int = 0  # roughly, for a progress bar
 
     def report(self, rule: Rule, location: Location, message: str) -> None:
+        """Add a finding."""
         self.findings.append(Finding(rule, location, message))
 
     def take(self) -> "Output":
-        """All that has gathered. The lists stay the same objects, so an assembler may hold on to them."""
-        taken = Output(self.take_spans(), self.findings[:], self.skipped.copy(), self.held[:], self.bytes_read)
+        """Remove and return everything. The lists stay the same objects, so an assembler may hold on to them."""
+        taken = Output(self.take_spans(), self.findings.copy(), self.skipped.copy(), self.held.copy(), self.bytes_read)
         self.findings.clear()
         self.skipped.clear()
         self.held.clear()
@@ -47,6 +50,7 @@ class Output:
         return taken
 
     def take_spans(self) -> list[Span]:
+        """Remove and return the spans alone."""
         spans = self.spans.copy()
         self.spans.clear()
         return spans
@@ -54,6 +58,8 @@ class Output:
 
 @dataclass(frozen=True, slots=True)
 class FileInfo:
+    """This is what an assembler, which opens no file itself, may know about the file that it is fed."""
+
     path: str
     modified_ns: int
     first: Record  # the record by which the file was recognised, without its lists
@@ -61,19 +67,19 @@ class FileInfo:
 
 
 class Assembler(Protocol):
-    """Each span is given out once, when nothing can change it any more. Every parent is given out in the end."""
+    """An assembler gives out each span once, when nothing can change it any more, and every parent in the end."""
 
     def begin(self, file: FileInfo) -> None:
-        """The records that follow come from this file."""
+        """Note that the records that follow come from this file."""
 
     def feed(self, record: Record, location: Location) -> None:
         """Take the next record. Bad input becomes a finding, never an exception."""
 
     def advance(self, now_ns: int) -> Sequence[str]:
-        """The input is used up for now. Finish what cannot go on any more, and describe each round that still can."""
+        """Finish what cannot go on any more at this time, and return a description of each round that still can."""
 
     def close(self) -> None:
-        """Nothing more will come. Finish everything."""
+        """Finish everything, since no more input will come."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""Pairs the end of a call with its start. It has no clock: all times are those of the events."""
+"""This module pairs the end of a call with its start. It has no clock: all times are those of the events."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -11,10 +11,13 @@ from otel_bridge.model.limits import MAX_OPEN_CALLS
 from otel_bridge.model.times import SECOND
 
 T = TypeVar("T")
-DEFAULT_MAX_AGE_NS = 300 * SECOND
+DEFAULT_MAX_AGE_NS = 300 * SECOND  # few tool calls take five minutes; a source that knows better gives its own
+_STALE_DEADLINES_ALLOWED = 64  # so that a matcher with few open calls does not rebuild its heap at every start
 
 
 class By(StrEnum):
+    """This says what paired an end with its start."""
+
     ID = "id"
     ALIAS = "alias"
     FALLBACK = "fallback"
@@ -22,9 +25,11 @@ class By(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Match(Generic[T]):
+    """A match is the call that an end belongs to, with the evidence for that."""
+
     call: T
     by: By
-    rivals: int = 0  # other open calls that the end would have fitted
+    other_candidates: int = 0  # how many other open calls the end would have fitted
 
     @property
     def guessed(self) -> bool:
@@ -32,7 +37,9 @@ class Match(Generic[T]):
 
 
 @dataclass(slots=True, eq=False)
-class _Open(Generic[T]):
+class _MatcherEntry(Generic[T]):
+    """This is an open call, with the keys under which it can be found."""
+
     call: T
     start_ns: int
     name: Hashable
@@ -41,7 +48,7 @@ class _Open(Generic[T]):
 
 
 class Matcher(Generic[T]):
-    """Holds open calls, which may be any objects. Each comes back exactly once: matched, or as unfinished.
+    """The matcher holds open calls, which may be any objects. Each comes back exactly once: matched, or as unfinished.
 
     An end is paired by the first of:
 
@@ -50,7 +57,7 @@ class Matcher(Generic[T]):
     3. The fallback, a guess: of the open calls with that `name`, the one that began nearest to `started_ns`, if the end
        says when it began, or else the oldest.
 
-    Halves whose ids differ are never paired. An id or alias of None or "" is no id.
+    A start and an end whose ids differ are never paired. An id or alias of None or "" is no id.
 
     `max_age_ns` is how long a call may stay open: a number, None for ever, or a function of the call that gives either.
     """
@@ -60,11 +67,12 @@ class Matcher(Generic[T]):
     ) -> None:
         self._max_age_ns = max_age_ns
         self._limit = limit
+        # Each call gets a serial number, since the calls themselves need not be hashable or distinct.
         self._serials = count()
-        self._open: dict[int, _Open[T]] = {}
+        self._open: dict[int, _MatcherEntry[T]] = {}
         self._by_id: dict[Hashable, int] = {}
-        self._by_name: dict[Hashable, dict[int, _Open[T]]] = {}
-        self._deadlines: list[tuple[int, int]] = []
+        self._by_name: dict[Hashable, dict[int, _MatcherEntry[T]]] = {}
+        self._deadlines: list[tuple[int, int]] = []  # a heap of times with serial numbers
 
     def __len__(self) -> int:
         return len(self._open)
@@ -78,22 +86,22 @@ class Matcher(Generic[T]):
         alias: Hashable = None,
         name: Hashable = "",
     ) -> list[T]:
-        """Returns the calls that this one displaces: an open one with the same id, or the oldest at the limit."""
-        entry = _Open(call, time_ns, name, _given(id), _given(alias))
+        """Open a call, and return those that it displaces: an open one with the same id, or the oldest at the limit."""
+        entry = _MatcherEntry(call, time_ns, name, _given(id), _given(alias))
         serial = next(self._serials)
-        same = self._by_id.get(entry.id)
-        displaced = [] if same is None else [self._remove(same)]
+        displaced = []
+        if entry.id in self._by_id:
+            displaced.append(self._remove(self._by_id[entry.id]))
         if len(self._open) >= self._limit:
-            displaced.append(self._remove(next(iter(self._open))))
-        self._open[serial] = self._by_name.setdefault(name, {})[serial] = entry
+            oldest = next(iter(self._open))
+            displaced.append(self._remove(oldest))
+        self._open[serial] = entry
+        self._by_name.setdefault(name, {})[serial] = entry
         if entry.id is not None:
             self._by_id[entry.id] = serial
         max_age_ns = self._max_age_ns(call) if callable(self._max_age_ns) else self._max_age_ns
         if max_age_ns is not None:
-            if len(self._deadlines) > 2 * len(self._open) + 64:
-                self._deadlines = [each for each in self._deadlines if each[1] in self._open]
-                heapify(self._deadlines)
-            heappush(self._deadlines, (time_ns + max_age_ns, serial))
+            self._add_deadline(time_ns + max_age_ns, serial)
         return displaced
 
     def finish(
@@ -108,28 +116,31 @@ class Matcher(Generic[T]):
         """Take the call that this end belongs to. `fits` narrows the choice where no id decides."""
         id = _given(id)
         alias = _given(alias)
-        if (serial := self._by_id.get(id)) is not None:
-            return Match(self._remove(serial), By.ID)
-        candidates = {
-            serial: entry
-            for serial, entry in self._by_name.get(name, {}).items()
-            if (id is None or entry.id is None) and (fits is None or fits(entry.call))
-        }
+        if id in self._by_id:
+            return Match(self._remove(self._by_id[id]), By.ID)
+        candidates = {}
+        for serial, entry in self._by_name.get(name, {}).items():
+            ids_differ = id is not None and entry.id is not None
+            if not ids_differ and (fits is None or fits(entry.call)):
+                candidates[serial] = entry
         if not candidates:
             return None
         aliased = [serial for serial, entry in candidates.items() if alias is not None and entry.alias == alias]
         by = By.ALIAS if len(aliased) == 1 else By.FALLBACK
-        serial = min(aliased or candidates, key=lambda each: abs(candidates[each].start_ns - (started_ns or 0)))
-        return Match(self._remove(serial), by, len(candidates) - 1)
+        # Without `started_ns`, the start that is nearest to 0 is the oldest.
+        target_ns = started_ns or 0
+        nearest = min(aliased or candidates, key=lambda serial: abs(candidates[serial].start_ns - target_ns))
+        return Match(self._remove(nearest), by, len(candidates) - 1)
 
     def get(self, id: Hashable) -> T | None:
-        """The open call with this id, which stays open."""
+        """Return the open call with this id, which stays open."""
         serial = self._by_id.get(id)
         return None if serial is None else self._open[serial].call
 
     def calls(self, name: Hashable = None) -> list[T]:
-        """The open calls in the order of their arrival: all, or those of a name."""
-        return [entry.call for entry in (self._open if name is None else self._by_name.get(name, {})).values()]
+        """List the open calls in the order of their arrival: all, or those of a name."""
+        entries = self._open if name is None else self._by_name.get(name, {})
+        return [entry.call for entry in entries.values()]
 
     def expire(self, now_ns: int) -> list[T]:
         """Take the calls that are past their age at this event time."""
@@ -142,7 +153,18 @@ class Matcher(Generic[T]):
 
     def close(self, only: Callable[[T], bool] | None = None) -> list[T]:
         """Take the open calls in the order of their arrival. `only` picks among them."""
-        return [self._remove(serial) for serial in list(self._open) if only is None or only(self._open[serial].call)]
+        closed = []
+        for serial, entry in list(self._open.items()):
+            if only is None or only(entry.call):
+                closed.append(self._remove(serial))
+        return closed
+
+    def _add_deadline(self, deadline_ns: int, serial: int) -> None:
+        # The deadlines of finished calls stay in the heap until they are more than half of it.
+        if len(self._deadlines) > 2 * len(self._open) + _STALE_DEADLINES_ALLOWED:
+            self._deadlines = [(time_ns, each) for time_ns, each in self._deadlines if each in self._open]
+            heapify(self._deadlines)
+        heappush(self._deadlines, (deadline_ns, serial))
 
     def _remove(self, serial: int) -> T:
         entry = self._open.pop(serial)
@@ -154,4 +176,5 @@ class Matcher(Generic[T]):
 
 
 def _given(id: Hashable) -> Hashable:
+    """Return the id, with None for an empty one."""
     return None if id == "" else id

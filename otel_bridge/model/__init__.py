@@ -1,1 +1,4 @@
-"""The span record, ids, attribute names and the content policy. Imports nothing else of ours."""
+"""This package holds the span record and its vocabulary: ids, attribute names, times, tokens, prices and limits.
+
+Every other package may import it, and it imports none of them.
+"""

@@ -1,5 +1,5 @@
-"""The error that users are meant to read."""
+"""This module defines the one error that users are meant to read."""
 
 
 class BridgeError(Exception):
-    """A problem with input, settings or state. The message names the cause and the place."""
+    """Something is wrong with the input, the settings or the state. The message names the cause and the place."""

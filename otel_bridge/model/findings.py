@@ -1,4 +1,4 @@
-"""What is wrong with an input, and where."""
+"""A finding says what is wrong with an input, and where."""
 
 from enum import StrEnum
 from typing import NamedTuple
@@ -6,7 +6,12 @@ from typing import NamedTuple
 import msgspec
 
 
-class Location(msgspec.Struct, frozen=True, order=True, gc=False):  # five times as quick to make as a NamedTuple
+class Location(msgspec.Struct, frozen=True, order=True, gc=False):
+    """A location is a line of a file, or with line 0 the whole file.
+
+    One is made for every record, and a Struct is five times as quick to make as a NamedTuple.
+    """
+
     path: str
     line: int
 
@@ -15,6 +20,8 @@ class Location(msgspec.Struct, frozen=True, order=True, gc=False):  # five times
 
 
 class Rule(StrEnum):
+    """A rule is a kind of finding. docs/check.md explains each."""
+
     DAMAGED = "damaged"
     OVER_LIMIT = "over-limit"
     WARMUP_HOLDS_PROMPT = "warmup-holds-prompt"
@@ -26,11 +33,13 @@ class Rule(StrEnum):
 
 
 class Finding(NamedTuple):
+    """A finding is one place where the input breaks a rule."""
+
     rule: Rule
     location: Location
     message: str
 
     @property
     def costs_data(self) -> bool:
-        """Whether part of the input was left out. Every command warns of these; `check` lists the others too."""
+        """Tell whether part of the input was lost. Every command warns of that; only `check` lists other findings."""
         return self.rule in (Rule.DAMAGED, Rule.OVER_LIMIT)

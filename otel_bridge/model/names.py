@@ -1,44 +1,14 @@
-"""Every attribute name. docs/trace-model.md explains each, and a test keeps the two in step.
+"""This module spells every attribute name. docs/trace-model.md explains each, and a test keeps the two in step.
 
-The `gen_ai` constants of opentelemetry-semantic-conventions are frozen and lack the newer names, so they stand here.
+Names that begin with `otel_bridge.` or `agui.` are not in OpenTelemetry's semantic conventions. The standard names
+stand here too, since the `gen_ai` constants of opentelemetry-semantic-conventions are frozen and lack the newer ones.
 """
 
-# Standard names
-OPERATION = "gen_ai.operation.name"
-PROVIDER = "gen_ai.provider.name"
-AGENT_NAME = "gen_ai.agent.name"
-CONVERSATION_ID = "gen_ai.conversation.id"
-COMPACTED = "gen_ai.conversation.compacted"
-SESSION_ID = "session.id"
-REQUEST_MODEL = "gen_ai.request.model"
-RESPONSE_MODEL = "gen_ai.response.model"
-RESPONSE_ID = "gen_ai.response.id"
-FINISH_REASONS = "gen_ai.response.finish_reasons"
-TIME_TO_FIRST_CHUNK = "gen_ai.response.time_to_first_chunk"
-INPUT_TOKENS = "gen_ai.usage.input_tokens"
-OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
-CACHE_READ_TOKENS = "gen_ai.usage.cache_read.input_tokens"
-CACHE_CREATION_TOKENS = "gen_ai.usage.cache_creation.input_tokens"
-CACHE_WRITE_TOKENS = "gen_ai.usage.cache_write.input_tokens"
-REASONING_TOKENS = "gen_ai.usage.reasoning.output_tokens"
-INPUT_MESSAGES = "gen_ai.input.messages"
-OUTPUT_MESSAGES = "gen_ai.output.messages"
-TOOL_NAME = "gen_ai.tool.name"
-TOOL_CALL_ID = "gen_ai.tool.call.id"
-TOOL_ARGUMENTS = "gen_ai.tool.call.arguments"
-TOOL_RESULT = "gen_ai.tool.call.result"
-SKILL_NAME = "gen_ai.skill.name"
-MCP_METHOD = "mcp.method.name"
-ERROR_TYPE = "error.type"
-EXECUTABLE = "process.executable.name"
-EXIT_CODE = "process.exit.code"
-HTTP_STATUS = "http.response.status_code"
-REPOSITORY = "vcs.repository.name"
-BRANCH = "vcs.ref.head.name"
-SERVICE_NAME = "service.name"
+# --- Any span ---
 
-# On any span
+SERVICE_NAME = "service.name"
 KIND = "otel_bridge.kind"
+OPERATION = "gen_ai.operation.name"
 OUTCOME = "otel_bridge.outcome"
 TIMING = "otel_bridge.timing"
 MATCH = "otel_bridge.match"
@@ -47,48 +17,107 @@ TRUNCATED = "otel_bridge.truncated"
 LINK_REASON = "otel_bridge.link.reason"
 SPANS_LEFT_OUT = "otel_bridge.spans_left_out"
 
-# Rounds and agents
+# --- Sessions, rounds and agents ---
+
+SESSION_ID = "session.id"
+CONVERSATION_ID = "gen_ai.conversation.id"
 PROJECT = "otel_bridge.project"
-TURN = "otel_bridge.turn"
-TRIGGER = "otel_bridge.trigger"
-COMMAND = "otel_bridge.command"
+REPOSITORY = "vcs.repository.name"
+BRANCH = "vcs.ref.head.name"
+PROCESS_ID = "process.pid"
+AGENT_NAME = "gen_ai.agent.name"
 AGENT_VERSION = "otel_bridge.agent.version"
 AGENT_ID = "otel_bridge.agent.id"
 BACKGROUND = "otel_bridge.background"
+TURN = "otel_bridge.turn"
+TRIGGER = "otel_bridge.trigger"
+COMMAND = "otel_bridge.command"
 PROMPT_LENGTH = "otel_bridge.prompt.length"
+RESPONSE_LENGTH = "otel_bridge.response.length"
+CLAIMED_ROUND = "otel_bridge.round.claimed"  # the round that a round log states
+
+# --- Model calls ---
+
+PROVIDER = "gen_ai.provider.name"
+REQUEST_MODEL = "gen_ai.request.model"
+RESPONSE_MODEL = "gen_ai.response.model"
+RESPONSE_ID = "gen_ai.response.id"
+FINISH_REASONS = "gen_ai.response.finish_reasons"
+INPUT_MESSAGES = "gen_ai.input.messages"
+OUTPUT_MESSAGES = "gen_ai.output.messages"
+HTTP_STATUS = "http.response.status_code"
+PURPOSE = "otel_bridge.purpose"
+
+# These describe the compaction of a conversation.
+COMPACTED = "gen_ai.conversation.compacted"
+TOKENS_BEFORE = "otel_bridge.compaction.tokens_before"
+TOKENS_AFTER = "otel_bridge.compaction.tokens_after"
+
+# --- Tokens and cost ---
+
+# These are on the one span that made the call.
+INPUT_TOKENS = "gen_ai.usage.input_tokens"
+OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
+CACHE_READ_TOKENS = "gen_ai.usage.cache_read.input_tokens"
+CACHE_CREATION_TOKENS = "gen_ai.usage.cache_creation.input_tokens"
+CACHE_WRITE_TOKENS = "gen_ai.usage.cache_write.input_tokens"
+REASONING_TOKENS = "gen_ai.usage.reasoning.output_tokens"
+OUTPUT_IS_LOWER_BOUND = "otel_bridge.usage.output_is_lower_bound"
+COST = "otel_bridge.cost_usd"
+
+# These are the totals of a round or an agent.
 TOTAL_INPUT_TOKENS = "otel_bridge.usage.input_tokens"
 TOTAL_OUTPUT_TOKENS = "otel_bridge.usage.output_tokens"
 TOTAL_CACHE_READ_TOKENS = "otel_bridge.usage.cache_read_tokens"
 TOTAL_CACHE_WRITE_TOKENS = "otel_bridge.usage.cache_write_tokens"
 TOTAL_COST = "otel_bridge.usage.cost_usd"
 UNPRICED_CALLS = "otel_bridge.usage.unpriced_calls"
+ESTIMATED_OUTPUT_TOKENS = "otel_bridge.estimate.output_tokens"  # characters / 4, only where no usage is stated
 
-# Model calls
-COST = "otel_bridge.cost_usd"
-OUTPUT_IS_LOWER_BOUND = "otel_bridge.usage.output_is_lower_bound"
-RETRIES = "otel_bridge.retries"
-PURPOSE = "otel_bridge.purpose"
-TOKENS_BEFORE = "otel_bridge.compaction.tokens_before"
-TOKENS_AFTER = "otel_bridge.compaction.tokens_after"
+# --- Tool calls ---
 
-# Tool calls and hooks
-EXECUTION_MS = "otel_bridge.tool.execution_ms"
+TOOL_NAME = "gen_ai.tool.name"
+TOOL_CALL_ID = "gen_ai.tool.call.id"
+TOOL_ARGUMENTS = "gen_ai.tool.call.arguments"
+TOOL_RESULT = "gen_ai.tool.call.result"
+SKILL_NAME = "gen_ai.skill.name"
+MCP_METHOD = "mcp.method.name"
 MCP_SERVER = "otel_bridge.mcp.server"
+EXECUTABLE = "process.executable.name"
+EXIT_CODE = "process.exit.code"
+EXECUTION_MS = "otel_bridge.tool.execution_ms"  # only where the execution itself was measured
+ARGUMENTS_MS = "otel_bridge.tool.arguments_ms"  # the model writing the arguments, before the span starts
+ATTEMPT = "otel_bridge.tool.attempt"  # 2 or more: the call before it, of the same tool, had failed
+
+# These repeat what claude-mpm's hooks state.
+OPERATION_TYPE = "otel_bridge.tool.operation_type"
+SECURITY_RISK = "otel_bridge.tool.security_risk"
+OUTPUT_SIZE = "otel_bridge.tool.output_size"
+
+# These are the totals of a round.
+TOOL_CALLS = "otel_bridge.tool.calls"
+TOOL_TOTAL_MS = "otel_bridge.tool.total_ms"  # the sum over calls, so parallel calls count twice
+
+# --- Hooks ---
+
 HOOK_EVENT = "otel_bridge.hook.event"
 HOOK_VERDICT = "otel_bridge.hook.verdict"
 
-# Standard names of function calls
-CODE_FUNCTION = "code.function.name"
+# --- Errors and retries ---
+
+ERROR_TYPE = "error.type"
+RETRIES = "otel_bridge.retries"  # of a model call; on an AG-UI run, how many tool calls were retried
+ERRORS = "otel_bridge.errors"  # failed tool calls, model calls and subagents, and the run's own failure
+RECOVERY_MS = "otel_bridge.recovery_ms"  # first failure of a tool to its next success; on that call, summed on the run
 EXCEPTION = "exception"  # a span event, with the next three
 EXCEPTION_TYPE = "exception.type"
 EXCEPTION_MESSAGE = "exception.message"
 EXCEPTION_STACKTRACE = "exception.stacktrace"
 
-# Calls. Arguments, result and inputs are content.
+# --- Function calls ---
+
+CODE_FUNCTION = "code.function.name"
 SIGNATURE = "otel_bridge.function.signature"
-ARGUMENTS = "otel_bridge.function.arguments"
-RESULT = "otel_bridge.function.result"
-INPUTS = "otel_bridge.function.inputs"
 STRATEGY = "otel_bridge.function.strategy"
 INPUT_PATTERN = "otel_bridge.function.input_pattern"
 OUTPUT_PATTERN = "otel_bridge.function.output_pattern"
@@ -97,7 +126,13 @@ RESOLUTION_MS = "otel_bridge.function.resolution_ms"
 FUNCTION_EXECUTION_MS = "otel_bridge.function.execution_ms"
 UNPACKING_MS = "otel_bridge.function.unpacking_ms"
 
-# Entity events
+# These are content.
+ARGUMENTS = "otel_bridge.function.arguments"
+RESULT = "otel_bridge.function.result"
+INPUTS = "otel_bridge.function.inputs"
+
+# --- Entities ---
+
 EVENT_ID = "otel_bridge.event.id"
 ENTITY_ID = "otel_bridge.entity.id"
 ENTITY_TYPE = "otel_bridge.entity.type"
@@ -111,29 +146,26 @@ DETACHED_IDS = "otel_bridge.entity.detached_ids"
 SIBLING_IDS = "otel_bridge.entity.sibling_ids"
 CONFIG_IDS = "otel_bridge.entity.config_ids"
 
+# --- Latency ---
 
-# Streamed runs. A time or a rate is absent, never zero, where the input has no real times. Counts are always there.
-# On a run (kind `round`): milliseconds from the start of the span
+# A time or a rate is absent, never zero, where the input has no real times.
+TIME_TO_FIRST_CHUNK = "gen_ai.response.time_to_first_chunk"
+FIRST_CHUNK_IS_LOWER_BOUND = "otel_bridge.time_to_first_chunk_is_lower_bound"
+
+# These count from the start of a round.
 TIME_TO_FIRST_EVENT_MS = "otel_bridge.time_to_first_event_ms"  # only where the time of the request is known
 TIME_TO_FIRST_CONTENT_MS = "otel_bridge.time_to_first_content_ms"  # first text of the answer; on model calls too
 TIME_TO_FIRST_TOOL_CALL_MS = "otel_bridge.time_to_first_tool_call_ms"
 TIME_TO_COMPLETION_MS = "otel_bridge.time_to_completion_ms"  # absent from a run that never ended
 
-# On a run: where its time went, in milliseconds. Overlaps count once, so the three add up to the span's duration.
+# These say where the time of a round went. Overlaps count once, so the three add up to its duration.
 EXECUTING_MS = "otel_bridge.pipeline.executing_ms"  # a tool was running
 STREAMING_MS = "otel_bridge.pipeline.streaming_ms"  # no tool was running, and the answer's text was arriving
 DECIDING_MS = "otel_bridge.pipeline.deciding_ms"  # the rest: waiting for the model, reasoning, writing arguments
 
-# On a run: totals
-TOOL_CALLS = "otel_bridge.tool.calls"
-TOOL_TOTAL_MS = "otel_bridge.tool.total_ms"  # the sum over calls, so parallel calls count twice
-ESTIMATED_OUTPUT_TOKENS = "otel_bridge.estimate.output_tokens"  # characters / 4, only where no usage is stated
+# --- Streams ---
 
-# On a tool call. The span itself is the execution. names.EXECUTION_MS repeats it only where it was measured.
-ARGUMENTS_MS = "otel_bridge.tool.arguments_ms"  # the model writing the arguments, before the span starts
-ATTEMPT = "otel_bridge.tool.attempt"  # 2 or more: the call before it, of the same tool, had failed
-
-# On a run, a message or a model call: its stream. Gaps lie between two chunks of one message, in milliseconds.
+# These are on a round, a message or a model call. A gap lies between two chunks of one message.
 CHARACTERS = "otel_bridge.stream.characters"
 CHUNKS = "otel_bridge.stream.chunks"
 STREAM_MS = "otel_bridge.stream.duration_ms"  # the sum of the gaps
@@ -150,23 +182,24 @@ STALL_TOTAL_MS = "otel_bridge.stream.stall_total_ms"
 STALL_EVENT = "stall"  # an event on the message or model call, at the start of each stall
 STALL_MS = "otel_bridge.stream.stall_ms"  # on that event
 
-# On a run: errors. A code is `error.type`, and a message is the span's status. names.RETRIES counts retried tool calls.
-ERRORS = "otel_bridge.errors"  # failed tool calls, model calls and subagents, and the run's own failure
-RECOVERY_MS = "otel_bridge.recovery_ms"  # first failure of a tool to its next success; on that call, summed on the run
+# --- Interrupts and approvals ---
 
-# People. The wait is a span of kind `wait` in the run that answers, and starts where the run that asked ended.
+# The wait for a person is a span in the run that answers. It starts where the run that asked ended.
 INTERRUPTS = "otel_bridge.interrupts"  # on a run: how often it asked a person
 INTERRUPT_EVENT = "interrupt"  # a span event on that run, for each
 APPROVAL_GRANTED = "otel_bridge.approval.granted"  # on a wait: true or false; absent if the answer says neither
 
-# On a run: artifacts
+# --- Artifacts ---
+
 ARTIFACTS = "otel_bridge.artifact.count"
 ARTIFACT_TYPES = "otel_bridge.artifact.types"  # a list, without repeats
 ARTIFACT_BYTES = "otel_bridge.artifact.bytes"  # the sum of the sizes that are known; on the event, one size
 ARTIFACT_EVENT = "artifact"  # a span event on the run, for each
 ARTIFACT_TYPE = "otel_bridge.artifact.type"  # on that event
 
-# AG-UI, on a run. The first five are the names of the protocol's .NET SDK.
+# --- The AG-UI protocol ---
+
+# These are on a run. The first five are the names that the protocol's .NET SDK uses.
 THREAD_ID = "agui.thread_id"
 RUN_ID = "agui.run_id"
 PARENT_RUN_ID = "agui.parent_run_id"
@@ -179,21 +212,10 @@ STATE_CHANGES = "agui.state.changes"  # patch operations, and snapshots that dif
 HISTORY_MESSAGES = "agui.history.messages"  # in the thread when the run ended
 HISTORY_GROWTH = "agui.history.growth"  # how many of them the run added
 
-# AG-UI, on other spans
+# These are on other spans.
 MESSAGE_ID = "agui.message.id"
 MESSAGE_ROLE = "agui.message.role"
 STEP_NAME = "agui.step.name"
 INTERRUPT_ID = "agui.interrupt.id"  # on a wait, and on the event
 INTERRUPT_REASON = "agui.interrupt.reason"
 INTERRUPT_FORM = "agui.interrupt.form"  # outcome, frontend_tool, on_interrupt or hitl_prompt
-
-# claude-mpm, as its hooks state them
-OPERATION_TYPE = "otel_bridge.tool.operation_type"
-SECURITY_RISK = "otel_bridge.tool.security_risk"
-OUTPUT_SIZE = "otel_bridge.tool.output_size"
-RESPONSE_LENGTH = "otel_bridge.response.length"
-
-# Round logs
-CLAIMED_ROUND = "otel_bridge.round.claimed"
-FIRST_CHUNK_IS_LOWER_BOUND = "otel_bridge.time_to_first_chunk_is_lower_bound"
-PROCESS_ID = "process.pid"

@@ -1,4 +1,4 @@
-"""A mapping that forgets its oldest entries, so that memory does not grow with the length of a history."""
+"""This module has a mapping that forgets its oldest entries, so that a long-running process stays bounded."""
 
 from collections.abc import Iterator
 from typing import Generic, TypeVar
@@ -8,7 +8,10 @@ V = TypeVar("V")
 
 
 class Recent(Generic[K, V]):
-    """Remembers at least the last `size` keys and at most twice as many."""
+    """This mapping remembers at least the last `size` keys, and at most twice as many.
+
+    It keeps two generations and drops the older one whole, which is cheaper than tracking the age of each key.
+    """
 
     __slots__ = ("_new", "_old", "_size")
 
@@ -31,13 +34,10 @@ class Recent(Generic[K, V]):
         return self._old.get(key) if value is None else value
 
     def claim(self, key: K, value: V) -> V | None:
-        """What `key` holds already. If nothing, it now holds `value`."""
+        """Return what `key` already holds. If it holds nothing, store `value` and return None."""
         if key in self._new or key in self._old:
             return self.get(key)
-        if len(self._new) >= self._size:
-            self._old = self._new
-            self._new = {}
-        self._new[key] = value
+        self[key] = value
         return None
 
     def pop(self, key: K) -> V | None:
@@ -45,5 +45,5 @@ class Recent(Generic[K, V]):
         return self._new.pop(key, old)
 
     def items(self) -> Iterator[tuple[K, V]]:
-        """Oldest first."""
+        """Iterate over the entries, oldest first."""
         return iter((self._old | self._new).items())

@@ -1,4 +1,4 @@
-"""The span record that every source makes and every sink reads."""
+"""This module defines the span record that every source makes and every sink reads."""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -13,6 +13,8 @@ Attributes = dict[str, Value]
 
 
 class Kind(StrEnum):
+    """The kind says what work a span stands for. docs/trace-model.md explains each."""
+
     ROUND = "round"
     WARMUP = "warmup"
     AGENT = "agent"
@@ -27,6 +29,8 @@ class Kind(StrEnum):
 
 
 class Outcome(StrEnum):
+    """The outcome says how the work ended. `base_attributes` decides which outcomes are failures."""
+
     OK = "ok"
     ERROR = "error"
     DENIED = "denied"
@@ -37,29 +41,36 @@ class Outcome(StrEnum):
 
 
 class Timing(StrEnum):
+    """The timing says how far the duration of a span can be trusted."""
+
     MEASURED = "measured"
     INFERRED = "inferred"
     UNKNOWN = "unknown"
 
 
-GUESS = "guess"
+GUESS = "guess"  # the value of `names.MATCH` where no id confirms a pairing or a parent
+# These kinds have an operation in the GenAI conventions.
 OPERATIONS = {Kind.ROUND: "invoke_agent", Kind.AGENT: "invoke_agent", Kind.MODEL: "chat", Kind.TOOL: "execute_tool"}
 
 
 class SpanEvent(NamedTuple):
+    """A span event marks a moment within a span."""
+
     name: str
     time_ns: int
     attributes: Attributes
 
 
 class Link(NamedTuple):
+    """A link points to a related span that is not the parent."""
+
     trace_id: bytes
     span_id: bytes
     reason: str
 
 
 class Span(msgspec.Struct):
-    """A finished span. It has status ERROR exactly when it has an `error.type`.
+    """This is a finished span. It has status ERROR exactly when it has an `error.type`.
 
     `attributes` may leave the machine at every content level. `summary`, `error` and `content` hold users' text, which
     only the content policy lets out. `content` maps attribute names to text or to anything that JSON can hold.
@@ -93,7 +104,7 @@ class Span(msgspec.Struct):
 
     @property
     def is_root(self) -> bool:
-        """Of a tree of ours. The parent that a round may have is its caller's span."""
+        """Tell whether this span starts one of our trees. If a round has a parent, that is its caller's span."""
         return not self.parent_id or self.kind == Kind.ROUND
 
     @property
@@ -102,6 +113,7 @@ class Span(msgspec.Struct):
 
     @property
     def timed(self) -> bool:
+        """Tell whether the duration means anything."""
         return self.attributes.get(names.TIMING) != Timing.UNKNOWN
 
     @property
@@ -109,13 +121,13 @@ class Span(msgspec.Struct):
         return self.end_ns - self.start_ns
 
     def number(self, name: str) -> float | None:
-        """The attribute `name`, if it is there and is a number."""
+        """Return the attribute `name`, if it is there and is a number."""
         value = self.attributes.get(name)
         return value if isinstance(value, int | float) else None
 
 
 def span_name(kind: Kind, subject: str = "") -> str:
-    """`execute_tool Bash`, `step plan`, `compaction`. A message is named by its subject alone."""
+    """Return a name such as `execute_tool Bash`, `step plan` or `compaction`. A message has its subject alone."""
     if kind is Kind.MESSAGE:
         return subject or "message"
     verb = OPERATIONS.get(kind) or kind.value
@@ -123,17 +135,22 @@ def span_name(kind: Kind, subject: str = "") -> str:
 
 
 def base_attributes(kind: Kind, outcome: Outcome, timing: Timing, error_type: str = "") -> Attributes:
-    """What every span carries. Decides, in this one place, which outcomes are failures."""
+    """Return the attributes that every span carries, with `error.type` if the outcome is a failure."""
     attributes: Attributes = {names.KIND: kind, names.OUTCOME: outcome, names.TIMING: timing}
     if operation := OPERATIONS.get(kind):
         attributes[names.OPERATION] = operation
-    if outcome is not Outcome.OK and (
-        outcome in (Outcome.ERROR, Outcome.UNFINISHED) or (kind is Kind.TOOL and outcome is not Outcome.SUSPENDED)
-    ):
+    if outcome is not Outcome.OK and _is_failure(kind, outcome):
         attributes[names.ERROR_TYPE] = error_type or outcome.value
     return attributes
 
 
+def _is_failure(kind: Kind, outcome: Outcome) -> bool:
+    # A tool call that was denied or interrupted gave no result. A round that the user interrupts has not failed.
+    if outcome in (Outcome.DENIED, Outcome.INTERRUPTED):
+        return kind is Kind.TOOL
+    return outcome in (Outcome.ERROR, Outcome.UNFINISHED)
+
+
 def without_enums(attributes: Attributes) -> Attributes:
-    """For the SDK, since not every exporter can write them."""
+    """Replace enum members by plain text, since not every exporter of the SDK can write them."""
     return {name: str(value) if isinstance(value, str) else value for name, value in attributes.items()}

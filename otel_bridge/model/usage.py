@@ -1,4 +1,4 @@
-"""Token counts of one model call, and totals over many."""
+"""This module holds the token counts of one model call, and totals over many."""
 
 import msgspec
 
@@ -7,7 +7,10 @@ from otel_bridge.model.span import Attributes
 
 
 class Usage(msgspec.Struct, gc=False):
-    """`input` includes cache reads and writes, `cache_write` the one-hour writes, and `output` the reasoning."""
+    """These are the token counts of one model call.
+
+    `input` includes cache reads and writes, `cache_write` includes one-hour writes, and `output` includes reasoning.
+    """
 
     input: int = 0
     output: int = 0
@@ -19,7 +22,7 @@ class Usage(msgspec.Struct, gc=False):
     output_is_lower_bound: bool = False
 
     def describe(self, attributes: Attributes, cost: float | None) -> None:
-        """Put the counts on the one span that carries them."""
+        """Add the counts and the cost to the attributes of the one span that carries them."""
         attributes[names.INPUT_TOKENS] = self.input
         attributes[names.OUTPUT_TOKENS] = self.output
         if self.cache_read:
@@ -35,7 +38,10 @@ class Usage(msgspec.Struct, gc=False):
 
 
 class Totals(msgspec.Struct, gc=False):
-    """Sums for a round or an agent. They stay out of `gen_ai.usage`, so that a sum over spans counts tokens once."""
+    """These are the sums over the model calls of a round or an agent.
+
+    They stay out of `gen_ai.usage`, so that a sum over all spans counts each token once.
+    """
 
     calls: int = 0
     unpriced_calls: int = 0
@@ -47,6 +53,7 @@ class Totals(msgspec.Struct, gc=False):
     output_is_lower_bound: bool = False
 
     def add(self, usage: Usage, cost: float | None) -> None:
+        """Count one model call. A cost of None means that its model has no known price."""
         self.calls += 1
         if cost is None:
             self.unpriced_calls += 1
@@ -55,6 +62,7 @@ class Totals(msgspec.Struct, gc=False):
         self._add_tokens(usage)
 
     def merge(self, other: "Totals") -> None:
+        """Count all the calls of `other`, such as those of a subagent."""
         self.calls += other.calls
         self.unpriced_calls += other.unpriced_calls
         self.cost += other.cost
@@ -68,6 +76,7 @@ class Totals(msgspec.Struct, gc=False):
         self.output_is_lower_bound |= other.output_is_lower_bound
 
     def describe(self, attributes: Attributes) -> None:
+        """Add the sums to the attributes of a span, unless there was no call."""
         if not self.calls:
             return
         attributes[names.TOTAL_INPUT_TOKENS] = self.input

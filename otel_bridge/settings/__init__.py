@@ -1,1 +1,1 @@
-"""Where our files live, and what the user has chosen."""
+"""This package knows where otel-bridge keeps its files, and what the user has chosen."""

@@ -1,24 +1,33 @@
-"""An OTLP endpoint, and how to talk to it."""
+"""This module describes an OTLP endpoint, and reads its URL as people type it."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 from urllib.parse import unquote, urlsplit, urlunsplit
 
 from otel_bridge.model.errors import BridgeError
 
-DEFAULT_URL = "http://localhost:4318"
-GRPC, PROTOBUF, JSON = PROTOCOLS = ("grpc", "http/protobuf", "http/json")
-_TRACES_PATH = "/v1/traces"
+GRPC = "grpc"
+PROTOBUF = "http/protobuf"
+JSON = "http/json"
+PROTOCOLS = (GRPC, PROTOBUF, JSON)
+
+# The ports and the path are the defaults of the OTLP specification.
 _GRPC_PORT = 4317
 _HTTP_PORT = 4318
+_TRACES_PATH = "/v1/traces"
+DEFAULT_URL = f"http://localhost:{_HTTP_PORT}"
+DEFAULT_GRPC_URL = f"http://localhost:{_GRPC_PORT}"
 _GRPC_SCHEMES = {"grpc": "http", "grpcs": "https"}
 
 
 @dataclass(frozen=True, slots=True)
 class Endpoint:
+    """An endpoint says where spans are sent, and how."""
+
     url: str = field(repr=False)  # its query may hold a key
     protocol: str = PROTOBUF
     headers: dict[str, str] = field(default_factory=dict, repr=False)
-    timeout: float = 10
+    timeout: float = 10  # in seconds, the default of the OTLP specification
     compression: str = "none"
     certificate: str = ""
     client_key: str = ""
@@ -26,19 +35,30 @@ class Endpoint:
 
     @property
     def name(self) -> str:
-        """Safe to show and to store. The outbox keeps spans, and its record of what was sent, under this name."""
+        """Return a name that is safe to show. The outbox keeps spans, and its record of what was sent, under it."""
         parts = urlsplit(self.url)
         scheme = parts.scheme.replace("http", "grpc") if self.protocol == GRPC else parts.scheme
         return f"{scheme}://{parts.netloc}{parts.path}"
 
     @property
     def is_local(self) -> bool:
-        host = urlsplit(self.url).hostname or ""
-        return host in ("localhost", "::1") or (host.startswith("127.") and host.replace(".", "").isdecimal())
+        return _is_loopback(urlsplit(self.url).hostname or "")
 
 
-def parse_url(text: str, protocol: str, *, verbatim: bool = False, insecure: bool = False) -> tuple[str, str, str]:
-    """The URL to post to, the protocol, and `user:password` if the URL has them. `protocol` may be empty."""
+class ParsedUrl(NamedTuple):
+    """This is what the text of an endpoint says."""
+
+    url: str  # to which requests go; it holds no credentials
+    protocol: str
+    login: str  # `user:password`, if the text had them
+
+
+def parse_url(text: str, protocol: str, *, verbatim: bool = False, insecure: bool = False) -> ParsedUrl:
+    """Complete the URL that a user gave.
+
+    An empty `protocol` is chosen by the URL. With `verbatim` no path is added. With `insecure` a remote host that is
+    written without a scheme gets no TLS.
+    """
     text = text.strip()
     has_scheme = "://" in text
     try:
@@ -49,16 +69,27 @@ def parse_url(text: str, protocol: str, *, verbatim: bool = False, insecure: boo
         raise BridgeError("the endpoint has an invalid host or port") from error
     if parts.scheme not in ("http", "https", *_GRPC_SCHEMES) or not host or not text.isprintable() or " " in text:
         raise BridgeError(f"the endpoint must be a URL such as {DEFAULT_URL} or grpc://localhost:{_GRPC_PORT}")
+
     if parts.scheme in _GRPC_SCHEMES or (not protocol and port == _GRPC_PORT):
         protocol = GRPC
     scheme = _GRPC_SCHEMES.get(parts.scheme, parts.scheme)
-    netloc = (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
-    if not has_scheme and not insecure and not Endpoint(f"http://{netloc}").is_local:
-        scheme = "http" if port == _HTTP_PORT and protocol != GRPC else "https"
+    if not has_scheme and not insecure and not _is_loopback(host):
+        is_plain_collector = port == _HTTP_PORT and protocol != GRPC
+        scheme = "http" if is_plain_collector else "https"
+
+    netloc = f"[{host}]" if ":" in host else host
+    if port:
+        netloc += f":{port}"
     path = parts.path
     if protocol == GRPC:
         path = ""
     elif not verbatim and not path.rstrip("/").endswith(_TRACES_PATH):
         path = path.rstrip("/") + _TRACES_PATH
     login = unquote(parts.netloc.rpartition("@")[0])
-    return urlunsplit((scheme, netloc, path, parts.query, "")), protocol or PROTOBUF, login
+    return ParsedUrl(urlunsplit((scheme, netloc, path, parts.query, "")), protocol or PROTOBUF, login)
+
+
+def _is_loopback(host: str) -> bool:
+    if host in ("localhost", "::1"):
+        return True
+    return host.startswith("127.") and host.replace(".", "").isdecimal()

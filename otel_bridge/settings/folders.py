@@ -1,22 +1,25 @@
-"""The platform's usual folders, or `OTELBRIDGE_HOME` for everything."""
+"""This module locates otel-bridge's own files: under `OTELBRIDGE_HOME`, or else in the platform's usual folders."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 HOME_VARIABLE = "OTELBRIDGE_HOME"
 _NAME = "otel-bridge"
 
 
-def config_file() -> Path:
-    if home := _chosen_home():
+def config_file(environment: Mapping[str, str] = os.environ) -> Path:
+    """Return the path of config.toml, which need not exist."""
+    if home := _chosen_home(environment):
         return home / "config.toml"
     from platformdirs import user_config_path
 
     return user_config_path(_NAME, appauthor=False) / "config.toml"
 
 
-def state_folder() -> Path:
-    if home := _chosen_home():
+def state_folder(environment: Mapping[str, str] = os.environ) -> Path:
+    """Return the folder of the outbox, the spool and the logs, which need not exist."""
+    if home := _chosen_home(environment):
         return home / "state"
     from platformdirs import user_state_path
 
@@ -27,6 +30,6 @@ def claude_folder() -> Path:
     return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
 
 
-def _chosen_home() -> Path | None:
-    home = os.environ.get(HOME_VARIABLE)
+def _chosen_home(environment: Mapping[str, str]) -> Path | None:
+    home = environment.get(HOME_VARIABLE)
     return Path(home).expanduser().absolute() if home else None

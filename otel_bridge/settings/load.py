@@ -1,5 +1,9 @@
-"""Settings, from the first of: a flag, OTELBRIDGE_*, the standard OTEL_* variables, config.toml, the default."""
+"""This module resolves each setting from the first place that has it.
 
+The places are, in order: a flag, an `OTELBRIDGE_*` variable, a standard `OTEL_*` variable, config.toml, the default.
+"""
+
+import json
 import os
 from base64 import b64encode
 from collections.abc import Callable, Mapping
@@ -12,7 +16,7 @@ from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.limits import DEFAULT_STALL_MS
 from otel_bridge.privacy.level import Level
 from otel_bridge.settings import folders, values
-from otel_bridge.settings.endpoint import DEFAULT_URL, PROTOCOLS, Endpoint, parse_url
+from otel_bridge.settings.endpoint import DEFAULT_GRPC_URL, DEFAULT_URL, GRPC, PROTOCOLS, Endpoint, parse_url
 from otel_bridge.settings.text_files import read_text_file
 
 CONFIG_VERSION = 1
@@ -20,7 +24,8 @@ TRACES_ENDPOINT = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"
 # The specification gives the timeout in milliseconds and Python's SDK reads seconds. Nobody means 120 ms.
 _LONGEST_TIMEOUT_IN_SECONDS = 120
 
-KEYS: dict[str, Callable[[object], Any]] = {
+# Each setting has a function that checks and converts its value. Those of this first table make up the endpoint.
+OTLP_KEYS: dict[str, Callable[[object], Any]] = {
     "endpoint": values.text,
     "exact_endpoint": values.switch,
     "protocol": values.one_of(PROTOCOLS),
@@ -31,6 +36,9 @@ KEYS: dict[str, Callable[[object], Any]] = {
     "certificate": values.file_path,
     "client_key": values.file_path,
     "client_certificate": values.file_path,
+}
+KEYS: dict[str, Callable[[object], Any]] = {
+    **OTLP_KEYS,
     "service_name": values.text,
     "resource_attributes": values.pairs,
     "content": values.one_of(tuple(Level)),
@@ -42,11 +50,12 @@ KEYS: dict[str, Callable[[object], Any]] = {
     "stall_ms": values.positive,
     "zone": values.zone,
 }
-OTLP_KEYS = tuple(KEYS)[: tuple(KEYS).index("service_name")]
 
 
 @dataclass(frozen=True, slots=True)
 class Settings:
+    """These are the resolved settings. docs/configuration.md explains each."""
+
     endpoint: Endpoint
     state: Path
     service_name: str = ""
@@ -62,39 +71,61 @@ class Settings:
 
 
 class Choice(NamedTuple):
+    """A choice is the checked value of one setting, with the place that gave it."""
+
     value: Any
-    origin: str
+    origin: str  # as a message names it
     from_file: bool = False
 
 
-def load_settings(**flags: Any) -> Settings:
-    """`flags` are named as in config.toml, and None means not given. `config_file` and `state_folder` move those."""
-    path = flags.get("config_file") or folders.config_file()
+def load_settings(environment: Mapping[str, str] = os.environ, /, **flags: Any) -> Settings:
+    """Resolve the settings for a process that has these variables and flags.
+
+    Flags are named as in config.toml, and None means that one was not given. The flags `config_file` and
+    `state_folder` move those two.
+    """
+    path = flags.get("config_file") or folders.config_file(environment)
     saved = read_config(path)
-    chosen = choices(flags, saved, path)
-    rest = {key: choice.value for key, choice in chosen.items() if key not in OTLP_KEYS}
-    rest["content"] = Level(rest.get("content", Level.NONE))
-    # No place may switch off the patterns of another.
-    masks = chosen.get("mask"), _choose("mask", None, saved, path), "mask" in saved and _from_file("mask", saved, path)
-    rest["mask"] = tuple(dict.fromkeys(pattern for choice in masks if choice for pattern in choice.value))
-    return Settings(_endpoint(chosen, saved), flags.get("state_folder") or folders.state_folder(), **rest)
+    chosen = choices(flags, environment, saved, path)
+    fields = {key: choice.value for key, choice in chosen.items() if key not in OTLP_KEYS}
+    fields["content"] = Level(fields.get("content", Level.NONE))
+    fields["mask"] = _all_masks(flags, environment, saved, path)
+    state = flags.get("state_folder") or folders.state_folder(environment)
+    return Settings(_endpoint(chosen, saved), state, **fields)
 
 
-def choices(flags: Mapping[str, object], saved: Mapping[str, Any], path: Path) -> dict[str, Choice]:
-    return {key: choice for key in KEYS if (choice := _choose(key, flags.get(key), saved, path))}
+def choices(
+    flags: Mapping[str, object], environment: Mapping[str, str], saved: Mapping[str, Any], path: Path
+) -> dict[str, Choice]:
+    """Return the winning choice for each setting that some place gives. `saved` is the content of the file `path`."""
+    chosen = {}
+    for key in KEYS:
+        choice = _from_flag(key, flags) or _from_environment(key, environment) or _from_file(key, saved, path)
+        if choice:
+            chosen[key] = choice
+    return chosen
 
 
 def saved_endpoint(path: Path) -> Endpoint:
-    """The endpoint of config.toml alone, which is what hooks use."""
+    """Return the endpoint of config.toml alone, which is what hooks use."""
     saved = read_config(path)
-    return _endpoint({key: _from_file(key, saved, path) for key in saved}, saved)
+    return _endpoint(choices({}, {}, saved, path), saved)
+
+
+def same_server(first: str, second: str) -> bool:
+    """Tell whether two URLs, as a user typed them, name one endpoint."""
+    try:
+        return _name_of(first) == _name_of(second)
+    except BridgeError:
+        return False
 
 
 def read_config(path: Path) -> dict[str, Any]:
+    """Return the settings in config.toml, with their names checked. A missing file has none."""
     text = read_text_file(path).text
     if not text:
         return {}
-    import tomllib
+    import tomllib  # imported late, since many users have no such file
 
     try:
         saved = tomllib.loads(text)
@@ -103,18 +134,39 @@ def read_config(path: Path) -> dict[str, Any]:
         raise BridgeError(f"{path} is not valid TOML: {error}.{hint}") from error
     if saved.pop("version", CONFIG_VERSION) != CONFIG_VERSION:
         raise BridgeError(f"{path} was written by a newer otel-bridge. Upgrade to read it.")
-    for key in saved.keys() - KEYS.keys():
-        from difflib import get_close_matches
-
-        hint = next((f"Did you mean {near}?" for near in get_close_matches(key, KEYS)), f"Known: {', '.join(KEYS)}.")
-        raise BridgeError(f"{path} has an unknown setting, {key!r}. {hint}")
+    for key, value in saved.items():
+        if key not in KEYS:
+            raise BridgeError(f"{path} has an unknown setting, {key!r}. {_spelling_hint(key)}")
+        # A bad byte in a comment does no harm, but a mask with one would let its secret through.
+        if _has_bad_byte(value):
+            raise BridgeError(f"{key} in {path} has a byte that is not UTF-8. Save the file as UTF-8.")
     return saved
 
 
-def _choose(key: str, flag: object, saved: Mapping[str, Any], path: Path) -> Choice | None:
-    if flag is not None:
-        origin = f"--{key.replace('_', '-')}"
-        return Choice(_checked(key, flag, origin), origin)
+def _spelling_hint(key: str) -> str:
+    from difflib import get_close_matches
+
+    if similar := get_close_matches(key, KEYS):
+        return f"Did you mean {similar[0]}?"
+    return f"Known: {', '.join(KEYS)}."
+
+
+def _has_bad_byte(value: object) -> bool:
+    try:
+        json.dumps(value, ensure_ascii=False, default=str).encode()
+    except UnicodeEncodeError:
+        return True
+    return False
+
+
+def _from_flag(key: str, flags: Mapping[str, object]) -> Choice | None:
+    if flags.get(key) is None:
+        return None
+    origin = f"--{key.replace('_', '-')}"
+    return Choice(_checked(key, flags[key], origin), origin)
+
+
+def _from_environment(key: str, environment: Mapping[str, str]) -> Choice | None:
     name = key.upper()
     variables = [f"OTELBRIDGE_{name}"]
     if key in OTLP_KEYS:
@@ -122,12 +174,14 @@ def _choose(key: str, flag: object, saved: Mapping[str, Any], path: Path) -> Cho
     elif key in ("service_name", "resource_attributes"):
         variables.append(f"OTEL_{name}")
     for variable in variables:
-        if text := os.environ.get(variable, "").strip():
+        if text := environment.get(variable, "").strip():
             return Choice(_checked(key, text, variable), variable)
-    return _from_file(key, saved, path) if key in saved else None
+    return None
 
 
-def _from_file(key: str, saved: Mapping[str, Any], path: Path) -> Choice:
+def _from_file(key: str, saved: Mapping[str, Any], path: Path) -> Choice | None:
+    if key not in saved:
+        return None
     origin = f"{key} in {path}"
     return Choice(_checked(key, saved[key], origin), origin, from_file=True)
 
@@ -139,33 +193,46 @@ def _checked(key: str, value: object, origin: str) -> Any:
         raise BridgeError(f"{origin} {error}") from None
 
 
+def _all_masks(
+    flags: Mapping[str, object], environment: Mapping[str, str], saved: Mapping[str, Any], path: Path
+) -> tuple[str, ...]:
+    """Collect the patterns of every place, since no place may switch off those of another."""
+    patterns: list[str] = []
+    for choice in (_from_flag("mask", flags), _from_environment("mask", environment), _from_file("mask", saved, path)):
+        if choice:
+            patterns += choice.value
+    return tuple(dict.fromkeys(patterns))
+
+
 def _endpoint(chosen: Mapping[str, Choice], saved: Mapping[str, Any]) -> Endpoint:
     url = chosen.get("endpoint") or Choice(DEFAULT_URL, "the default", from_file=True)
     # The file's credentials and protocol are meant for the file's endpoint, and must not follow a flag elsewhere.
-    is_the_files = url.from_file or same_server(url.value, str(saved.get("endpoint", DEFAULT_URL)))
-    fields = {key: c.value for key, c in chosen.items() if key in OTLP_KEYS and (is_the_files or not c.from_file)}
-    fields.pop("endpoint", None)
+    file_applies = url.from_file or same_server(url.value, str(saved.get("endpoint", DEFAULT_URL)))
+    fields = {}
+    for key, choice in chosen.items():
+        if key in OTLP_KEYS and key != "endpoint" and (file_applies or not choice.from_file):
+            fields[key] = choice.value
+
+    protocol = fields.pop("protocol", "")
+    verbatim = fields.pop("exact_endpoint", False) or url.origin == TRACES_ENDPOINT
+    insecure = fields.pop("insecure", False)
+    text = DEFAULT_GRPC_URL if protocol == GRPC and "endpoint" not in chosen else url.value
     try:
-        address, protocol, login = parse_url(
-            url.value,
-            fields.pop("protocol", ""),
-            verbatim=fields.pop("exact_endpoint", False) or url.origin == TRACES_ENDPOINT,
-            insecure=fields.pop("insecure", False),
-        )
+        parsed = parse_url(text, protocol, verbatim=verbatim, insecure=insecure)
     except BridgeError as error:
         raise BridgeError(f"{url.origin}: {error}") from None
-    if "endpoint" not in chosen and protocol == "grpc":
-        address = address.replace("4318", "4317")
-    if login:
-        basic = b64encode((login if ":" in login else f"{login}:").encode()).decode()
-        fields["headers"] = {"authorization": f"Basic {basic}"} | fields.get("headers", {})
+    if parsed.login:
+        fields["headers"] = {"authorization": _basic_authorization(parsed.login)} | fields.get("headers", {})
     if fields.get("timeout", 0) > _LONGEST_TIMEOUT_IN_SECONDS:
         fields["timeout"] /= 1000
-    return Endpoint(address, protocol, **fields)
+    return Endpoint(parsed.url, parsed.protocol, **fields)
 
 
-def same_server(first: str, second: str) -> bool:
-    try:
-        return len({Endpoint(*parse_url(url, "")[:2]).name for url in (first, second)}) == 1
-    except BridgeError:
-        return False
+def _basic_authorization(login: str) -> str:
+    user, _, password = login.partition(":")
+    return "Basic " + b64encode(f"{user}:{password}".encode()).decode()
+
+
+def _name_of(text: str) -> str:
+    parsed = parse_url(text, "")
+    return Endpoint(parsed.url, parsed.protocol).name

@@ -1,4 +1,7 @@
-"""Checks one setting's value, whether it was typed as text or given in TOML. Errors never repeat the value."""
+"""These functions check and convert the value of one setting, whether it was typed as text or given in TOML.
+
+Each raises a ValueError whose message continues the setting's name. It never repeats a value that may be a secret.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -6,19 +9,25 @@ from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from urllib.parse import unquote
 
+_LARGEST = 1e12  # no size or duration comes near it, and it keeps out infinity
+# These are the characters of a token in RFC 9110.
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~\w-]+", re.ASCII)
 _SWITCH = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
 
 
 def text(value: object) -> str:
+    """Accept text, and strip it."""
     if not isinstance(value, str):
         raise ValueError("must be text in quotes")
     return value.strip()
 
 
 def one_of(choices: Sequence[str]) -> Callable[[object], str]:
+    """Make a check that accepts one of these words, in any case."""
+
     def check(value: object) -> str:
-        if (word := str(value).strip().lower()) not in choices:
+        word = str(value).strip().lower()
+        if word not in choices:
             raise ValueError(f"must be one of {', '.join(choices)}")
         return word
 
@@ -26,22 +35,26 @@ def one_of(choices: Sequence[str]) -> Callable[[object], str]:
 
 
 def switch(value: object) -> bool:
-    if (word := str(value).strip().lower()) not in _SWITCH:
+    """Accept the usual words for true and false."""
+    word = str(value).strip().lower()
+    if word not in _SWITCH:
         raise ValueError("must be true or false")
     return _SWITCH[word]
 
 
 def positive(value: object) -> float:
+    """Accept a number above 0."""
     try:
         number = float(str(value))
     except ValueError:
         number = 0
-    if not 0 < number < 1e12:
+    if not 0 < number < _LARGEST:
         raise ValueError("must be a number above 0")
     return number
 
 
 def file_path(value: object) -> str:
+    """Accept the path of a file that exists."""
     path = Path(text(value)).expanduser()
     if not path.is_file():
         raise ValueError(f"names {path}, which is not a file")
@@ -49,16 +62,22 @@ def file_path(value: object) -> str:
 
 
 def pairs(value: object) -> dict[str, str]:
-    """A table, or `a=1,b=2` with percent-encoding, as the OTEL_* variables have it."""
+    """Accept a table, or `a=1,b=2` with percent-encoding, as the OTEL_* variables have it."""
     if isinstance(value, dict):
         return {str(key): str(item) for key, item in value.items()}
-    items = [item.partition("=") for item in text(value).split(",") if item.strip()]
-    if not all(key.strip() and equals for key, equals, _ in items):
-        raise ValueError("must have the form name=value,name=value")
-    return {unquote(key.strip()): unquote(item.strip()) for key, _, item in items}
+    found = {}
+    for pair in text(value).split(","):
+        if not pair.strip():
+            continue
+        key, equals_sign, item = pair.partition("=")
+        if not (key.strip() and equals_sign):
+            raise ValueError("must have the form name=value,name=value")
+        found[unquote(key.strip())] = unquote(item.strip())
+    return found
 
 
 def headers(value: object) -> dict[str, str]:
+    """Accept pairs that HTTP allows as headers, and put their names in lower case."""
     found = {name.lower(): item for name, item in pairs(value).items()}
     for name, item in found.items():
         if not _HEADER_NAME.fullmatch(name):
@@ -69,25 +88,31 @@ def headers(value: object) -> dict[str, str]:
 
 
 def patterns(value: object) -> tuple[str, ...]:
-    found = tuple(map(text, value if isinstance(value, list | tuple) else [value]))
+    """Accept one regular expression, or a list of them."""
+    items = value if isinstance(value, list | tuple) else [value]
+    found = tuple(text(item) for item in items)
     for number, pattern in enumerate(found, 1):
         try:
-            matches_nothing = re.compile(pattern).search("") is not None
+            matches_empty_text = re.compile(pattern).search("") is not None
         except re.error as error:
             raise ValueError(f"has an invalid regular expression (number {number}: {error})") from error
-        if matches_nothing:
+        if matches_empty_text:
             raise ValueError(f"has a regular expression that matches empty text (number {number})")
     return found
 
 
 def zone(value: object) -> tzinfo | None:
-    """None is this machine's zone."""
+    """Accept a time zone. The result None stands for this machine's."""
     name = text(value)
-    if name.lower() in ("local", "utc", "z"):
-        return None if name.lower() == "local" else UTC
+    if name.lower() == "local":
+        return None
+    if name.lower() in ("utc", "z"):
+        return UTC
     from zoneinfo import ZoneInfo
 
     try:
-        return datetime.strptime(name, "%z").tzinfo if name.startswith(("+", "-")) else ZoneInfo(name)
+        if name.startswith(("+", "-")):
+            return datetime.strptime(name, "%z").tzinfo
+        return ZoneInfo(name)
     except (LookupError, ValueError, OSError) as error:
         raise ValueError("must be local, UTC, an offset such as +02:00 or a name such as Europe/Oslo") from error

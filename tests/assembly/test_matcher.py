@@ -1,4 +1,4 @@
-"""Pairing the end of a call with its start."""
+"""The matcher pairs the end of a call with its start."""
 
 import tracemalloc
 
@@ -10,7 +10,7 @@ from otel_bridge.model.times import SECOND
 
 
 def started(*calls, **options):
-    """Each call is its own label and its keywords. They begin a second apart."""
+    """Return a matcher with these calls open, a second apart. Each is given as its label and its keywords."""
     matcher = Matcher(**options)
     for index, (label, keywords) in enumerate(calls):
         assert matcher.start(label, index * SECOND, **keywords) == []
@@ -27,7 +27,7 @@ def test_an_id_pairs_whatever_the_order_and_name():
 def test_without_an_id_the_oldest_of_that_name_is_a_guess():
     matcher = started(("x", {"name": "Bash"}), ("a", {"name": "Read", "id": 1}), ("b", {"name": "Read"}))
     match = matcher.finish(id="", name="Read")
-    assert (match.call, match.guessed, match.rivals) == ("a", True, 1)
+    assert (match.call, match.guessed, match.other_candidates) == ("a", True, 1)
     assert matcher.finish(id=7, name="Read") == Match("b", By.FALLBACK)
     assert matcher.finish(name="Read") is None
 
@@ -37,7 +37,7 @@ def test_an_end_that_knows_when_it_began_takes_the_nearest():
 
 
 def test_fits_narrows_the_choice():
-    assert started(("a", {}), ("b", {})).finish(fits="b".__eq__) == Match("b", By.FALLBACK)
+    assert started(("a", {}), ("b", {})).finish(fits=lambda call: call == "b") == Match("b", By.FALLBACK)
 
 
 def test_an_alias_counts_only_within_a_name_and_only_if_unique():
@@ -50,7 +50,8 @@ def test_an_alias_counts_only_within_a_name_and_only_if_unique():
 def test_open_calls_can_be_looked_at_and_closed_in_part():
     matcher = started(("a", {"name": "Bash"}), ("b", {"id": 1, "name": "Read"}), ("c", {"name": "Read"}))
     assert (matcher.get(1), matcher.calls("Read")) == ("b", ["b", "c"])
-    assert (matcher.close(only="c".__eq__), matcher.close()) == (["c"], ["a", "b"])
+    assert matcher.close(only=lambda call: call == "c") == ["c"]
+    assert matcher.close() == ["a", "b"]
 
 
 def test_a_repeated_id_and_the_limit_displace():

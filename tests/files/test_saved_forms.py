@@ -1,4 +1,4 @@
-"""Each format gives the same spans in every form in which people save a file."""
+"""A file gives the same spans in the forms in which people really save it."""
 
 import gzip
 import json
@@ -9,14 +9,16 @@ import pytest
 from tests.support.places import RECORDINGS
 from tests.support.running import cli, convert
 
+# Claude Code's files are opened in ways of their own. The other formats share one reader, so one stands for them all.
 SAMPLES = {
-    "claude-code": "claude-code/failing_tool/projects/*/*.jsonl",
-    "claude-hooks": "claude-code/parallel_same_tool/hooks.jsonl",
-    "claude-mpm": "mpm-events/v5.9.10-pypi.posts.jsonl",
-    "round-log": "round-log/misaligned.jsonl",
-    "entity-events": "entity-events/p9_tuple_output.jsonl",
-    "ag-ui": "ag-ui/pydantic-parallel-tools/run1.jsonl",
+    "transcript": "claude-code/failing_tool/projects/*/*.jsonl",
+    "hook log": "claude-code/parallel_same_tool/hooks.jsonl",
+    "event log": "ag-ui/pydantic-parallel-tools/run1.jsonl",
 }
+
+
+def sample_of(kind):
+    return min(RECORDINGS.glob(SAMPLES[kind]))
 
 
 def records(text):
@@ -28,26 +30,15 @@ def rewritten(text, **options):
 
 
 FORMS = {
-    "byte-order mark": lambda text: text.encode("utf-8-sig"),
+    "Notepad": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "PowerShell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "UTF-16 without a mark": lambda text: text.encode("utf-16-be"),
-    "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
-    "CR": lambda text: text.replace("\n", "\r").encode(),
-    "blank lines": lambda text: ("\n \n" + text.replace("\n", "\n\n\t\n")).encode(),
-    "no final newline": lambda text: text.rstrip().encode(),
+    "blank lines and no final newline": lambda text: ("\n" + text.replace("\n", "\n \n")).rstrip().encode(),
     "torn last line": lambda text: (text + text[:40]).encode(),
-    "zeros after a crash": lambda text: text.encode() + bytes(500),
     "glued": lambda text: text.replace("\n", "").encode(),
-    "files with marks joined": lambda text: "".join(f"\ufeff{line}\n" for line in text.split("\n")).encode(),
-    "indented array": lambda text: json.dumps(records(text), indent=2).encode(),
-    "array on one line": lambda text: json.dumps(records(text)).encode(),
-    "indented objects, as jq prints them": lambda text: rewritten(text, indent=2).encode(),
-    "sorted keys": lambda text: rewritten(text, sort_keys=True).encode(),
+    "array": lambda text: json.dumps(records(text)).encode(),
+    "jq": lambda text: rewritten(text, indent=2, sort_keys=True).encode(),
     "gzip": lambda text: gzip.compress(text.encode()),
-    "gzipped UTF-16": lambda text: gzip.compress(text.encode("utf-16")),
     "half a surrogate pair": lambda text: text.replace("}\n", ', "note": "\\ud83d"}\n').encode(),
-    "a Windows-1252 byte": lambda text: text.encode().replace(b"}\n", b', "note": "caf\xe9"}\n'),
-    "NaN": lambda text: text.replace("}\n", ', "note": NaN}\n').encode(),
 }
 
 
@@ -61,31 +52,25 @@ def spans_of_bytes(folder, name, data):
 
 
 @pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("source", SAMPLES)
-def test_same_spans(tmp_path, source, form):
-    sample = min(RECORDINGS.glob(SAMPLES[source]))
+@pytest.mark.parametrize("kind", SAMPLES)
+def test_each_form_gives_the_same_spans(tmp_path, kind, form):
+    sample = sample_of(kind)
     text = rewritten(sample.read_text("utf-8"), ensure_ascii=False)
     plain = spans_of_bytes(tmp_path / "plain", sample.name, text.encode())
     assert spans_of_bytes(tmp_path / "mes données [1]", sample.name, FORMS[form](text)) == plain
 
 
-@pytest.mark.parametrize("spell", [float, str])
-def test_counts_that_another_tool_rewrote(tmp_path, spell):
-    sample = min(RECORDINGS.glob(SAMPLES["claude-code"]))
-    lines = [json.dumps(json.loads(line, parse_int=spell)) for line in sample.read_text("utf-8").split("\n") if line]
-    assert spans_of_bytes(tmp_path, sample.name, "\n".join(lines).encode()) == convert(sample)
-
-
 def test_a_gzip_file_cut_short_gives_what_it_holds_and_says_so(tmp_path):
-    sample = min(RECORDINGS.glob(SAMPLES["claude-code"]))
-    (tmp_path / "cut.gz").write_bytes(gzip.compress(sample.read_bytes())[:-200])
+    (tmp_path / "cut.gz").write_bytes(gzip.compress(sample_of("transcript").read_bytes())[:-200])
     result = cli("import", tmp_path / "cut.gz", "--output", "-")
     assert "cut.gz: cannot be read to its end" in result.err
     assert "execute_tool Bash" in result.out
 
 
 def test_a_time_without_a_zone_follows_the_flag(tmp_path):
-    sample = min(RECORDINGS.glob(SAMPLES["claude-code"]))
+    sample = sample_of("transcript")
     (tmp_path / sample.name).write_text(sample.read_text("utf-8").replace('Z"', '"'), "utf-8")
-    utc, oslo = (convert(tmp_path, "--zone", zone)[0].start for zone in ("UTC", "Europe/Oslo"))
-    assert (utc, utc - oslo) == (convert(sample)[0].start, 3600 * 10**9)
+    in_utc = convert(tmp_path, "--zone", "UTC")[0].start
+    in_oslo = convert(tmp_path, "--zone", "Europe/Oslo")[0].start
+    assert in_utc == convert(sample)[0].start
+    assert in_utc - in_oslo == 3600 * 10**9

@@ -1,4 +1,4 @@
-"""Our cached rates against the price library's own arithmetic."""
+"""Our cached rates give the same costs as the price library's own arithmetic."""
 
 from datetime import UTC, datetime
 

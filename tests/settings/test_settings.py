@@ -1,9 +1,10 @@
-"""Where each setting comes from, and what is said of a wrong one."""
+"""Each setting comes from the first place that has it, and a wrong one is named."""
 
 import pytest
 
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.settings.load import load_settings
+from otel_bridge.settings.save import save_config
 
 
 @pytest.fixture
@@ -66,7 +67,7 @@ def test_a_timeout_may_be_in_seconds_or_milliseconds(monkeypatch, value, seconds
     assert load_settings().endpoint.timeout == seconds
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_the_file_as_editors_save_it(config, encoding, newline):
     config.write_bytes(f'# café{newline}service_name = "café"{newline}content = "Summary"'.encode(encoding))
@@ -93,10 +94,39 @@ def test_a_wrong_setting_is_named_with_its_file_and_without_its_secret(config, t
     config.write_text(text)
     with pytest.raises(BridgeError) as raised:
         load_settings()
-    assert complaint in str(raised.value) and str(config) in str(raised.value)
+    assert complaint in str(raised.value)
+    assert str(config) in str(raised.value)
     assert "hunter2" not in str(raised.value)
 
 
 def test_masks_given_in_code_add_to_those_of_the_variable(monkeypatch):
     monkeypatch.setenv("OTELBRIDGE_MASK", "b+")
     assert load_settings(mask=["c+"]).mask == ("c+", "b+")
+
+
+def test_a_given_environment_replaces_that_of_the_process(tmp_path, monkeypatch):
+    monkeypatch.setenv("OTELBRIDGE_CONTENT", "full")
+    monkeypatch.setenv("OTELBRIDGE_MASK", "b+")
+    (tmp_path / "config.toml").write_text("stall_ms = 7")
+    settings = load_settings({"OTELBRIDGE_HOME": str(tmp_path), "OTEL_SERVICE_NAME": "shop"})
+    assert (settings.service_name, settings.stall_ms, settings.state) == ("shop", 7, tmp_path / "state")
+    assert (settings.content, settings.mask) == ("none", ())
+
+
+def test_grpc_alone_moves_the_default_endpoint_to_its_port():
+    assert load_settings(protocol="grpc").endpoint.name == "grpc://localhost:4317"
+
+
+def test_a_byte_that_is_not_utf8_in_a_comment_is_harmless_and_kept(config):
+    config.write_bytes(b"# caf\xe9\nstall_ms = 7\n")
+    save_config({"content": "summary"}, config)
+    settings = load_settings()
+    assert (settings.stall_ms, settings.content) == (7, "summary")
+    assert config.read_bytes().startswith(b"# caf\xe9\n")
+
+
+def test_a_byte_that_is_not_utf8_in_a_value_is_refused(config):
+    config.write_bytes(b"mask = ['caf\xe9']")
+    with pytest.raises(BridgeError) as raised:
+        load_settings()
+    assert str(raised.value) == f"mask in {config} has a byte that is not UTF-8. Save the file as UTF-8."

@@ -1,1 +1,1 @@
-"""OTLP/JSON files, such as those that `otel-bridge import --output` writes."""
+"""This source reads OTLP/JSON files, such as those that `otel-bridge import --output` writes."""

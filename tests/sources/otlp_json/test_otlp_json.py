@@ -1,4 +1,4 @@
-"""Our own OTLP/JSON files as input."""
+"""Our own OTLP/JSON files can be read back as input."""
 
 import json
 import random
@@ -14,6 +14,7 @@ from tests.support.running import cli, convert
 from tests.support.spans import assert_sound, by_id, one, spans_of, tree
 
 SUBAGENT = RECORDINGS / "claude-code" / "subagent"
+SOURCE_FOLDERS = sorted(path for path in RECORDINGS.iterdir() if path.is_dir())
 LEVELS = ("none", "summary", "full")
 SECRET = "ghp_" + "a1B2" * 9
 
@@ -65,17 +66,19 @@ def assert_round_trips(folder, source):
             assert by_id(convert(path, "--content", read)) == direct[min(written, read, key=LEVELS.index)]
 
 
-@pytest.mark.parametrize("source", sorted(RECORDINGS.iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize("source", SOURCE_FOLDERS, ids=lambda path: path.name)
 def test_a_round_trip_gives_the_same_spans_at_the_lower_of_the_two_levels(tmp_path, source):
     assert_round_trips(tmp_path, source)
 
 
 @pytest.mark.parametrize("source", ["ag-ui/captured", "entity-events", "mpm-events", "hook-logs", "round-log"])
+@pytest.mark.third_party
 def test_so_does_every_source_of_the_corpus(tmp_path, source):
     """A source that writes users' text under a name that the reader does not know fails here."""
     assert_round_trips(tmp_path, shared("corpus", source))
 
 
+@pytest.mark.third_party
 def test_real_transcripts_survive_a_round_trip(tmp_path):
     source = shared("corpus", "claude-code-real")
     path = export(tmp_path / "spans.jsonl", source, "--content", "full")
@@ -84,7 +87,9 @@ def test_real_transcripts_survive_a_round_trip(tmp_path):
 
 def test_show_draws_the_same_from_an_export(tmp_path):
     path = export(tmp_path / "spans.jsonl", SUBAGENT, "--content", "summary")
-    assert cli("show", path).out == cli("show", SUBAGENT).out != ""
+    drawn = cli("show", path).out
+    assert "claude-code" in drawn
+    assert drawn == cli("show", SUBAGENT).out
 
 
 def test_an_export_of_what_was_sent_is_not_sent_again(tmp_path, sink):
@@ -173,13 +178,13 @@ def test_impossible_times_become_unknown(tmp_path, times):
     assert (read.ms, read["otel_bridge.timing"]) == (0, "unknown")
 
 
-def test_lost_parents_get_stand_ins_that_say_so(tmp_path):
+def test_lost_parents_get_placeholders_that_say_so(tmp_path):
     spans = convert(write(tmp_path / "a.jsonl", request(span(3, parent=1), span(4, parent=2))))
     assert tree(spans) == "invoke_agent test [unfinished]\n  span 3\n  step unknown [unfinished]\n    span 4\n"
     assert one(spans, "step unknown")["otel_bridge.timing"] == "unknown"
 
 
-def test_a_round_under_its_callers_span_gets_no_stand_in(tmp_path):
+def test_a_round_under_its_callers_span_gets_no_placeholder(tmp_path):
     path = write(tmp_path / "a.jsonl", request(span(2, parent=1, texts={"otel_bridge.kind": "round"})))
     assert [each.name for each in convert(path)] == ["span 2"]
 
@@ -232,5 +237,6 @@ def test_no_value_in_any_field_crashes_a_command(tmp_path):
         spans = convert(path, "--content", "full")
         assert len(by_id(spans)) == len(spans)
         assert all(each.end >= each.start for each in spans)
-        assert cli("show", path).status == cli("report", path, "--by", "day").status == 0
+        assert cli("show", path).status == 0
+        assert cli("report", path, "--by", "day").status == 0
         assert not {"NaN", "Infinity"} & set(cli("report", path, "--json").out.replace(",", " ").split())

@@ -161,7 +161,7 @@ def _finish(matcher: Matcher[Node], end: Event, ends: Collection[_Siblings]) -> 
         match = matcher.finish(id=parent.id, fits=lambda node: False)
     if match is None:
         return None
-    if match.rivals:  # the last of them will be paired by elimination, which is no more certain
+    if match.other_candidates:  # the last of them will be paired by elimination, which is no more certain
         for node in (match.call, *filter(fits, matcher.calls(_siblings(end)))):
             node.guessed = True
     return match.call

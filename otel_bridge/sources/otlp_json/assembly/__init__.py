@@ -1,5 +1,19 @@
-"""Our own OTLP/JSON files, read back into the spans that they were written from.
+"""This package reads our own OTLP/JSON files back into the spans that they were written from.
 
-Users' text goes back into `summary`, `error` and `content`, so that the content level applies to it again. The spans
-of other tracers are counted and left out: nothing says which of their attributes are such text.
+Theory of operation
+-------------------
+
+The spans in such a file are finished, so each is given out as soon as it is read. Users' text goes back into
+`summary`, `error` and `content`, so that the content level applies to it again. The spans of other tracers are counted
+and left out, since nothing says which of their attributes are such text.
+
+The only state is that of span ids. An id is in one of three states:
+
+- *Unknown*: nothing has named it yet.
+- *Missing*: a child names it as its parent, and the span itself has not come. This is usual, since children are
+  written before their parents.
+- *Seen*: the span was read, or a placeholder was made for it. Another span with this id is a duplicate.
+
+An id moves from missing to seen when its span is read. A file that was cut short has lost the parents, so `close`
+makes a placeholder for each id that is still missing. `advance` never does, since the file may still grow.
 """
