@@ -19,8 +19,8 @@ from otel_bridge.install.hook_lines import is_ours, needed_files
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.settings.folders import HOME_VARIABLE, config_file
 from otel_bridge.settings.load import Settings, saved_endpoint
-from otel_bridge.sources.claude_code.assembly.scope import SERVICE
 from otel_bridge.sources.claude_code.live.settings_file import ClaudeSettings, installed_files, usual_files
+from otel_bridge.sources.claude_common import SERVICE
 from otel_bridge.views.text import clock, counted, duration, escape_controls
 from otel_bridge.worker.status import LOG, WorkerStatus, is_running
 

@@ -59,7 +59,7 @@ def test_in_the_main_file_it_is_found_by_its_prompt_and_marked_as_a_guess(tmp_pa
     assert one(spans, "invoke_agent Explore")["otel_bridge.match"] == "guess"
 
 
-@pytest.mark.parametrize("place", ["agent-a1.jsonl", "{session}/subagents/agent-a1.jsonl"])
+@pytest.mark.parametrize("location", ["agent-a1.jsonl", "{session}/subagents/agent-a1.jsonl"])
 def test_in_a_file_of_its_own_it_is_found_by_its_id(tmp_path, location):
     def keep(main, _):
         append(tmp_path / location.format(session=main.session), subagent_rows(main, tmp_path, agentId="a1"))

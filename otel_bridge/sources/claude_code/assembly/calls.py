@@ -1,23 +1,22 @@
-"""One tool call, from its `tool_use` block to its span."""
+"""This module follows one tool call from its `tool_use` block to its span."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec import Raw
 
+from otel_bridge.assembly.builder import SUCCESS, AgentRun, Anchor, EndStatus, PermissionWait, ToolCall
 from otel_bridge.assembly.fields import text
 from otel_bridge.assembly.lenient_json import load
 from otel_bridge.model import ids, names
 from otel_bridge.model.findings import Location
-from otel_bridge.model.span import GUESS, Attributes, Kind, Outcome, Span, Timing
+from otel_bridge.model.span import Outcome, Timing
 from otel_bridge.model.times import MILLISECOND
 from otel_bridge.privacy.commands import executable_of
-from otel_bridge.privacy.level import Level
-from otel_bridge.sources.claude_code.assembly.hook_times import CallTimes
-from otel_bridge.sources.claude_code.assembly.prompts import exit_code
-from otel_bridge.sources.claude_code.assembly.rows import NOTHING, Block, TranscriptRow, load_object, load_text
-from otel_bridge.sources.claude_code.assembly.runs import Anchor, Run
-from otel_bridge.sources.claude_code.assembly.scope import SERVICE
+from otel_bridge.sources.claude_code.assembly.hook_times import CallTimes, HookTimes
+from otel_bridge.sources.claude_code.assembly.rows import TranscriptRow, load_object
+from otel_bridge.sources.claude_common.messages import NOTHING, ContentBlock
+from otel_bridge.sources.claude_common.outcomes import error_text, status_from_error
 from otel_bridge.sources.claude_common.tools import (
     DESCRIBED_BY_ARGUMENTS,
     SHELL_TOOLS,
@@ -26,72 +25,55 @@ from otel_bridge.sources.claude_common.tools import (
     tool_summary,
 )
 
-AGENT_TOOLS = SPAWNING_TOOLS | {"SendMessage", "Skill"}  # their results may name a subagent
-
 # Claude Code overlaps only these. The other calls of one response run one after another.
 _CONCURRENT_TOOLS = SPAWNING_TOOLS | {"Read", "Grep", "Glob", "LS", "WebFetch", "WebSearch", "NotebookRead"}
 _READ_ONLY_COMMANDS = frozenset({"cat", "ls", "grep", "rg", "find", "head", "tail", "wc", "pwd", "which", "stat"})
 
-# For versions that record no reason: how the start of the error text reads.
-_WORDINGS = (
-    ("[Request interrupted", Outcome.INTERRUPTED, "interrupted"),
-    ("Interrupted by user", Outcome.INTERRUPTED, "interrupted"),
-    ("The user doesn't want to", Outcome.DENIED, "rejected"),
-    ("InputValidationError", Outcome.ERROR, "invalid_input"),
-    ("No such tool available", Outcome.ERROR, "unknown_tool"),
-    ("Permission to use ", Outcome.DENIED, "permission_denied"),
-    ("Claude requested permissions", Outcome.DENIED, "permission_denied"),
-    ("PreToolUse:", Outcome.DENIED, "blocked_by_hook"),
-    ("operation blocked by hook", Outcome.DENIED, "blocked_by_hook"),
-)
-
-
-class Ending(NamedTuple):
-    outcome: Outcome
-    error_type: str = ""
-    error: str = ""
-
-
-SUCCESS = Ending(Outcome.OK)
-
-
-def ending_of(row: TranscriptRow, result: Block) -> Ending:
-    if not result.is_error:
-        return SUCCESS
-    error = load_text(result.content).removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
-    decider = row.permission_decision.source if row.permission_decision else None
-    if row.tool_call_ended == "stopped_during_run" or row.tool_denial_kind == "interrupted":
-        return Ending(Outcome.INTERRUPTED, "interrupted", error)
-    if row.tool_denial_kind:
-        by_person = row.tool_denial_kind == "user-rejected" and decider != "config"
-        reason = "blocked_by_hook" if decider == "hook" else "rejected" if by_person else "permission_denied"
-        return Ending(Outcome.DENIED, reason, error)
-    if row.tool_input_invalid:
-        return Ending(Outcome.ERROR, "invalid_input", error)
-    if row.tool_call_ended == "target_unavailable":
-        return Ending(Outcome.ERROR, "unknown_tool", error)
-    if (code := exit_code(error)) is not None:
-        return Ending(Outcome.ERROR, "killed" if code in (137, 143) else "tool_error", error)
-    for wording, outcome, reason in _WORDINGS:
-        if error.find(wording, 0, 60) >= 0:
-            return Ending(outcome, reason, error)
-    return Ending(Outcome.ERROR, "tool_error", error)
+# A request that nobody could answer, as in print mode, is refused at once and keeps no person waiting.
+_REFUSED_WITHOUT_ASKING = ("permission_denied", "blocked_by_hook")
 
 
 def call_span_id(call_id: str) -> bytes:
     return ids.span_id("tool", call_id)
 
 
-class Call(msgspec.Struct, eq=False):
+def result_status(row: TranscriptRow, result: ContentBlock) -> EndStatus:
+    """Tell how a call ended. Newer versions state the reason in the row, and older ones only in the error text."""
+    if not result.is_error:
+        return SUCCESS
+    error = error_text(load(result.content))
+    if row.tool_call_ended == "stopped_during_run" or row.tool_denial_kind == "interrupted":
+        return EndStatus(Outcome.INTERRUPTED, "interrupted", error)
+    if row.tool_denial_kind:
+        return EndStatus(Outcome.DENIED, _denial_type(row), error)
+    if row.tool_input_invalid:
+        return EndStatus(Outcome.ERROR, "invalid_input", error)
+    if row.tool_call_ended == "target_unavailable":
+        return EndStatus(Outcome.ERROR, "unknown_tool", error)
+    return status_from_error(error)
+
+
+def _denial_type(row: TranscriptRow) -> str:
+    decider = row.permission_decision.source if row.permission_decision else None
+    if decider == "hook":
+        return "blocked_by_hook"
+    if row.tool_denial_kind == "user-rejected" and decider != "config":
+        return "rejected"
+    return "permission_denied"
+
+
+class PendingCall(msgspec.Struct, eq=False):
+    """This is a tool call that the model has written, and whose result has not been read."""
+
     id: str
     name: str
     span_id: bytes
-    run: Run
+    run: AgentRun
     input: Raw
-    asked_ns: int  # when the model had written the call
+    written_ns: int
     location: Location
-    approved_ns: int = 0
     start_is_known: bool = True
+    approved_ns: int = 0
     _arguments: dict[str, Any] | None = None
 
     @property
@@ -100,74 +82,70 @@ class Call(msgspec.Struct, eq=False):
 
     @property
     def arguments(self) -> dict[str, Any]:
+        """Return the decoded input. Most calls never need it, so it is decoded on first use."""
         if self._arguments is None:
             self._arguments = load_object(self.input)
         return self._arguments
 
     @property
     def may_overlap(self) -> bool:
+        """Say whether Claude Code would run this call beside others of its response."""
         if self.name in SHELL_TOOLS:
             return executable_of(text(self.arguments, "command")) in _READ_ONLY_COMMANDS
         return self.name in _CONCURRENT_TOOLS
 
-    def finish(self, start_ns: int, end_ns: int, ending: Ending, result: Raw = NOTHING) -> Span:
-        """Emit the span. `start_ns` and `end_ns` are what the transcript suggests; hook times replace them."""
-        scope = self.run.scope
+    def finish(self, hooks: HookTimes, start_ns: int, end_ns: int, status: EndStatus, result: Raw = NOTHING) -> int:
+        """Make the span, and return its end. The given times are the transcript's, and those of hooks replace them."""
+        name = self.name
         timing = Timing.INFERRED if self.start_is_known else Timing.UNKNOWN
-        times = scope.hooks.calls.get(self.id)
-        if times is not None:
-            end_ns = times.ended_ns or end_ns
-            if times.started_ns:
-                start_ns = times.started_ns
-                timing = Timing.MEASURED
-            elif times.execution_ms is not None and not self.start_is_known:
-                start_ns = end_ns - int(times.execution_ms * MILLISECOND)
-                timing = Timing.INFERRED
-        if ending.outcome is Outcome.UNFINISHED:
-            timing = Timing.INFERRED if scope.hooks.exit_after(start_ns) == end_ns else Timing.UNKNOWN
-        attributes = scope.attributes(Kind.TOOL, ending.outcome, timing, ending.error_type)
-        self._describe(attributes, ending)
-        name = f"execute_tool {self.name}"
-        span = Span(b"", self.span_id, self.run.span_id, name, start_ns, max(start_ns, end_ns), attributes, SERVICE)
-        if scope.options.level is not Level.NONE:
-            span.summary = tool_summary(self.arguments)
-            span.error = ending.error
-            if scope.options.level is Level.FULL:
-                span.content = {names.TOOL_ARGUMENTS: load(self.input), names.TOOL_RESULT: load(result)}
-        if times is not None:
-            if times.execution_ms is not None:
-                attributes[names.EXECUTION_MS] = times.execution_ms
-            # A request that nobody could answer (print mode) is refused at once, and kept no person waiting.
-            if times.asked_ns and ending.error_type not in ("permission_denied", "blocked_by_hook"):
-                self.run.emit(self._wait(span, times, ending))
-        self.run.emit(span)
-        return span
-
-    def _describe(self, attributes: Attributes, ending: Ending) -> None:
-        attributes |= tool_attributes(self.name, self.arguments if self.name in DESCRIBED_BY_ARGUMENTS else {})
-        attributes[names.TOOL_CALL_ID] = self.id
-        if ending.error and self.name in SHELL_TOOLS and (code := exit_code(ending.error)) is not None:
-            attributes[names.EXIT_CODE] = code
-
-    def _wait(self, call: Span, times: CallTimes, ending: Ending) -> Span:
-        end_ns = call.end_ns
-        outcome = Outcome.OK
-        timing = Timing.MEASURED
-        if self.approved_ns:
-            end_ns = self.approved_ns
-        elif times.execution_ms is not None:
-            end_ns = end_ns - int(times.execution_ms * MILLISECOND)
-            timing = Timing.INFERRED
-        elif ending.outcome in (Outcome.DENIED, Outcome.UNFINISHED):
-            outcome = ending.outcome
-            timing = Timing(str(call.attributes[names.TIMING]))
-        else:
-            timing = Timing.UNKNOWN  # the call ran, but nothing says from when
-        attributes = self.run.scope.attributes(Kind.WAIT, outcome, timing)
-        if times.asked_is_guess:
-            attributes[names.MATCH] = GUESS
-        start_ns = min(max(times.asked_ns, call.start_ns), call.end_ns)
-        end_ns = min(max(end_ns, start_ns), call.end_ns)
-        return Span(
-            b"", ids.span_id("wait", self.id), self.span_id, "wait permission", start_ns, end_ns, attributes, SERVICE
+        call = ToolCall(
+            self.span_id,
+            start_ns,
+            end_ns,
+            timing,
+            status,
+            name=name,
+            call_id=self.id,
+            arguments=self.input,
+            result=result,
         )
+        call.attributes = tool_attributes(name, self.arguments if name in DESCRIBED_BY_ARGUMENTS else {}, status.error)
+        if self.run.builder.keeps_summaries:
+            call.summary = tool_summary(self.arguments)
+        times = hooks.calls.get(self.id)
+        if times is not None:
+            self._use_hook_times(call, times)
+            if times.execution_ms is not None:
+                call.attributes[names.EXECUTION_MS] = times.execution_ms
+        if status.outcome is Outcome.UNFINISHED:
+            ended_with_process = hooks.exit_after(call.start_ns) == call.end_ns
+            call.timing = Timing.INFERRED if ended_with_process else Timing.UNKNOWN
+        if times is not None and times.asked_ns and status.error_type not in _REFUSED_WITHOUT_ASKING:
+            call.wait = self._permission_wait(call, times)
+        return self.run.add_tool_call(call).end_ns
+
+    def _use_hook_times(self, call: ToolCall, times: CallTimes) -> None:
+        call.end_ns = times.ended_ns or call.end_ns
+        if times.started_ns:
+            call.start_ns = times.started_ns
+            call.timing = Timing.MEASURED
+        elif times.execution_ms is not None and not self.start_is_known:
+            call.start_ns = call.end_ns - int(times.execution_ms * MILLISECOND)
+            call.timing = Timing.INFERRED
+
+    def _permission_wait(self, call: ToolCall, times: CallTimes) -> PermissionWait:
+        """Describe the wait. A hook says when it began, and the best evidence at hand says when it ended."""
+        span_id = ids.span_id("wait", self.id)
+        wait = PermissionWait(span_id, times.asked_ns, call.end_ns, is_guess=times.asked_is_guess)
+        if self.approved_ns:
+            wait.end_ns = self.approved_ns
+            wait.timing = Timing.MEASURED
+        elif times.execution_ms is not None:
+            wait.end_ns -= int(times.execution_ms * MILLISECOND)
+            wait.timing = Timing.INFERRED
+        elif call.status.outcome in (Outcome.DENIED, Outcome.UNFINISHED):
+            wait.status = EndStatus(call.status.outcome)
+            wait.timing = call.timing
+        else:
+            wait.timing = Timing.UNKNOWN  # The call ran, but nothing says from when.
+        return wait

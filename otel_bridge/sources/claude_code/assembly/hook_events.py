@@ -1,4 +1,4 @@
-"""Hook payloads, out of the envelopes in which we and other people's hooks log them."""
+"""This module takes hook payloads out of the envelopes in which we and other people's hooks log them."""
 
 from dataclasses import dataclass
 from datetime import tzinfo
@@ -10,12 +10,19 @@ from msgspec import Raw
 
 from otel_bridge.assembly.fields import text
 from otel_bridge.assembly.lenient_json import fit, to_json
+from otel_bridge.assembly.wrapped_hooks import HookRun
 from otel_bridge.model.findings import Location
 from otel_bridge.model.times import MILLISECOND, parse_time
-from otel_bridge.sources.claude_code.assembly.rows import NOTHING
+from otel_bridge.sources.claude_common.messages import NOTHING
+
+_PAYLOAD_KEYS = ("payload", "event_data", "raw_input")
+_TIME_KEYS = ("received_ns", "timestamp", "logged_at")
+_LONGEST_MS = 1e9  # A hook that took more than these 11 days is damage.
 
 
 class BatchCall(msgspec.Struct, omit_defaults=True):
+    """This is one of the tool calls that a PostToolBatch event lists."""
+
     tool_use_id: str = ""
     tool_name: str = ""
     tool_input: Raw = NOTHING
@@ -23,6 +30,8 @@ class BatchCall(msgspec.Struct, omit_defaults=True):
 
 
 class HookPayload(msgspec.Struct, omit_defaults=True):
+    """These are the fields that we read of what Claude Code gives to a hook, for any event."""
+
     hook_event_name: str = ""
     session_id: str = ""
     transcript_path: str | None = None
@@ -44,73 +53,75 @@ class HookPayload(msgspec.Struct, omit_defaults=True):
     trigger: str | None = None
 
 
-class InnerSpan(msgspec.Struct, omit_defaults=True):
-    """A span made inside a decorated hook. Ids are in hex."""
-
-    span_id: str
-    parent_id: str
-    name: str
-    start_ns: int
-    end_ns: int
-    attributes: dict[str, Any] = {}
-    events: list[tuple[str, int, dict[str, Any]]] = []
-    error: str = ""
-
-
-class HookRun(msgspec.Struct, omit_defaults=True):
-    """One run of somebody's own hook. It began at the time of its event."""
-
-    name: str
-    end_ns: int
-    span_id: str = ""
-    exit_code: int | None = None
-    verdict: str = ""
-    reason: str = ""
-    spans: list[InnerSpan] = []
-
-
 @dataclass(slots=True)
 class HookEvent:
-    time_ns: int  # 0 where the log has no times
+    """A hook event is a payload together with what its envelope says."""
+
+    time_ns: int  # This is 0 where the log has no times.
     payload: HookPayload
     location: Location
-    input_digest: str = ""  # PermissionRequest names its call only by the input
+    input_digest: str = ""  # A PermissionRequest names its call only by the input.
     traceparent: str = ""
-    run: HookRun | None = None
+    run: HookRun | None = None  # This is set if the event was logged around one of the user's own hooks.
+
+    @property
+    def blocks_prompt(self) -> bool:
+        """Say whether a hook of the user's refused the prompt, so that the model never saw it."""
+        return self.run is not None and self.payload.hook_event_name == "UserPromptSubmit" and self.run.refuses
 
 
-_PAYLOAD = msgspec.json.Decoder(HookPayload, strict=False)
-_RUN = msgspec.json.Decoder(HookRun)
-_TIME_KEYS = ("received_ns", "timestamp", "logged_at")
+_PAYLOAD_DECODER = msgspec.json.Decoder(HookPayload, strict=False)
+_RUN_DECODER = msgspec.json.Decoder(HookRun)
 
 
 def is_hook_event(record: dict[str, Any]) -> bool:
-    return "subtype" not in record and _payload_in(record) is not None  # claude-mpm's events have one
+    """Say whether a record holds a hook payload. So can an event of claude-mpm, but that has a subtype."""
+    return "subtype" not in record and _find_payload(record) is not None
 
 
 def read_hook_event(record: dict[str, Any], location: Location, zone: tzinfo | None) -> HookEvent:
-    """Raises ValueError if `record` holds no hook payload."""
-    fields = _payload_in(record)
+    """Read the hook event in a record. Raise ValueError if it holds none."""
+    fields = _find_payload(record)
     if fields is None:
         raise ValueError("not a hook event: it has no hook_event_name and session_id")
-    payload, _ = fit(fields, _PAYLOAD)
-    times = (parse_time(holder.get(key), zone) for holder in (record, fields) for key in _TIME_KEYS)
-    event = HookEvent(next(filter(None, times), 0), payload, location, traceparent=text(record, "traceparent"))
+    payload, _ = fit(fields, _PAYLOAD_DECODER)
+    time_ns = _find_time(record, zone) or _find_time(fields, zone)
+    event = HookEvent(time_ns, payload, location, traceparent=text(record, "traceparent"))
     if payload.hook_event_name in ("PreToolUse", "PermissionRequest"):
-        digest = blake2b(to_json(fields.get("tool_input")), digest_size=4).hexdigest()
-        event.input_digest = text(record, "input_digest") or digest
+        # A journal may not keep the input, so it keeps the digest.
+        event.input_digest = text(record, "input_digest") or input_digest(fields.get("tool_input"))
     if isinstance(record.get("hook"), dict):
-        event.run, _ = fit(record["hook"], _RUN)
-    elif event.time_ns and isinstance(took := record.get("execution_time_ms"), int | float) and 0 <= took < 1e9:
-        # The ACE plugin logs this when its hook has ended.
-        code = record.get("exit_code")
-        event.run = HookRun("ace", event.time_ns, exit_code=code if isinstance(code, int) else None)
-        event.time_ns -= int(took * MILLISECOND)
+        event.run, _ = fit(record["hook"], _RUN_DECODER)
+    elif time_ns:
+        _read_ace_run(record, event)
     return event
 
 
-def _payload_in(record: dict[str, Any]) -> dict[str, Any] | None:
-    for holder in (record.get("payload"), record.get("event_data"), record.get("raw_input"), record):
-        if isinstance(holder, dict) and text(holder, "hook_event_name") and text(holder, "session_id"):
-            return holder
+def input_digest(tool_input: object) -> str:
+    """Return a short digest by which the inputs of calls that are open at once can be told apart."""
+    return blake2b(to_json(tool_input), digest_size=4).hexdigest()
+
+
+def _read_ace_run(record: dict[str, Any], event: HookEvent) -> None:
+    """Add the hook run that the ACE plugin describes. It logs the event when its hook has ended."""
+    duration_ms = record.get("execution_time_ms")
+    if not isinstance(duration_ms, int | float) or not 0 <= duration_ms < _LONGEST_MS:
+        return
+    code = record.get("exit_code")
+    event.run = HookRun("ace", event.time_ns, exit_code=code if isinstance(code, int) else None)
+    event.time_ns -= int(duration_ms * MILLISECOND)
+
+
+def _find_payload(record: dict[str, Any]) -> dict[str, Any] | None:
+    candidates = [record.get(key) for key in _PAYLOAD_KEYS]
+    for candidate in (*candidates, record):
+        if isinstance(candidate, dict) and text(candidate, "hook_event_name") and text(candidate, "session_id"):
+            return candidate
     return None
+
+
+def _find_time(fields: dict[str, Any], zone: tzinfo | None) -> int:
+    for key in _TIME_KEYS:
+        if time_ns := parse_time(fields.get(key), zone):
+            return time_ns
+    return 0

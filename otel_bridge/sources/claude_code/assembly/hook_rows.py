@@ -1,47 +1,56 @@
-"""Plays hook events as the rows that a transcript would have held, for work that no transcript confirms."""
+"""This module turns hook events into the rows that a transcript would have held, for work that none confirms."""
 
 from collections.abc import Iterable, Iterator
 
 from msgspec import Raw
 
 from otel_bridge.assembly.lenient_json import to_json
-from otel_bridge.model.recent import Recent
 from otel_bridge.model.times import MILLISECOND, SECOND
 from otel_bridge.sources.claude_code.assembly.hook_events import BatchCall, HookEvent, HookPayload
+from otel_bridge.sources.claude_code.assembly.prompts import INTERRUPT_MARKER
 from otel_bridge.sources.claude_code.assembly.rows import (
-    NOTHING,
+    STOPPED,
+    SYNTHETIC_MODEL,
+    UNLOGGED_PROMPT,
     Attachment,
-    Block,
     CallSeenLate,
-    Compaction,
-    Decision,
-    Message,
+    CompactMetadata,
+    PermissionDecision,
+    RowMessage,
     TranscriptRow,
     load_text,
 )
+from otel_bridge.sources.claude_common.messages import NOTHING, ContentBlock
+from otel_bridge.sources.claude_common.outcomes import ERROR_TAG
 
-UNLOGGED_PROMPT = "otel_bridge.unlogged-prompt"  # the subtype of a user row that stands in for a prompt nobody logged
-STOPPED = "otel_bridge.stopped"  # the subtype of a system row that stands for a Stop, which a hook may still block
 _TOOL_EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure", "PostToolBatch")
+_SIGNS_OF_A_ROUND = (*_TOOL_EVENTS, "Stop", "StopFailure")
 
 
 class HookRows:
-    def __init__(self) -> None:
-        self.prompt_id: str | None = None
-        self.in_round = False
-        self._started: Recent[str, bool] = Recent(10_000)  # call id to whether it has ended
-        self._agents: dict[str, None] = {}
-        self._last: dict[str, tuple[int, HookPayload]] = {}
-        self._compacting_since = 0
+    """This makes rows from the hook events of one session, and makes up the prompts and calls that were not logged."""
 
-    def know_agents(self, agent_ids: Iterable[str]) -> None:
-        self._agents.update(dict.fromkeys(agent_ids))
+    def __init__(self) -> None:
+        self._prompt_id: str | None = None
+        self._in_round = False
+        self._started_calls: set[str] = set()
+        self._ended_calls: set[str] = set()
+        self._known_agents: set[str] = set()
+        self._last_by_name: dict[str, HookEvent] = {}
+        self._compacting_since_ns = 0
+
+    def continue_from(self, prompt_id: str, agent_ids: Iterable[str], *, in_round: bool) -> None:
+        """Go on from where the transcript ends, with its last round and its running subagents."""
+        self._prompt_id = prompt_id or None
+        self._in_round = in_round
+        self._known_agents.update(agent_ids)
 
     def rows(self, event: HookEvent) -> Iterator[TranscriptRow]:
+        """Yield the rows that stand for an event."""
         payload = event.payload
-        if self._is_repeat(event):
+        if self._is_repeat(event) or self._is_from_helper(payload):
             return
-        for row in self._rows(event, payload, payload.hook_event_name):
+        for row in (*self._opening_rows(payload), *self._work_rows(event)):
             row.timestamp = event.time_ns or None
             row.cwd = payload.cwd
             row.prompt_id = payload.prompt_id
@@ -50,97 +59,119 @@ class HookRows:
             yield row
 
     def _is_repeat(self, event: HookEvent) -> bool:
-        """Each hook that is installed for an event logs it."""
+        """Say whether the event was just logged by another hook. Each hook that is installed for an event logs it."""
         name = event.payload.hook_event_name
-        time_ns, payload = self._last.get(name, (0, None))
-        self._last[name] = (event.time_ns, event.payload)
-        return payload == event.payload and bool(time_ns) and abs(event.time_ns - time_ns) < SECOND
+        last = self._last_by_name.get(name)
+        self._last_by_name[name] = event
+        if last is None or not last.time_ns:
+            return False
+        return last.payload == event.payload and abs(event.time_ns - last.time_ns) < SECOND
 
-    def _rows(self, event: HookEvent, payload: HookPayload, name: str) -> Iterator[TranscriptRow]:
+    def _is_from_helper(self, payload: HookPayload) -> bool:
+        """Say whether this is the stop of an internal subagent, such as the one that compacts."""
+        if payload.hook_event_name != "SubagentStop" or not payload.agent_id:
+            return False
+        return not payload.agent_type and payload.agent_id not in self._known_agents
+
+    def _opening_rows(self, payload: HookPayload) -> Iterator[TranscriptRow]:
+        """Yield the prompt of a round or a subagent that begins with this event."""
+        name = payload.hook_event_name
         if payload.agent_id:
-            if name == "SubagentStop" and not payload.agent_type and payload.agent_id not in self._agents:
-                return  # an internal helper, such as the one that compacts
-            if name == "SubagentStart" or payload.agent_id not in self._agents:
-                self._agents[payload.agent_id] = None
-                yield TranscriptRow(
-                    "user", None if name == "SubagentStart" else UNLOGGED_PROMPT, message=Message(content="")
-                )
+            if name == "SubagentStart":
+                yield TranscriptRow("user", message=RowMessage(content=""))
+            elif payload.agent_id not in self._known_agents:
+                yield TranscriptRow("user", UNLOGGED_PROMPT, message=RowMessage(content=""))
+            self._known_agents.add(payload.agent_id)
         elif name == "UserPromptSubmit":
-            yield from self._prompt(payload)
-        elif name in (*_TOOL_EVENTS, "Stop", "StopFailure") and self._needs_round(payload):
-            self.prompt_id = payload.prompt_id
-            self.in_round = True
-            yield TranscriptRow("user", UNLOGGED_PROMPT, payload.prompt_id, message=Message(content=""))
+            yield self._prompt_row(payload)
+        elif name in _SIGNS_OF_A_ROUND and self._lacks_prompt(payload):
+            self._prompt_id = payload.prompt_id
+            self._in_round = True
+            yield TranscriptRow("user", UNLOGGED_PROMPT, uuid=payload.prompt_id, message=RowMessage(content=""))
 
+    def _work_rows(self, event: HookEvent) -> Iterator[TranscriptRow]:
+        payload = event.payload
+        name = payload.hook_event_name
+        reply = payload.last_assistant_message or ""
         if name in _TOOL_EVENTS:
-            yield from self._tool(payload, name)
+            yield from self._tool_rows(payload)
         elif name in ("Stop", "SubagentStop"):
-            yield TranscriptRow(
-                "assistant", message=Message(content=payload.last_assistant_message or "", stop_reason="end_turn")
-            )
+            if name == "Stop":
+                self._in_round = False
+            yield TranscriptRow("assistant", message=RowMessage(content=reply, stop_reason="end_turn"))
             yield TranscriptRow("system", STOPPED)
-            self.in_round &= name != "Stop"
         elif name == "StopFailure":
-            reply = Message(model="<synthetic>", content=payload.last_assistant_message or "")
-            yield TranscriptRow("assistant", message=reply, is_api_error_message=True)
-            self.in_round &= bool(payload.agent_id)
-        elif name == "Interrupt" and payload.prompt_id == self.prompt_id:
-            self.in_round = False
-            yield TranscriptRow("user", message=Message(content="[Request interrupted by user]"))
+            if not payload.agent_id:
+                self._in_round = False
+            message = RowMessage(model=SYNTHETIC_MODEL, content=reply)
+            yield TranscriptRow("assistant", message=message, is_api_error_message=True)
+        elif name == "Interrupt" and payload.prompt_id == self._prompt_id:
+            self._in_round = False
+            yield TranscriptRow("user", message=RowMessage(content=f"{INTERRUPT_MARKER}]"))
         elif name == "PreCompact":
-            self._compacting_since = event.time_ns
+            self._compacting_since_ns = event.time_ns
         elif name == "PostCompact":
-            took_ms = (event.time_ns - self._compacting_since) / MILLISECOND if self._compacting_since else None
-            self._compacting_since = 0
-            yield TranscriptRow(
-                "system", "compact_boundary", compact_metadata=Compaction(payload.trigger, duration_ms=took_ms)
-            )
+            yield self._compaction_row(event)
         elif name == "SessionEnd":
-            self.in_round = False
+            self._in_round = False
             yield TranscriptRow("cost-state")
 
-    def _needs_round(self, payload: HookPayload) -> bool:
+    def _lacks_prompt(self, payload: HookPayload) -> bool:
+        """Say whether the event belongs to a round whose prompt was not logged."""
         if payload.prompt_id:
-            return payload.prompt_id != self.prompt_id
-        # After a Stop, more work is a blocked Stop going on, unless this log has no prompts at all.
-        return not self.in_round and "UserPromptSubmit" not in self._last
+            return payload.prompt_id != self._prompt_id
+        # More work after a Stop means that the Stop was blocked, unless this log has no prompts at all.
+        return not self._in_round and "UserPromptSubmit" not in self._last_by_name
 
-    def _prompt(self, payload: HookPayload) -> Iterator[TranscriptRow]:
+    def _prompt_row(self, payload: HookPayload) -> TranscriptRow:
         text = payload.prompt or ""
-        if payload.prompt_id and payload.prompt_id == self.prompt_id:
-            yield TranscriptRow("attachment", attachment=Attachment("queued_command", Raw(to_json(text))))
-        else:
-            self.prompt_id = payload.prompt_id
-            self.in_round = True
-            yield TranscriptRow("user", uuid=payload.prompt_id, message=Message(content=text))
+        if payload.prompt_id and payload.prompt_id == self._prompt_id:
+            return TranscriptRow("attachment", attachment=Attachment("queued_command", Raw(to_json(text))))
+        self._prompt_id = payload.prompt_id
+        self._in_round = True
+        return TranscriptRow("user", uuid=payload.prompt_id, message=RowMessage(content=text))
 
-    def _tool(self, payload: HookPayload, name: str) -> Iterator[TranscriptRow]:
-        calls = payload.tool_calls or [
-            BatchCall(payload.tool_use_id or "", payload.tool_name, payload.tool_input, payload.tool_response)
-        ]
-        for call in calls:
-            ended = self._started.get(call.tool_use_id)
-            if ended or not call.tool_use_id:
+    def _compaction_row(self, event: HookEvent) -> TranscriptRow:
+        metadata = CompactMetadata(event.payload.trigger)
+        if self._compacting_since_ns:
+            metadata.duration_ms = (event.time_ns - self._compacting_since_ns) / MILLISECOND
+        self._compacting_since_ns = 0
+        return TranscriptRow("system", "compact_boundary", compact_metadata=metadata)
+
+    def _tool_rows(self, payload: HookPayload) -> Iterator[TranscriptRow]:
+        """Yield each call that is new, and each result."""
+        is_start = payload.hook_event_name == "PreToolUse"
+        single_call = BatchCall(payload.tool_use_id or "", payload.tool_name, payload.tool_input, payload.tool_response)
+        for call in payload.tool_calls or [single_call]:
+            call_id = call.tool_use_id
+            if not call_id or call_id in self._ended_calls:
                 continue
-            if ended is None:
-                kind = Block if name == "PreToolUse" else CallSeenLate
-                use = kind("tool_use", id=call.tool_use_id, name=call.tool_name, input=call.tool_input)
-                yield TranscriptRow("assistant", message=Message(content=[use], stop_reason="tool_use"))
-            self._started[call.tool_use_id] = name != "PreToolUse"
-            if name == "PreToolUse":
-                continue
-            result = Block("tool_result", tool_use_id=call.tool_use_id, content=call.tool_response)
-            row = TranscriptRow("user", message=Message(content=[result]), tool_use_result=call.tool_response)
-            if name == "PostToolUseFailure":
-                result.is_error = True
-                result.content = payload.error
-                row.tool_denial_kind = "interrupted" if payload.is_interrupt else None
-            elif name == "PostToolBatch":
-                # The batch has no error flag. A call that began and has no end of its own was not let run.
-                text = load_text(call.tool_response)
-                result.is_error = ended is not None or "<tool_use_error>" in text
-                row.tool_use_result = NOTHING
-                if ended is not None and not text.startswith("<tool_use_error>"):
-                    row.tool_denial_kind = "user-rejected" if text.startswith("The user") else "permission-rule"
-                    row.permission_decision = Decision("hook" if text.startswith("PreToolUse:") else None)
-            yield row
+            had_started = call_id in self._started_calls
+            if not had_started:
+                block_type = ContentBlock if is_start else CallSeenLate
+                block = block_type("tool_use", id=call_id, name=call.tool_name, input=call.tool_input)
+                yield TranscriptRow("assistant", message=RowMessage(content=[block], stop_reason="tool_use"))
+            if is_start:
+                self._started_calls.add(call_id)
+            else:
+                self._started_calls.discard(call_id)
+                self._ended_calls.add(call_id)
+                yield _result_row(payload, call, had_started=had_started)
+
+
+def _result_row(payload: HookPayload, call: BatchCall, *, had_started: bool) -> TranscriptRow:
+    result = ContentBlock("tool_result", tool_use_id=call.tool_use_id, content=call.tool_response)
+    row = TranscriptRow("user", message=RowMessage(content=[result]), tool_use_result=call.tool_response)
+    if payload.hook_event_name == "PostToolUseFailure":
+        result.is_error = True
+        result.content = payload.error
+        row.tool_denial_kind = "interrupted" if payload.is_interrupt else None
+    elif payload.hook_event_name == "PostToolBatch":
+        # A batch has no error flag. A call that began, and has had no end of its own, was not allowed to run.
+        text = load_text(call.tool_response)
+        result.is_error = had_started or ERROR_TAG in text
+        row.tool_use_result = NOTHING
+        if had_started and not text.startswith(ERROR_TAG):
+            row.tool_denial_kind = "user-rejected" if text.startswith("The user") else "permission-rule"
+            row.permission_decision = PermissionDecision("hook" if text.startswith("PreToolUse:") else None)
+    return row

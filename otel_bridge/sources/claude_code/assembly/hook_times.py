@@ -1,109 +1,136 @@
-"""What hook events say about when things happened. An event that comes twice changes nothing."""
+"""This module keeps what hook events say about when things happened. An event that comes twice changes nothing."""
 
 from collections import deque
 from dataclasses import dataclass
 
-from otel_bridge.model.recent import Recent
 from otel_bridge.model.times import SECOND
 from otel_bridge.sources.claude_code.assembly.hook_events import HookEvent
 
-_REMEMBERED = 10_000
+# A permission request is compared with this many of the latest calls. Claude Code runs about ten at once.
+_RECENT_CALLS = 200
+_LONGEST_MS = 1e12  # A longer duration is damage.
+_SIGNS_OF_LIFE = ("SessionStart", "UserPromptSubmit", "PreToolUse")
 
 
 @dataclass(slots=True)
 class CallTimes:
+    """These are the times of one tool call. Each is 0 until an event gives it."""
+
     started_ns: int = 0
     ended_ns: int = 0
     execution_ms: float | None = None
-    asked_ns: int = 0  # when a person was asked for permission
+    asked_ns: int = 0  # This is when a person was asked for permission.
     asked_is_guess: bool = False
 
 
 @dataclass(slots=True)
 class PromptTimes:
+    """These are the times of one round, and the trace context in which it was started."""
+
     submitted_ns: int = 0
     stopped_ns: int = 0
     traceparent: str = ""
 
 
 class HookTimes:
-    def __init__(self) -> None:
-        self.calls: Recent[str, CallTimes] = Recent(_REMEMBERED)
-        self.prompts: Recent[str, PromptTimes] = Recent(_REMEMBERED)
-        self.latest_ns = 0
-        self.stopped_ns = 0
-        self.exited_ns = 0  # when the process ended, unless one has been heard from since
-        self.traceparent = ""
-        self._exits: deque[int] = deque(maxlen=100)
-        self._agent_stops: Recent[str, list[int]] = Recent(_REMEMBERED)
-        self._running: deque[tuple[HookEvent, CallTimes]] = deque(maxlen=200)
+    """This holds the times from the hook events of one session, for the rows to look up."""
 
-    def note(self, event: HookEvent) -> None:
+    def __init__(self) -> None:
+        self.calls: dict[str, CallTimes] = {}
+        self.prompts: dict[str, PromptTimes] = {}
+        self.latest_ns = 0
+        self.stopped_ns = 0  # This is the time of the latest Stop.
+        self.exited_ns = 0  # This is when the process ended, unless one has been heard from since.
+        self.traceparent = ""
+        self._exits: list[int] = []
+        self._agent_stops: dict[str, list[int]] = {}
+        self._recent_calls: deque[tuple[HookEvent, CallTimes]] = deque(maxlen=_RECENT_CALLS)
+
+    def add(self, event: HookEvent) -> None:
+        """Take an event that has a time."""
         payload = event.payload
         time_ns = event.time_ns
         name = payload.hook_event_name
         self.latest_ns = max(self.latest_ns, time_ns)
-        if name in ("SessionStart", "UserPromptSubmit", "PreToolUse"):
+        if name in _SIGNS_OF_LIFE:
             self.traceparent = event.traceparent
             if time_ns > self.exited_ns:
                 self.exited_ns = 0
         if name == "PreToolUse" and payload.tool_use_id:
-            times = self._call(payload.tool_use_id)
-            if not times.started_ns:
-                self._running.append((event, times))
-            times.started_ns = min(times.started_ns or time_ns, time_ns)
+            self._call_started(payload.tool_use_id, event)
         elif name in ("PostToolUse", "PostToolUseFailure") and payload.tool_use_id:
-            times = self._call(payload.tool_use_id)
-            times.ended_ns = min(times.ended_ns or time_ns, time_ns)
-            if payload.duration_ms is not None and 0 <= payload.duration_ms < 1e12:
-                times.execution_ms = float(payload.duration_ms)
+            self._call_ended(payload.tool_use_id, event)
         elif name == "PermissionRequest":
-            self._note_request(event)
-        elif name == "UserPromptSubmit" and payload.prompt_id and payload.prompt_id not in self.prompts:
-            self.prompts[payload.prompt_id] = PromptTimes(time_ns, traceparent=event.traceparent)
+            self._permission_requested(event)
+        elif name == "UserPromptSubmit" and payload.prompt_id:
+            self.prompts.setdefault(payload.prompt_id, PromptTimes(time_ns, traceparent=event.traceparent))
         elif name == "Stop":
-            self.stopped_ns = max(self.stopped_ns, time_ns)
-            if payload.prompt_id:
-                prompt = self.prompts.get(payload.prompt_id) or PromptTimes(traceparent=event.traceparent)
-                prompt.stopped_ns = max(prompt.stopped_ns, time_ns)
-                self.prompts[payload.prompt_id] = prompt
+            self._stopped(event)
         elif name == "SubagentStop" and payload.agent_id:
-            self._agent_stops[payload.agent_id] = [*(self._agent_stops.get(payload.agent_id) or ())[-20:], time_ns]
+            self._agent_stops.setdefault(payload.agent_id, []).append(time_ns)
         elif name == "SessionEnd":
             self.exited_ns = time_ns
             self._exits.append(time_ns)
 
-    def agent_stop(self, agent_id: str, after_ns: int, before_ns: int) -> int:
-        return next((t for t in self._agent_stops.get(agent_id) or () if after_ns <= t <= before_ns), 0)
+    def agent_stop(self, agent_id: str, from_ns: int, until_ns: int | None) -> int:
+        """Return the time of a subagent's first stop within a period, or 0 if it has none."""
+        for time_ns in self._agent_stops.get(agent_id, ()):
+            if from_ns <= time_ns and (until_ns is None or time_ns <= until_ns):
+                return time_ns
+        return 0
 
-    def exit_after(self, time_ns: int) -> int:
-        return next((t for t in self._exits if t >= time_ns), 0)
+    def exit_after(self, from_ns: int) -> int:
+        """Return when the process first exited from a time on, or 0 if it has not."""
+        for time_ns in self._exits:
+            if time_ns >= from_ns:
+                return time_ns
+        return 0
 
-    def call_asked_about(self, event: HookEvent) -> str:
-        """The id of the call that a PermissionRequest is about, if that is known."""
-        for started, times in reversed(self._running):
-            if started.input_digest == event.input_digest and abs(times.asked_ns - event.time_ns) < SECOND:
-                return started.payload.tool_use_id or ""
+    def call_asked_about(self, request: HookEvent) -> str:
+        """Return the id of the call that a PermissionRequest is about, if that is known."""
+        for start, times in reversed(self._recent_calls):
+            # Each hook that is installed for the event logs it, at slightly different times.
+            if start.input_digest == request.input_digest and abs(times.asked_ns - request.time_ns) < SECOND:
+                return start.payload.tool_use_id or ""
         return ""
 
-    def _call(self, call_id: str) -> CallTimes:
-        times = self.calls.get(call_id)
-        if times is None:
-            times = self.calls[call_id] = CallTimes()
-        return times
+    def _call_started(self, call_id: str, event: HookEvent) -> None:
+        times = self.calls.setdefault(call_id, CallTimes())
+        if not times.started_ns:
+            self._recent_calls.append((event, times))
+        times.started_ns = min(times.started_ns or event.time_ns, event.time_ns)
 
-    def _note_request(self, request: HookEvent) -> None:
+    def _call_ended(self, call_id: str, event: HookEvent) -> None:
+        times = self.calls.setdefault(call_id, CallTimes())
+        times.ended_ns = min(times.ended_ns or event.time_ns, event.time_ns)
+        duration_ms = event.payload.duration_ms
+        if duration_ms is not None and 0 <= duration_ms < _LONGEST_MS:
+            times.execution_ms = float(duration_ms)
+
+    def _stopped(self, event: HookEvent) -> None:
+        self.stopped_ns = max(self.stopped_ns, event.time_ns)
+        if event.payload.prompt_id:
+            times = self.prompts.setdefault(event.payload.prompt_id, PromptTimes(traceparent=event.traceparent))
+            times.stopped_ns = max(times.stopped_ns, event.time_ns)
+
+    def _permission_requested(self, request: HookEvent) -> None:
+        """Find the call that the request is about. It has no call id, so tool, agent and input must tell."""
         if self.call_asked_about(request):
             return
-        waiting = [
-            (started, times)
-            for started, times in self._running
-            if not (times.ended_ns or times.asked_ns)
-            and started.payload.tool_name == request.payload.tool_name
-            and started.payload.agent_id == request.payload.agent_id
-        ]
-        same_input = [times for started, times in waiting if started.input_digest == request.input_digest]
-        if waiting:
-            times = same_input[-1] if same_input else waiting[-1][1]
-            times.asked_ns = request.time_ns
-            times.asked_is_guess = len(same_input) != 1
+        same_tool = []
+        same_input = []
+        for start, times in self._recent_calls:
+            if times.ended_ns or times.asked_ns:
+                continue
+            if start.payload.tool_name != request.payload.tool_name:
+                continue
+            if start.payload.agent_id != request.payload.agent_id:
+                continue
+            same_tool.append(times)
+            if start.input_digest == request.input_digest:
+                same_input.append(times)
+        candidates = same_input or same_tool
+        if candidates:
+            latest = candidates[-1]
+            latest.asked_ns = request.time_ns
+            latest.asked_is_guess = len(same_input) != 1

@@ -1,86 +1,107 @@
-"""Tells a prompt from the many other things that Claude Code stores as user rows."""
+"""This module tells a prompt from the many other things that Claude Code stores as user rows."""
 
-import re
 from enum import Enum, auto
 from typing import NamedTuple
 
-from otel_bridge.sources.claude_code.assembly.rows import NOTHING, TranscriptRow
+from otel_bridge.sources.claude_code.assembly.rows import UNLOGGED_PROMPT, TranscriptRow
+from otel_bridge.sources.claude_common.messages import NOTHING
 
+NOTIFICATION = "<task-notification>"
+INTERRUPT_MARKER = "[Request interrupted by user"
 _EDITOR_CONTEXT = ("<ide_opened_file>", "<ide_selection>", "<system-reminder>")
-_OUTPUT = (
+_COMMAND_OUTPUT = (
     "<local-command-stdout>",
     "<local-command-stderr>",
     "<local-command-caveat>",
     "<bash-stdout>",
     "<bash-stderr>",
 )
-NOTIFICATION = "<task-notification>"
 
 
-class Role(Enum):
-    PROMPT = auto()  # opens a round
-    OPENER = auto()  # opens a round only if the model then answers it: `!ls`, `/goal`, a scheduled wake-up
+class InputRole(Enum):
+    """This says what a user row does to the round."""
+
+    PROMPT = auto()  # It opens a round.
+    POSSIBLE_PROMPT = auto()  # It opens a round only if the model answers it: `!ls`, `/goal`, a scheduled wake-up.
     INTERRUPT = auto()
-    STOP_FEEDBACK = auto()
-    CONTEXT = auto()  # goes to the model, and opens nothing
+    STOP_FEEDBACK = auto()  # A Stop hook has told the agent to go on.
+    CONTEXT = auto()  # It goes to the model, and opens nothing.
 
 
-class Input(NamedTuple):
-    role: Role
+class UserInput(NamedTuple):
+    """This is a classified user row, with its text as the user would know it."""
+
+    role: InputRole
     text: str
     trigger: str = ""
     command: str = ""
 
 
-class Notification(NamedTuple):
-    """Background work has ended."""
+class TaskNotification(NamedTuple):
+    """A task notification says that background work has ended."""
 
     task_id: str
     call_id: str
     status: str
 
 
-def classify(row: TranscriptRow, text: str) -> Input:
+def classify(row: TranscriptRow, text: str) -> UserInput:
+    """Tell what a user row with this text is."""
+    if row.subtype == UNLOGGED_PROMPT:
+        return UserInput(InputRole.PROMPT, "", "unknown")
     if row.is_compact_summary:
-        return Input(Role.CONTEXT, text)
+        return UserInput(InputRole.CONTEXT, text)
     if row.is_meta:
-        if text.startswith("Stop hook feedback"):
-            return Input(Role.STOP_FEEDBACK, text)
-        if row.turn_prompt_id or row.origin != NOTHING:
-            return Input(Role.OPENER, text, "notification" if NOTIFICATION in text else "system")
-        return Input(Role.CONTEXT, text)
-    if text.startswith("[Request interrupted by user"):
-        return Input(Role.INTERRUPT, text)
-    if not text.startswith("<"):
-        return Input(Role.PROMPT, text, "prompt")
-    if text.startswith(NOTIFICATION):
-        return Input(Role.PROMPT, _tag("summary", text), "notification")
-    if text.startswith(("<command-message>", "<command-name>")):
-        command = _tag("command-name", text)
-        local = text.startswith("<command-name>") and not row.turn_prompt_id
-        typed = f"{command} {_tag('command-args', text)}".strip()
-        return Input(Role.OPENER if local else Role.PROMPT, typed, "command", command)
-    if text.startswith("<bash-input>"):
-        return Input(Role.OPENER, f"!{_tag('bash-input', text)}", "shell")
-    return Input(Role.CONTEXT if text.startswith(_OUTPUT) else Role.PROMPT, text, "prompt")
+        return _classify_meta(row, text)
+    if text.startswith(INTERRUPT_MARKER):
+        return UserInput(InputRole.INTERRUPT, text)
+    if text.startswith("<"):
+        return _classify_tagged(row, text)
+    return UserInput(InputRole.PROMPT, text, "prompt")
 
 
 def typed_text(texts: list[str]) -> str:
-    """What the person wrote, without the blocks that an editor puts before it."""
-    return "\n".join([text for text in texts if not text.startswith(_EDITOR_CONTEXT)] or texts)
+    """Return what the person wrote, without the blocks that an editor puts before it."""
+    typed = [text for text in texts if not text.startswith(_EDITOR_CONTEXT)]
+    return "\n".join(typed or texts)
 
 
-def notifications(text: str) -> list[Notification]:
+def notifications(text: str) -> list[TaskNotification]:
+    """Return the task notifications in a text. Several can share a row."""
     return [
-        Notification(_tag("task-id", part), _tag("tool-use-id", part), _tag("status", part))
+        TaskNotification(_tag("task-id", part), _tag("tool-use-id", part), _tag("status", part))
         for part in text.split(NOTIFICATION)[1:]
     ]
 
 
-def exit_code(error_text: str) -> int | None:
-    match = re.match(r"(?:Error: )?Exit code (\d{1,9})\b", error_text)
-    return int(match[1]) if match else None
+def _classify_meta(row: TranscriptRow, text: str) -> UserInput:
+    """Classify a row that Claude Code hides from the user."""
+    if text.startswith("Stop hook feedback"):
+        return UserInput(InputRole.STOP_FEEDBACK, text)
+    if row.turn_prompt_id or row.origin != NOTHING:
+        trigger = "notification" if NOTIFICATION in text else "system"
+        return UserInput(InputRole.POSSIBLE_PROMPT, text, trigger)
+    return UserInput(InputRole.CONTEXT, text)
+
+
+def _classify_tagged(row: TranscriptRow, text: str) -> UserInput:
+    """Classify a text that begins with a tag, which may be Claude Code's or the user's."""
+    if text.startswith(NOTIFICATION):
+        return UserInput(InputRole.PROMPT, _tag("summary", text), "notification")
+    if text.startswith(("<command-message>", "<command-name>")):
+        command = _tag("command-name", text)
+        typed = f"{command} {_tag('command-args', text)}".strip()
+        is_local = text.startswith("<command-name>") and not row.turn_prompt_id
+        return UserInput(InputRole.POSSIBLE_PROMPT if is_local else InputRole.PROMPT, typed, "command", command)
+    if text.startswith("<bash-input>"):
+        return UserInput(InputRole.POSSIBLE_PROMPT, f"!{_tag('bash-input', text)}", "shell")
+    if text.startswith(_COMMAND_OUTPUT):
+        return UserInput(InputRole.CONTEXT, text)
+    return UserInput(InputRole.PROMPT, text, "prompt")
 
 
 def _tag(name: str, text: str) -> str:
-    return text.partition(f"<{name}>")[2].partition(f"</{name}>")[0].strip()
+    """Return the text between the first pair of tags with this name."""
+    _, _, rest = text.partition(f"<{name}>")
+    inside, _, _ = rest.partition(f"</{name}>")
+    return inside.strip()

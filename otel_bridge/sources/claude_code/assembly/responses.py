@@ -1,24 +1,25 @@
-"""One model response. Claude Code writes a row for each of its blocks, and each row repeats the usage."""
+"""This module gathers a model call from its requests, its failed attempts and the rows of its response."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import msgspec
 
-from otel_bridge.assembly.lenient_json import load
+from otel_bridge.assembly.builder import SUCCESS, EndStatus, ModelCall
 from otel_bridge.model import ids, names
-from otel_bridge.model.prices import cost_of
-from otel_bridge.model.span import Attributes, Kind, Outcome, Span, SpanEvent, Timing
-from otel_bridge.model.usage import Usage
-from otel_bridge.privacy.content import message
-from otel_bridge.privacy.level import Level
-from otel_bridge.sources.claude_code.assembly.calls import SUCCESS, Ending
-from otel_bridge.sources.claude_code.assembly.rows import ApiUsage, Block
-from otel_bridge.sources.claude_code.assembly.runs import Run
-from otel_bridge.sources.claude_code.assembly.scope import PROVIDER, SERVICE
+from otel_bridge.model.span import Attributes, SpanEvent, Timing
+from otel_bridge.sources.claude_code.assembly.rows import RowMessage, TranscriptRow, load_object
+from otel_bridge.sources.claude_common import PROVIDER
+from otel_bridge.sources.claude_common.messages import ContentBlock, message_parts
+from otel_bridge.sources.claude_common.usage import ApiUsage
 
 
-class Attempt(msgspec.Struct, gc=False):
-    """One HTTP request to the model."""
+def response_span_id(response_id: str) -> bytes:
+    return ids.span_id("chat", response_id)
+
+
+class RequestAttempt(msgspec.Struct, gc=False):
+    """This is one HTTP request to the model. `source` names the part of Claude Code that made it."""
 
     id: str
     time_ns: int
@@ -26,102 +27,128 @@ class Attempt(msgspec.Struct, gc=False):
     source: str | None
 
 
-class Failure(NamedTuple):
-    """An error after which Claude Code tried again."""
+class RequestFailure(NamedTuple):
+    """This is an error after which Claude Code tried again."""
 
     time_ns: int
-    status: int | None
+    http_status: int | None
 
 
-def response_span_id(response_id: str) -> bytes:
-    return ids.span_id("chat", response_id)
+class PendingRequests:
+    """This holds the requests and failures of one agent that no response has accounted for yet."""
+
+    def __init__(self) -> None:
+        self.attempts: list[RequestAttempt] = []
+        self.failures: list[RequestFailure] = []
+
+    def add_attempt(self, row: TranscriptRow, time_ns: int) -> None:
+        model = row.params.model if row.params else ""
+        self.attempts.append(RequestAttempt(row.id or "", time_ns, model, row.query_source))
+
+    def add_failure(self, row: TranscriptRow, time_ns: int) -> RequestFailure:
+        status = load_object(row.error).get("status")
+        is_http_status = isinstance(status, int) and 0 < status < 1000
+        failure = RequestFailure(time_ns, status if is_http_status else None)
+        self.failures.append(failure)
+        return failure
+
+    def take_failures(self) -> list[RequestFailure]:
+        failures = self.failures
+        self.failures = []
+        return failures
+
+    def take_answered(self, answered_id: str | None) -> list[RequestAttempt]:
+        """Take the attempts up to the answered one. The next request can be on disk before this response is."""
+        attempts = self.attempts
+        if len(attempts) == 1 and attempts[0].id == answered_id:  # This is nearly every response.
+            return [attempts.pop()]
+        for count, answered in enumerate(attempts, 1):
+            if answered.id == answered_id:
+                self.attempts = attempts[count:]
+                return [attempt for attempt in attempts[:count] if attempt.source == answered.source]
+        return []
+
+    def take_before(self, time_ns: int | None) -> list[RequestAttempt]:
+        """Take the attempts that were made before a time, or all of them if it is None."""
+        taken = []
+        later = []
+        for attempt in self.attempts:
+            if time_ns is None or attempt.time_ns < time_ns:
+                taken.append(attempt)
+            else:
+                later.append(attempt)
+        self.attempts = later
+        return taken
 
 
-class Response(msgspec.Struct, eq=False):
-    id: str  # empty for a request that got no response
+class PendingResponse(msgspec.Struct, eq=False):
+    """This is a response that more rows may add to. Claude Code writes a row for each block, each with the usage."""
+
+    id: str  # This is empty for a request that got no response.
     span_id: bytes
     model: str
     start_ns: int
     end_ns: int
-    start_is_measured: bool = False
+    timing: Timing = Timing.INFERRED
+    status: EndStatus = SUCCESS
     requested_model: str = ""
     usage: ApiUsage | None = None
     stop_reason: str | None = None
-    ending: Ending = SUCCESS
-    text: str = ""
-    blocks: list[Block] | None = None  # kept only at the full content level
+    purpose: str = ""
+    blocks: list[ContentBlock] | None = None  # These are gathered only at the content level `full`.
     attributes: Attributes | None = None
-    retries: list[SpanEvent] = msgspec.field(default_factory=list)
+    retries: Sequence[SpanEvent] = ()
 
-    def note_attempts(self, attempts: list[Attempt], failures: list[Failure]) -> None:
-        """Start at the first attempt. The interactive CLI records no failures, only the attempts that follow them."""
+    @property
+    def is_streaming(self) -> bool:
+        """Say whether the response is known to be incomplete. Versions that log no requests often omit stop reasons."""
+        return self.timing is Timing.MEASURED and self.stop_reason is None
+
+    def add_attempts(self, attempts: list[RequestAttempt], failures: list[RequestFailure]) -> None:
+        """Start the call at its first attempt, and record each later one as a retry."""
         if attempts:
             self.start_ns = min(attempts[0].time_ns, self.end_ns)
-            self.start_is_measured = True
+            self.timing = Timing.MEASURED
             self.requested_model = attempts[-1].model
         if failures or len(attempts) > 1:
-            retries = failures + [Failure(attempt.time_ns, None) for attempt in attempts[1 + len(failures) :]]
-            self.retries = [
-                SpanEvent("retry", max(time_ns, self.start_ns), {names.HTTP_STATUS: status} if status else {})
-                for time_ns, status in retries
-            ]
+            # The interactive CLI records no failures, only the attempts that follow them.
+            unexplained = attempts[1 + len(failures) :]
+            failures = failures + [RequestFailure(attempt.time_ns, None) for attempt in unexplained]
+            self.retries = [self._retry_event(failure) for failure in failures]
 
-    def finish(self, run: Run, parent_id: bytes) -> None:
-        scope = run.scope
-        timing = Timing.MEASURED if self.start_is_measured else Timing.INFERRED
-        attributes = scope.attributes(Kind.MODEL, self.ending.outcome, timing, self.ending.error_type)
-        attributes[names.PROVIDER] = PROVIDER
-        model = self.requested_model or self.model
-        if model:
-            attributes[names.REQUEST_MODEL] = model
+    def add_row(self, message: RowMessage, blocks: list[ContentBlock], time_ns: int) -> None:
+        if time_ns > self.end_ns:
+            self.end_ns = time_ns
+        # Early rows can hold a placeholder for the output count. The largest is the latest.
+        usage = message.usage
+        known = self.usage
+        if usage is not None and (known is None or (usage.output_tokens or 0) > (known.output_tokens or 0)):
+            self.usage = usage
+        if message.stop_reason:
+            self.stop_reason = message.stop_reason
+        if self.blocks is not None:
+            self.blocks += [block for block in blocks if block not in self.blocks]
+
+    def to_model_call(self) -> ModelCall:
+        """Describe the finished call for the span builder."""
+        call = ModelCall(self.span_id, self.start_ns, self.end_ns, self.timing, self.status, provider=PROVIDER)
+        call.request_model = self.requested_model or self.model
+        call.finish_reason = self.stop_reason
+        call.purpose = self.purpose
+        call.attributes = self.attributes
         if self.id:
-            attributes[names.RESPONSE_ID] = self.id
-            if self.model:
-                attributes[names.RESPONSE_MODEL] = self.model
-        if self.stop_reason:
-            attributes[names.FINISH_REASONS] = (self.stop_reason,)
+            call.response_id = self.id
+            call.response_model = self.model
         if self.usage is not None:
-            usage = _counts(self.usage, final=self.stop_reason is not None)
-            cost = None
-            if scope.options.prices:
-                cost = cost_of(usage, self.model, self.end_ns, provider=PROVIDER, fast=self.usage.speed == "fast")
-            usage.describe(attributes, cost)
-            run.totals.add(usage, cost)
+            call.usage = self.usage.to_usage(is_final=self.stop_reason is not None)
+            call.is_fast = self.usage.is_fast
         if self.retries:
-            attributes[names.RETRIES] = len(self.retries)
-        if self.attributes:
-            attributes.update(self.attributes)
-        name = f"chat {model}" if model else "chat"
-        span = Span(b"", self.span_id, parent_id, name, self.start_ns, self.end_ns, attributes, SERVICE, self.retries)
-        if scope.options.level is not Level.NONE:
-            span.error = self.ending.error
-            if self.blocks:
-                parts = [part for block in self.blocks if (part := _part(block))]
-                reason = self.stop_reason or ("unknown" if self.ending.outcome is Outcome.OK else "error")
-                span.content = {names.OUTPUT_MESSAGES: [message("assistant", parts, reason)]}
-        run.emit(span)
+            call.retries = len(self.retries)
+            call.events = self.retries
+        if self.blocks:
+            call.parts = message_parts(self.blocks)
+        return call
 
-
-def _counts(usage: ApiUsage, *, final: bool) -> Usage:
-    cache_read = usage.cache_read_input_tokens or 0
-    cache_write = usage.cache_creation_input_tokens or 0
-    return Usage(
-        (usage.input_tokens or 0) + cache_read + cache_write,
-        usage.output_tokens or 0,
-        cache_read,
-        cache_write,
-        min(usage.cache_creation.ephemeral_1h_input_tokens or 0, cache_write) if usage.cache_creation else 0,
-        (usage.output_tokens_details.thinking_tokens or 0) if usage.output_tokens_details else 0,
-        (usage.server_tool_use.web_search_requests or 0) if usage.server_tool_use else 0,
-        not final,
-    )
-
-
-def _part(block: Block) -> dict[str, Any] | None:
-    if block.type == "text":
-        return {"type": "text", "content": block.text or ""}
-    if block.type == "thinking":
-        return {"type": "reasoning", "content": load(block.thinking) or ""}
-    if block.type == "tool_use":
-        return {"type": "tool_call", "id": block.id, "name": block.name, "arguments": load(block.input)}
-    return None
+    def _retry_event(self, failure: RequestFailure) -> SpanEvent:
+        attributes: Attributes = {names.HTTP_STATUS: failure.http_status} if failure.http_status else {}
+        return SpanEvent("retry", max(failure.time_ns, self.start_ns), attributes)

@@ -1,160 +1,157 @@
-"""Where the main agent's rounds begin and end."""
+"""This module decides where the main agent's rounds begin and end. The package's docstring lists the rules."""
 
 from typing import Any, NamedTuple
 
+from otel_bridge.assembly.builder import SUCCESS, AgentRun
 from otel_bridge.assembly.lenient_json import load
-from otel_bridge.assembly.turns import previous_round, project_attributes
+from otel_bridge.assembly.turns import project_attributes
 from otel_bridge.model import ids, names
-from otel_bridge.model.findings import Rule
-from otel_bridge.model.recent import Recent
-from otel_bridge.model.span import Kind, Link, Outcome
+from otel_bridge.model.findings import Location, Rule
+from otel_bridge.model.span import Link, Outcome
 from otel_bridge.model.times import SECOND
-from otel_bridge.sources.claude_code.assembly.calls import SUCCESS
-from otel_bridge.sources.claude_code.assembly.prompts import Input
+from otel_bridge.sources.claude_code.assembly.conversation import CallWatcher, Conversation
+from otel_bridge.sources.claude_code.assembly.prompts import UserInput
 from otel_bridge.sources.claude_code.assembly.rows import TranscriptRow
-from otel_bridge.sources.claude_code.assembly.runs import Anchor, Run
-from otel_bridge.sources.claude_code.assembly.scope import SERVICE, Scope
-from otel_bridge.sources.claude_code.assembly.thread import CallWatcher, Thread
+from otel_bridge.sources.claude_code.assembly.scope import SessionScope
 
-TRANSCRIPT_LAG = 2 * SECOND  # transcripts lag by 1.3 s at most
-_AFTER_STOP = 5 * SECOND
-_ALWAYS_SUMS_UP_STOP_HOOKS = (2, 1, 327)
+TRANSCRIPT_LAG = 2 * SECOND  # Transcripts were measured to lag by 1.3 s at most.
+_STOP_TIMEOUT = 5 * SECOND  # This leaves other Stop hooks the time to continue the turn.
+_ALWAYS_WRITES_STOP_SUMMARY = (2, 1, 327)
 
 
-class Opener(NamedTuple):
+class RoundPrompt(NamedTuple):
+    """This is the row that opens a round, with links to the background work that it reports on."""
+
     row: TranscriptRow
-    input: Input
+    input: UserInput
     time_ns: int
     links: list[Link]
 
 
 class Rounds:
-    def __init__(self, scope: Scope, watcher: CallWatcher) -> None:
-        self.scope = scope
-        self.thread = Thread(scope, watcher, self._run_for_work)
-        self.current: Run | None = None  # the last round, open or closed; late work joins it
-        self.warmup: Run | None = None
-        self.opener: Opener | None = None
-        self.by_prompt: Recent[str, Run] = Recent(200)
-        self.denied: set[str | None] = set()  # ids of the prompts that a hook blocked
-        self.turn: int | None = 0  # None where reading began in the middle of the file
-        self.may_be_over = False  # there is an end marker, but rows can still follow it
-        self.prompt_id = ""
+    """This holds the main agent's conversation, its current round and its warm-up."""
+
+    def __init__(self, scope: SessionScope, watcher: CallWatcher) -> None:
+        self.conversation = Conversation(scope, watcher, self._run_for_work)
+        self.possible_prompt: RoundPrompt | None = None  # It opens a round if the model answers it.
+        self.may_be_over = False  # There is an end marker, but rows can still follow it.
+        self.prompt_id = ""  # Hook events name the current round by this.
+        self.by_prompt_id: dict[str, AgentRun] = {}
+        self.blocked_prompt_ids: set[str] = set()
+        self.warmup: AgentRun | None = None
         self.warmup_end_ns = 0
-        self._overrun: Run | None = None  # the last round that was reported to have work after its end
+        self._scope = scope
+        self._builder = scope.builder
+        self._prompt_location: Location | None = None
+        self._reported_for_late_work: AgentRun | None = None
         self._stop_was_blocked = False
-        self._sums_up_stop_hooks = False
+        self._writes_stop_summary = False
 
     @property
-    def open(self) -> Run | None:
-        return self.current if self.current is not None and not self.current.closed else None
+    def current(self) -> AgentRun | None:
+        """Return the last round, open or closed. Late work joins it."""
+        return self._builder.last_round
+
+    @property
+    def open(self) -> AgentRun | None:
+        """Return the last round if it is still open."""
+        run = self._builder.last_round
+        return None if run is None or run.closed else run
 
     @property
     def deadline_ns(self) -> int:
-        """When the open round counts as over if nothing more is heard."""
-        thread = self.thread
-        if self.may_be_over or (thread.ending is not None and not thread.awaits_reply):
-            return thread.last_ns + TRANSCRIPT_LAG
-        if (
-            thread.settled
-            and not self._sums_up_stop_hooks
-            and self.scope.hooks.stopped_ns >= thread.last_ns - TRANSCRIPT_LAG
-        ):
-            return max(self.scope.hooks.stopped_ns, thread.last_ns) + _AFTER_STOP
-        return thread.deadline_ns
+        """Return when the open round counts as over if nothing more is heard."""
+        conversation = self.conversation
+        has_ended = conversation.stated_end is not None and not conversation.awaits_reply
+        if self.may_be_over or has_ended:
+            return conversation.last_ns + TRANSCRIPT_LAG
+        stopped_ns = self._scope.hooks.stopped_ns
+        has_stopped = conversation.is_settled and stopped_ns >= conversation.last_ns - TRANSCRIPT_LAG
+        if has_stopped and not self._writes_stop_summary:
+            return max(stopped_ns, conversation.last_ns) + _STOP_TIMEOUT
+        return conversation.deadline_ns
 
-    def begin(self, opener: Opener) -> Run | None:
-        """Open a round, unless its prompt was read before, as it is in a fork's copy of history."""
-        row, prompt, time_ns, links = opener
-        key = row.uuid or f"{self.scope.session_id} {time_ns}"
-        run = Run(
-            self.scope, Kind.ROUND, ids.span_id("round", key), time_ns, ids.trace_id("round", key), subject=SERVICE
-        )
-        is_own = self.scope.owners.get(run.span_id) == self.scope.session_id
-        run.closed = not self.scope.is_new(run.span_id, "this prompt")
-        if is_own or (run.closed and self.open):
-            return None
-        self.opener = None
-        self.finish(before_ns=time_ns)
-        previous = self.current
-        self.current = run
-        self.turn = None if self.turn is None else self.turn + 1
-        if run.closed:
-            return None
-        self.scope.untimed = False
-        self.thread.start_turn(time_ns)
-        self.prompt_id = row.turn_prompt_id or row.prompt_id or ""
-        self._sums_up_stop_hooks = self._sums_up_stop_hooks or _version(row) >= _ALWAYS_SUMS_UP_STOP_HOOKS
-        self.by_prompt[self.prompt_id] = run
-        self._use_prompt_hook(run)
-        run.location = self.scope.location
-        run.attributes = project_attributes(row.cwd, row.git_branch)
-        run.links = [previous_round(previous.trace_id, previous.span_id), *links] if previous else links
-        run.attributes[names.TRIGGER] = prompt.trigger
-        for name, value in (
-            (names.TURN, self.turn),
-            (names.COMMAND, prompt.command),
-            (names.AGENT_VERSION, row.version),
-        ):
-            if value:
-                run.attributes[name] = value
-        run.start_is_known = prompt.trigger != "unknown"
-        if run.start_is_known:
-            run.add_prompt(prompt.text, run.start_ns, prompt.trigger)
-        return run
+    def begin(self, prompt: RoundPrompt) -> bool:
+        """Finish the round before and open the next. Return False if the prompt was read before."""
+        builder = self._builder
+        key = self._scope.id_key(prompt.row.uuid, prompt.time_ns)
+        span_id = ids.span_id("round", key)
+        is_new = builder.claim(span_id)
+        if not is_new and (builder.has_claimed(span_id) or self.open):
+            self._scope.report_repeat(span_id, "this prompt")
+            return False
+        self.possible_prompt = None
+        self.finish(next_round_ns=prompt.time_ns)
+        run = builder.open_round(ids.trace_id("round", key), span_id, prompt.time_ns, prompt.input.trigger)
+        if is_new:
+            self._start(run, prompt)
+        else:
+            # A fork's copy of a round makes no span, but it counts as a turn, and the next round links to it.
+            run.closed = True
+        return is_new
 
-    def finish(self, before_ns: int | None = None) -> None:
+    def finish(self, next_round_ns: int | None = None) -> None:
+        """End the main agent's turn, and its round if that is open."""
         run = self.current or self.warmup
         if run is not None:
-            ending = self.thread.wind_up(run, before_ns)
+            status = self.conversation.close_turn(run, next_round_ns)
             if run is self.warmup:
-                self.extend_warmup(self.thread.last_ns)
+                self.extend_warmup(self.conversation.last_ns)
             elif not run.closed:
-                times = self.scope.hooks.prompts.get(self.prompt_id)
-                if ending.outcome is Outcome.UNFINISHED:
-                    self.scope.report(Rule.START_WITHOUT_END, "the round that starts here never ended", run.location)
-                run.finish(max(self.thread.last_ns, times.stopped_ns if times else 0), *ending)
-        self.may_be_over = self._stop_was_blocked = False
+                if status.outcome is Outcome.UNFINISHED:
+                    message = "the round that starts here never ended"
+                    self._scope.report(Rule.START_WITHOUT_END, message, self._prompt_location)
+                times = self._scope.hooks.prompts.get(self.prompt_id)
+                stopped_ns = times.stopped_ns if times else 0
+                run.finish(max(self.conversation.last_ns, stopped_ns), status)
+        self.may_be_over = False
+        self._stop_was_blocked = False
 
     def stop_blocked(self) -> None:
-        self._stop_was_blocked = self.thread.awaits_reply = True
+        """Note that a Stop hook has told the agent to go on."""
+        self._stop_was_blocked = True
+        self.conversation.awaits_reply = True
 
     def stop_hooks_ran(self, row: TranscriptRow, time_ns: int) -> None:
-        self._sums_up_stop_hooks = True
+        """Take a `stop_hook_summary` row, which ends the round unless a hook had something to tell the model."""
+        self._writes_stop_summary = True
         was_blocked = self._stop_was_blocked
         self._stop_was_blocked = False
         if self.open is None:
-            if self.current is None and not self.thread.idle:
-                self.scope.report(Rule.ROUND_WITHOUT_PROMPT, "a round ends here, but no prompt began it")
+            if self.current is None and not self.conversation.is_idle:
+                self._scope.report(Rule.ROUND_WITHOUT_PROMPT, "a round ends here, but no prompt began it")
             return
-        self.thread.touch(time_ns)
-        if row.prevented_continuation or not (
-            was_blocked or load(row.hook_errors) or load(row.hook_additional_context)
-        ):
-            self.turn_ended(time_ns)
-        else:
+        self.conversation.touch(time_ns)
+        may_go_on = was_blocked or load(row.hook_errors) or load(row.hook_additional_context)
+        if may_go_on and not row.prevented_continuation:
             self.may_be_over = not was_blocked
+        else:
+            self.turn_ended(time_ns)
 
     def turn_ended(self, time_ns: int) -> None:
+        """Take an end marker."""
+        conversation = self.conversation
         if self.open is not None:
-            self.thread.touch(time_ns)
-            if not self.thread.calls:
-                self.thread.ending = self.thread.ending or SUCCESS
+            conversation.touch(time_ns)
+            if not conversation.calls and conversation.stated_end is None:
+                conversation.stated_end = SUCCESS
         self.finish()
 
     def process_exited(self) -> None:
-        # The marker can reach the file ahead of the last rows.
-        if self.thread.settled:
+        """Take the row that Claude Code writes as it exits, which can reach the file ahead of the round's last rows."""
+        if self.conversation.is_settled:
             self.finish()
         else:
             self.may_be_over = True
 
-    def warmup_at(self, time_ns: int) -> Run:
-        """The warm-up, opened if need be. A resumed session warms up again, so its id depends on the round before."""
+    def warmup_at(self, time_ns: int) -> AgentRun:
+        """Return the warm-up, opened if need be, and stretched to include the time."""
         if self.warmup is None:
-            parts = ("warmup", self.scope.session_id, self.current.span_id.hex() if self.current else "")
-            self.warmup = Run(self.scope, Kind.WARMUP, ids.span_id(*parts), time_ns, ids.trace_id(*parts))
-            self.warmup.closed = not self.scope.is_new(self.warmup.span_id)
+            # A resumed session warms up again, so the id depends on the round before.
+            previous_id = self.current.span_id.hex() if self.current else ""
+            parts = ("warmup", self._scope.session_id, previous_id)
+            self.warmup = self._builder.open_warmup(ids.trace_id(*parts), ids.span_id(*parts), time_ns)
+            self.warmup.closed = not self._builder.claim(self.warmup.span_id)
             self.warmup_end_ns = time_ns
         self.warmup.start_ns = min(self.warmup.start_ns, time_ns)
         self.extend_warmup(time_ns)
@@ -165,40 +162,75 @@ class Rounds:
 
     def finish_warmup(self) -> None:
         if self.warmup is not None:
-            self.warmup.finish(self.warmup_end_ns, Outcome.OK)
+            self.warmup.finish(self.warmup_end_ns)
             self.warmup = None
 
     def save(self) -> dict[str, Any]:
-        current = self.current and Anchor(self.current, self.current.span_id).as_text()
-        return {"turn": self.turn, "round": current, "prompt_id": self.prompt_id, "compacted": self.thread.compacted}
+        return {
+            "turn": self._builder.turn,
+            "round": self.current.anchor.save() if self.current else None,
+            "prompt_id": self.prompt_id,
+            "compacted": self.conversation.is_compacted,
+        }
 
     def restore(self, saved: dict[str, Any]) -> None:
-        self.turn = saved["turn"]
+        self._builder.turn = saved["turn"]
         self.prompt_id = saved["prompt_id"]
-        self.thread.compacted = saved["compacted"]
+        self.conversation.is_compacted = saved["compacted"]
         if saved["round"]:
-            self.current = self.by_prompt[self.prompt_id] = Anchor.from_text(self.scope, saved["round"]).run
+            run = self._builder.restore_anchor(saved["round"]).run
+            self._builder.last_round = run
+            self.by_prompt_id[self.prompt_id] = run
 
-    def _run_for_work(self, row: TranscriptRow, time_ns: int) -> Run:
-        self.may_be_over = False
-        if self.opener is not None and self.open is None:
-            self.begin(self.opener)
-        if self.current is None:
-            return self.warmup_at(time_ns)
-        if self.current.closed and self.current is not self._overrun:
-            self._overrun = self.current
-            self.scope.report(Rule.ROUND_WITHOUT_PROMPT, "work goes on after the end of its round, with no new prompt")
-        return self.current
+    def _start(self, run: AgentRun, prompt: RoundPrompt) -> None:
+        """Fill in a new round from its prompt, and start the turn."""
+        row = prompt.row
+        said = prompt.input
+        self._builder.times_are_unknown = False
+        self.conversation.start_turn(prompt.time_ns)
+        self.prompt_id = row.turn_prompt_id or row.prompt_id or ""
+        self.by_prompt_id[self.prompt_id] = run
+        self._prompt_location = self._scope.location
+        if not self._writes_stop_summary:
+            self._writes_stop_summary = _version(row) >= _ALWAYS_WRITES_STOP_SUMMARY
+        self._use_prompt_hook(run)
+        run.links += prompt.links
+        run.attributes.update(project_attributes(row.cwd, row.git_branch))
+        if said.command:
+            run.attributes[names.COMMAND] = said.command
+        if row.version:
+            run.attributes[names.AGENT_VERSION] = row.version
+        run.start_is_known = said.trigger != "unknown"
+        if run.start_is_known:
+            run.add_prompt(said.text, run.start_ns, said.trigger)
 
-    def _use_prompt_hook(self, run: Run) -> None:
-        times = self.scope.hooks.prompts.get(self.prompt_id)
+    def _use_prompt_hook(self, run: AgentRun) -> None:
+        """Start the round when its prompt was submitted, and put it into its caller's trace if that is wanted."""
+        hooks = self._scope.hooks
+        times = hooks.prompts.get(self.prompt_id)
         if times is not None and times.submitted_ns:
             run.start_ns = min(run.start_ns, times.submitted_ns)
-        if self.scope.options.inherit_traceparent:
-            caller = ids.parse_traceparent(times.traceparent if times else self.scope.hooks.traceparent)
+        if self._scope.options.inherit_traceparent:
+            caller = ids.parse_traceparent(times.traceparent if times else hooks.traceparent)
             if caller is not None:
                 run.trace_id, run.parent_id = caller
 
+    def _run_for_work(self, row: TranscriptRow, time_ns: int) -> AgentRun:
+        """Return the round or the warm-up to which the main agent's next piece of work belongs."""
+        self.may_be_over = False
+        if self.possible_prompt is not None and self.open is None:
+            self.begin(self.possible_prompt)
+        run = self._builder.last_round
+        if run is None:
+            return self.warmup_at(time_ns)
+        if run.closed and run is not self._reported_for_late_work:
+            self._reported_for_late_work = run
+            self._scope.report(Rule.ROUND_WITHOUT_PROMPT, "work goes on after the end of its round, with no new prompt")
+        return run
+
 
 def _version(row: TranscriptRow) -> tuple[int, ...]:
-    return tuple(int(part) for part in (row.version or "").split(".")[:3] if part.isdecimal() and len(part) < 9)
+    """Return the numbers in the version of the CLI that wrote a row."""
+    parts = (row.version or "").split(".")[:3]
+    # The limit on digits keeps a damaged version from making `int` raise.
+    return tuple(int(part) for part in parts if part.isdecimal() and len(part) < 9)

@@ -1,53 +1,59 @@
-"""Sends each transcript row to the round, subagent or side call that it belongs to."""
+"""This module sends each transcript row to the round, the subagent or the side call that it belongs to."""
 
 from collections.abc import Callable
 
+from otel_bridge.assembly.builder import AgentRun
 from otel_bridge.assembly.lenient_json import REJECTED
 from otel_bridge.assembly.turns import project_attributes
 from otel_bridge.model.findings import Location
 from otel_bridge.model.span import Kind, Link
 from otel_bridge.model.times import parse_time
-from otel_bridge.sources.claude_code.assembly.agents import Agent, Agents
-from otel_bridge.sources.claude_code.assembly.hook_rows import STOPPED, UNLOGGED_PROMPT
+from otel_bridge.sources.claude_code.assembly.conversation import Conversation
 from otel_bridge.sources.claude_code.assembly.prompts import (
     NOTIFICATION,
-    Input,
-    Role,
+    InputRole,
+    UserInput,
     classify,
     notifications,
     typed_text,
 )
-from otel_bridge.sources.claude_code.assembly.rounds import Opener, Rounds
+from otel_bridge.sources.claude_code.assembly.rounds import RoundPrompt, Rounds
 from otel_bridge.sources.claude_code.assembly.row_checks import RowChecks
 from otel_bridge.sources.claude_code.assembly.rows import (
     IGNORED_TYPES,
     READ_ATTACHMENTS,
     READ_TYPES,
     ROW_DECODER,
-    Message,
+    STOPPED,
+    RowMessage,
     TranscriptRow,
     load_text,
 )
-from otel_bridge.sources.claude_code.assembly.runs import Run
-from otel_bridge.sources.claude_code.assembly.scope import Scope
+from otel_bridge.sources.claude_code.assembly.scope import SessionScope
 from otel_bridge.sources.claude_code.assembly.side_calls import SideCalls
-from otel_bridge.sources.claude_code.assembly.thread import Thread
+from otel_bridge.sources.claude_code.assembly.subagents import Subagent, Subagents
 
-SIDE_CALLS = "model-calls"  # the agent id on rows of the record of side requests
-_COMPACTOR = "acompact"  # how the ids of the agents that compact for 2.1.0 to 2.1.49 begin
-_SPECIAL = frozenset({"attachment", "progress", "cost-state"})
+SIDE_CALLS = "model-calls"  # The rows in the file of side requests have this agent id.
+_COMPACTOR_PREFIX = "acompact"  # Versions 2.1.0 to 2.1.49 compact through a subagent whose id begins like this.
+_WARMUP_PROMPT = "Warmup"
+_SCREENED_TYPES = frozenset({"attachment", "progress", "cost-state"})
 
 
-class Router:
-    def __init__(self, scope: Scope, fallback_ns: int, on_prompt: Callable[[int], None]) -> None:
-        """`on_prompt` is told the time of each prompt, just before its round opens."""
-        self.agents = Agents(scope, lambda: self.rounds.current)
-        self.rounds: Rounds = Rounds(scope, self.agents)
-        self.side_calls = SideCalls(scope, lambda time_ns: self.rounds.current or self.rounds.warmup_at(time_ns))
-        self.clock_ns = 0  # the latest time on a row
+class RowRouter:
+    """The router owns the parts that take rows, and keeps the session's clock.
+
+    `before_round` is told the time of each prompt, just before its round opens. `fallback_ns` is the time for rows
+    that have none, until a row has one.
+    """
+
+    def __init__(self, scope: SessionScope, fallback_ns: int, before_round: Callable[[int], None]) -> None:
+        self.subagents = Subagents(scope)
+        self.rounds = Rounds(scope, self.subagents)
+        self.side_calls = SideCalls(scope, self.rounds)
+        self.clock_ns = 0  # This is the latest time on a row.
         self._scope = scope
         self._fallback_ns = fallback_ns
-        self._on_prompt = on_prompt
+        self._before_round = before_round
         self._checks = RowChecks(scope) if scope.options.checks else None
 
     def feed(self, row: TranscriptRow, location: Location, agent_id: str | None = None) -> None:
@@ -58,65 +64,92 @@ class Router:
             if kind not in IGNORED_TYPES:
                 scope.out.skipped[kind or "(no type)"] += 1
             return
-        agent_id = row.agent_id or agent_id
-        agent = self.agents.get(agent_id) if agent_id else self.agents.inline(row) if row.is_sidechain else None
         scope.location = location
-        if (kind in _SPECIAL or agent_id == SIDE_CALLS or self._checks) and self._is_dealt_with(row, agent_id):
+
+        agent_id = row.agent_id or agent_id
+        agent = None
+        if agent_id:
+            agent = self.subagents.get(agent_id)
+        elif row.is_sidechain:
+            agent = self.subagents.get_inline(row)
+
+        # Most rows need no screening, and this method runs for every row.
+        needs_screening = kind in _SCREENED_TYPES or agent_id == SIDE_CALLS or self._checks is not None
+        if needs_screening and self._screen_out(row, agent_id):
             return
+
         time_ns = row.time_ns or parse_time(row.timestamp, scope.options.zone)
         if time_ns is None:
-            scope.untimed |= kind in ("user", "assistant")
             time_ns = self.clock_ns or self._fallback_ns
+            if kind in ("user", "assistant"):
+                scope.builder.times_are_unknown = True
         elif time_ns > self.clock_ns:
             self.clock_ns = time_ns
-        thread = self.rounds.thread if agent is None else agent.thread
-        message = row.message
+
+        conversation = self.rounds.conversation if agent is None else agent.conversation
         if kind == "assistant":
-            if message is not None:
+            if row.message is not None:
                 if agent is not None:
-                    self._before_agent_work(agent, row, time_ns)
-                thread.assistant(row, message, time_ns)
+                    self._before_subagent_response(agent, row, time_ns)
+                conversation.add_assistant_row(row, row.message, time_ns)
         elif kind == "user":
-            if message is not None:
-                self._user(row, message, agent, thread, time_ns)
+            if row.message is not None:
+                self._user_row(row, row.message, agent, conversation, time_ns)
         elif kind == "api-request":
-            thread.request(row, time_ns)
+            conversation.requests.add_attempt(row, time_ns)
             if agent is None:
                 self.rounds.may_be_over = False
         elif kind == "system":
-            self._system(row, agent, thread, time_ns)
+            self._system_row(row, agent, conversation, time_ns)
         elif kind == "call-started":
-            for each in (thread, *(agent.thread for agent in self.agents)):
-                each.approve(row.tool_use_id or "", time_ns)
+            self._call_approved(row.tool_use_id or "", conversation, time_ns)
         elif kind == "queue-operation":
-            if self.agents:
-                self._notified(load_text(row.content), time_ns)
+            if self.subagents.active():
+                self._take_notifications(load_text(row.content), time_ns)
         elif row.attachment is not None:
             if row.attachment.type == "model_call":
-                self.side_calls.model_call(row, row.attachment, time_ns)
+                self.side_calls.add_model_call(row, row.attachment, time_ns)
             else:
-                self._mid_round(load_text(row.attachment.prompt), agent, time_ns)
+                self._prompt_in_mid_round(load_text(row.attachment.prompt), agent, time_ns)
 
-    def _is_dealt_with(self, row: TranscriptRow, agent_id: str | None) -> bool:
-        """Takes the rows whose times must not move the clock."""
+    def finish_subagent(self, agent: Subagent) -> None:
+        """End a subagent's work although no caller has reported its end."""
+        self.subagents.finish(agent)
+        if agent.run is not None and agent.run is self.rounds.warmup:
+            self.rounds.extend_warmup(agent.conversation.last_ns)
+
+    def finish_warmup(self) -> None:
+        """End the warm-up, unless one of its helpers is still at work."""
+        warmup = self.rounds.warmup
+        if warmup is not None and not any(agent.run is warmup for agent in self.subagents.active()):
+            self.rounds.finish_warmup()
+
+    def _screen_out(self, row: TranscriptRow, agent_id: str | None) -> bool:
+        """Deal with a row whose time must not move the clock. Return False if the row is not one of those."""
         if row.type == "attachment":
             return row.attachment is None or row.attachment.type not in READ_ATTACHMENTS
         if row.type == "progress":
-            self._progress(row, self._scope.location)
-        elif row.type == "cost-state":
+            self._progress_row(row)
+            return True
+        if row.type == "cost-state":
             self.rounds.process_exited()
-        elif agent_id != SIDE_CALLS:
-            return self._checks is not None and self._checks.is_repeat(row, is_main=not (agent_id or row.is_sidechain))
-        return True
+            return True
+        if agent_id == SIDE_CALLS:
+            return True  # Only the attachments of that file are read.
+        is_main = not (agent_id or row.is_sidechain)
+        return self._checks is not None and self._checks.is_repeat(row, is_main=is_main)
 
-    def _user(self, row: TranscriptRow, message: Message, agent: Agent | None, thread: Thread, time_ns: int) -> None:
+    def _user_row(
+        self, row: TranscriptRow, message: RowMessage, agent: Subagent | None, conversation: Conversation, time_ns: int
+    ) -> None:
+        """Take the results in a user row, and then its text."""
+        has_result = False
         if isinstance(message.content, list):
             texts = []
-            has_result = False
             for block in message.content:
                 if block.type == "tool_result":
                     has_result = True
-                    thread.result(row, block, time_ns)
+                    conversation.add_result(row, block, time_ns)
                 elif block.text:
                     texts.append(block.text)
             if has_result and not texts:
@@ -124,108 +157,123 @@ class Router:
             text = typed_text(texts)
         else:
             text = message.content or ""
-            has_result = False
-        said = Input(Role.PROMPT, "", "unknown") if row.subtype == UNLOGGED_PROMPT else classify(row, text)
-        if said.role is Role.INTERRUPT:
-            if agent.running if agent else self.rounds.open:
-                thread.interrupt(time_ns)
+        said = classify(row, text)
+        if said.role is InputRole.INTERRUPT:
+            if self._open_run(agent) is not None:
+                conversation.interrupt(time_ns)
         elif has_result:
-            if said.role is Role.PROMPT and not text.startswith("<"):
-                self._mid_round(text, agent, time_ns)
+            if said.role is InputRole.PROMPT and not text.startswith("<"):
+                self._prompt_in_mid_round(text, agent, time_ns)
         elif agent is not None:
-            self._agent_input(agent, row, said, text, time_ns)
+            self._subagent_input(agent, row, said, text, time_ns)
         else:
-            self._main_input(Opener(row, said, time_ns, self._notified(text, time_ns)))
+            links = self._take_notifications(text, time_ns)
+            self._main_input(RoundPrompt(row, said, time_ns, links))
 
-    def _main_input(self, opener: Opener) -> None:
+    def _main_input(self, prompt: RoundPrompt) -> None:
         rounds = self.rounds
-        role = opener.input.role
-        time_ns = opener.time_ns
-        if role is Role.PROMPT:
-            untimed = self._scope.untimed and parse_time(opener.row.timestamp) is None
-            self._before_round(time_ns)
-            if rounds.begin(opener):
-                self._scope.untimed = untimed
-                self.finish_warmup()
-        elif role is Role.OPENER and (rounds.open is None or rounds.thread.settled):
-            if opener.input.trigger != "system":
+        role = prompt.input.role
+        if role is InputRole.PROMPT:
+            self._begin_round(prompt)
+        elif role is InputRole.POSSIBLE_PROMPT and (rounds.open is None or rounds.conversation.is_settled):
+            # A person or a notification starts something new. The system may also speak within a round.
+            if prompt.input.trigger != "system":
                 rounds.finish()
-            rounds.opener = opener
-        elif role is Role.STOP_FEEDBACK and rounds.open:
+            rounds.possible_prompt = prompt
+        elif role is InputRole.STOP_FEEDBACK and rounds.open:
             rounds.stop_blocked()
 
-    def _before_round(self, time_ns: int) -> None:
-        for agent in self.agents:
+    def _begin_round(self, prompt: RoundPrompt) -> None:
+        """End the side work that the prompt shows to be over, and open its round."""
+        builder = self._scope.builder
+        prompt_has_no_time = builder.times_are_unknown and parse_time(prompt.row.timestamp) is None
+        for agent in self.subagents.active():
+            conversation = agent.conversation
+            has_timed_out = prompt.time_ns >= conversation.last_ns + conversation.timeout_ns
             is_helper = agent.run is not None and agent.run.kind is not Kind.AGENT
-            if time_ns >= agent.thread.last_ns + agent.thread.patience_ns or (is_helper and agent.thread.settled):
-                self.finish_agent(agent)
-        self.side_calls.flush(before_ns=time_ns)
-        self._on_prompt(time_ns)
+            if has_timed_out or (is_helper and conversation.is_settled):
+                self.finish_subagent(agent)
+        self.side_calls.flush(until_ns=prompt.time_ns - 1)
+        self._before_round(prompt.time_ns)
+        if self.rounds.begin(prompt):
+            builder.times_are_unknown = prompt_has_no_time
+            self.finish_warmup()
 
-    def _agent_input(self, agent: Agent, row: TranscriptRow, said: Input, text: str, time_ns: int) -> None:
-        self._notified(text, time_ns)
-        if agent.run is None and (text == "Warmup" or agent.id.startswith(_COMPACTOR)):
-            self._start_helper(agent, row, time_ns)
-        elif agent.run is None or (not agent.running and said.role in (Role.PROMPT, Role.OPENER)):
-            self.agents.open_run(agent, row, time_ns, text)
-        elif agent.running and said.role is not Role.CONTEXT:
-            agent.thread.touch(time_ns)
-            agent.thread.awaits_reply = True
-
-    def _before_agent_work(self, agent: Agent, row: TranscriptRow, time_ns: int) -> None:
-        if agent.run is None and row.parent_uuid is None and row.uuid and agent.next_claim is None and agent.has_file:
-            if agent.meta.agent_type is None:
-                self._start_helper(agent, row, time_ns)  # 2.0 leaves out the prompt of some warm-up requests
-        elif agent.run is not None:
-            self.agents.activate(agent)
-
-    def _start_helper(self, agent: Agent, row: TranscriptRow, time_ns: int) -> None:
-        """Agents that no call started get no span of their own, only their model calls do."""
-        if agent.id.startswith(_COMPACTOR):
-            agent.run = Run(self._scope, Kind.COMPACTION, b"", time_ns, closed=True)
-            agent.thread.divert = self.side_calls.add_summary
-            if current := self.rounds.current:
-                agent.run.trace_id = current.trace_id
-                agent.run.span_id = current.span_id
+    def _subagent_input(self, agent: Subagent, row: TranscriptRow, said: UserInput, text: str, time_ns: int) -> None:
+        self._take_notifications(text, time_ns)
+        if agent.run is None:
+            if text == _WARMUP_PROMPT or agent.id.startswith(_COMPACTOR_PREFIX):
+                self._start_helper(agent, row, time_ns)
             else:
-                agent.run = self.rounds.warmup_at(time_ns)
-        else:
-            agent.run = self.rounds.warmup_at(time_ns)
-            agent.run.attributes.update(project_attributes(row.cwd, row.git_branch))
-        agent.thread.start_turn(time_ns)
-        agent.thread.start_is_known = row.type == "user"
-        self.agents.activate(agent)
+                self.subagents.open_run(agent, row, time_ns, text)
+        elif not agent.is_running:
+            if said.role in (InputRole.PROMPT, InputRole.POSSIBLE_PROMPT):
+                self.subagents.open_run(agent, row, time_ns, text)
+        elif said.role is not InputRole.CONTEXT:
+            agent.conversation.touch(time_ns)
+            agent.conversation.awaits_reply = True
 
-    def finish_agent(self, agent: Agent) -> None:
-        self.agents.finish(agent)
-        if agent.run is not None and agent.run is self.rounds.warmup:
-            self.rounds.extend_warmup(agent.thread.last_ns)
-
-    def finish_warmup(self) -> None:
-        warmup = self.rounds.warmup
-        if warmup is not None and not any(agent.run is warmup for agent in self.agents):
-            self.rounds.finish_warmup()
-
-    def _mid_round(self, text: str, agent: Agent | None, time_ns: int) -> None:
-        links = self._notified(text, time_ns)
-        run = agent.run if agent else self.rounds.open
-        if run is not None and not run.closed:
-            run.links += links
-            is_notice = text.startswith(NOTIFICATION)
-            run.add_prompt(text, max(time_ns, run.start_ns), "notification" if is_notice else "queued")
-
-    def _notified(self, text: str, time_ns: int) -> list[Link]:
-        if not text.startswith(NOTIFICATION):
-            return []
-        return [link for each in notifications(text) if (link := self.agents.notified(each, time_ns))]
-
-    def _system(self, row: TranscriptRow, agent: Agent | None, thread: Thread, time_ns: int) -> None:
-        if row.subtype == "api_error":
-            thread.request_failed(row, time_ns)
-        elif row.subtype == "compact_boundary":
-            self._compaction(row, agent, thread, time_ns)
-        elif agent is not None:
+    def _before_subagent_response(self, agent: Subagent, row: TranscriptRow, time_ns: int) -> None:
+        if agent.run is not None:
+            self.subagents.activate(agent)
             return
+        # Version 2.0 leaves out the prompt of some warm-up requests, so that their file begins with the response.
+        is_first_row = agent.has_file and row.uuid and row.parent_uuid is None
+        if is_first_row and agent.next_call is None and agent.meta.agent_type is None:
+            self._start_helper(agent, row, time_ns)
+
+    def _start_helper(self, agent: Subagent, row: TranscriptRow, time_ns: int) -> None:
+        """Start a subagent that no call asked for. It gets no span of its own, only its model calls do."""
+        rounds = self.rounds
+        if agent.id.startswith(_COMPACTOR_PREFIX):
+            agent.conversation.response_sink = self.side_calls.add_summary
+            if current := rounds.current:
+                agent.run = self._scope.builder.closed_run(current.trace_id, current.span_id, Kind.COMPACTION)
+            else:
+                agent.run = rounds.warmup_at(time_ns)
+        else:
+            agent.run = rounds.warmup_at(time_ns)
+            agent.run.attributes.update(project_attributes(row.cwd, row.git_branch))
+        agent.conversation.start_turn(time_ns)
+        agent.conversation.start_is_known = row.type == "user"
+        self.subagents.activate(agent)
+
+    def _open_run(self, agent: Subagent | None) -> AgentRun | None:
+        """Return the open run of a subagent, or the open round if there is no subagent."""
+        if agent is None:
+            return self.rounds.open
+        return agent.run if agent.is_running else None
+
+    def _prompt_in_mid_round(self, text: str, agent: Subagent | None, time_ns: int) -> None:
+        links = self._take_notifications(text, time_ns)
+        run = self._open_run(agent)
+        if run is not None:
+            trigger = "notification" if text.startswith(NOTIFICATION) else "queued"
+            run.add_prompt(text, max(time_ns, run.start_ns), trigger)
+            run.links += links
+
+    def _take_notifications(self, text: str, time_ns: int) -> list[Link]:
+        """End the background work that a text reports on, and return links to it."""
+        links = []
+        if text.startswith(NOTIFICATION):
+            for notification in notifications(text):
+                if link := self.subagents.notified(notification, time_ns):
+                    links.append(link)
+        return links
+
+    def _call_approved(self, call_id: str, conversation: Conversation, time_ns: int) -> None:
+        """Tell every conversation, since the approval of a subagent's call can be in the main file."""
+        conversation.call_approved(call_id, time_ns)
+        for agent in self.subagents.active():
+            agent.conversation.call_approved(call_id, time_ns)
+
+    def _system_row(self, row: TranscriptRow, agent: Subagent | None, conversation: Conversation, time_ns: int) -> None:
+        if row.subtype == "api_error":
+            conversation.request_failed(row, time_ns)
+        elif row.subtype == "compact_boundary":
+            self._compaction_row(row, agent, conversation, time_ns)
+        elif agent is not None:
+            return  # The other subtypes are about rounds.
         elif row.subtype == "stop_hook_summary":
             self.rounds.stop_hooks_ran(row, time_ns)
         elif row.subtype == "turn_duration":
@@ -233,26 +281,37 @@ class Router:
         elif row.subtype == STOPPED and not self._scope.hooks.stopped_ns:
             self.rounds.may_be_over = True
 
-    def _compaction(self, row: TranscriptRow, agent: Agent | None, thread: Thread, time_ns: int) -> None:
-        for each in self.agents:
-            if each.id.startswith(_COMPACTOR) and each is not agent:
-                self.agents.finish(each)
-        manual = row.compact_metadata is not None and row.compact_metadata.trigger == "manual"
-        if agent is None and manual:
+    def _compaction_row(
+        self, row: TranscriptRow, agent: Subagent | None, conversation: Conversation, time_ns: int
+    ) -> None:
+        """Put a compaction into the run that it held up, if there is one."""
+        for other in self.subagents.active():
+            if other.id.startswith(_COMPACTOR_PREFIX) and other is not agent:
+                self.subagents.finish(other)
+        run = None
+        if agent is not None:
+            run = agent.run
+        elif row.compact_metadata is not None and row.compact_metadata.trigger == "manual":
             self.rounds.finish()
-        run = agent.run if agent else None if thread.settled else self.rounds.open
-        self.side_calls.compaction(row, time_ns, run, self.rounds.current)
+        elif not conversation.is_settled:
+            run = self.rounds.open
+        self.side_calls.add_compaction(row, time_ns, run)
         if run is not None:
-            thread.touch(time_ns)
-        thread.compacted = True
+            conversation.touch(time_ns)
+        conversation.is_compacted = True
 
-    def _progress(self, row: TranscriptRow, location: Location) -> None:
+    def _progress_row(self, row: TranscriptRow) -> None:
+        """Take a row that ties a subagent to its call, and holds a copy of one of the subagent's rows."""
         progress = row.data
-        if progress is None or progress.type != "agent_progress" or not (progress.agent_id or row.parent_tool_use_id):
+        if progress is None or progress.type != "agent_progress":
             return
-        agent = self.agents.claim(progress.agent_id or row.parent_tool_use_id or "", row.parent_tool_use_id or "")
+        call_id = row.parent_tool_use_id or ""
+        agent_id = progress.agent_id or call_id
+        if not agent_id:
+            return
+        agent = self.subagents.tie_to_call(agent_id, call_id)
         if agent.has_file:
-            return  # which has the same rows, and more
+            return  # The subagent's own file has these rows.
         try:
             copy = ROW_DECODER.decode(progress.message)
         except REJECTED:
@@ -261,4 +320,4 @@ class Router:
         if copy.type in ("user", "assistant"):
             copy.timestamp = copy.timestamp or row.timestamp
             copy.agent_id = agent.id
-            self.feed(copy, location)
+            self.feed(copy, self._scope.location)

@@ -1,80 +1,79 @@
-"""The fields of a transcript row that we read. The decoder skips the rest, and leaves bulky values undecoded."""
+"""These are the fields of a transcript row that we read. The decoder skips the rest, and leaves bulky values raw."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 from msgspec import Raw
 
 from otel_bridge.assembly.lenient_json import load
+from otel_bridge.sources.claude_common.messages import NOTHING, ContentBlock, content_text
+from otel_bridge.sources.claude_common.usage import ApiUsage
 
-NOTHING = Raw(b"null")
-
-# Known to say nothing about spans. Any other type that we do not read is counted as unknown.
+# These are known to say nothing about spans. Any other type that we do not read is counted as unknown.
 IGNORED_TYPES = frozenset(
     {
-        *("agent-name", "ai-title", "api-request-blob", "api-request-route", "api-request-shape", "atis-latch"),
-        *("custom-title", "declined-call", "file-history-snapshot", "last-prompt", "mode", "permission-mode"),
-        *("pr-link", "summary", "tools-used", "worktree-state"),
+        "agent-name",
+        "ai-title",
+        "api-request-blob",
+        "api-request-route",
+        "api-request-shape",
+        "atis-latch",
+        "custom-title",
+        "declined-call",
+        "file-history-snapshot",
+        "last-prompt",
+        "mode",
+        "permission-mode",
+        "pr-link",
+        "summary",
+        "tools-used",
+        "worktree-state",
     }
 )
 READ_TYPES = frozenset(
     {
-        *("api-request", "assistant", "attachment", "call-started", "cost-state", "progress", "queue-operation"),
-        *("system", "user"),
+        "api-request",
+        "assistant",
+        "attachment",
+        "call-started",
+        "cost-state",
+        "progress",
+        "queue-operation",
+        "system",
+        "user",
     }
 )
 READ_ATTACHMENTS = ("queued_command", "model_call")
+SYNTHETIC_MODEL = "<synthetic>"  # Claude Code wrote such an assistant row itself.
+
+# These two subtypes are ours, for rows that are made from hook events.
+UNLOGGED_PROMPT = "otel_bridge.unlogged-prompt"  # This user row stands in for a prompt that nobody logged.
+STOPPED = "otel_bridge.stopped"  # This system row stands for a Stop, which a hook may still block.
 
 
-class Block(msgspec.Struct, gc=False):
-    type: str = ""
-    text: str | None = None
-    thinking: Raw = NOTHING
-    id: str = ""
-    name: str = ""
-    input: Raw = NOTHING
-    tool_use_id: str = ""
-    content: Raw = NOTHING
-    is_error: bool | None = None
+class CallSeenLate(ContentBlock):
+    """This is a `tool_use` block made from a hook event that tells of the call only when it is over."""
 
 
-class CallSeenLate(Block):
-    """A `tool_use` block made up from a hook event that tells of the call only when it is over."""
+class RowMessage(msgspec.Struct, gc=False):
+    """This is the API message within a user or assistant row."""
 
-
-_Count = Annotated[int, msgspec.Meta(ge=0, lt=10**12)] | None  # more is damage, and would overflow sums
-
-
-class _Details(msgspec.Struct, gc=False):
-    ephemeral_1h_input_tokens: _Count = None
-    thinking_tokens: _Count = None
-    web_search_requests: _Count = None
-
-
-class ApiUsage(msgspec.Struct, gc=False):
-    input_tokens: _Count = None
-    output_tokens: _Count = None
-    cache_read_input_tokens: _Count = None
-    cache_creation_input_tokens: _Count = None
-    cache_creation: _Details | None = None
-    output_tokens_details: _Details | None = None
-    server_tool_use: _Details | None = None
-    speed: str | None = None
-
-
-class Message(msgspec.Struct, gc=False):
     id: str | None = None
     model: str | None = None
-    content: str | list[Block] | None = None
+    content: str | list[ContentBlock] | None = None
     stop_reason: str | None = None
     usage: ApiUsage | None = None
 
 
-class Request(msgspec.Struct, gc=False):
+class RequestParams(msgspec.Struct, gc=False):
+    """These are the parameters of a request to the model."""
+
     model: str = ""
 
 
-class Reply(msgspec.Struct, gc=False):
+class SideReply(msgspec.Struct, gc=False):
+    """This is the answer to a request that Claude Code made on its own account."""
+
     request_id: str | None = msgspec.field(default=None, name="requestId")
     is_aborted: bool | None = msgspec.field(default=None, name="isAborted")
     stop_reason: str | None = None
@@ -82,31 +81,41 @@ class Reply(msgspec.Struct, gc=False):
 
 
 class Attachment(msgspec.Struct, gc=False):
+    """An attachment that we read is a prompt typed in mid-round, or the request or the answer of a side call."""
+
     type: str = ""
     prompt: Raw = NOTHING
     source: Any = None
-    sent: Request | None = None
-    came: Reply | None = None
+    sent: RequestParams | None = None
+    came: SideReply | None = None
 
 
-class Progress(msgspec.Struct, gc=False, rename="camel"):
+class AgentProgress(msgspec.Struct, gc=False, rename="camel"):
+    """This is the data of a progress row, whose `message` is a copy of a subagent's row."""
+
     type: str = ""
     agent_id: str | None = None
     message: Raw = NOTHING
 
 
-class Compaction(msgspec.Struct, gc=False, rename="camel"):
+class CompactMetadata(msgspec.Struct, gc=False, rename="camel"):
+    """This is what a `compact_boundary` row says about its compaction."""
+
     trigger: str | None = None
     pre_tokens: int | None = None
     post_tokens: int | None = None
     duration_ms: float | None = None
 
 
-class Decision(msgspec.Struct, gc=False):
+class PermissionDecision(msgspec.Struct, gc=False):
+    """This says who allowed or denied a tool call, such as `hook` or `config`."""
+
     source: str | None = None
 
 
 class TranscriptRow(msgspec.Struct, gc=False, rename="camel"):
+    """This is one line of a transcript, of any type."""
+
     type: str = ""
     subtype: str | None = None
     uuid: str | None = None
@@ -118,7 +127,7 @@ class TranscriptRow(msgspec.Struct, gc=False, rename="camel"):
     cwd: str | None = None
     git_branch: str | None = None
     version: str | None = None
-    message: Message | None = None
+    message: RowMessage | None = None
     # user
     prompt_id: str | None = None
     turn_prompt_id: str | None = None
@@ -129,7 +138,7 @@ class TranscriptRow(msgspec.Struct, gc=False, rename="camel"):
     tool_denial_kind: str | None = None
     tool_call_ended: str | None = None
     tool_input_invalid: bool | None = None
-    permission_decision: Decision | None = None
+    permission_decision: PermissionDecision | None = None
     # assistant
     request_id: str | None = None
     request_ref: str | None = None
@@ -138,42 +147,47 @@ class TranscriptRow(msgspec.Struct, gc=False, rename="camel"):
     api_error_type: str | None = None
     # api-request
     id: str | None = None
-    params: Request | None = None
+    params: RequestParams | None = None
     query_source: str | None = None
     # system
     error: Raw = NOTHING
     hook_errors: Raw = NOTHING
     hook_additional_context: Raw = NOTHING
     prevented_continuation: bool | None = None
-    compact_metadata: Compaction | None = None
+    compact_metadata: CompactMetadata | None = None
     # attachment, progress, queue-operation, call-started
     attachment: Attachment | None = None
-    data: Progress | None = None
+    data: AgentProgress | None = None
     parent_tool_use_id: str | None = msgspec.field(default=None, name="parentToolUseID")
     content: Raw = NOTHING
     tool_use_id: str | None = None
-    time_ns: int = msgspec.field(default=0, name="otel_bridge.time_ns")  # `timestamp`, where a reader has parsed it
+    # A reader that has parsed `timestamp` leaves the result here, so that it is parsed once.
+    time_ns: int = msgspec.field(default=0, name="otel_bridge.time_ns")
 
 
 class AgentMeta(msgspec.Struct, rename="camel"):
-    """`agent-<id>.meta.json`."""
+    """This is a subagent's sidecar file, `agent-<id>.meta.json`."""
 
     agent_type: str | None = None
     description: str | None = None
     tool_use_id: str | None = None
 
 
-ROW_DECODER = msgspec.json.Decoder(TranscriptRow, strict=False)  # other tools rewrite 12 as 12.0 or "12"
+# The decoder is lax, because tools that rewrite a transcript turn 12 into 12.0 or "12".
+ROW_DECODER = msgspec.json.Decoder(TranscriptRow, strict=False)
 META_DECODER = msgspec.json.Decoder(AgentMeta)
 
 
 def is_idle_attachment(row: TranscriptRow) -> bool:
-    """Most attachments change no span. In a subagent of version 1.0 they still tie the other rows together."""
-    is_read = row.attachment is not None and row.attachment.type in READ_ATTACHMENTS
-    return not (is_read or (row.is_sidechain and not row.agent_id))
+    """Say whether an attachment row changes no span, so that a reader may skip it."""
+    if row.attachment is not None and row.attachment.type in READ_ATTACHMENTS:
+        return False
+    # In a subagent of version 1.0, every row is a link in the chain that ties the others together.
+    return not row.is_sidechain or bool(row.agent_id)
 
 
 def is_row(record: dict[str, Any]) -> bool:
+    """Say whether a record looks like a row of a transcript."""
     kind = record.get("type")
     if not isinstance(kind, str):
         return False
@@ -183,13 +197,11 @@ def is_row(record: dict[str, Any]) -> bool:
 
 
 def load_object(raw: Raw) -> dict[str, Any]:
+    """Decode a value that should be an object. Anything else gives an empty one."""
     value = load(raw)
     return value if isinstance(value, dict) else {}
 
 
 def load_text(raw: Raw) -> str:
-    """The text of a value that is a string or a list of content blocks."""
-    value = load(raw)
-    if isinstance(value, list):
-        return "\n".join(str(block["text"]) for block in value if isinstance(block, dict) and "text" in block)
-    return value if isinstance(value, str) else ""
+    """Return the text of a value that is a string or a list of content blocks."""
+    return content_text(load(raw))

@@ -1,44 +1,34 @@
-"""What all parts of one session share."""
-
-from dataclasses import dataclass, field
+"""The scope holds what all parts of one session's assembler share."""
 
 from otel_bridge.assembly.assembler import Options, Output
-from otel_bridge.model import names
+from otel_bridge.assembly.builder import SpanBuilder
 from otel_bridge.model.findings import Location, Rule
 from otel_bridge.model.recent import Recent
-from otel_bridge.model.span import Attributes, Kind, Outcome, Timing, base_attributes
 from otel_bridge.sources.claude_code.assembly.hook_times import HookTimes
-
-SERVICE = "claude-code"
-PROVIDER = "anthropic"
+from otel_bridge.sources.claude_common import SERVICE
 
 
-@dataclass(slots=True)
-class Scope:
-    session_id: str
-    out: Output
-    options: Options
-    owners: Recent[bytes, str]  # span id to the session that first had it; shared with the session's forks
-    hooks: HookTimes = field(default_factory=HookTimes)
-    location: Location = field(default_factory=lambda: Location("", 0))  # of the row being read
-    untimed: bool = False  # a row of this round had no time
-    is_playing_hooks: bool = False  # which repeat what the transcript has
-    _templates: dict[tuple[Kind, Outcome, Timing, str], Attributes] = field(default_factory=dict)
+class SessionScope:
+    """This is the session's span builder, the times that its hooks gave, and the place of the row being read."""
 
-    def attributes(self, kind: Kind, outcome: Outcome, timing: Timing, error_type: str = "") -> Attributes:
-        key = (kind, outcome, Timing.UNKNOWN if self.untimed else timing, error_type)
-        template = self._templates.get(key)
-        if template is None:
-            template = self._templates[key] = base_attributes(*key)
-            template[names.CONVERSATION_ID] = template[names.SESSION_ID] = self.session_id
-        return template.copy()
+    def __init__(self, session_id: str, out: Output, options: Options, owners: Recent[bytes, str] | None) -> None:
+        self.session_id = session_id
+        self.out = out
+        self.options = options
+        self.builder = SpanBuilder(SERVICE, session_id, out, options, owners)
+        self.hooks = HookTimes()
+        self.location = Location("", 0)
+        self.is_playing_hooks = False  # Rows made from hook events are expected to repeat the transcript.
 
-    def is_new(self, span_id: bytes, what: str = "") -> bool:
-        """Claim an id. A fork's copy of a row is expected; a repeat within one session is reported as `what`."""
-        owner = self.owners.claim(span_id, self.session_id)
-        if what and owner == self.session_id and not self.is_playing_hooks:
-            self.report(Rule.DUPLICATE, f"{what} was recorded before")
-        return owner is None
+    def id_key(self, uuid: str | None, time_ns: int) -> str:
+        """Return the text from which the ids of a row's span are derived."""
+        return uuid or f"{self.session_id} {time_ns}"
 
     def report(self, rule: Rule, message: str, location: Location | None = None) -> None:
+        """Report a finding, by default at the row being read."""
         self.out.report(rule, location or self.location, message)
+
+    def report_repeat(self, span_id: bytes, what: str) -> None:
+        """Report work whose id was taken, unless it is a fork's copy or a hook event, which are expected to repeat."""
+        if self.builder.has_claimed(span_id) and not self.is_playing_hooks:
+            self.report(Rule.DUPLICATE, f"{what} was recorded before")

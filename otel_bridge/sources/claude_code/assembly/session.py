@@ -1,30 +1,37 @@
-"""One Claude Code session: takes its rows and hook events, and decides when waiting is over."""
+"""This module takes the rows and hook events of one Claude Code session, and decides when waiting is over."""
 
 from collections import deque
 from typing import Any
 
 from otel_bridge.assembly.assembler import Options, Output
-from otel_bridge.assembly.turns import describe_open
+from otel_bridge.assembly.builder import new_owners
+from otel_bridge.assembly.turns import IDLE_TIMEOUT, describe_open
 from otel_bridge.model.recent import Recent
-from otel_bridge.model.times import HOUR, SECOND
+from otel_bridge.model.times import SECOND
 from otel_bridge.sources.claude_code.assembly.hook_events import HookEvent
 from otel_bridge.sources.claude_code.assembly.hook_rows import HookRows
-from otel_bridge.sources.claude_code.assembly.hook_spans import HookSpans, blocks_prompt
+from otel_bridge.sources.claude_code.assembly.hook_spans import HookSpans
 from otel_bridge.sources.claude_code.assembly.rounds import TRANSCRIPT_LAG
-from otel_bridge.sources.claude_code.assembly.routing import Router
+from otel_bridge.sources.claude_code.assembly.routing import RowRouter
 from otel_bridge.sources.claude_code.assembly.rows import AgentMeta
-from otel_bridge.sources.claude_code.assembly.scope import Scope
+from otel_bridge.sources.claude_code.assembly.scope import SessionScope
 
-_NEVER = 2**63
-_SPAN_IDS_REMEMBERED = 50_000  # about a 300 MB transcript; beyond that, repeats are caught on their way out
+# Hook events hold whole tool results, and are kept until the next prompt. Real rounds reach 468 spans.
+_MOST_UNCONFIRMED = 10_000
+_EVENTS_OF_A_ROUND = ("Stop", "StopFailure", "Interrupt", "PreToolUse", "PostToolUse")
 
 
 def new_family() -> Recent[bytes, str]:
-    """What sessions that share history need in common, so that each piece of it becomes a span once."""
-    return Recent(_SPAN_IDS_REMEMBERED)
+    """Return what sessions that share history need in common, so that each piece of it becomes a span once."""
+    return new_owners()
 
 
 class ClaudeCodeSession:
+    """This is the assembler of one session. `feed(row, location, agent_id)` takes its transcript rows.
+
+    `fallback_ns` is the time given to work where no row has one.
+    """
+
     def __init__(
         self,
         session_id: str,
@@ -33,175 +40,191 @@ class ClaudeCodeSession:
         family: Recent[bytes, str] | None = None,
         fallback_ns: int = 0,
     ) -> None:
-        """`fallback_ns` is where work is put that has no time at all."""
-        self._scope = scope = Scope(session_id, out, options, new_family() if family is None else family)
-        self._router = router = Router(scope, fallback_ns, self._before_round)
-        self._agents = router.agents
-        self._rounds = router.rounds
-        self._side_calls = router.side_calls
-        self.feed = router.feed
-        self._hook_spans = HookSpans(scope, self._rounds, self._agents)
+        self._scope = SessionScope(session_id, out, options, family)
+        self._router = RowRouter(self._scope, fallback_ns, self._before_round)
+        self._subagents = self._router.subagents
+        self._rounds = self._router.rounds
+        self._side_calls = self._router.side_calls
+        self._hook_spans = HookSpans(self._scope, self._rounds, self._subagents)
         self._hook_rows = HookRows()
-        self._unconfirmed: deque[HookEvent] = deque(maxlen=10_000)
-        self._hooks_only = False
+        # These events stand in for rows if the transcript turns out to end before them.
+        self._unconfirmed: deque[HookEvent] = deque(maxlen=_MOST_UNCONFIRMED)
+        self._has_transcript = True
+        self.feed = self._router.feed  # A method that only passed each row on would cost a call for every row.
 
     @property
     def clock_ns(self) -> int:
-        """The latest time on a row."""
+        """Return the latest time on a row."""
         return self._router.clock_ns
 
     def feed_hook(self, event: HookEvent) -> None:
-        if event.time_ns:
-            self._scope.hooks.note(event)
+        """Take a hook event. It must come before the rows whose times it is to sharpen."""
         payload = event.payload
+        if event.time_ns:
+            self._scope.hooks.add(event)
         if payload.agent_id and payload.agent_type:
-            meta = self._agents.get(payload.agent_id).meta
+            meta = self._subagents.get(payload.agent_id).meta
             meta.agent_type = meta.agent_type or payload.agent_type
         if event.run is not None:
             self._scope.location = event.location
             self._hook_spans.add(event, event.run)
-        if blocks_prompt(event):
-            self._unconfirmed = deque((e for e in self._unconfirmed if e.payload != payload), self._unconfirmed.maxlen)
-        elif self._hooks_only:
-            self._play(event)
-        else:
+        if event.blocks_prompt:
+            # Other hooks have logged the same prompt, and it must not open a round.
+            others = [other for other in self._unconfirmed if other.payload != payload]
+            self._unconfirmed = deque(others, maxlen=_MOST_UNCONFIRMED)
+        elif self._has_transcript:
             self._unconfirmed.append(event)
+        else:
+            self._play(event)
 
     def declare_agent(self, agent_id: str, meta: AgentMeta | None) -> None:
-        """The agent has a file of its own, and perhaps a sidecar. May be said again when the sidecar appears."""
-        self._agents.declare(agent_id, meta)
+        """Note that a subagent has a file of its own. This may be said again when its sidecar appears."""
+        self._subagents.declare(agent_id, meta)
 
     def do_without_transcript(self) -> None:
-        self._hooks_only = True
+        """Make spans from the hook events alone, those so far and those to come."""
+        self._has_transcript = False
         while self._unconfirmed:
             self._play(self._unconfirmed.popleft())
 
     def start_midway(self) -> None:
-        """Rows before the first one fed were skipped, so rounds cannot be numbered."""
-        self._rounds.turn = None
+        """Note that earlier rows were skipped, so that rounds cannot be numbered."""
+        self._scope.builder.turn = None
 
     @property
     def deadline_ns(self) -> int | None:
-        """When `advance` will next have something to finish, or None if nothing is open."""
+        """Return when `advance` will next have something to finish, or None if nothing is open."""
         rounds = self._rounds
-        deadlines = [agent.thread.deadline_ns for agent in self._agents]
-        if rounds.open or not rounds.thread.idle:
+        deadlines = [agent.conversation.deadline_ns for agent in self._subagents.active()]
+        if rounds.open or not rounds.conversation.is_idle:
             deadlines.append(rounds.deadline_ns)
         if rounds.warmup is not None:
-            deadlines.append(rounds.warmup_end_ns + HOUR)
-        if not self._side_calls.idle:
-            deadlines.append(self.clock_ns + HOUR)
-        if (hook_spans := self._hook_spans.deadline_ns) is not None:
-            deadlines.append(hook_spans)
-        if tail := self._tail():
-            deadlines.append(tail[-1].time_ns + HOUR)
+            deadlines.append(rounds.warmup_end_ns + IDLE_TIMEOUT)
+        if not self._side_calls.is_idle:
+            deadlines.append(self.clock_ns + IDLE_TIMEOUT)
+        hooks_deadline_ns = self._hook_spans.pending.deadline_ns
+        if hooks_deadline_ns is not None:
+            deadlines.append(hooks_deadline_ns)
+        if events := self._events_beyond_transcript():
+            deadlines.append(events[-1].time_ns + IDLE_TIMEOUT)
         if deadlines and self._exited_ns:
             deadlines.append(self._exited_ns + TRANSCRIPT_LAG)
         return min(deadlines, default=None)
 
     def advance(self, now_ns: int) -> list[str]:
-        """Finish what cannot go on any more at `now_ns`. Returns a description of each round that is held back."""
-        self._hook_spans.location(now_ns)
-        deadline = self.deadline_ns
-        if deadline is not None and now_ns >= deadline:
+        """Finish what cannot go on any more at `now_ns`. Return a description of the work that is held back."""
+        self._hook_spans.pending.place(now_ns)
+        deadline_ns = self.deadline_ns
+        if deadline_ns is not None and now_ns >= deadline_ns:
             if self._exited_ns and now_ns >= self._exited_ns + TRANSCRIPT_LAG:
                 self.close()
             else:
-                self._expire(now_ns)
+                self._finish_timed_out(now_ns)
         if self.deadline_ns is None:
             return []
-        run = self._rounds.open
-        what = f"round {self._rounds.turn or ''}".strip() if run else "background work"
-        return [describe_open(what, self._scope.session_id, run.start_ns if run else self.clock_ns or now_ns)]
+        return [self._describe_open_work(now_ns)]
 
     def close(self) -> None:
-        self._play_tail()
-        self._hook_spans.location(0)
-        for agent in self._agents:
-            self._router.finish_agent(agent)
+        """Finish everything, because no more input will come."""
+        self._play_events_beyond_transcript()
+        self._hook_spans.pending.place_known()
+        for agent in self._subagents.active():
+            self._router.finish_subagent(agent)
         self._side_calls.flush()
         self._rounds.finish()
-        self._hook_spans.location(_NEVER)
+        self._hook_spans.pending.place_all()
         self._rounds.finish_warmup()
 
     def open_traces(self) -> dict[str, bytes]:
-        """The trace id of the open round by its prompt id, and of each running subagent by its id."""
-        runs = {agent.id: agent.run for agent in self._agents} | {self._rounds.prompt_id: self._rounds.open}
-        return {key: run.trace for key, run in runs.items() if run and run.trace}
+        """Return the trace id of the open round by its prompt id, and that of each running subagent by its id."""
+        runs = {agent.id: agent.run for agent in self._subagents.active()}
+        runs[self._rounds.prompt_id] = self._rounds.open
+        return {key: run.known_trace_id for key, run in runs.items() if run and run.known_trace_id}
 
     def save(self) -> dict[str, Any] | None:
-        """What a new `ClaudeCodeSession` needs to go on from here, or None while work is open. Holds no text of the user's."""
-        if self.deadline_ns is not None or self._rounds.opener is not None:
+        """Return what a new session needs to go on from here, or None while work is open. It holds no user's text."""
+        if self.deadline_ns is not None or self._rounds.possible_prompt is not None:
             return None
-        return self._rounds.save() | self._agents.save() | {"clock_ns": self.clock_ns}
+        return self._rounds.save() | self._subagents.save() | {"clock_ns": self.clock_ns}
 
     def restore(self, saved: dict[str, Any]) -> None:
+        """Go on from what `save` returned, in this version or an earlier one."""
         self._rounds.restore(saved)
-        self._agents.restore(saved)
+        self._subagents.restore(saved)
         self._router.clock_ns = saved["clock_ns"]
 
     @property
     def _exited_ns(self) -> int:
+        """Return when the process exited, or 0 if it has not or later rows show that the session went on."""
         exited_ns = self._scope.hooks.exited_ns
         return exited_ns if exited_ns + TRANSCRIPT_LAG >= self.clock_ns else 0
 
+    def _describe_open_work(self, now_ns: int) -> str:
+        session_id = self._scope.session_id
+        run = self._rounds.open
+        if run is None:
+            return describe_open("background work", session_id, self.clock_ns or now_ns)
+        turn = self._scope.builder.turn
+        return describe_open(f"round {turn}" if turn else "round", session_id, run.start_ns)
+
     def _before_round(self, time_ns: int) -> None:
-        if self._hook_spans.waiting:
-            self._hook_spans.location(time_ns)
+        """Settle the hook events before a prompt, since the transcript has now caught up with them."""
+        self._hook_spans.pending.place(time_ns)
         while self._unconfirmed and self._unconfirmed[0].time_ns < time_ns:
             self._unconfirmed.popleft()
 
-    def _expire(self, now_ns: int) -> None:
-        tail = self._tail()
-        if tail and now_ns >= tail[-1].time_ns + HOUR:
-            self._play_tail()
-        for agent in self._agents:
-            if now_ns >= agent.thread.deadline_ns:
-                self._router.finish_agent(agent)
-        self._side_calls.flush(before_ns=now_ns - HOUR + 1)
+    def _finish_timed_out(self, now_ns: int) -> None:
+        events = self._events_beyond_transcript()
+        if events and now_ns >= events[-1].time_ns + IDLE_TIMEOUT:
+            self._play_events_beyond_transcript()
+        for agent in self._subagents.active():
+            if now_ns >= agent.conversation.deadline_ns:
+                self._router.finish_subagent(agent)
+        self._side_calls.flush(until_ns=now_ns - IDLE_TIMEOUT)
         rounds = self._rounds
         # The main agent is silent for as long as it waits for a subagent.
-        if now_ns >= rounds.deadline_ns and not (rounds.thread.calls and self._agents and not rounds.may_be_over):
+        waits_for_subagent = rounds.conversation.calls and self._subagents.active() and not rounds.may_be_over
+        if now_ns >= rounds.deadline_ns and not waits_for_subagent:
             rounds.finish()
-        if now_ns >= rounds.warmup_end_ns + HOUR:
+        if now_ns >= rounds.warmup_end_ns + IDLE_TIMEOUT:
             self._router.finish_warmup()
 
-    def _tail(self) -> list[HookEvent]:
-        """The hook events that tell of work beyond the end of the transcript."""
+    def _events_beyond_transcript(self) -> list[HookEvent]:
+        """Return the hook events that tell of work after the last row, as when the CLI was killed before writing."""
         if not self._unconfirmed or self._unconfirmed[-1].time_ns <= self.clock_ns:
             return []
-        rounds = self._rounds
-        tail: list[HookEvent] = []
+        events: list[HookEvent] = []
         for event in self._unconfirmed:
-            payload = event.payload
-            if event.time_ns <= self.clock_ns or (payload.prompt_id in rounds.denied):
+            if event.time_ns <= self.clock_ns or event.payload.prompt_id in self._rounds.blocked_prompt_ids:
                 continue
-            if payload.hook_event_name == "UserPromptSubmit":
-                is_news = (
-                    payload.prompt_id not in rounds.by_prompt
-                    if payload.prompt_id
-                    else event.time_ns > self.clock_ns + SECOND
-                )
-            else:
-                is_news = bool(payload.tool_use_id and (rounds.open or payload.agent_id))
-            if is_news or (
-                tail and payload.hook_event_name in ("Stop", "StopFailure", "Interrupt", "PreToolUse", "PostToolUse")
-            ):
-                tail.append(event)
-        return tail
+            continues_new_work = events and event.payload.hook_event_name in _EVENTS_OF_A_ROUND
+            if continues_new_work or self._is_new_work(event):
+                events.append(event)
+        return events
 
-    def _play_tail(self) -> None:
-        tail = self._tail()
+    def _is_new_work(self, event: HookEvent) -> bool:
+        """Say whether an event after the last row is a prompt or a tool call that the transcript lacks."""
+        payload = event.payload
+        if payload.hook_event_name != "UserPromptSubmit":
+            return bool(payload.tool_use_id and (self._rounds.open or payload.agent_id))
+        if payload.prompt_id:
+            return payload.prompt_id not in self._rounds.by_prompt_id
+        # Older versions name no prompt, and stamp its row just before the hook runs.
+        return event.time_ns > self.clock_ns + SECOND
+
+    def _play_events_beyond_transcript(self) -> None:
+        events = self._events_beyond_transcript()
         self._unconfirmed.clear()
-        self._hook_rows.prompt_id = self._rounds.prompt_id or None
-        self._hook_rows.in_round = bool(self._rounds.current)
-        self._hook_rows.know_agents(agent.id for agent in self._agents)
-        for event in tail:
+        agent_ids = [agent.id for agent in self._subagents.active()]
+        self._hook_rows.continue_from(self._rounds.prompt_id, agent_ids, in_round=self._rounds.current is not None)
+        for event in events:
             self._play(event)
 
     def _play(self, event: HookEvent) -> None:
-        if event.payload.prompt_id not in self._rounds.denied:
-            self._scope.is_playing_hooks = True
-            for row in self._hook_rows.rows(event):
-                self.feed(row, event.location)
-            self._scope.is_playing_hooks = False
+        """Feed the rows that stand for a hook event."""
+        if event.payload.prompt_id in self._rounds.blocked_prompt_ids:
+            return
+        self._scope.is_playing_hooks = True
+        for row in self._hook_rows.rows(event):
+            self.feed(row, event.location)
+        self._scope.is_playing_hooks = False

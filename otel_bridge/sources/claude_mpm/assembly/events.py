@@ -13,7 +13,7 @@ from otel_bridge.model import ids, names
 from otel_bridge.model.span import Outcome, Timing
 from otel_bridge.model.times import MILLISECOND, SECOND
 from otel_bridge.privacy.level import Level
-from otel_bridge.sources.claude_code.assembly.prompts import exit_code
+from otel_bridge.sources.claude_common.outcomes import exit_code
 from otel_bridge.sources.claude_common.tools import SHELL_TOOLS, SPAWNING_TOOLS, tool_attributes, tool_summary
 from otel_bridge.sources.claude_mpm.assembly.envelopes import Unwrapped, time_of
 

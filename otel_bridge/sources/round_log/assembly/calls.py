@@ -3,18 +3,14 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from msgspec import Raw
-
+from otel_bridge.assembly.builder import SUCCESS, EndStatus
 from otel_bridge.assembly.fields import identifier, mapping, sequence, text
-from otel_bridge.assembly.lenient_json import to_json
 from otel_bridge.assembly.streaming import milliseconds
 from otel_bridge.model import names
 from otel_bridge.model.span import GUESS, Kind, Outcome, Span, Timing, span_name
 from otel_bridge.privacy.level import Level
-from otel_bridge.sources.claude_code.assembly.calls import SUCCESS, Ending, ending_of
-from otel_bridge.sources.claude_code.assembly.prompts import exit_code
-from otel_bridge.sources.claude_code.assembly.rows import Block, TranscriptRow
-from otel_bridge.sources.claude_code.assembly.scope import SERVICE
+from otel_bridge.sources.claude_common import SERVICE
+from otel_bridge.sources.claude_common.outcomes import error_text, exit_code, status_from_error
 from otel_bridge.sources.claude_common.tools import SHELL_TOOLS, tool_attributes, tool_summary
 from otel_bridge.sources.round_log.assembly.rounds import Round
 from otel_bridge.sources.round_log.assembly.scope import Moment
@@ -22,12 +18,12 @@ from otel_bridge.sources.round_log.assembly.scope import Moment
 if TYPE_CHECKING:
     from otel_bridge.sources.round_log.assembly.responses import Response
 
-UNFINISHED = Ending(Outcome.UNFINISHED)
+UNFINISHED = EndStatus(Outcome.UNFINISHED)
 
 
 class Result(NamedTuple):
     at: Moment
-    ending: Ending
+    ending: EndStatus
     content: Any = None
     parent_call_id: str = ""
 
@@ -52,10 +48,10 @@ def _blocks_in(payload: dict[str, Any]) -> list[dict[str, Any]]:
     return [block for holder in holders for block in sequence(holder, "content") if isinstance(block, dict)]
 
 
-def _ending(block: dict[str, Any]) -> Ending:
+def _ending(block: dict[str, Any]) -> EndStatus:
     if block.get("is_error") is not True:
         return SUCCESS
-    return ending_of(TranscriptRow(), Block(content=Raw(to_json(block.get("content"))), is_error=True))
+    return status_from_error(error_text(block.get("content")))
 
 
 @dataclass(slots=True, eq=False)
@@ -110,7 +106,7 @@ class Call:
         self.response = None
         run.release()
 
-    def _agent_span(self, call: Span, ending: Ending, timing: Timing) -> Span:
+    def _agent_span(self, call: Span, ending: EndStatus, timing: Timing) -> Span:
         agent = text(self.arguments, "subagent_type") or "agent"
         attributes = self.round.scope.attributes(Kind.AGENT, ending.outcome, timing, self.start, ending.error_type)
         attributes[names.AGENT_NAME] = agent

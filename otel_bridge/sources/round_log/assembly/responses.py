@@ -14,7 +14,7 @@ from otel_bridge.model.times import SECOND
 from otel_bridge.model.usage import Usage
 from otel_bridge.privacy.content import message
 from otel_bridge.privacy.level import Level
-from otel_bridge.sources.claude_code.assembly.scope import PROVIDER, SERVICE
+from otel_bridge.sources.claude_common import PROVIDER, SERVICE
 from otel_bridge.sources.claude_common.tools import DESCRIBED_BY_ARGUMENTS
 from otel_bridge.sources.round_log.assembly.calls import Call
 from otel_bridge.sources.round_log.assembly.lines import embedded

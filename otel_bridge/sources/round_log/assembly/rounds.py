@@ -11,7 +11,7 @@ from otel_bridge.model.limits import MAX_SPANS_PER_TRACE
 from otel_bridge.model.span import Attributes, Kind, Link, Outcome, Span, Timing, span_name
 from otel_bridge.model.usage import Totals
 from otel_bridge.privacy.level import Level
-from otel_bridge.sources.claude_code.assembly.scope import SERVICE
+from otel_bridge.sources.claude_common import SERVICE
 from otel_bridge.sources.round_log.assembly.scope import Moment, Scope
 
 

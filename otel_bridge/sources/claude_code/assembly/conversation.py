@@ -1,0 +1,310 @@
+"""This module follows the work of one agent, main or sub: its responses, its tool calls, and whether it is done."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from otel_bridge.assembly.builder import INTERRUPTED, SUCCESS, UNFINISHED, AgentRun, EndStatus
+from otel_bridge.assembly.turns import CALL_TIMEOUT, IDLE_TIMEOUT
+from otel_bridge.model import ids, names
+from otel_bridge.model.findings import Rule
+from otel_bridge.model.limits import MAX_OPEN_CALLS
+from otel_bridge.model.span import Outcome, Timing
+from otel_bridge.sources.claude_code.assembly.calls import PendingCall, call_span_id, result_status
+from otel_bridge.sources.claude_code.assembly.responses import (
+    PendingRequests,
+    PendingResponse,
+    RequestAttempt,
+    response_span_id,
+)
+from otel_bridge.sources.claude_code.assembly.rows import SYNTHETIC_MODEL, CallSeenLate, RowMessage, TranscriptRow
+from otel_bridge.sources.claude_code.assembly.scope import SessionScope
+from otel_bridge.sources.claude_common.messages import NOTHING, ContentBlock
+
+# After a call that ended in one of these ways, Claude Code waits for the user instead of asking the model.
+_ENDS_THE_TURN = ("rejected", "interrupted")
+
+
+class CallWatcher(Protocol):
+    """A call watcher hears of every tool call, so that it can tie subagents to the calls that started them."""
+
+    def call_opened(self, call: PendingCall) -> None:
+        """Take note of a call that the model has written."""
+
+    def call_ending(self, call: PendingCall, row: TranscriptRow | None, status: EndStatus, time_ns: int) -> None:
+        """Take note of a call whose span is about to be made. `row` holds the result, if there is one."""
+
+
+class Conversation:
+    """A conversation takes the rows of one agent. `run_for_work` names the run to which a row's work belongs."""
+
+    def __init__(
+        self, scope: SessionScope, watcher: CallWatcher, run_for_work: Callable[[TranscriptRow, int], AgentRun]
+    ) -> None:
+        self.calls: dict[str, PendingCall] = {}
+        self.requests = PendingRequests()
+        self.last_ns = 0  # This is the time of the last sign of work.
+        self.awaits_reply = False
+        self.stated_end: EndStatus | None = None  # This is how the turn ended, unless more work follows.
+        self.is_compacted = False
+        self.start_is_known = True  # Where the prompt was not recorded, this is false until the first response.
+        self.response_sink: Callable[[PendingResponse], None] | None = None  # If set, it gets the finished responses.
+        self._scope = scope
+        self._builder = scope.builder
+        self._watcher = watcher
+        self._run_for_work = run_for_work
+        self._response: PendingResponse | None = None
+        self._response_run: AgentRun | None = None
+        self._last_model = ""
+        self._previous_call: PendingCall | None = None
+        self._previous_result_ns = 0
+
+    @property
+    def is_settled(self) -> bool:
+        """Say whether the model has answered and asked for no tool, so that the turn may be over."""
+        return not (self.calls or self.awaits_reply)
+
+    @property
+    def is_idle(self) -> bool:
+        """Say whether every span of this conversation has been made."""
+        return not (self.calls or self.requests.attempts or self._response)
+
+    @property
+    def timeout_ns(self) -> int:
+        return CALL_TIMEOUT if self.calls else IDLE_TIMEOUT
+
+    @property
+    def deadline_ns(self) -> int:
+        """Return when the turn counts as over if neither a row nor a hook event comes."""
+        return max(self.last_ns, self._scope.hooks.latest_ns) + self.timeout_ns
+
+    def start_turn(self, time_ns: int) -> None:
+        self.last_ns = time_ns
+        self.awaits_reply = True
+        self.stated_end = None
+
+    def touch(self, time_ns: int) -> None:
+        """Note that the agent was at work at this time."""
+        if time_ns > self.last_ns:
+            self.last_ns = time_ns
+
+    def call_approved(self, call_id: str, time_ns: int) -> None:
+        if call := self.calls.get(call_id):
+            call.approved_ns = time_ns
+
+    def request_failed(self, row: TranscriptRow, time_ns: int) -> None:
+        """Take an `api_error` row. If a response was under way, the error cut it off."""
+        failure = self.requests.add_failure(row, time_ns)
+        response = self._response
+        if response is not None and response.is_streaming and self.is_settled:
+            response.status = EndStatus(Outcome.ERROR, str(failure.http_status or "stream_error"))
+            self.awaits_reply = True
+
+    def add_assistant_row(self, row: TranscriptRow, message: RowMessage, time_ns: int) -> None:
+        """Take one or more blocks of a response."""
+        content = message.content
+        blocks = [ContentBlock("text", content)] if isinstance(content, str) else content or []
+        if message.model == SYNTHETIC_MODEL:
+            if row.is_api_error_message:
+                self._add_final_failure(row, blocks, time_ns)
+            return
+        response = self._response
+        run = self._response_run
+        if response is None or run is None or response.id != message.id:
+            response = None
+            if message.id:  # A row that was made from a hook event has none, and makes no model call.
+                span_id = response_span_id(message.id)
+                if self._builder.claim(span_id):
+                    response = self._open_response(row, message.id, span_id, message.model or "", time_ns)
+                elif not self._has_new_call(blocks):
+                    self._scope.report_repeat(span_id, f"response {message.id}")
+                    return
+            run = self._run_for_work(row, time_ns)
+        if response is not None:
+            response.add_row(message, blocks, time_ns)
+        if time_ns > self.last_ns:
+            self.last_ns = time_ns
+        self.awaits_reply = message.stop_reason == "tool_use"
+        self.stated_end = None
+        for block in blocks:
+            if block.type == "tool_use":
+                self._open_call(block, run, time_ns)
+            elif block.text:
+                run.reply = block.text
+
+    def add_result(self, row: TranscriptRow, block: ContentBlock, time_ns: int) -> None:
+        """Take a `tool_result` block, and finish its call."""
+        if row.tool_call_ended == "end_unknown":
+            return  # A later resume wrote this row, at its own time.
+        call = self.calls.get(block.tool_use_id)
+        if call is None:
+            call = self._stand_in_call(row, block.tool_use_id, time_ns)
+            if call is None:
+                return
+        elif time_ns < call.written_ns and not self._builder.times_are_unknown:
+            self._scope.report(Rule.OUT_OF_ORDER, f"the result of tool call {call.id} is stamped before the call")
+        start_ns = self._start_of(call)
+        self.calls.pop(call.id, None)
+        status = result_status(row, block)
+        self._watcher.call_ending(call, row, status, time_ns)
+        self.touch(call.finish(self._scope.hooks, start_ns, time_ns, status, block.content))
+        self._previous_call = call
+        self._previous_result_ns = time_ns
+        self.awaits_reply = True
+        if self.stated_end is None or self.stated_end.outcome is not Outcome.INTERRUPTED:
+            self.stated_end = INTERRUPTED if status.error_type in _ENDS_THE_TURN else None
+
+    def interrupt(self, time_ns: int) -> None:
+        if self._response is not None and self._response.is_streaming:
+            self._response.status = INTERRUPTED
+        self.touch(time_ns)
+        self.stated_end = INTERRUPTED
+        self.awaits_reply = False
+
+    def close_turn(self, run: AgentRun, next_turn_ns: int | None = None) -> EndStatus:
+        """Make the spans of all that is open, and return how the turn ended."""
+        status = self.stated_end
+        if status is None:
+            status = SUCCESS if self.is_settled else UNFINISHED
+        self._finish_response()
+        if self.calls or self.requests.attempts or status is not SUCCESS:
+            self._close_open_work(run, status, next_turn_ns)
+        self.requests.failures = []
+        self._previous_call = None
+        self.awaits_reply = False
+        self.stated_end = None
+        return status
+
+    def _close_open_work(self, run: AgentRun, turn_status: EndStatus, next_turn_ns: int | None) -> None:
+        """End the requests that got no response and the calls that got no result."""
+        status = INTERRUPTED if turn_status.outcome is Outcome.INTERRUPTED else UNFINISHED
+        unanswered = self.requests.take_before(next_turn_ns)
+        if turn_status is SUCCESS:
+            unanswered = []  # The turn got its answer, so these were side requests.
+        if unanswered:
+            self.touch(unanswered[-1].time_ns)
+        if turn_status.outcome is Outcome.UNFINISHED:
+            exit_ns = self._scope.hooks.exit_after(self.last_ns)
+            if next_turn_ns is None or exit_ns <= next_turn_ns:
+                self.touch(exit_ns)
+        if unanswered:
+            self._add_unanswered(run, unanswered, status)
+        calls = self.calls
+        self.calls = {}
+        for call in calls.values():
+            if status is UNFINISHED:
+                self._scope.report(Rule.START_WITHOUT_END, f"tool call {call.id} has no result", call.location)
+            self._watcher.call_ending(call, None, status, self.last_ns)
+            self.touch(call.finish(self._scope.hooks, call.written_ns, self.last_ns, status))
+
+    def _open_response(
+        self, row: TranscriptRow, message_id: str, span_id: bytes, model: str, time_ns: int
+    ) -> PendingResponse:
+        """Begin a response. Unless its request was logged, it starts at the last sign of work before it."""
+        self._finish_response()
+        run = self._run_for_work(row, time_ns)
+        response = PendingResponse(message_id, span_id, model, time_ns, time_ns)
+        follows_work = self.last_ns and not run.closed
+        if follows_work and self.last_ns < time_ns:
+            response.start_ns = self.last_ns
+        if not (follows_work and self.start_is_known):
+            response.timing = Timing.UNKNOWN
+        requests = self.requests
+        if requests.attempts or requests.failures:
+            response.add_attempts(requests.take_answered(row.request_ref), requests.take_failures())
+        if self.is_compacted:
+            response.attributes = {names.COMPACTED: True}
+        if self._builder.keeps_content:
+            response.blocks = []
+        self._response = response
+        self._response_run = run
+        self._last_model = model
+        self._previous_call = None
+        self.start_is_known = True
+        return response
+
+    def _finish_response(self) -> None:
+        response = self._response
+        run = self._response_run
+        if response is None or run is None:
+            return
+        self._response = None
+        if self.response_sink is not None:
+            self.response_sink(response)
+        else:
+            run.add_model_call(response.to_model_call())
+
+    def _add_final_failure(self, row: TranscriptRow, blocks: list[ContentBlock], time_ns: int) -> None:
+        """Make the model call that Claude Code gave up on. Its error ends the turn."""
+        span_id = ids.span_id("failure", self._scope.id_key(row.uuid, time_ns))
+        if not self._builder.claim(span_id):
+            return
+        run = self._run_for_work(row, time_ns)
+        self._finish_response()
+        error_type = row.api_error_type or str(row.api_error_status or "api_error")
+        status = EndStatus(Outcome.ERROR, error_type, " ".join(block.text or "" for block in blocks))
+        start_ns = min(self.last_ns or time_ns, time_ns)
+        response = PendingResponse("", span_id, self._last_model, start_ns, time_ns, status=status)
+        # An attempt that has the very time of this row counts too.
+        response.add_attempts(self.requests.take_before(time_ns + 1), self.requests.take_failures())
+        if row.api_error_status:
+            response.attributes = {names.HTTP_STATUS: row.api_error_status}
+        run.add_model_call(response.to_model_call())
+        self.stated_end = status
+        self.awaits_reply = False
+        self.touch(time_ns)
+
+    def _add_unanswered(self, run: AgentRun, attempts: list[RequestAttempt], status: EndStatus) -> None:
+        span_id = ids.span_id("request", attempts[0].id)
+        if not self._builder.claim(span_id):
+            return
+        response = PendingResponse("", span_id, "", self.last_ns, self.last_ns, status=status)
+        response.add_attempts(attempts, self.requests.take_failures())
+        if status is UNFINISHED:
+            response.timing = Timing.UNKNOWN
+        run.add_model_call(response.to_model_call())
+
+    def _has_new_call(self, blocks: list[ContentBlock]) -> bool:
+        """Say whether a row of a response that has gone out still brings a call that must not be lost."""
+        owners = self._builder.owners
+        return any(block.type == "tool_use" and call_span_id(block.id) not in owners for block in blocks)
+
+    def _open_call(self, block: ContentBlock, run: AgentRun, time_ns: int) -> None:
+        if not block.id:
+            return
+        span_id = call_span_id(block.id)
+        if not self._builder.claim(span_id):
+            self._scope.report_repeat(span_id, f"tool call {block.id}")
+            return
+        if len(self.calls) >= MAX_OPEN_CALLS:
+            self._close_oldest_call()
+        call = PendingCall(block.id, block.name or "unknown", span_id, run, block.input, time_ns, self._scope.location)
+        call.start_is_known = not isinstance(block, CallSeenLate)
+        self.calls[block.id] = call
+        self._watcher.call_opened(call)
+
+    def _close_oldest_call(self) -> None:
+        oldest = self.calls.pop(next(iter(self.calls)))
+        message = f"over {MAX_OPEN_CALLS:,} tool calls are open; {oldest.id} is closed as unfinished"
+        self._scope.report(Rule.OVER_LIMIT, message)
+        oldest.finish(self._scope.hooks, oldest.written_ns, self.last_ns, UNFINISHED)
+
+    def _stand_in_call(self, row: TranscriptRow, call_id: str, time_ns: int) -> PendingCall | None:
+        """Make up the call for a result that has none. Return None if the result is a repeat."""
+        span_id = call_span_id(call_id)
+        if not call_id or not self._builder.claim(span_id):
+            return None
+        self._scope.report(Rule.END_WITHOUT_START, f"tool call {call_id} has a result but no call")
+        run = self._run_for_work(row, time_ns)
+        return PendingCall(
+            call_id, "unknown", span_id, run, NOTHING, time_ns, self._scope.location, start_is_known=False
+        )
+
+    def _start_of(self, call: PendingCall) -> int:
+        """Infer when a call began: when it was written or, if it had to wait for the one before, when that ended."""
+        previous = self._previous_call
+        if previous is None or self._previous_result_ns <= call.written_ns or previous.written_ns > call.written_ns:
+            return call.written_ns
+        overtook_an_older_call = bool(self.calls) and next(iter(self.calls)) != call.id
+        if overtook_an_older_call or (call.may_overlap and previous.may_overlap):
+            return call.written_ns
+        return self._previous_result_ns
