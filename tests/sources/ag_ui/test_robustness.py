@@ -111,7 +111,7 @@ def test_every_truncation_gives_a_sound_tree():
 def test_any_disorder_and_any_wrong_value_gives_sound_trees(index, seed, level, held):
     chance = random.Random(seed)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tree, "_MOST_HELD", held)
+        patch.setattr(tree, "_MAX_HELD_DRAFTS", held)
         assemble(disordered(STREAMS[index], chance), level=level)
         assemble(mistyped(STREAMS[index], chance), level=level)
 
@@ -156,7 +156,7 @@ def test_open_work_is_limited_and_none_of_it_is_lost(monkeypatch):
 @pytest.mark.parametrize("is_one_run", [True, False])
 def test_memory_follows_open_work(is_one_run, monkeypatch):
     monkeypatch.setattr(threads, "_THREADS_REMEMBERED", 500)
-    monkeypatch.setattr(totals, "_MOST_INTERVALS", 500)
+    monkeypatch.setattr(totals, "_MAX_INTERVALS", 500)
     out = Output()
     assembler = FORMAT.assembler(out, Options(Level.FULL, prices=False))
     assembler.begin(FileInfo("a", 0, {}))

@@ -1,207 +1,253 @@
-"""Questions to a person, and the waits for their answers. A run ends on a question, and the next request answers it."""
+"""Tracks the questions that a run puts to a person, and makes a span of the wait for each answer.
+
+A run usually ends on its question, and the next request on the thread brings the answer. The question is an event on
+the run that asks. The wait is a span in the run that answers.
+"""
 
 from typing import Any
 
 from otel_bridge.assembly.assembler import Record
-from otel_bridge.assembly.fields import identifier, mapping, text
+from otel_bridge.assembly.fields import identifier, label, mapping, text
 from otel_bridge.model import names
-from otel_bridge.model.span import GUESS, Attributes, Kind, Outcome, SpanEvent
-from otel_bridge.sources.ag_ui.assembly.calls import Call, Calls
-from otel_bridge.sources.ag_ui.assembly.events import label, objects
-from otel_bridge.sources.ag_ui.assembly.payloads import one_line, parsed, text_of
-from otel_bridge.sources.ag_ui.assembly.request import Request
-from otel_bridge.sources.ag_ui.assembly.threads import Question
-from otel_bridge.sources.ag_ui.assembly.tree import Item, Moment, Tree
+from otel_bridge.model.span import Attributes, Kind, Outcome, SpanEvent
+from otel_bridge.sources.ag_ui.assembly.approvals import ANSWER_FIELDS, read_approval
+from otel_bridge.sources.ag_ui.assembly.calls import RequestedCall, ToolCallDraft, ToolCallTracker
+from otel_bridge.sources.ag_ui.assembly.events import camel_objects
+from otel_bridge.sources.ag_ui.assembly.payloads import summary_of, text_of
+from otel_bridge.sources.ag_ui.assembly.request import RunRequest
+from otel_bridge.sources.ag_ui.assembly.threads import Interrupt, InterruptForm
+from otel_bridge.sources.ag_ui.assembly.tree import MAX_RUN_EVENTS_PER_KIND, EventTime, RunTree, SpanDraft, without_empty
 
-OUTCOME = "outcome"
-FRONTEND_TOOL = "frontend_tool"
-ON_INTERRUPT = "on_interrupt"
-HITL_PROMPT = "hitl_prompt"
-_MOST_EVENTS = 64  # half of the 128 that the SDK keeps on a span
-_MOST_OPEN = 1000  # a real run asks a few at once. Further ones are counted, and their waits have no length.
-_TEXT_KEPT = 2000  # for a summary. It stays in memory until the answer comes.
-_YES = {
-    "yes",
-    "y",
-    "true",
-    "ok",
-    "approve",
-    "approved",
-    "accept",
-    "accepted",
-    "confirm",
-    "confirmed",
-    "granted",
-    "allow",
-}
-_NO = {"no", "n", "false", "reject", "rejected", "deny", "denied", "decline", "declined"}
-_VERDICT_KEYS = ("approved", "accepted", "granted", "confirmed", "approve", "decision", "decisions", "action", "type")
-_ANSWER_KEYS = ("response", "payload", "value", "answer")
-_PROMPT_IDS = ("promptId", "interruptId", "requestId", "id")
+# A question's text stays in memory until the answer comes. This is ten times what a summary shows.
+_CHARACTERS_KEPT = 2000
+_ID_FIELDS = ("promptId", "interruptId", "requestId", "id")
+# A frontend tool is answered by a tool message. Every other form is answered by resuming the run.
+_RESUMABLE_FORMS = (InterruptForm.OUTCOME, InterruptForm.ON_INTERRUPT, InterruptForm.HITL_PROMPT)
 
 
-def verdict(answer: Any, depth: int = 0) -> bool | None:
-    """Yes, no, or neither. That an interrupt was `resolved` says only that somebody answered."""
-    answer = parsed(answer)
-    if type(answer) is bool:
-        return answer
-    if type(answer) is str:
-        word = answer[:20].strip(' ".!\n').lower()
-        return True if word in _YES else False if word in _NO else None
-    if depth < 4 and type(answer) is list:
-        verdicts = {verdict(each, depth + 1) for each in answer}
-        return verdicts.pop() if len(verdicts) == 1 else None
-    if depth < 4 and type(answer) is dict:
-        found = (verdict(answer[key], depth + 1) for key in (*_VERDICT_KEYS, *_ANSWER_KEYS) if key in answer)
-        return next((each for each in found if each is not None), None)
-    return None
+class InterruptTracker:
+    """Follows the interrupts that one run raises, and those of the run before that it answers."""
 
-
-class People:
-    def __init__(self, tree: Tree, calls: Calls, earlier: list[Question]) -> None:
-        self.open: list[Question] = []  # asked in this run
+    def __init__(self, tree: RunTree, calls: ToolCallTracker, inherited: list[Interrupt]) -> None:
+        self.unanswered: list[Interrupt] = []  # This run raised them.
         self._tree = tree
         self._calls = calls
-        self._earlier = earlier
-        self._asked: list[Question] = []
+        self._inherited = inherited  # The run before left them unanswered.
+        self._earliest: list[Interrupt] = []  # Each of these gets a span event.
         self._count = 0
 
-    def read_answers(self, request: Request) -> None:
-        for resume in request.resumes:
-            key = identifier(resume, "interruptId")
-            question = self._take(self._earlier, key, (OUTCOME, ON_INTERRUPT, HITL_PROMPT)) or self._unseen(
-                key, OUTCOME
-            )
-            self._wait(question, self._tree.start, resume.get("payload"), resume.get("status") == "cancelled")
-        if request.command is not None and not request.resumes:
-            asked = [each for each in self._earlier if each.form != FRONTEND_TOOL] or [self._unseen("", ON_INTERRUPT)]
-            self._earlier = [each for each in self._earlier if each.form == FRONTEND_TOOL]
-            by_id = request.command if type(request.command) is dict else {}
-            for question in [each for each in asked if each.id in by_id] or asked:
-                self._wait(question, self._tree.start, by_id.get(question.id, request.command))
+    def read_answers(self, request: RunRequest) -> None:
+        """Make a wait for each answer in the run's request."""
+        if request.resume_entries:
+            self._read_resume_entries(request.resume_entries)
+        elif request.resume_command is not None:
+            self._read_resume_command(request.resume_command)
         self._read_tool_messages(request)
 
     def guess_answers(self) -> None:
-        """Without its request, all that is known is that this run came next."""
-        for question in self._earlier:
-            self._wait(question, self._tree.start, None).attributes[names.MATCH] = GUESS
-        self._earlier = []
+        """Take a run whose request is not known for the answer to the run before, because it came next."""
+        for interrupt in self._inherited:
+            wait = self._add_wait(interrupt, None)
+            wait.set_guessed(True)
+        self._inherited = []
 
     def on_custom(self, event: Record) -> None:
-        if event.get("name") == ON_INTERRUPT:
-            self._ask(identifier(mapping(event, "rawEvent"), "id"), ON_INTERRUPT, event.get("value"))
+        if event.get("name") == InterruptForm.ON_INTERRUPT:
+            interrupt_id = identifier(mapping(event, "rawEvent"), "id")
+            self._add_interrupt(interrupt_id, InterruptForm.ON_INTERRUPT, event.get("value"))
 
     def on_prompt(self, event: Record) -> None:
-        question = self._ask(identifier(event, *_PROMPT_IDS), HITL_PROMPT, text(event, "prompt", "message", "question"))
-        self._tie(question, event)
+        question = text(event, "prompt", "message", "question")
+        interrupt = self._add_interrupt(identifier(event, *_ID_FIELDS), InterruptForm.HITL_PROMPT, question)
+        self._read_details(interrupt, event)
 
     def on_response(self, event: Record) -> None:
-        key = identifier(event, *_PROMPT_IDS)
-        question = self._take(self.open, key, (HITL_PROMPT,)) or self._take(self._earlier, key, (HITL_PROMPT,))
-        answer = {name: value for name, value in event.items() if name in (*_VERDICT_KEYS, *_ANSWER_KEYS)}
-        del answer["type"]
-        self._wait(question or self._unseen(key, HITL_PROMPT), self._tree.now, answer)
+        interrupt_id = identifier(event, *_ID_FIELDS)
+        forms = (InterruptForm.HITL_PROMPT,)
+        interrupt = (
+            _pop_matching(self.unanswered, interrupt_id, forms)
+            or _pop_matching(self._inherited, interrupt_id, forms)
+            or self._unseen_interrupt(interrupt_id, InterruptForm.HITL_PROMPT)
+        )
+        # The event's own `type` is no part of the answer.
+        answer = {key: value for key, value in event.items() if key in ANSWER_FIELDS and key != "type"}
+        self._add_wait(interrupt, answer, answered=self._tree.now)
 
     def on_outcome(self, outcome: Record) -> None:
-        """LangGraph can give the same interrupt as an event and as the outcome."""
-        for interrupt in objects(outcome.get("interrupts")) or [{}]:
-            key = identifier(interrupt, "id")
-            twins = (each for each in self.open if each.form == ON_INTERRUPT or (key and each.id == key))
-            question = next((each for each in twins if each.id in (key, "") or not key), None)
-            question = question or self._ask(key, OUTCOME, text(interrupt, "message"))
-            question.id = key or question.id
-            question.form = OUTCOME
-            self._tie(question, interrupt)
+        """Add the interrupts in the outcome of RUN_FINISHED. An outcome that lists none stands for one."""
+        for fields in camel_objects(outcome.get("interrupts")) or [{}]:
+            interrupt_id = identifier(fields, "id")
+            interrupt = self._find_announced(interrupt_id)
+            if interrupt is None:
+                interrupt = self._add_interrupt(interrupt_id, InterruptForm.OUTCOME, text(fields, "message"))
+            interrupt.id = interrupt_id or interrupt.id
+            interrupt.form = InterruptForm.OUTCOME
+            self._read_details(interrupt, fields)
 
-    def ask_frontend(self, call: Call) -> None:
-        question = self._ask(call.key, FRONTEND_TOOL, "")
-        question.call_id = call.key
-        question.tool = call.subject
+    def add_frontend_call(self, call: ToolCallDraft) -> None:
+        """Count a call that is left to the client as an interrupt."""
+        interrupt = self._add_interrupt(call.key, InterruptForm.FRONTEND_TOOL, "")
+        interrupt.call_id = call.key
+        interrupt.tool = call.subject
 
-    def describe(self, attributes: Attributes) -> list[SpanEvent]:
+    def add_attributes(self, attributes: Attributes) -> None:
+        """Add the number of interrupts to the run's attributes."""
         if self._count:
             attributes[names.INTERRUPTS] = self._count
-        return [SpanEvent(names.INTERRUPT_EVENT, each.asked.ns, _about(each)) for each in self._asked]
 
-    def _read_tool_messages(self, request: Request) -> None:
-        """Results at the end of the history come from the client, if they answer a call that was left to it."""
-        for message in request.tail[::-1]:
+    def span_events(self) -> list[SpanEvent]:
+        return [
+            SpanEvent(names.INTERRUPT_EVENT, interrupt.asked.ns, _attributes_of(interrupt))
+            for interrupt in self._earliest
+        ]
+
+    def _read_resume_entries(self, entries: list[Record]) -> None:
+        for entry in entries:
+            interrupt_id = identifier(entry, "interruptId")
+            interrupt = _pop_matching(self._inherited, interrupt_id, _RESUMABLE_FORMS)
+            if interrupt is None:
+                interrupt = self._unseen_interrupt(interrupt_id, InterruptForm.OUTCOME)
+            self._add_wait(interrupt, entry.get("payload"), is_cancelled=entry.get("status") == "cancelled")
+
+    def _read_resume_command(self, command: Any) -> None:
+        """Read LangGraph's resume command. It holds an answer for each interrupt's id, or one answer for all."""
+        waiting = [interrupt for interrupt in self._inherited if interrupt.form in _RESUMABLE_FORMS]
+        self._inherited = [interrupt for interrupt in self._inherited if interrupt.form not in _RESUMABLE_FORMS]
+        if not waiting:
+            waiting = [self._unseen_interrupt("", InterruptForm.ON_INTERRUPT)]
+        answers_by_id = command if type(command) is dict else {}
+        named = [interrupt for interrupt in waiting if interrupt.id in answers_by_id]
+        for interrupt in named or waiting:
+            self._add_wait(interrupt, answers_by_id.get(interrupt.id, command))
+
+    def _read_tool_messages(self, request: RunRequest) -> None:
+        """Read the results at the end of the history. Those of calls that were left to the client are answers."""
+        for message in reversed(request.tail):
             if message.get("role") != "tool":
                 break
-            call_id = identifier(message, "toolCallId")
-            question = next((each for each in self._earlier if call_id and each.call_id == call_id), None)
-            tool = self._calls.carried.get(call_id, ("", None))[0]
-            if question is not None:
-                self._earlier.remove(question)
-            elif tool in request.frontend_tools and not request.is_resume:
-                question = self._unseen(call_id, FRONTEND_TOOL)
-                question.call_id = call_id
-                question.tool = tool
-            else:
-                continue
-            self._wait(question, self._tree.start, text_of(message.get("content")))
+            if interrupt := self._pop_interrupt_of_call(identifier(message, "toolCallId"), request):
+                self._add_wait(interrupt, text_of(message.get("content")))
 
-    def _ask(self, key: str, form: str, words: object) -> Question:
-        tree = self._tree
-        question = Question(key, form, tree.now, tree.root_id, tree.origin.is_absolute, tree.is_exact)
-        if tree.keeps_text:
-            question.text = one_line(words)[:_TEXT_KEPT]
-        self._count += 1
-        if len(self.open) < _MOST_OPEN:
-            self.open.append(question)
-        if len(self._asked) < _MOST_EVENTS:
-            self._asked.append(question)
-        return question
+    def _pop_interrupt_of_call(self, call_id: str, request: RunRequest) -> Interrupt | None:
+        """Return the interrupt that a call's result answers, or None if the call was not left to the client."""
+        for interrupt in self._inherited:
+            if call_id and interrupt.call_id == call_id:
+                self._inherited.remove(interrupt)
+                return interrupt
+        tool = self._calls.inherited.get(call_id, RequestedCall()).tool
+        if tool not in request.frontend_tools or request.is_resume:
+            return None
+        interrupt = self._unseen_interrupt(call_id, InterruptForm.FRONTEND_TOOL)
+        interrupt.call_id = call_id
+        interrupt.tool = tool
+        return interrupt
 
-    def _tie(self, question: Question, fields: Record) -> None:
-        question.reason = label(fields, "reason")
-        question.call_id = identifier(fields, "toolCallId")
-        if call := self._calls.index.get(question.call_id):
-            question.tool = call.subject
-
-    def _unseen(self, key: str, form: str) -> Question:
-        return Question(key, form, Moment(self._tree.ns, False))
-
-    @staticmethod
-    def _take(questions: list[Question], key: str, forms: tuple[str, ...]) -> Question | None:
-        fitting = [each for each in questions if each.form in forms]
-        for question in (*(each for each in fitting if each.id == key), *(e for e in fitting if not (e.id and key))):
-            questions.remove(question)
-            return question
+    def _find_announced(self, interrupt_id: str) -> Interrupt | None:
+        """Return the interrupt that an outcome repeats. LangGraph can give one as an event and again as the outcome."""
+        for interrupt in self.unanswered:
+            if interrupt_id and interrupt.id:
+                if interrupt.id == interrupt_id:
+                    return interrupt
+            elif interrupt.form is InterruptForm.ON_INTERRUPT:
+                return interrupt
         return None
 
-    def _wait(self, question: Question, answered: Moment, answer: Any, is_cancelled: bool = False) -> Item:
+    def _add_interrupt(self, interrupt_id: str, form: InterruptForm, question: object) -> Interrupt:
         tree = self._tree
-        granted = None if is_cancelled else verdict(answer)
-        is_approval = granted is not None or (bool(question.call_id) and question.form != FRONTEND_TOOL)
-        is_approval |= "approv" in question.reason or "confirm" in question.reason
+        interrupt = Interrupt(
+            interrupt_id,
+            form,
+            asked=tree.now,
+            run_span_id=tree.root_id,
+            has_absolute_time=tree.origin.is_absolute,
+            has_precise_time=tree.has_precise_times,
+        )
+        if tree.keeps_text:
+            interrupt.text = summary_of(question)[:_CHARACTERS_KEPT]
+        self._count += 1
+        self.unanswered.append(interrupt)
+        if len(self._earliest) < MAX_RUN_EVENTS_PER_KIND:
+            self._earliest.append(interrupt)
+        return interrupt
+
+    def _read_details(self, interrupt: Interrupt, fields: Record) -> None:
+        """Read why an interrupt was raised, and which call it is about."""
+        interrupt.reason = label(fields, "reason")
+        interrupt.call_id = identifier(fields, "toolCallId")
+        if call := self._calls.by_id.get(interrupt.call_id):
+            interrupt.tool = call.subject
+
+    def _unseen_interrupt(self, interrupt_id: str, form: InterruptForm) -> Interrupt:
+        """Make a stand-in for an interrupt of which only the answer was seen."""
+        return Interrupt(interrupt_id, form, asked=self._tree.now.as_unknown())
+
+    def _add_wait(
+        self, interrupt: Interrupt, answer: Any, *, answered: EventTime | None = None, is_cancelled: bool = False
+    ) -> SpanDraft:
+        """Make the span from a question to its answer. Without `answered`, the answer came with the run's request."""
+        tree = self._tree
+        granted = None if is_cancelled else read_approval(answer)
+        is_approval = granted is not None or _asks_for_approval(interrupt)
         if is_approval and is_cancelled:
             granted = False
-        wait = tree.open(Item(Kind.WAIT, "approval" if is_approval else "input", "", attributes=_about(question)))
-        wait.summary = question.text
-        is_own = question.run == tree.root_id
-        is_comparable = is_own or (question.is_comparable and tree.origin.is_absolute)
-        if is_comparable and question.asked.ns <= answered.ns:
-            wait.start = question.asked
-        else:
-            wait.start = Moment(answered.ns, False)
+
+        wait = SpanDraft(Kind.WAIT, "approval" if is_approval else "input", "", attributes=_attributes_of(interrupt))
+        tree.open(wait)
+        wait.summary = interrupt.text
+        end = answered or tree.start
+        wait.start = self._start_of_wait(interrupt, end)
         # Unless the time of the request is known, the wait includes the server's time to its first event.
-        wait.is_inferred = not question.is_exact or (answered is tree.start and not tree.origin.requested_ns)
+        is_end_inferred = answered is None and not tree.origin.requested_ns
+        wait.is_inferred = is_end_inferred or not interrupt.has_precise_time
         if granted is not None:
             wait.attributes[names.APPROVAL_GRANTED] = granted
-        if granted is False and question.call_id:
-            self._calls.denied.add(question.call_id)
-        outcome = Outcome.INTERRUPTED if is_cancelled else Outcome.DENIED if granted is False else Outcome.OK
-        tree.finish(wait, outcome, answered)
+        if granted is False and interrupt.call_id:
+            self._calls.denied_ids.add(interrupt.call_id)
+
+        if is_cancelled:
+            outcome = Outcome.INTERRUPTED
+        elif granted is False:
+            outcome = Outcome.DENIED
+        else:
+            outcome = Outcome.OK
+        tree.finish(wait, outcome, end)
         return wait
 
+    def _start_of_wait(self, interrupt: Interrupt, end: EventTime) -> EventTime:
+        """Return the time of the question, if it can be compared with the time of the answer."""
+        is_same_run = interrupt.run_span_id == self._tree.root_id
+        is_comparable = is_same_run or (interrupt.has_absolute_time and self._tree.origin.is_absolute)
+        if is_comparable and interrupt.asked.ns <= end.ns:
+            return interrupt.asked
+        return end.as_unknown()
 
-def _about(question: Question) -> Attributes:
-    attributes = {
-        names.INTERRUPT_ID: question.id,
-        names.INTERRUPT_FORM: question.form,
-        names.INTERRUPT_REASON: question.reason,
-        names.TOOL_NAME: question.tool,
-        names.TOOL_CALL_ID: question.call_id,
-    }
-    return {name: value for name, value in attributes.items() if value}
+
+def _pop_matching(interrupts: list[Interrupt], interrupt_id: str, forms: tuple[InterruptForm, ...]) -> Interrupt | None:
+    """Remove and return the interrupt with this id. Where either side lacks an id, the oldest interrupt matches."""
+    candidates = [interrupt for interrupt in interrupts if interrupt.form in forms]
+    matches = [interrupt for interrupt in candidates if interrupt.id == interrupt_id]
+    if not matches:
+        matches = [interrupt for interrupt in candidates if not (interrupt.id and interrupt_id)]
+    if not matches:
+        return None
+    interrupts.remove(matches[0])
+    return matches[0]
+
+
+def _asks_for_approval(interrupt: Interrupt) -> bool:
+    """Tell whether the question itself shows that it asks for a yes or a no."""
+    if interrupt.call_id and interrupt.form is not InterruptForm.FRONTEND_TOOL:
+        return True
+    return "approv" in interrupt.reason or "confirm" in interrupt.reason
+
+
+def _attributes_of(interrupt: Interrupt) -> Attributes:
+    return without_empty(
+        {
+            names.INTERRUPT_ID: interrupt.id,
+            names.INTERRUPT_FORM: interrupt.form.value,
+            names.INTERRUPT_REASON: interrupt.reason,
+            names.TOOL_NAME: interrupt.tool,
+            names.TOOL_CALL_ID: interrupt.call_id,
+        }
+    )

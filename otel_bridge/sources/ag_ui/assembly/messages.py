@@ -1,177 +1,227 @@
-"""Streamed text and reasoning."""
+"""Makes the spans of streamed text and reasoning."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from otel_bridge.assembly.assembler import Record
-from otel_bridge.assembly.fields import identifier
+from otel_bridge.assembly.fields import identifier, label
 from otel_bridge.assembly.streaming import StreamMeter, milliseconds
 from otel_bridge.model import names
 from otel_bridge.model.findings import Rule
 from otel_bridge.model.recent import Recent
 from otel_bridge.model.span import Kind, Outcome
 from otel_bridge.privacy import content
-from otel_bridge.sources.ag_ui.assembly.events import label
-from otel_bridge.sources.ag_ui.assembly.payloads import Pieces
-from otel_bridge.sources.ag_ui.assembly.steps import Steps, subagent_id_of
-from otel_bridge.sources.ag_ui.assembly.totals import Totals
-from otel_bridge.sources.ag_ui.assembly.tree import Item, Moment, Tree
+from otel_bridge.sources.ag_ui.assembly.events import subagent_id_of
+from otel_bridge.sources.ag_ui.assembly.payloads import TextBuffer
+from otel_bridge.sources.ag_ui.assembly.steps import StepTracker
+from otel_bridge.sources.ag_ui.assembly.totals import RunTotals
+from otel_bridge.sources.ag_ui.assembly.tree import IDS_REMEMBERED, EventTime, RunTree, SpanDraft
 
 ASSISTANT = "assistant"
-IDS_REMEMBERED = 1000  # of one run's messages, to know them again in a snapshot
+REASONING = "reasoning"
+
+# Given the ids of a message and of its subagent, this finds the model call that is writing the message.
+ModelCallFinder = Callable[[str, str], SpanDraft | None]
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
-class Message(Item):
+class MessageDraft(SpanDraft):
+    """Collects one message of text or reasoning."""
+
     role: str
-    text: Pieces
-    part: StreamMeter  # since it was last opened. The pause before a reopening is no stall.
-    last: Moment | None = None  # of its last piece of text
-    model: Item | None = None  # the call that wrote it, whose span then stands for it
+    text: TextBuffer
+    segment: StreamMeter  # It measures the text since the last opening, so the pause before a reopening is no stall.
+    last_text: EventTime | None = None
+    model_call: SpanDraft | None = None  # If the call that wrote the message is known, its span stands for both.
 
-    def describe(self, tree: Tree) -> None:
+    def finalize(self, tree: RunTree) -> None:
+        """Discard a message that needs no span, and attach the text that the content level allows."""
         # Several servers put an empty message before each tool call.
-        is_empty = self.last is None and self.role != "reasoning" and self.outcome is Outcome.OK
-        self.is_silent = self.is_silent or is_empty or self.model is not None
-        if tree.keeps_text and (said := str(self.text)):
-            self.summary = said
-            if tree.keeps_content:
-                part = {"type": "reasoning" if self.role == "reasoning" else "text", "content": said}
-                role = ASSISTANT if self.role == "reasoning" else self.role
-                self.content = {names.OUTPUT_MESSAGES: [content.message(role, [part], "stop")]}
+        is_empty = self.last_text is None and self.role != REASONING and self.outcome is Outcome.OK
+        if is_empty or self.model_call is not None:
+            self.is_discarded = True
+        self.summary = str(self.text)
+        if tree.keeps_content and self.summary:
+            is_reasoning = self.role == REASONING
+            part = {"type": "reasoning" if is_reasoning else "text", "content": self.summary}
+            role = ASSISTANT if is_reasoning else self.role
+            self.content = {names.OUTPUT_MESSAGES: [content.message(role, [part], "stop")]}
 
 
-class Messages:
-    """Text or reasoning: each has its own ids."""
+class _EmptyBlock(NamedTuple):
+    """Describes a block of reasoning that has begun but has no message yet."""
+
+    start: EventTime
+    subagent_id: str
+
+
+class MessageTracker:
+    """Follows either the text or the reasoning of a run. The two have separate ids, so each has its own tracker."""
 
     def __init__(
-        self, tree: Tree, steps: Steps, totals: Totals, role: str, model_of: Callable[[str, str], Item | None]
+        self, tree: RunTree, steps: StepTracker, totals: RunTotals, role: str, find_model_call: ModelCallFinder
     ) -> None:
-        self.streamed: Recent[str, bool] = Recent(IDS_REMEMBERED)
-        self.answers = 0
+        """Start a tracker for text if `role` is ASSISTANT, or for reasoning if it is REASONING."""
+        self.streamed_ids: Recent[str, bool] = Recent(IDS_REMEMBERED)  # These are the assistant's messages with text.
+        self.streamed_count = 0
         self._tree = tree
         self._steps = steps
         self._totals = totals
         self._role = role
-        self._model_of = model_of
-        self._index: dict[str, Message] = {}
-        self._latest: dict[str, Message] = {}  # by lane, for events without an id
-        self._block: tuple[Moment, str] | None = None  # start and lane of one that has no message yet
+        self._find_model_call = find_model_call
+        self._by_id: dict[str, MessageDraft] = {}
+        self._latest_by_subagent: dict[str, MessageDraft] = {}  # Events without a message id belong to these.
+        self._empty_block: _EmptyBlock | None = None
 
-    def on_start(self, event: Record) -> Message:
+    def on_start(self, event: Record) -> MessageDraft:
         message = self._find(event)
-        if message is not None and message.end is None:
+        if message is not None and message.is_open:
             self._tree.report(Rule.DUPLICATE, f"message {message.key} starts while it is open")
             return message
         return self._open(event, message)
 
     def on_content(self, event: Record) -> None:
         message = self._find(event)
+        # This runs for every streamed token, so it reads `end` and saves the call of `is_open`.
         if message is None or message.end is not None:
             self._tree.report(Rule.OUT_OF_ORDER, f"message {identifier(event, 'messageId')} has text but is not open")
             message = self._open(event, message)
-        self._add(message, event.get("delta"))
+        self._add_text(message, event.get("delta"))
 
     def on_end(self, event: Record) -> None:
         message = self._find(event)
-        if message is not None and message.end is None:
+        if message is not None and message.is_open:
             self.finish(message)
         else:
             self._tree.report(Rule.END_WITHOUT_START, f"message {identifier(event, 'messageId')} ends but is not open")
 
-    def on_chunk(self, event: Record) -> Message:
+    def on_chunk(self, event: Record) -> MessageDraft:
+        """Add the text of a chunk event, which opens its message by itself."""
         message = self._find(event)
         if message is None or message.end is not None:
             message = self._open(event, message)
-        self._add(message, event.get("delta"))
+        self._add_text(message, event.get("delta"))
         return message
 
     def on_block_start(self, event: Record) -> None:
-        """Reasoning comes in blocks. The first message of a block takes over its start."""
-        self.end_block()
-        self._block = self._tree.now, subagent_id_of(event)
+        """Begin a block of reasoning. Its first message will take over its start."""
+        self._finish_empty_block()
+        self._empty_block = _EmptyBlock(self._tree.now, subagent_id_of(event))
 
-    def end_block(self, event: Record | None = None) -> None:
-        """A block without any message is reasoning that the model keeps to itself."""
-        if message := self.open_block():
-            self.finish(message)
+    def on_block_end(self, event: Record) -> None:
+        self._finish_empty_block()
 
-    def open_block(self) -> Message | None:
-        return self._open({"subagentRunId": self._block[1]}, None) if self._block else None
+    def open_empty_block(self) -> MessageDraft | None:
+        """Open a draft for a block that has no message. That is reasoning which the model keeps to itself."""
+        if self._empty_block is None:
+            return None
+        return self._open({"subagentRunId": self._empty_block.subagent_id}, None)
 
-    def add_whole(self, message_id: str, said: str, seen: Moment, *, has_span: bool) -> None:
-        """An answer that was never streamed. Nothing says how long it took."""
+    def add_unstreamed(self, message_id: str, answer: str, first_seen: EventTime, *, has_span: bool) -> None:
+        """Add an answer that appeared only in a snapshot. Nothing says how long it took to write."""
         message = self._open({"messageId": message_id}, None)
         message.parent = None
-        message.model = None
-        message.last = seen
-        message.start = Moment(seen.ns, False)
-        message.is_silent = not has_span
-        message.part.add(len(said), None)
-        message.text.add(said)
-        self._totals.note_content(seen)
-        self.finish(message, end=seen)
+        message.model_call = None
+        message.start = first_seen.as_unknown()
+        message.last_text = first_seen
+        message.is_discarded = not has_span
+        message.segment.add(len(answer), None)
+        message.text.add(answer)
+        self._totals.note_text_start(first_seen)
+        self.finish(message, end=first_seen)
 
-    def finish(self, message: Message, outcome: Outcome = Outcome.OK, end: Moment | None = None) -> None:
-        if message.end is not None:
+    def finish(self, message: MessageDraft, outcome: Outcome = Outcome.OK, end: EventTime | None = None) -> None:
+        """End an open message, and add its measurements to its span and to the run's totals."""
+        if not message.is_open:
             return
-        part = message.part
-        message.part = StreamMeter(self._tree.options.stall_ms)
-        holder = message.model or message
-        holder.meter = holder.meter or StreamMeter()
-        holder.meter.merge(part)
-        if message.role == ASSISTANT and part.chunks:
-            self.streamed[message.key] = True
-            self.answers += 1
-            self._totals.add_text(part, "" if message.lane else str(message.text))
-            if message.model is not None:
-                message.model.summary = message.model.summary or str(message.text)
-        if self._latest.get(message.lane) is message:
-            del self._latest[message.lane]
+        segment = message.segment
+        message.segment = StreamMeter(self._tree.options.stall_ms)
+        measured = message.model_call or message
+        if measured.meter is None:
+            measured.meter = StreamMeter()
+        measured.meter.merge(segment)
+        if message.role == ASSISTANT and segment.chunks:
+            self._count_streamed(message, segment)
+        if self._latest_by_subagent.get(message.subagent_id) is message:
+            del self._latest_by_subagent[message.subagent_id]
         self._tree.finish(message, outcome, end)
 
-    def _find(self, event: Record) -> Message | None:
-        key = event.get("messageId")
-        if type(key) is not str or not key:
-            key = identifier(event, "messageId")
-            if not key:
-                return self._latest.get(subagent_id_of(event))
-        return self._index.get(key)
+    def _count_streamed(self, message: MessageDraft, segment: StreamMeter) -> None:
+        self.streamed_ids[message.key] = True
+        self.streamed_count += 1
+        text = str(message.text)
+        # What a subagent says is not the run's answer.
+        self._totals.add_text(segment, "" if message.subagent_id else text)
+        if message.model_call is not None and not message.model_call.summary:
+            message.model_call.summary = text
 
-    def _open(self, event: Record, earlier: Message | None) -> Message:
-        tree = self._tree
-        lane = subagent_id_of(event)
-        key = identifier(event, "messageId")
-        if earlier is not None and earlier.key and self._index.get(earlier.key) is earlier:
-            tree.reopen(message := earlier)
+    def _finish_empty_block(self) -> None:
+        if message := self.open_empty_block():
+            self.finish(message)
+
+    def _find(self, event: Record) -> MessageDraft | None:
+        """Return the open or held message that an event belongs to."""
+        message_id = event.get("messageId")
+        # Nearly every id is a string, and needs no further reading.
+        if type(message_id) is not str or not message_id:
+            message_id = identifier(event, "messageId")
+            if not message_id:
+                return self._latest_by_subagent.get(subagent_id_of(event))
+        return self._by_id.get(message_id)
+
+    def _open(self, event: Record, earlier: MessageDraft | None) -> MessageDraft:
+        """Open the event's message. If `earlier` is a held message with the same id, that one goes on."""
+        if earlier is not None and earlier.key and self._by_id.get(earlier.key) is earlier:
+            message = earlier
+            self._tree.reopen(message)
         else:
-            is_text = self._role == ASSISTANT
-            role = (is_text and label(event, "role")) or self._role
-            part = StreamMeter(tree.options.stall_ms)
-            message = Message(Kind.MESSAGE, "" if is_text else role, lane, role=role, text=tree.pieces(), part=part)
-            model = self._model_of(key, lane) if role == self._role else None
-            if model is None:
-                self._steps.location(message)
-            else:
-                message.parent = model
-                message.model = model if is_text else None
-            tree.open(message, self._index, key).set({names.MESSAGE_ID: key, names.MESSAGE_ROLE: role})
-        if self._block is not None and self._block[1] == lane:
-            message.start = min(message.start, self._block[0])
-            self._block = None
-        self._latest[message.lane] = message
+            message = self._open_new(event)
+        if self._empty_block is not None and self._empty_block.subagent_id == subagent_id_of(event):
+            message.start = min(message.start, self._empty_block.start)
+            self._empty_block = None
+        self._latest_by_subagent[message.subagent_id] = message
         return message
 
-    def _add(self, message: Message, delta: object) -> None:
+    def _open_new(self, event: Record) -> MessageDraft:
+        tree = self._tree
+        subagent_id = subagent_id_of(event)
+        message_id = identifier(event, "messageId")
+        is_reasoning = self._role == REASONING
+        role = REASONING if is_reasoning else label(event, "role") or ASSISTANT
+        message = MessageDraft(
+            Kind.MESSAGE,
+            REASONING if is_reasoning else "",
+            subagent_id,
+            role=role,
+            text=tree.new_text_buffer(),
+            segment=StreamMeter(tree.options.stall_ms),
+        )
+        # A server may also stream messages of the user or the system, which no model wrote.
+        model_call = self._find_model_call(message_id, subagent_id) if role == self._role else None
+        if model_call is None:
+            self._steps.assign_parent(message)
+        else:
+            message.parent = model_call
+            if not is_reasoning:
+                message.model_call = model_call
+        message.set_attributes({names.MESSAGE_ID: message_id, names.MESSAGE_ROLE: role})
+        return tree.open(message, self._by_id, message_id)
+
+    def _add_text(self, message: MessageDraft, delta: object) -> None:
         if type(delta) is not str or not delta:
             return
         tree = self._tree
-        if message.last is None and message.role == ASSISTANT:
-            self._totals.note_content(tree.now)
-            model = message.model
-            if model is not None and model.start.is_known and tree.is_stamped:
-                model.attributes.setdefault(names.TIME_TO_FIRST_CONTENT_MS, milliseconds(tree.ns - model.start.ns))
-        message.last = Moment(tree.ns, tree.is_stamped)
-        message.part.add(len(delta), tree.ns if tree.is_stamped and tree.is_exact else None)
+        if message.last_text is None and message.role == ASSISTANT:
+            self._note_first_text(message)
+        message.last_text = EventTime(tree.now_ns, tree.is_time_known)
+        message.segment.add(len(delta), tree.now_ns if tree.is_time_known and tree.has_precise_times else None)
         if tree.keeps_text:
             message.text.add(delta)
+
+    def _note_first_text(self, message: MessageDraft) -> None:
+        now = self._tree.now
+        self._totals.note_text_start(now)
+        model_call = message.model_call
+        if model_call is not None and model_call.start.is_known and now.is_known:
+            model_call.attributes.setdefault(names.TIME_TO_FIRST_CONTENT_MS, milliseconds(now.ns - model_call.start.ns))

@@ -1,133 +1,193 @@
-"""Token counts, each on exactly one span: on a model call where that is known, and otherwise on the run."""
+"""Puts each token count on exactly one span: on a model call where that is known, and otherwise on the run."""
 
 from typing import NamedTuple
 
 from otel_bridge.assembly.assembler import Record
-from otel_bridge.assembly.fields import count, mapping, number, text
+from otel_bridge.assembly.fields import count, label, mapping, number, text
 from otel_bridge.model import names
 from otel_bridge.model.prices import cost_of
 from otel_bridge.model.span import Attributes
 from otel_bridge.model.usage import Totals, Usage
-from otel_bridge.sources.ag_ui.assembly.events import camel_fields, label, objects
-from otel_bridge.sources.ag_ui.assembly.tree import Tree
+from otel_bridge.sources.ag_ui.assembly.events import camel_fields, camel_objects
+from otel_bridge.sources.ag_ui.assembly.tree import RunTree, without_empty
 
-_MOST_STATEMENTS = 100  # one for each model of a run. Further ones are summed, without their model.
+# A server may send USAGE_METADATA after every model call. Past this many, the reports are summed so that memory stays
+# flat. A sum over several models has no price.
+_MAX_REPORTS = 100
+_COST_DIGITS = 9  # This is as fine as the totals of every other source.
 
 
-class _Statement(NamedTuple):
+class _UsageReport(NamedTuple):
+    """Holds token counts as an event stated them. A count that is absent is not the same as zero."""
+
     usage: Usage
     model: str
     provider: str
-    has_input: bool  # absent is not zero
+    has_input: bool
     has_output: bool
 
 
-def from_langchain(fields: Record) -> Usage | None:
-    if number(fields, "input_tokens") is None and number(fields, "output_tokens") is None:
-        return None
-    details = mapping(fields, "input_token_details")
-    return Usage(
-        count(fields, "input_tokens"),
-        count(fields, "output_tokens"),
-        count(details, "cache_read"),
-        count(details, "cache_creation"),
-        reasoning=count(mapping(fields, "output_token_details"), "reasoning"),
-    )
+class TokenTracker:
+    """Collects token counts from model calls, from USAGE_METADATA events and from the event that ends the run."""
 
-
-class Tokens:
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: RunTree) -> None:
         self._tree = tree
-        self._of_calls = Totals()
-        self._reasoning_of_calls = 0
-        self._along_the_way: list[_Statement] = []
-        self._at_the_end: list[_Statement] = []
+        self._totals = Totals()
+        self._reasoning_tokens = 0
+        self._interim_reports: list[_UsageReport] = []
+        self._final_reports: list[_UsageReport] = []  # These cover the whole run, so they replace the interim ones.
 
-    def add_call(self, attributes: Attributes, usage: Usage, model: str, provider: str) -> None:
-        cost = self._cost(usage, model, provider)
-        usage.describe(attributes, cost)
-        self._of_calls.add(usage, cost)
-        self._reasoning_of_calls += usage.reasoning
+    def add_model_call(self, attributes: Attributes, usage: Usage, model: str, provider: str) -> None:
+        """Put a model call's tokens and cost into its attributes, and count them for the run."""
+        self._record(attributes, usage, self._cost(usage, model, provider))
 
     def on_usage_metadata(self, event: Record) -> None:
-        statements = self._along_the_way
-        statements += _read([event | camel_fields(event.get("usage"))])
-        if len(statements) > _MOST_STATEMENTS:
-            statements[:] = [_sum(statements)]
+        self._interim_reports += _read_reports([event | camel_fields(event.get("usage"))])
+        if len(self._interim_reports) > _MAX_REPORTS:
+            self._interim_reports = [_sum_reports(self._interim_reports)]
 
     def on_run_ended(self, event: Record) -> None:
         usage = event.get("usage")
-        self._at_the_end = _read(objects(usage) or [camel_fields(usage)]) or self._at_the_end
+        entries = camel_objects(usage) or [camel_fields(usage)]
+        if reports := _read_reports(entries):
+            self._final_reports = reports
 
-    def describe(self, attributes: Attributes) -> int | None:
-        """Returns the output tokens without those of reasoning, if they were stated."""
-        statements = self._at_the_end or self._along_the_way
-        totals = self._of_calls
-        reasoning = self._reasoning_of_calls
-        whole = _sum(statements)
-        has_input = whole.has_input or bool(totals.calls)
-        has_output = whole.has_output or bool(totals.calls)
-        if totals.calls:  # only what no model call accounts for
-            rest = Usage(max(whole.usage.input - totals.input, 0), max(whole.usage.output - totals.output, 0))
-            statements = [whole._replace(usage=rest)] if rest.input or rest.output else []
-        if statements:
-            whole = _sum(statements)
-            costs = [self._cost(*each[:3]) if each.has_input and each.has_output else None for each in statements]
-            cost = None if None in costs else round(sum(filter(None, costs)), 9)
-            whole.usage.describe(attributes, cost)
-            totals.add(whole.usage, cost)
-            reasoning += whole.usage.reasoning
-            about = {names.RESPONSE_MODEL: whole.model, names.PROVIDER: whole.provider}
-            attributes.update((name, value) for name, value in about.items() if value)
-        totals.describe(attributes)
-        for is_known, unknown in (
-            (has_input, (names.INPUT_TOKENS, names.TOTAL_INPUT_TOKENS)),
-            (has_output, (names.OUTPUT_TOKENS, names.TOTAL_OUTPUT_TOKENS)),
-            (totals.cache_read, (names.TOTAL_CACHE_READ_TOKENS,)),
-            (totals.cache_write, (names.TOTAL_CACHE_WRITE_TOKENS,)),
-            (self._tree.options.prices, (names.UNPRICED_CALLS,)),
-        ):
-            for name in () if is_known else unknown:
-                attributes.pop(name, None)
-        return max(totals.output - reasoning, 0) if has_output else None
+    def add_attributes(self, attributes: Attributes) -> int | None:
+        """Add tokens and cost to the run's attributes. Return the output tokens without reasoning, if any are known."""
+        reports = self._final_reports or self._interim_reports
+        stated = _sum_reports(reports)
+        has_model_calls = self._totals.calls > 0
+        if has_model_calls:
+            reports = self._beyond_model_calls(stated)
+        if reports:
+            self._record_on_run(attributes, reports)
+        self._totals.describe(attributes)
+
+        has_input = stated.has_input or has_model_calls
+        has_output = stated.has_output or has_model_calls
+        for name in self._unknown_attributes(has_input, has_output):
+            attributes.pop(name, None)
+        if not has_output:
+            return None
+        return max(self._totals.output - self._reasoning_tokens, 0)
+
+    def _beyond_model_calls(self, stated: _UsageReport) -> list[_UsageReport]:
+        """Return the part of the run's tokens that no model call accounts for."""
+        rest = Usage(
+            input=max(stated.usage.input - self._totals.input, 0),
+            output=max(stated.usage.output - self._totals.output, 0),
+        )
+        if not (rest.input or rest.output):
+            return []
+        return [stated._replace(usage=rest)]
+
+    def _record_on_run(self, attributes: Attributes, reports: list[_UsageReport]) -> None:
+        total = _sum_reports(reports)
+        self._record(attributes, total.usage, self._cost_of_reports(reports))
+        attributes.update(without_empty({names.RESPONSE_MODEL: total.model, names.PROVIDER: total.provider}))
+
+    def _record(self, attributes: Attributes, usage: Usage, cost: float | None) -> None:
+        usage.describe(attributes, cost)
+        self._totals.add(usage, cost)
+        self._reasoning_tokens += usage.reasoning
+
+    def _unknown_attributes(self, has_input: bool, has_output: bool) -> list[str]:
+        """List the attributes whose values would be made up, since the stream never stated them."""
+        unknown = []
+        if not has_input:
+            unknown += [names.INPUT_TOKENS, names.TOTAL_INPUT_TOKENS]
+        if not has_output:
+            unknown += [names.OUTPUT_TOKENS, names.TOTAL_OUTPUT_TOKENS]
+        if not self._totals.cache_read:
+            unknown.append(names.TOTAL_CACHE_READ_TOKENS)
+        if not self._totals.cache_write:
+            unknown.append(names.TOTAL_CACHE_WRITE_TOKENS)
+        if not self._tree.options.prices:
+            unknown.append(names.UNPRICED_CALLS)
+        return unknown
+
+    def _cost_of_reports(self, reports: list[_UsageReport]) -> float | None:
+        """Return the cost of all the reports, or None if any of them has no price."""
+        costs = []
+        for report in reports:
+            if not (report.has_input and report.has_output):
+                return None
+            cost = self._cost(report.usage, report.model, report.provider)
+            if cost is None:
+                return None
+            costs.append(cost)
+        return round(sum(costs), _COST_DIGITS)
 
     def _cost(self, usage: Usage, model: str, provider: str) -> float | None:
         if not (model and self._tree.options.prices):
             return None
-        return cost_of(usage, model[:200], self._tree.ns, provider=provider)
+        return cost_of(usage, model, self._tree.now_ns, provider=provider)
 
 
-def _read(entries: list[Record]) -> list[_Statement]:
-    statements = []
+def read_langchain_usage(fields: Record) -> Usage | None:
+    """Read LangChain's `usage_metadata`. Return None if it has no counts."""
+    if number(fields, "input_tokens") is None and number(fields, "output_tokens") is None:
+        return None
+    input_details = mapping(fields, "input_token_details")
+    return Usage(
+        input=count(fields, "input_tokens"),
+        output=count(fields, "output_tokens"),
+        cache_read=count(input_details, "cache_read"),
+        cache_write=count(input_details, "cache_creation"),
+        reasoning=count(mapping(fields, "output_token_details"), "reasoning"),
+    )
+
+
+def _read_reports(entries: list[Record]) -> list[_UsageReport]:
+    """Read the entries that state input or output tokens."""
+    reports = []
     for fields in entries:
-        given = [
-            next((int(value) for key in keys if (value := number(fields, key)) is not None), None)
-            for keys in (("inputTokens", "promptTokens"), ("outputTokens", "completionTokens"))
-        ]
-        if given != [None, None]:
-            cached = count(fields, "cachedInputTokens")
-            written = count(fields, "cacheWriteInputTokens")
-            usage = Usage(given[0] or 0, given[1] or 0, cached, written, reasoning=count(fields, "reasoningTokens"))
-            model = text(fields, "model")
-            provider = label(fields, "provider")
-            statements.append(_Statement(usage, model, provider, given[0] is not None, given[1] is not None))
-    return statements
+        input_tokens = _stated_count(fields, "inputTokens", "promptTokens")
+        output_tokens = _stated_count(fields, "outputTokens", "completionTokens")
+        if input_tokens is None and output_tokens is None:
+            continue
+        usage = Usage(
+            input=input_tokens or 0,
+            output=output_tokens or 0,
+            cache_read=count(fields, "cachedInputTokens"),
+            cache_write=count(fields, "cacheWriteInputTokens"),
+            reasoning=count(fields, "reasoningTokens"),
+        )
+        report = _UsageReport(
+            usage,
+            model=text(fields, "model"),
+            provider=label(fields, "provider"),
+            has_input=input_tokens is not None,
+            has_output=output_tokens is not None,
+        )
+        reports.append(report)
+    return reports
 
 
-def _sum(statements: list[_Statement]) -> _Statement:
+def _stated_count(fields: Record, *keys: str) -> int | None:
+    """Return the count under the first of `keys` that has one."""
+    for key in keys:
+        value = number(fields, key)
+        if value is not None:
+            return int(value)
+    return None
+
+
+def _sum_reports(reports: list[_UsageReport]) -> _UsageReport:
+    """Add reports up. The sum names a model or a provider only if all the reports agree on it."""
     total = Usage()
-    for usage, *_ in statements:
-        total.input += usage.input
-        total.output += usage.output
-        total.cache_read += usage.cache_read
-        total.cache_write += usage.cache_write
-        total.reasoning += usage.reasoning
-    models = {each.model for each in statements}
-    providers = {each.provider for each in statements}
-    return _Statement(
+    for report in reports:
+        total.input += report.usage.input
+        total.output += report.usage.output
+        total.cache_read += report.usage.cache_read
+        total.cache_write += report.usage.cache_write
+        total.reasoning += report.usage.reasoning
+    models = {report.model for report in reports}
+    providers = {report.provider for report in reports}
+    return _UsageReport(
         total,
-        models.pop() if len(models) == 1 else "",
-        providers.pop() if len(providers) == 1 else "",
-        any(each.has_input for each in statements),
-        any(each.has_output for each in statements),
+        model=models.pop() if len(models) == 1 else "",
+        provider=providers.pop() if len(providers) == 1 else "",
+        has_input=any(report.has_input for report in reports),
+        has_output=any(report.has_output for report in reports),
     )
