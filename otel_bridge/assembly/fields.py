@@ -3,11 +3,14 @@
 None of them raises. A field that cannot be used gives an empty value, as a missing one does.
 """
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 # No count or duration comes near this. A larger number is damage, and would overflow sums and OTLP's integers.
 _LARGEST = 10**12
+# A code is one word, such as an error code or a MIME type. The longest common MIME type has 73 characters.
+_LABEL = re.compile(r"[\w.:/+-]{1,100}")
 
 
 def text(fields: Mapping[str, Any], *keys: str) -> str:
@@ -25,6 +28,18 @@ def identifier(fields: Mapping[str, Any], *keys: str) -> str:
         value = fields.get(key)
         if type(value) in (str, int) and value != "":
             return str(value)
+    return ""
+
+
+def label(fields: Mapping[str, Any], *keys: str) -> str:
+    """Return the value of the first of `keys` that holds a code, which may leave at every content level.
+
+    Programs also put whole sentences with users' text in such fields. Those are passed over.
+    """
+    for key in keys:
+        value = identifier(fields, key)
+        if _LABEL.fullmatch(value):
+            return value
     return ""
 
 
