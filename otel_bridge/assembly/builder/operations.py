@@ -88,6 +88,6 @@ def reasoning_part(text: str) -> dict[str, Any]:
     return {"type": "reasoning", "content": text}
 
 
-def tool_call_part(call_id: str, name: str, arguments: Any) -> dict[str, Any]:
+def tool_call_part(call_id: str | None, name: str | None, arguments: Any) -> dict[str, Any]:
     """Return the part of a response that asks for a tool call."""
     return {"type": "tool_call", "id": call_id, "name": name, "arguments": arguments}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.fields import identifier
 from otel_bridge.privacy.content import ContentPolicy
-from otel_bridge.sources.ag_ui.assembly.steps import subagent_id_of
+from otel_bridge.sources.ag_ui.assembly.events import subagent_id_of
 
 # A model's longest answers have about as many events.
 _MAX_HELD_LINES = 10_000

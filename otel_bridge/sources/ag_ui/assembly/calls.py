@@ -18,7 +18,14 @@ from otel_bridge.model.span import Kind, Outcome
 from otel_bridge.model.times import MILLISECOND
 from otel_bridge.sources.ag_ui.assembly.arguments import ArgumentStream, CallBatch
 from otel_bridge.sources.ag_ui.assembly.events import subagent_id_of
-from otel_bridge.sources.ag_ui.assembly.payloads import compact_json, error_text, parse_if_json, summary_of, text_of, without_media
+from otel_bridge.sources.ag_ui.assembly.payloads import (
+    compact_json,
+    error_text,
+    parse_if_json,
+    summary_of,
+    text_of,
+    without_media,
+)
 from otel_bridge.sources.ag_ui.assembly.steps import StepTracker
 from otel_bridge.sources.ag_ui.assembly.totals import RunTotals
 from otel_bridge.sources.ag_ui.assembly.tree import IDS_REMEMBERED, EventTime, RunTree, SpanDraft

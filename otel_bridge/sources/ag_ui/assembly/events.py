@@ -121,7 +121,7 @@ def camel_fields(value: object) -> Record:
         return {}
     if _SNAKE_CASE_FIELDS.isdisjoint(value):
         return value
-    return {_CAMEL_BY_SNAKE_CASE.get(key, key): item for key, item in value.items() if item is not None}
+    return {_CAMEL_BY_SNAKE_CASE.get(key) or key: item for key, item in value.items() if item is not None}
 
 
 def camel_objects(value: object) -> list[Record]:

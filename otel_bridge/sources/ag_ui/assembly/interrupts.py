@@ -16,7 +16,13 @@ from otel_bridge.sources.ag_ui.assembly.events import camel_objects
 from otel_bridge.sources.ag_ui.assembly.payloads import summary_of, text_of
 from otel_bridge.sources.ag_ui.assembly.request import RunRequest
 from otel_bridge.sources.ag_ui.assembly.threads import Interrupt, InterruptForm
-from otel_bridge.sources.ag_ui.assembly.tree import MAX_RUN_EVENTS_PER_KIND, EventTime, RunTree, SpanDraft, without_empty
+from otel_bridge.sources.ag_ui.assembly.tree import (
+    MAX_RUN_EVENTS_PER_KIND,
+    EventTime,
+    RunTree,
+    SpanDraft,
+    without_empty,
+)
 
 # A question's text stays in memory until the answer comes. This is ten times what a summary shows.
 _CHARACTERS_KEPT = 2000

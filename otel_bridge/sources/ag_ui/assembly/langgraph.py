@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from otel_bridge.assembly.assembler import Record
+from otel_bridge.assembly.builder.operations import text_part, tool_call_part
 from otel_bridge.assembly.fields import count, identifier, label, mapping, sequence, text
 from otel_bridge.assembly.streaming import StreamMeter
 from otel_bridge.model import names
@@ -317,8 +318,7 @@ def _convert_message(message: Record, finish_reason: str = "") -> dict[str, Any]
         call_id = identifier(message, "toolCallId")
         parts.append({"type": "tool_call_response", "id": call_id, "response": parse_if_json(body)})
     elif body:
-        parts.append({"type": "text", "content": body})
+        parts.append(text_part(body))
     for call in camel_objects(message.get("toolCalls", message.get("tool_calls"))):
-        part = {"type": "tool_call", "id": call.get("id"), "name": call.get("name"), "arguments": call.get("args")}
-        parts.append(part)
+        parts.append(tool_call_part(call.get("id"), call.get("name"), call.get("args")))
     return content.message(_ROLES.get(role, role), parts, finish_reason)

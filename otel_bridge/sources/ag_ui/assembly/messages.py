@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from otel_bridge.assembly.assembler import Record
+from otel_bridge.assembly.builder.operations import reasoning_part, text_part
 from otel_bridge.assembly.fields import identifier, label
 from otel_bridge.assembly.streaming import StreamMeter, milliseconds
 from otel_bridge.model import names
@@ -44,7 +45,7 @@ class MessageDraft(SpanDraft):
         self.summary = str(self.text)
         if tree.keeps_content and self.summary:
             is_reasoning = self.role == REASONING
-            part = {"type": "reasoning" if is_reasoning else "text", "content": self.summary}
+            part = reasoning_part(self.summary) if is_reasoning else text_part(self.summary)
             role = ASSISTANT if is_reasoning else self.role
             self.content = {names.OUTPUT_MESSAGES: [content.message(role, [part], "stop")]}
 
@@ -188,7 +189,8 @@ class MessageTracker:
         subagent_id = subagent_id_of(event)
         message_id = identifier(event, "messageId")
         is_reasoning = self._role == REASONING
-        role = REASONING if is_reasoning else label(event, "role") or ASSISTANT
+        stated_role = "" if is_reasoning else label(event, "role")
+        role = stated_role or self._role
         message = MessageDraft(
             Kind.MESSAGE,
             REASONING if is_reasoning else "",

@@ -8,7 +8,7 @@ import msgspec
 from otel_bridge.assembly import lenient_json
 from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.fields import mapping, text
-from otel_bridge.privacy.content import mask_secret_fields
+from otel_bridge.privacy.trees import mask_secret_fields
 from otel_bridge.sources.ag_ui.assembly.events import camel_objects
 
 _MEDIA_TYPES = ("image", "audio", "video", "document", "binary", "file")
