@@ -1,6 +1,6 @@
-"""An AG-UI server with a scripted agent, traced by the middleware. It needs the `server` extra and no API key.
+"""This AG-UI server has a scripted agent, and is traced by the middleware. It needs the `server` extra and no API key.
 
-python examples/ag_ui_server.py [--port 8000] [--record FOLDER] [--untraced]
+Run it with: python examples/ag_ui_server.py [--port 8000] [--record FOLDER] [--untraced]
 """
 
 import argparse
@@ -23,7 +23,7 @@ Event = dict[str, Any]
 
 
 async def agent(request: Event) -> AsyncIterator[Event]:
-    """Calls one tool, and stalls once in its answer."""
+    """Call one tool, and stall once in the answer."""
     ids = {"threadId": request.get("threadId"), "runId": request.get("runId")}
     call = {"toolCallId": uuid4().hex}
     message = {"messageId": uuid4().hex}
@@ -53,6 +53,7 @@ async def agent(request: Event) -> AsyncIterator[Event]:
 
 
 async def run_agent(request: Request) -> StreamingResponse:
+    """Answer a request with the agent's events, as server-sent events."""
     events = agent(await request.json())
     return StreamingResponse(
         (f"data: {json.dumps(event)}\n\n" async for event in events), media_type="text/event-stream"

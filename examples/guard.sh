@@ -1,5 +1,5 @@
 #!/bin/sh
-# A PreToolUse hook that refuses `rm -rf`. It knows nothing of tracing; one prefix in the settings makes it a span:
+# This PreToolUse hook refuses `rm -rf`. It knows nothing of tracing; one prefix in the settings makes it a span:
 #
 #     "command": "otel-bridge wrap -- sh examples/guard.sh"
 

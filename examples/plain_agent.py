@@ -1,7 +1,9 @@
-"""An agent in plain Python, traced with decorators. Its model is scripted, so it needs no API key.
+"""This agent in plain Python is traced with decorators. Its model is scripted, so it needs no API key.
 
-docker compose up -d
-python examples/plain_agent.py
+Run it with:
+
+    docker compose up -d
+    python examples/plain_agent.py
 """
 
 import asyncio
@@ -28,7 +30,7 @@ async def forecast(city: str) -> float:
 
 @otel_bridge.step
 async def plan(question: str) -> list[str]:
-    """Stands in for the model, which would choose the tool calls."""
+    """Stand in for the model, which would choose the tool calls."""
     await asyncio.sleep(0.02)
     return [word.strip(",?") for word in question.split()[1:] if word.istitle()]
 
@@ -36,7 +38,8 @@ async def plan(question: str) -> list[str]:
 @otel_bridge.agent("writer")
 async def write_answer(temperatures: dict[str, float]) -> str:
     await asyncio.sleep(0.02)
-    return f"{max(temperatures, key=temperatures.__getitem__)} is the warmest."
+    warmest = max(temperatures, key=lambda city: temperatures[city])
+    return f"{warmest} is the warmest."
 
 
 async def main() -> None:

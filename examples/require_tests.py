@@ -1,6 +1,6 @@
-"""A Stop hook that sends the agent back if it has changed files in this round without running the tests.
+"""This Stop hook sends the agent back if it has changed files in this round without running the tests.
 
-"command": "python examples/require_tests.py"
+In Claude Code's settings, it is: "command": "python examples/require_tests.py"
 """
 
 import json

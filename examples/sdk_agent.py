@@ -1,4 +1,7 @@
-"""A Claude Agent SDK program whose rounds become traces: python examples/sdk_agent.py "What is in this folder?" """
+"""The rounds of this Claude Agent SDK program become traces.
+
+Run it with: python examples/sdk_agent.py "What is in this folder?"
+"""
 
 import asyncio
 import os
@@ -11,6 +14,7 @@ from otel_bridge.claude_code import traced_sdk_hooks
 
 
 async def announce(payload: Any, tool_use_id: str | None, context: Any) -> Any:
+    """Print each tool's name. This hook of the program's own goes on working beside the tracing."""
     print("calling", payload["tool_name"])
     return {}
 

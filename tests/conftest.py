@@ -1,3 +1,5 @@
+"""These fixtures isolate every test from the machine, and start backends for the tests that want one."""
+
 import os
 
 import pytest
@@ -8,6 +10,7 @@ from tests.support.backends import Collector, Jaeger
 from tests.support.live import Installed, Stepped, kill_worker
 from tests.support.sink import Sink
 
+# Properties get the same examples in every run, and no deadline, so that a busy machine fails none.
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
@@ -16,7 +19,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
-    """No test sees the settings, history or state of whoever runs it."""
+    """Give the test a scratch home, so that it sees no settings, history or state of whoever runs it."""
     folder = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
         if name.startswith(("OTEL", "CLAUDE", "ANTHROPIC", "XDG_")) or name in ("TRACEPARENT", "COLUMNS", "NO_COLOR"):
@@ -31,7 +34,7 @@ def home(tmp_path_factory, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def swallowed(monkeypatch):
-    """A fault that the guard kept from the host fails the test. A test that plants one clears this list."""
+    """Fail the test if the guard kept a fault from the host. A test that plants a fault clears this list."""
     faults = []
     monkeypatch.setattr(guard, "listeners", [faults.append])
     yield faults
@@ -41,7 +44,7 @@ def swallowed(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def project(home, monkeypatch):
-    """The current folder, where `install` and `status` look for a project's settings."""
+    """Change to an empty folder, in which `install` and `status` look for a project's settings."""
     (home / "project").mkdir()
     monkeypatch.chdir(home / "project")
     return home / "project"
@@ -49,11 +52,13 @@ def project(home, monkeypatch):
 
 @pytest.fixture
 def installed(home, sink):
+    """Install the hooks in the scratch home, with the sink as their endpoint."""
     return Installed(home, "--endpoint", sink.url)
 
 
 @pytest.fixture
 def worker(installed, monkeypatch):
+    """Run the worker in this process, one step at a time."""
     stepped = Stepped(installed, monkeypatch)
     with installed.no_worker():
         yield stepped
@@ -62,30 +67,35 @@ def worker(installed, monkeypatch):
 
 @pytest.fixture
 def sink():
+    """Run an OTLP backend whose answers the test can script."""
     with Sink() as running:
         yield running
 
 
 @pytest.fixture
 def jaeger(tmp_path):
+    """Run the real Jaeger."""
     with Jaeger(tmp_path / "jaeger") as running:
         yield running
 
 
 @pytest.fixture
 def collector(tmp_path, jaeger):
+    """Run the real Collector, which forwards to Jaeger."""
     with Collector(tmp_path / "collector", JAEGER_ADDRESS=jaeger.grpc_address) as running:
         yield running
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    return _fail_if_skipped_in_ci((yield))
+    report = yield
+    return _fail_if_skipped_in_ci(report)
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report():
-    return _fail_if_skipped_in_ci((yield))
+    report = yield
+    return _fail_if_skipped_in_ci(report)
 
 
 def _fail_if_skipped_in_ci(report):

@@ -1,1 +1,1 @@
-"""What tests share: recordings, a way to run the program, spans as text, and backends."""
+"""This package has what tests share: recordings, ways to run the program, exported spans, and backends."""

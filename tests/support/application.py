@@ -1,4 +1,4 @@
-"""The real SDK, as the application's provider for the length of one test."""
+"""This module stands in for a traced application, with the real OpenTelemetry SDK."""
 
 from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
@@ -11,6 +11,8 @@ from tests.support.spans import spans_of_protobuf
 
 
 class Application:
+    """The application's tracer provider is the global one for the length of a test, and keeps its spans in memory."""
+
     def __init__(self, monkeypatch):
         self._exporter = InMemorySpanExporter()
         self.provider = TracerProvider(shutdown_on_exit=False)
@@ -22,8 +24,10 @@ class Application:
 
     @property
     def request(self):
+        """Return the finished spans as an OTLP export request."""
         return encode_spans(self._exporter.get_finished_spans())
 
     @property
     def spans(self):
+        """Return the finished spans as a backend would get them."""
         return spans_of_protobuf(self.request.SerializeToString())

@@ -1,4 +1,4 @@
-"""The real Jaeger and the real Collector, as processes on loopback, with the shipped configuration files."""
+"""This module runs the real Jaeger and the real Collector on loopback, with the shipped configuration files."""
 
 import json
 import socket
@@ -15,6 +15,8 @@ CONFIGS = ROOT / "collector-config"
 
 
 class Backend:
+    """A backend is a process that receives OTLP on free ports. `variables` fill in its configuration files."""
+
     def __init__(self, name, folder, configs, **variables):
         folder.mkdir(parents=True, exist_ok=True)
         self.log = folder / f"{name}.log"
@@ -31,15 +33,19 @@ class Backend:
         return self
 
     def validate(self):
-        """The program's own check of its configuration. Starts nothing."""
-        program, *configs = self._command
-        return subprocess.run([program, "validate", *configs], env=self.env, capture_output=True, text=True)
+        """Run the program's own check of its configuration, which starts nothing."""
+        executable, *configs = self._command
+        return subprocess.run([executable, "validate", *configs], env=self.env, capture_output=True, text=True)
 
     def stop(self, *, kill=False):
-        if self._process is not None:
-            self._process.kill() if kill else self._process.terminate()
-            self._process.wait(60)
-            self._process = None
+        if self._process is None:
+            return
+        if kill:
+            self._process.kill()
+        else:
+            self._process.terminate()
+        self._process.wait(60)
+        self._process = None
 
     def __enter__(self):
         return self.start()
@@ -54,17 +60,22 @@ class Backend:
 
 
 class Collector(Backend):
+    """This is the real OpenTelemetry Collector, with its queue in `folder`."""
+
     def __init__(self, folder, configs=("collector.yaml",), **variables):
         super().__init__("otelcol", folder, configs, QUEUE_DIR=str(folder / "queue"), **variables)
 
 
 class Jaeger(Backend):
+    """This is the real Jaeger, with its store in `folder`."""
+
     def __init__(self, folder, configs=("jaeger.yaml",), **variables):
         ports = {"QUERY_HTTP_PORT": str(free_port()), "QUERY_GRPC_PORT": str(free_port())}
-        super().__init__("jaeger", folder, configs, DATA_DIR=str(folder), **ports | variables)
+        super().__init__("jaeger", folder, configs, DATA_DIR=str(folder), **(ports | variables))
         self.page = f"http://127.0.0.1:{self.env['QUERY_HTTP_PORT']}"
 
     def get(self, path, **query):
+        """Return the text of a page of Jaeger's API, or no text if there is no such page."""
         try:
             with build_opener(ProxyHandler({})).open(f"{self.page}{path}?{urlencode(query)}", timeout=60) as response:
                 return response.read().decode()
@@ -74,11 +85,11 @@ class Jaeger(Backend):
             return ""
 
     def trace(self, trace_id):
-        """Raw, so that Jaeger does not hide a span that it was sent twice."""
+        """Return the spans of a trace. They are asked for raw, so that Jaeger does not hide one that it got twice."""
         return _spans(self.get(f"/api/v3/traces/{trace_id}", raw_traces="true"))
 
     def spans(self, service):
-        """All of every trace that the service has a part in."""
+        """Return all spans of every trace that the service has a part in."""
         query = {
             "query.service_name": service,
             "query.start_time_min": "2020-01-01T00:00:00Z",
@@ -91,6 +102,7 @@ class Jaeger(Backend):
 
 
 def _spans(text):
+    """Read an answer of Jaeger's API, which is a series of JSON objects."""
     decoder = json.JSONDecoder()
     position = 0
     results = []

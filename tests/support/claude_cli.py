@@ -1,4 +1,4 @@
-"""The real Claude Code CLI, with an empty environment, a scratch home, a dummy key and a scripted model on loopback."""
+"""This module runs the real Claude Code CLI with an empty environment, a scratch home and a scripted model."""
 
 import json
 import os
@@ -11,21 +11,25 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.places import program
 
-COMPACT = "summary of the conversation"  # in the CLI's own request for one
+COMPACT = "summary of the conversation"  # the cue of the CLI's own request for a compaction
 
 
 @dataclass
 class Say:
+    """This is one reply of the scripted model."""
+
     text: str
     tools: list = field(default_factory=list)  # (name, input)
     cache_read: int = 1000
 
 
 def bash(command):
+    """Return a call of the Bash tool, for `Say.tools`."""
     return "Bash", {"command": command, "description": "Run a command"}
 
 
 def agent(prompt, background=False):
+    """Return a call that starts a subagent, for `Say.tools`."""
     return "Agent", {
         "description": prompt,
         "prompt": prompt,
@@ -35,6 +39,8 @@ def agent(prompt, background=False):
 
 
 class Claude:
+    """This is the CLI in a scratch home, with a dummy key and a Messages API on loopback."""
+
     def __init__(self, home):
         self.project = home / "project"
         config = home / ".claude"
@@ -68,7 +74,7 @@ class Claude:
         (config / ".claude.json").write_text(json.dumps({"hasCompletedOnboarding": True}))
 
     def script(self, cue, *replies):
-        """A request gets the next reply of the newest cue in it."""
+        """Set the replies to requests that hold the text `cue`. A request gets the next reply of its newest cue."""
         self.scripts[cue] = list(replies)
         return cue
 
@@ -78,6 +84,7 @@ class Claude:
         self.settings.write_text(json.dumps(settings, indent=2))
 
     def start(self, prompt, *flags):
+        """Start the CLI in print mode, and return its process."""
         process = subprocess.Popen(
             [program("claude"), "-p", prompt, *flags],
             env=self.env,
@@ -90,6 +97,7 @@ class Claude:
         return process
 
     def run(self, prompt, *flags):
+        """Run the CLI in print mode to its end, and return what it printed."""
         return self.start(prompt, *flags).communicate(timeout=120)[0].decode()
 
     def close(self):
@@ -101,6 +109,8 @@ class Claude:
 
 
 class _Model(BaseHTTPRequestHandler):
+    """This handler answers the Messages API from the scripts."""
+
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         if not self.path.startswith("/v1/messages") or "count_tokens" in self.path:
@@ -109,7 +119,7 @@ class _Model(BaseHTTPRequestHandler):
             return
         with self.server.lock:
             reply = self._next_reply(request)
-        time.sleep(0.1)
+        time.sleep(0.1)  # so that a model call has a duration
         self._begin("text/event-stream")
         usage = {"input_tokens": 100, "cache_read_input_tokens": reply.cache_read, "output_tokens": 50}
         message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant", "model": request["model"]}
@@ -127,11 +137,15 @@ class _Model(BaseHTTPRequestHandler):
 
     def _next_reply(self, request):
         scripts = self.server.scripts
-        texts = [_text(m) for m in request["messages"] if m["role"] != "assistant"]
+        texts = [_text(message) for message in request["messages"] if message["role"] != "assistant"]
         if scripts.get(COMPACT) and all(cue in "".join(texts[-2:]) for cue in (COMPACT, "<summary>")):
             return scripts[COMPACT].pop(0)
-        for text in reversed(texts) if request.get("tools") else ():
-            if cues := [cue for cue, replies in scripts.items() if replies and cue in text and cue != COMPACT]:
+        # The CLI's own requests, such as that for a title, offer no tools and must not use up a reply.
+        if not request.get("tools"):
+            return Say("OK.")
+        for text in reversed(texts):
+            cues = [cue for cue, replies in scripts.items() if replies and cue in text and cue != COMPACT]
+            if cues:
                 return scripts[max(cues, key=text.rfind)].pop(0)
         return Say("OK.")
 

@@ -1,4 +1,7 @@
-"""Feeds records straight to a source's assembler, where `import` would hide a repeated span id, and damages them."""
+"""This module feeds records straight to a source's assembler, and damages them.
+
+Going through `import` instead would hide a repeated span id.
+"""
 
 import copy
 import json
@@ -23,6 +26,8 @@ ODD_VALUES = (
 
 
 class Feeder:
+    """The feeder drives one assembler, and numbers the records as the lines of one file."""
+
     def __init__(self, format, level=Level.NONE, **options):
         self.out = Output()
         self.line = 0
@@ -42,7 +47,7 @@ class Feeder:
 
     @property
     def spans(self):
-        """Those given out so far, as a backend would get them."""
+        """Return the spans given out so far, as a backend would get them."""
         spans = [self._policy.apply(span) for span in self.out.spans]
         resources = Resources("", {})
         for span in spans:
@@ -51,24 +56,30 @@ class Feeder:
 
     @property
     def findings(self):
+        """Return the line and the rule of each finding."""
         return sorted((finding.location.line, finding.rule.value) for finding in self.out.findings)
 
 
 def label(span):
-    """The name, the summary, the seconds (~ inferred, ? unknown), and what is doubtful or wrong."""
+    """Describe a span by its name, its summary, its seconds (~ inferred, ? unknown), and what is doubtful or wrong."""
     seconds = {"measured": f"{span.ms / 1000:.3g}s", "inferred": f"~{span.ms / 1000:.3g}s", "unknown": "?"}
     notes = (span.get("otel_bridge.match"), span.get("error.type") or span.outcome)
     parts = (span.name, span.get("otel_bridge.summary"), seconds[span["otel_bridge.timing"]])
-    return " ".join([*filter(None, parts), *(f"[{note}]" for note in notes if note not in (None, "ok"))])
+    words = [part for part in parts if part]
+    words += [f"[{note}]" for note in notes if note not in (None, "ok")]
+    return " ".join(words)
 
 
 def assert_a_forest(spans):
+    """Assert that the spans are sound, and that their parents form no circle."""
     assert_sound(spans)
     known = by_id(spans)
     for span in spans:
+        # No path to a root has more steps than there are spans.
+        ancestor = span
         for _ in spans:
-            span = known.get(span.parent, span)
-        assert not span.parent
+            ancestor = known.get(ancestor.parent, ancestor)
+        assert not ancestor.parent
 
 
 def read_lines(path):
@@ -82,7 +93,7 @@ def write_lines(path, records):
 
 
 def disordered(records, random):
-    """With some records lost, repeated or moved, and perhaps cut at either end."""
+    """Return the records with some lost, repeated or moved, and perhaps cut at either end."""
     records = list(records)
     for _ in range(random.randrange(5)):
         start = random.randrange(len(records) + 1)
@@ -93,12 +104,15 @@ def disordered(records, random):
             del records[part]
         if random.random() < 0.7:
             records[target:target] = taken
-    return records[random.choice((0, 0, random.randrange(20))) : random.choice((None, random.randrange(100)))]
+    first = random.choice((0, 0, random.randrange(20)))
+    end = random.choice((None, random.randrange(100)))
+    return records[first:end]
 
 
 def with_odd_value(record, random):
-    """A copy in which one field, at any depth, is missing or has a value that nobody expects."""
-    holder = record = copy.deepcopy(record)
+    """Return a copy in which one field, at any depth, is missing or has a value that nobody expects."""
+    record = copy.deepcopy(record)
+    holder = record
     while holder:
         key = random.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
         if not (holder[key] and isinstance(holder[key], dict | list)) or random.random() < 0.1:

@@ -1,4 +1,4 @@
-"""The outside grader, which knows what really happened in each recording."""
+"""This module runs the outside grader, which knows what really happened in each recording."""
 
 import os
 import shlex
@@ -10,6 +10,7 @@ from tests.support.running import COMMAND
 
 
 def assert_all_right(kind, cases):
+    """Assert that the grader finds no fault in the import of these cases."""
     done = subprocess.run(
         [sys.executable, shared("tools", "grade.py"), kind, *cases],
         env=os.environ | {"OTELBRIDGE": shlex.join(COMMAND)},

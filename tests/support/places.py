@@ -1,4 +1,4 @@
-"""Where recordings and real programs are."""
+"""This module says where the recordings and the real programs are."""
 
 import os
 from pathlib import Path
@@ -13,6 +13,7 @@ PROGRAMS = Path(os.environ.get("OTELBRIDGE_TEST_PROGRAMS") or Path.home() / ".ca
 
 
 def shared(*parts):
+    """Return a path among the third-party recordings, or skip the test if it is absent."""
     path = SHARED.joinpath(*parts)
     if not path.exists():
         pytest.skip(f"{path} is absent")
@@ -20,6 +21,7 @@ def shared(*parts):
 
 
 def program(name):
+    """Return the path of a real program, or skip the test if it is absent."""
     if not (PROGRAMS / name).exists():
         pytest.skip(f"{name} is absent; run `make programs`")
     return PROGRAMS / name

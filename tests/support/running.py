@@ -1,4 +1,4 @@
-"""Runs otel-bridge as a user does."""
+"""This module runs otel-bridge as a user does."""
 
 import io
 import json
@@ -16,13 +16,15 @@ COMMAND = [sys.executable, "-m", "otel_bridge"]
 
 
 class Result(NamedTuple):
+    """This is the exit status of a command, with what it printed."""
+
     status: int
     out: str
     err: str
 
 
 def cli(*arguments):
-    """In this process, which is quick."""
+    """Run a command in this process, which is quick."""
     out = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)
     err = io.StringIO()
     with redirect_stdout(out), redirect_stderr(err):
@@ -34,23 +36,26 @@ def cli(*arguments):
 
 
 def cli_process(*arguments, stdin=b"", **options):
+    """Run a command in a process of its own."""
     done = subprocess.run([*COMMAND, *map(str, arguments)], input=stdin, capture_output=True, **options)
     return Result(done.returncode, done.stdout.decode(), done.stderr.decode())
 
 
 def convert(*arguments):
-    """The spans of `import --output`."""
+    """Return the spans that `import --output` writes."""
     result = cli("import", *arguments, "--output", "-")
     assert result.status == 0, result.err
     return spans_of(map(json.loads, result.out.split("\n")[:-1]))
 
 
 def wait_for(condition, timeout=30, what="the condition"):
+    """Call `condition` until it gives a true value, and return that value."""
     deadline = time.monotonic() + timeout
-    while not (value := condition()):
+    while True:
+        if value := condition():
+            return value
         assert time.monotonic() < deadline, f"{what} did not come about in {timeout} s"
-        time.sleep(0.05)
-    return value
+        time.sleep(0.02)
 
 
 def free_port():

@@ -1,4 +1,4 @@
-"""An OTLP/HTTP backend on loopback whose answers a test can script."""
+"""This module has OTLP backends on loopback whose answers a test can script."""
 
 import json
 import socket
@@ -15,18 +15,23 @@ from tests.support.spans import spans_of, spans_of_protobuf
 
 @dataclass
 class Reply:
+    """This is a scripted HTTP answer."""
+
     status: int = 200
     body: bytes = b""
     headers: dict = field(default_factory=dict)
-    keeps: slice | None = None  # of the request's spans; by default all with a plain 200, else none
+    keeps: slice | None = None  # which of the request's spans count as accepted; by default none
 
 
+# HANG never answers, and RESET breaks the connection. Their statuses only keep them unequal to other replies.
 HANG = Reply(-1)
 RESET = Reply(-2)
 
 
 @dataclass
 class Request:
+    """This is an export request as the sink received it."""
+
     path: str
     headers: dict
     size: int
@@ -35,7 +40,10 @@ class Request:
 
 
 class Sink:
-    """`answer` takes a Request and returns a Reply, or None for a plain 200. `spans` are those that were accepted."""
+    """The sink is an OTLP/HTTP backend, and `spans` are those that it accepted.
+
+    `answer` takes a Request and returns a Reply, or None for a plain 200.
+    """
 
     def __init__(self, answer=lambda request: None, tls=None):
         self.answer = answer
@@ -51,13 +59,14 @@ class Sink:
         return f"{'https' if self._tls else 'http'}://127.0.0.1:{self.port}"
 
     def script(self, *replies):
-        """These answers in turn, then plain 200s."""
+        """Give these answers in turn, and then plain 200s."""
         queue = list(replies)
         self.answer = lambda request: queue.pop(0) if queue else None
 
     def start(self):
-        """After `stop`, on the same port."""
-        server = self._server = ThreadingHTTPServer(("127.0.0.1", self.port), _Handler)
+        """Start to listen. After `stop`, the sink comes back on the same port."""
+        server = ThreadingHTTPServer(("127.0.0.1", self.port), _Handler)
+        self._server = server
         server.sink = self
         server.stopped = threading.Event()
         server.handle_error = lambda *_: None
@@ -82,6 +91,8 @@ class Sink:
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """This handler records each request, and answers as the sink's script says."""
+
     def do_POST(self):
         sink = self.server.sink
         size = int(self.headers["content-length"])
@@ -89,18 +100,21 @@ class _Handler(BaseHTTPRequestHandler):
         if len(body) < size:
             return  # the sender was killed
         if self.headers["content-encoding"]:
-            body = zlib.decompress(body, 47)
+            body = zlib.decompress(body, 32 + zlib.MAX_WBITS)  # gzip or deflate, by the header
         spans = spans_of([json.loads(body)]) if "json" in self.headers["content-type"] else sink.parse(body)
-        request = Request(self.path, {k.lower(): v for k, v in self.headers.items()}, size, spans, time.monotonic())
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        request = Request(self.path, headers, size, spans, time.monotonic())
         sink.requests.append(request)
         reply = sink.answer(request) or Reply(keeps=slice(None))
         if reply is HANG:
             self.server.stopped.wait(60)
         elif reply is RESET:
+            # Closing with a linger time of 0 sends a TCP reset.
             self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             self.connection.close()
         else:
-            sink.spans += spans[reply.keeps] if reply.keeps else []
+            if reply.keeps:
+                sink.spans += spans[reply.keeps]
             with suppress(OSError):
                 self.send_response(reply.status)
                 for name, value in ({"content-type": "application/x-protobuf"} | reply.headers).items():
@@ -115,6 +129,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 @dataclass
 class GrpcReply:
+    """This is a scripted gRPC answer."""
+
     code: str = "OK"
     details: str = ""
     body: bytes = b""
@@ -123,7 +139,7 @@ class GrpcReply:
 
 
 class GrpcSink(Sink):
-    """The same over gRPC, with a GrpcReply for a Reply. `tls` is what `grpc.ssl_server_credentials` gives."""
+    """This sink speaks gRPC, and takes a GrpcReply for a Reply. `tls` comes from `grpc.ssl_server_credentials`."""
 
     def __init__(self, answer=lambda request: None, tls=None, options=()):
         super().__init__(answer, tls)
@@ -140,7 +156,8 @@ class GrpcSink(Sink):
 
         methods = {"Export": grpc.unary_unary_rpc_method_handler(self._export)}
         service = grpc.method_handlers_generic_handler("opentelemetry.proto.collector.trace.v1.TraceService", methods)
-        server = self._server = grpc.server(ThreadPoolExecutor(4), [service], options=self._options)
+        server = grpc.server(ThreadPoolExecutor(4), [service], options=self._options)
+        self._server = server
         address = f"127.0.0.1:{self.port}"
         self.port = server.add_secure_port(address, self._tls) if self._tls else server.add_insecure_port(address)
         server.start()
@@ -162,7 +179,8 @@ class GrpcSink(Sink):
             while context.is_active():
                 time.sleep(0.02)
             return b""
-        self.spans += spans[reply.keeps] if reply.keeps else []
+        if reply.keeps:
+            self.spans += spans[reply.keeps]
         context.set_trailing_metadata(reply.trailers)
         if reply.code != "OK":
             context.abort(grpc.StatusCode[reply.code], reply.details)

@@ -1,4 +1,4 @@
-"""Exported spans as plain objects, and as a tree of text."""
+"""This module reads exported spans into plain objects, and draws them as a tree of text."""
 
 from base64 import b64decode
 from collections import Counter, defaultdict
@@ -10,6 +10,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 @dataclass
 class Exported:
+    """This is a span as a backend sees it. Indexing it gives an attribute."""
+
     trace: str
     id: str
     parent: str
@@ -43,38 +45,48 @@ class Exported:
 
 
 def spans_of(requests, decode_id=str):
-    """From OTLP/JSON export requests."""
-    return [
-        Exported(
-            decode_id(span["traceId"]),
-            decode_id(span["spanId"]),
-            decode_id(span.get("parentSpanId", "")),
-            span.get("name", ""),
-            int(span.get("startTimeUnixNano", 0)),
-            int(span.get("endTimeUnixNano", 0)),
-            span.get("status", {}).get("code") in (2, "STATUS_CODE_ERROR"),
-            span.get("status", {}).get("message", ""),
-            _attributes(span),
-            [(event["name"], int(event["timeUnixNano"]), _attributes(event)) for event in span.get("events", [])],
-            [(decode_id(to["traceId"]), decode_id(to["spanId"]), _attributes(to)) for to in span.get("links", [])],
-            _attributes(by_resource.get("resource", {})),
-        )
-        for request in requests
-        for by_resource in request.get("resourceSpans", [])
-        for by_scope in by_resource["scopeSpans"]
-        for span in by_scope.get("spans", [])
-    ]
+    """Return the spans in OTLP/JSON export requests."""
+    spans = []
+    for request in requests:
+        for by_resource in request.get("resourceSpans", []):
+            resource = by_resource.get("resource", {})
+            for by_scope in by_resource["scopeSpans"]:
+                spans += [_exported(span, resource, decode_id) for span in by_scope.get("spans", [])]
+    return spans
+
+
+def _exported(span, resource, decode_id):
+    status = span.get("status", {})
+    return Exported(
+        trace=decode_id(span["traceId"]),
+        id=decode_id(span["spanId"]),
+        parent=decode_id(span.get("parentSpanId", "")),
+        name=span.get("name", ""),
+        start=int(span.get("startTimeUnixNano", 0)),
+        end=int(span.get("endTimeUnixNano", 0)),
+        failed=status.get("code") in (2, "STATUS_CODE_ERROR"),
+        message=status.get("message", ""),
+        attributes=_attributes(span),
+        events=[(event["name"], int(event["timeUnixNano"]), _attributes(event)) for event in span.get("events", [])],
+        links=[(decode_id(to["traceId"]), decode_id(to["spanId"]), _attributes(to)) for to in span.get("links", [])],
+        resource=_attributes(resource),
+    )
 
 
 def spans_of_protobuf(body):
-    return spans_of([MessageToDict(ExportTraceServiceRequest.FromString(body))], lambda text: b64decode(text).hex())
+    """Return the spans in the protobuf body of an export request."""
+    request = MessageToDict(ExportTraceServiceRequest.FromString(body))
+    # Protobuf's own JSON has ids in base64.
+    return spans_of([request], lambda text: b64decode(text).hex())
 
 
 def named(spans, name):
+    """Return the spans of this name, in the order of their starts."""
     return sorted((span for span in spans if span.name == name), key=lambda span: span.start)
 
 
 def one(spans, name):
+    """Return the only span of this name."""
     (span,) = named(spans, name)
     return span
 
@@ -84,7 +96,7 @@ def by_id(spans):
 
 
 def assert_sound(spans):
-    """Unique ids, one root in each trace, no missing parent, no negative duration."""
+    """Assert that ids are unique, each trace has one root, no parent is missing and no duration is negative."""
     assert [span_id for span_id, count in Counter(span.id for span in spans).items() if count > 1] == []
     known = {(span.trace, span.id) for span in spans}
     assert [span.name for span in spans if span.parent and (span.trace, span.parent) not in known] == []
@@ -93,7 +105,7 @@ def assert_sound(spans):
 
 
 def tree(spans, label=None):
-    """One line for each span, indented under its parent, siblings in the order of their starts."""
+    """Draw one line for each span, indented under its parent, with siblings in the order of their starts."""
     children = defaultdict(list)
     known = by_id(spans)
     for span in sorted(spans, key=lambda span: span.start):
@@ -120,4 +132,8 @@ def _value(value):
     kind, item = next(iter(value.items()), (None, None))
     if kind == "arrayValue":
         return [_value(each) for each in item.get("values", [])]
-    return int(item) if kind == "intValue" else float(item) if kind == "doubleValue" else item
+    if kind == "intValue":
+        return int(item)
+    if kind == "doubleValue":
+        return float(item)
+    return item
