@@ -1,1 +1,4 @@
-"""Speed and memory, as ratios within one run. Each module makes its own data and has `run() -> Iterable[Figure]`."""
+"""These benchmarks measure speed and memory, as ratios within one run.
+
+Each makes its own data, and has a function `run() -> Iterable[Figure]`. `python -m benchmarks [NAME...]` runs them.
+"""

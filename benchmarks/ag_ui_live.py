@@ -1,4 +1,4 @@
-"""What tracing an AG-UI stream costs: time for each event, memory over long use, and streams through the proxy."""
+"""This benchmark measures the tracing of AG-UI streams: time for each event, memory in long use, and the proxy."""
 
 import asyncio
 import gc
@@ -9,7 +9,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from typing import Any
 from unittest.mock import patch
@@ -38,6 +37,7 @@ Event = dict[str, Any]
 
 
 def one_run(name: str, messages: int, pieces: int, calls: bool = False) -> Iterator[Event]:
+    """Yield the events of a run with these many messages, each in `pieces` chunks and perhaps after a tool call."""
     yield {"type": "RUN_STARTED", "threadId": name, "runId": name}
     for number in range(messages):
         key = f"{name}-{number}"
@@ -81,12 +81,13 @@ def _time_for_each_event() -> Iterator[Figure]:
         pass
     for form, items in forms.items():
         for kind, consume in (("sync", _consume), ("async", _consume_async)):
-            traced, bare = (_best(consume, items, wrap) for wrap in (trace_events, lambda source: source))
+            traced = _best(consume, items, trace_events)
+            bare = _best(consume, items, lambda source: source)
             yield Figure(f"AG-UI wrapper: time added to a text event ({form}, {kind})", traced - bare, "µs", 20)
 
 
 def _best(consume: Callable[..., None], items: list[Any], wrap: Callable[[Any], Any]) -> float:
-    """Microseconds of CPU time for each text event, with the run's spans shared out among them."""
+    """Return the best CPU time of a text event in microseconds, with the run's spans shared out among the events."""
     best = float("inf")
     for _ in range(ROUNDS):
         began = time.thread_time()
@@ -96,7 +97,8 @@ def _best(consume: Callable[..., None], items: list[Any], wrap: Callable[[Any], 
 
 
 def _consume(items: Iterable[Any], wrap: Callable[[Any], Any]) -> None:
-    deque(wrap(items), 0)
+    for _ in wrap(items):
+        pass
 
 
 def _consume_async(items: Iterable[Any], wrap: Callable[[Any], Any]) -> None:
@@ -112,6 +114,7 @@ def _consume_async(items: Iterable[Any], wrap: Callable[[Any], Any]) -> None:
 
 
 def _memory_of_halves(what: str) -> list[float]:
+    """Return the megabytes that each half of a long stream, or of many runs, adds to this process."""
     trace.set_tracer_provider(TracerProvider())
     configuration._policy = ContentPolicy(Level.NONE)
     marks = []
@@ -123,7 +126,9 @@ def _memory_of_halves(what: str) -> list[float]:
     _consume(one_run("warm", 1, 10, calls=True), trace_events)
     mark()
     if what == "stream":
-        for number, _ in enumerate(trace_events(one_run("long", LONG_STREAM // 40, 35, calls=True)), 1):
+        # A message of 35 pieces has 40 events, with its start, its end and its tool call.
+        events = one_run("long", LONG_STREAM // 40, 35, calls=True)
+        for number, _ in enumerate(trace_events(events), 1):
             if number in (LONG_STREAM // 2, LONG_STREAM):
                 mark()
     else:
@@ -135,14 +140,19 @@ def _memory_of_halves(what: str) -> list[float]:
 
 
 async def _through_the_proxy() -> list[Figure]:
-    """No stream gets its text until all are open. Each piece of text is the time at which it was sent."""
+    """Send many streams through the proxy at once.
+
+    No stream gets its text until all are open. Each piece of text is the time at which it was sent.
+    """
     all_open = asyncio.Barrier(STREAMS)
     delays = []
 
     async def agent(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         name = (await reader.readuntil(b"\r\n\r\n")).split()[1].decode()
         writer.write(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n")
-        await asyncio.sleep(await all_open.wait() / STREAMS * SECONDS_BETWEEN_PIECES)
+        position = await all_open.wait()
+        # The streams are staggered, so that their events do not all come in one burst.
+        await asyncio.sleep(position / STREAMS * SECONDS_BETWEEN_PIECES)
         for event in one_run(name, 1, PIECES):
             await asyncio.sleep(SECONDS_BETWEEN_PIECES)
             sent = {"delta": str(time.perf_counter())} if "delta" in event else {}
@@ -156,10 +166,10 @@ async def _through_the_proxy() -> list[Figure]:
         async for line in reader:
             if line.startswith(b"data: "):
                 events += 1
-                if sent := json.loads(line[6:]).get("delta"):
+                if sent := json.loads(line.removeprefix(b"data: ")).get("delta"):
                     delays.append(time.perf_counter() - float(sent))
         writer.close()
-        return events == PIECES + 4
+        return events == PIECES + 4  # the run and the message each have a start and an end
 
     async with await asyncio.start_server(agent, "127.0.0.1", 0, backlog=STREAMS) as upstream:
         with tempfile.TemporaryDirectory() as home, backend() as sink:
@@ -174,7 +184,8 @@ async def _through_the_proxy() -> list[Figure]:
                         whole = await asyncio.gather(*(client(port, number) for number in range(STREAMS)))
                 finally:
                     proxy.terminate()
-                delivered = int("".join(re.findall(r"Delivered (\d+) spans", proxy.stderr.read())) or 0)
+                summary = re.search(r"Delivered (\d+) spans", proxy.stderr.read())
+    delivered = int(summary[1]) if summary else 0
     delays.sort()
     at_once = f"{STREAMS} streams at once, each of {1 / SECONDS_BETWEEN_PIECES:.0f} events a second"
     p99 = f"p99 {delays[len(delays) * 99 // 100] * 1000:.1f} ms"
@@ -186,8 +197,5 @@ async def _through_the_proxy() -> list[Figure]:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        print(json.dumps(_memory_of_halves(sys.argv[1])))
-    else:
-        for figure in run():
-            print(f"{figure.value:.2f} {figure.unit}  {figure.what}  {figure.note}")
+    # `run` starts this module again for each measurement of memory.
+    print(json.dumps(_memory_of_halves(sys.argv[1])))

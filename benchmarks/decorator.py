@@ -1,4 +1,4 @@
-"""What a decorated call costs, against the SDK's own `start_as_current_span` with the same attributes."""
+"""This benchmark times a decorated call, against the SDK's own `start_as_current_span` with the same attributes."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -17,7 +17,9 @@ CALLS = 2000
 ROUNDS = 15
 
 
-class _Last(SpanProcessor):
+class _LastSpan(SpanProcessor):
+    """This processor keeps the span that ended last."""
+
     span: ReadableSpan
 
     def on_end(self, span: ReadableSpan) -> None:
@@ -30,7 +32,7 @@ def forecast(city: str, days: int = 3) -> str:
 
 def run() -> Iterator[Figure]:
     provider = TracerProvider(shutdown_on_exit=False)
-    last = _Last()
+    last = _LastSpan()
     decorated = otel_bridge.tool(forecast)
     provider.add_span_processor(last)
     tracer = provider.get_tracer("benchmark")
@@ -43,13 +45,15 @@ def run() -> Iterator[Figure]:
             decorated("Porto", days=5)
             ours, theirs = _best_of(decorated, _by_hand(tracer, last.span))
         what = f"decorated call at content level {level}, against start_as_current_span"
-        yield Figure(what, ours / theirs, "x", 1.3 if level is Level.NONE else None, f"{ours:.0f} µs a call")
+        limit = 1.3 if level is Level.NONE else None
+        yield Figure(what, ours / theirs, "x", limit, f"{ours:.0f} µs a call")
     if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
         ours, bare = _best_of(decorated, forecast)
         yield Figure("time that a decorator adds without a TracerProvider", ours - bare, "µs")
 
 
 def _by_hand(tracer: trace.Tracer, like: ReadableSpan) -> Callable[..., str]:
+    """Return `forecast` traced with the SDK alone, so that its span equals `like`."""
     name = like.name
     attributes = dict(like.attributes or {})
 
@@ -61,7 +65,7 @@ def _by_hand(tracer: trace.Tracer, like: ReadableSpan) -> Callable[..., str]:
 
 
 def _best_of(*functions: Callable[..., str]) -> list[float]:
-    """Microseconds of CPU time for each call. The functions take turns."""
+    """Return the best CPU time of a call to each function, in microseconds. The functions take turns."""
     best = [float("inf")] * len(functions)
     for _ in range(ROUNDS):
         for index, function in enumerate(functions):
@@ -70,8 +74,3 @@ def _best_of(*functions: Callable[..., str]) -> list[float]:
                 function("Porto", days=5)
             best[index] = min(best[index], (time.thread_time() - began) / CALLS * 1e6)
     return best
-
-
-if __name__ == "__main__":
-    for figure in run():
-        print(f"{figure.value:.2f} {figure.unit}  {figure.what}  {figure.note}")

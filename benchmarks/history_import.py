@@ -1,9 +1,12 @@
-"""`import` and `show` on large Claude Code histories, against a loop that only calls `json.loads` on each line."""
+"""This benchmark times `import` and `show` on large Claude Code histories.
+
+The baseline is a loop that only calls `json.loads` on each line.
+"""
 
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
@@ -12,7 +15,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from benchmarks import peers
 from benchmarks.figure import Figure
 from benchmarks.history import make_history
-from benchmarks.measuring import OURS, Backend, Command, backend, peak_megabytes, seconds
+from benchmarks.measuring import OURS, AcceptingBackend, Command, backend, medians, peak_megabytes, seconds
 
 RUNS = 5
 _JSON_LOADS = [
@@ -30,14 +33,16 @@ for path in pathlib.Path(".claude").rglob("*.jsonl"):
 
 def run() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch, backend() as sink:
-        bench = _Bench(Path(scratch), sink)
+        bench = _HistoryBench(Path(scratch), sink)
         yield from bench.many_sessions()
         yield from bench.one_session()
         yield from bench.show()
 
 
-class _Bench:
-    def __init__(self, scratch: Path, sink: Backend) -> None:
+class _HistoryBench:
+    """These measurements share a scratch folder and a backend."""
+
+    def __init__(self, scratch: Path, sink: AcceptingBackend) -> None:
         self._scratch = scratch
         self._sink = sink
         self._import: Command = [*OURS, "import", "--endpoint", sink.url]
@@ -45,16 +50,17 @@ class _Bench:
     def many_sessions(self) -> Iterator[Figure]:
         large = self._home(300)
         small = self._home(30)
-        loop, first, again, tenth = _medians(
+        loop, first, again, tenth = medians(
+            RUNS,
             lambda: seconds(_JSON_LOADS, large),
             lambda: self._first_import(large),
             lambda: seconds(self._import, large),
             lambda: self._first_import(small),
         )
-        peak = peak_megabytes(self._import, self._forgetting(large))
+        peak = peak_megabytes(self._import, self._without_state(large))
         note = f"{first:.2f} s for {self._spans_received():,} spans; the loop takes {loop:.2f} s"
         yield Figure("import of 300 MB in 120 sessions, against json.loads", first / loop, "x", 1.0, note)
-        yield Figure("  its peak memory, both processes together", peak, "MB", 200)
+        yield Figure("  its peak memory, all processes together", peak, "MB", 200)
         yield Figure("  against 30 MB", first / tenth, "x", 11)
         yield Figure("  the same import again, against the first", again / first, "x", 0.1, f"{again:.2f} s")
         yield from self._peers(large, loop)
@@ -62,12 +68,15 @@ class _Bench:
     def one_session(self) -> Iterator[Figure]:
         large = self._home(300, 300)
         small = self._home(30, 30)
-        loop, first, tenth = _medians(
-            lambda: seconds(_JSON_LOADS, large), lambda: self._first_import(large), lambda: self._first_import(small)
+        loop, first, tenth = medians(
+            RUNS,
+            lambda: seconds(_JSON_LOADS, large),
+            lambda: self._first_import(large),
+            lambda: self._first_import(small),
         )
         note = f"{first:.2f} s; one session is read by one process"
         yield Figure("import of 300 MB in one session, against json.loads", first / loop, "x", note=note)
-        yield Figure("  its peak memory", peak_megabytes(self._import, self._forgetting(large)), "MB", 200)
+        yield Figure("  its peak memory", peak_megabytes(self._import, self._without_state(large)), "MB", 200)
         yield Figure("  against 30 MB", first / tenth, "x", 11)
 
     def show(self) -> Iterator[Figure]:
@@ -79,13 +88,14 @@ class _Bench:
         yield Figure("--help", median(seconds([*OURS, "--help"], self._scratch) for _ in range(RUNS)), "s", 0.3)
 
     def _peers(self, large: Path, loop: float) -> Iterator[Figure]:
+        """Measure other tools that read such a history, where they can be installed."""
         if ccusage := peers.ccusage():
             command: Command = [ccusage, "claude", "daily", "--offline", "--json"]
             taken = median(seconds(command, large) for _ in range(RUNS))
             note = f"{peak_megabytes(command, large):.0f} MB; native code that exports nothing"
             yield Figure("  ccusage 20.0.24, against json.loads", taken / loop, "x", note=note)
         if importer := peers.from_pypi("agent-session-otel[otlp]==0.2.0", "agent-session-otel"):
-            # it would need minutes and gigabytes for more
+            # A larger history would take it minutes and gigabytes.
             home = self._home(10)
             url = f"{self._sink.url}/v1/traces"
             command = [importer, "export", "--vendor", "claude-code", "--format", "otlp", "--endpoint", url]
@@ -94,25 +104,23 @@ class _Bench:
             yield Figure("  agent-session-otel 0.2.0 on 10 MB, against json.loads", ratio, "x", note=f"{peak:.0f} MB")
 
     def _home(self, megabytes: float, session_megabytes: float = 2.5) -> Path:
+        """Make a home folder with a history of this size."""
         home = self._scratch / f"{megabytes}-{session_megabytes}"
         make_history(home / ".claude" / "projects", megabytes, session_megabytes)
         return home
 
     def _first_import(self, home: Path) -> float:
-        return seconds(self._import, self._forgetting(home))
+        return seconds(self._import, self._without_state(home))
 
-    def _forgetting(self, home: Path) -> Path:
+    def _without_state(self, home: Path) -> Path:
+        """Remove the record of what was sent, so that the next import in this home is a first one."""
         shutil.rmtree(home / "bridge", ignore_errors=True)
         self._sink.bodies.clear()
         return home
 
     def _spans_received(self) -> int:
-        requests = map(ExportTraceServiceRequest.FromString, self._sink.bodies)
-        return sum(
-            len(scope.spans) for each in requests for group in each.resource_spans for scope in group.scope_spans
-        )
-
-
-def _medians(*measurements: Callable[[], float]) -> list[float]:
-    """They take turns, so that a change in the machine's load hits all alike."""
-    return [median(column) for column in zip(*([each() for each in measurements] for _ in range(RUNS)), strict=True)]
+        count = 0
+        for body in self._sink.bodies:
+            for by_resource in ExportTraceServiceRequest.FromString(body).resource_spans:
+                count += sum(len(by_scope.spans) for by_scope in by_resource.scope_spans)
+        return count

@@ -1,16 +1,17 @@
-"""What a hook costs the agent, against `python -I -S -c pass` through the same shell. The commands take turns."""
+"""This benchmark measures what a hook costs the agent, against `python -I -S -c pass` through the same shell."""
 
 import shlex
 import shutil
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 from benchmarks.figure import Figure
 from benchmarks.live_rig import THEIR_HOOK, Rig, rig
-from benchmarks.measuring import OURS
+from benchmarks.measuring import OURS, medians
 from benchmarks.peers import from_pypi
 from otel_bridge.hook import spool
 from tests.support.live import kill_worker
@@ -21,13 +22,13 @@ from tests.support.transcripts import Writer
 BARE = shlex.join([sys.executable, "-I", "-S", "-c", "pass"])
 PEER = "opentelemetry-hooks==0.15.0"
 ROUNDS = 20
-FEW = 5
+WORKER_STARTS = 5
 RESULT = "x" * 2000
 
 
 def run() -> Iterator[Figure]:
     python = _python_for_the_peer()
-    peer = python and from_pypi(PEER, "otel-hook", python)
+    peer = from_pypi(PEER, "otel-hook", python) if python else None
     for backend in ("up", "down", "hanging"):
         with rig() as ours:
             if backend == "down":
@@ -40,14 +41,18 @@ def run() -> Iterator[Figure]:
     if not peer:
         yield Figure(f"{PEER} is left out", float("nan"), "", None, "it did not install; it needs Python 3.12")
     with rig() as ours:
-        yield from _first_hook_and_wrapping(ours)
+        payload = ours.session().round().payload("Stop")
+        yield _first_hook(ours, payload)
+        yield from _wrapping(ours, payload)
 
 
 def _our_hook(ours: Rig, backend: str) -> Figure:
     times = defaultdict(list)
 
     def fire(payload: dict[str, object]) -> None:
-        times[payload["hook_event_name"]].append((ours.fire(BARE, payload), ours.fire(ours.hook, payload)))
+        bare = ours.fire(BARE, payload)
+        took = ours.fire(ours.hook, payload)
+        times[payload["hook_event_name"]].append((bare, took))
 
     ours.session().round()
     wait_for(lambda: not spool.waiting(ours.state))
@@ -66,7 +71,7 @@ def _our_hook(ours: Rig, backend: str) -> Figure:
 
 
 def _their_hook(ours: Rig, program: Path, backend: str) -> Iterator[Figure]:
-    """It exports inside Stop, which takes many seconds unless the backend is up."""
+    """Measure the peer's hook. It exports inside Stop, which takes many seconds unless the backend is up."""
     variables = {
         "PATH": f"{program.parent}:/usr/bin:/bin",
         "OTEL_EXPORTER_OTLP_ENDPOINT": f"{ours.sink.url}/v1/traces",
@@ -87,22 +92,25 @@ def _their_hook(ours: Rig, program: Path, backend: str) -> Iterator[Figure]:
         session.round()
     if backend == "up" and len(ours.sink.spans) == before:
         raise RuntimeError(f"{PEER} sent nothing, so its times mean nothing")
-    for event in ("PostToolUse", "Stop") if backend == "up" else ("Stop",):
+    events = ["PostToolUse", "Stop"] if backend == "up" else ["Stop"]
+    for event in events:
         took = median(times[event])
         bare = median(times["bare"])
         what = f"opentelemetry-hooks, {event}, backend {backend}, against a bare Python start"
         yield Figure(what, took / bare, "x", None, f"{took * 1e3:,.0f} ms against {bare * 1e3:.1f}")
 
 
-def _first_hook_and_wrapping(ours: Rig) -> Iterator[Figure]:
-    payload = ours.session().round().payload("Stop")
+def _first_hook(ours: Rig, payload: dict[str, object]) -> Figure:
     times = defaultdict(list)
-    for _ in range(FEW):
+    for _ in range(WORKER_STARTS):
         kill_worker(ours.state)
         times["bare"].append(ours.fire(BARE, payload))
         times["first"].append(ours.fire(ours.hook, payload))
-    yield Figure("hook that starts the worker, against the same", median(times["first"]) / median(times["bare"]), "x")
+    return Figure("hook that starts the worker, against the same", median(times["first"]) / median(times["bare"]), "x")
 
+
+def _wrapping(ours: Rig, payload: dict[str, object]) -> Iterator[Figure]:
+    """Measure each way of making a span of a user's own hook."""
     wait_for(lambda: not spool.waiting(ours.state))
     (ours.home / "decorated.py").write_text("from otel_bridge.claude_code import traced_hook\ntraced_hook(id)(0)\n")
     prefix = shlex.join([*OURS, "wrap", "--", "/bin/sh", "-c", THEIR_HOOK])
@@ -114,13 +122,14 @@ def _first_hook_and_wrapping(ours: Rig) -> Iterator[Figure]:
     }
     for way, (line, alone, limit) in ways.items():
         home = {"OTELBRIDGE_HOME": str(ours.state.parent)}
-        turns = [[ours.fire(each, payload, **home) for each in (line, alone, BARE)] for _ in range(ROUNDS)]
-        traced, plain, bare = map(median, zip(*turns, strict=True))
+        measurements = [partial(ours.fire, each, payload, **home) for each in (line, alone, BARE)]
+        traced, plain, bare = medians(ROUNDS, *measurements)
         added = traced - plain
         yield Figure(f"time that {way} adds, in bare Python starts", added / bare, "x", limit, f"{added * 1e3:.1f} ms")
 
 
 def _python_for_the_peer() -> str | None:
+    """Find a Python of version 3.12 or later, which the peer needs."""
     if sys.version_info >= (3, 12):
         return sys.executable
     in_pyenv = sorted(Path.home().glob(".pyenv/versions/3.12*/bin/python"))

@@ -1,4 +1,4 @@
-"""Our hooks, installed in a scratch home against a backend on loopback."""
+"""This module installs our hooks in a scratch home, with a backend on loopback."""
 
 import json
 import os
@@ -18,6 +18,8 @@ THEIR_HOOK = "/bin/cat >/dev/null"
 
 
 class Rig:
+    """The rig fires the installed hook lines: `hook` is ours, and `wrapped` is a user's hook that `install` wrapped."""
+
     def __init__(self, home: Path, sink: Sink) -> None:
         self.home = home
         self.sink = sink
@@ -29,7 +31,7 @@ class Rig:
         self.wrapped, self.hook = (group["hooks"][0]["command"] for group in groups)
 
     def fire(self, line: str, payload: Mapping[str, object], **variables: str) -> float:
-        """As Claude Code does, through a shell. Returns the seconds that it took."""
+        """Run a hook line through a shell, as Claude Code does, and return the seconds that it took."""
         environment = {"HOME": str(self.home), "PATH": os.defpath, "LANG": "C.UTF-8"} | variables
         data = json.dumps(payload).encode()
         began = time.perf_counter()
@@ -37,11 +39,13 @@ class Rig:
         return time.perf_counter() - began
 
     def session(self) -> Writer:
+        """Begin a session whose events go through our hook."""
         return Writer(self.home / "projects", start=None, fire=lambda payload: self.fire(self.hook, payload))
 
 
 @contextmanager
 def rig() -> Iterator[Rig]:
+    """Set up a rig, and stop its worker afterwards."""
     with tempfile.TemporaryDirectory() as folder, Sink() as sink:
         made = Rig(Path(folder), sink)
         try:

@@ -1,4 +1,4 @@
-"""How soon the worker delivers a finished call, what it holds in memory, and what it does between events."""
+"""This benchmark measures how soon the worker delivers a finished call, its memory, and its CPU time between events."""
 
 import time
 from collections.abc import Iterator
@@ -15,51 +15,72 @@ from tests.support.transcripts import Writer
 
 SESSIONS = 10
 QUIET = 4.0  # seconds, after which the worker looks less often
-WATCHED = 10.0
+WATCHED = 10.0  # seconds over which the CPU time is measured
 
 
 def run() -> Iterator[Figure]:
     with rig() as ours:
-        session = ours.session()
-        session.prompt()
-        yield Figure("finished call at the backend, just after the worker's start", _delay(ours, session, 0), "s", 2)
-        delays = [_delay(ours, session, pause) for pause in (*[0.13] * 10, QUIET + 0.1, QUIET + 0.25, QUIET + 0.4)]
-        note = f"slowest of {len(delays)}; median {median(delays):.2f} s"
-        yield Figure("finished call at the backend", max(delays), "s", 2, note)
-
-        for other in [ours.session() for _ in range(SESSIONS - 1)]:
-            other.round(calls=5).prompt()
-            other.start_call()
-        time.sleep(QUIET)
+        yield from _delays(ours)
         worker = psutil.Process(WorkerStatus.read(ours.state).pid)
-        before = sum(worker.cpu_times()[:2])
-        time.sleep(WATCHED)
-        share = (sum(worker.cpu_times()[:2]) - before) / WATCHED * 100
-        yield Figure(f"worker's CPU between events, with {SESSIONS} rounds open", share, "% of a core", 1)
-        yield Figure(f"worker's memory with {SESSIONS} sessions", worker.memory_info().rss / 1e6, "MB", 100, "resident")
+        yield from _between_events(ours, worker)
+        yield _while_reading_a_long_session(ours, worker)
 
-        rounds = make_history(ours.home / "long", 100, session_megabytes=100)
-        (path,) = (ours.home / "long").glob("*/*.jsonl")
-        ours.fire(ours.hook, {"session_id": path.stem, "transcript_path": str(path), "hook_event_name": "SessionStart"})
-        sizes = []
 
-        def has_read_it() -> bool:
-            sizes.append(worker.memory_info().rss / 1e6)
-            return sum(span.kind == "round" and span["session.id"] == path.stem for span in ours.sink.spans) >= rounds
+def _delays(ours: Rig) -> Iterator[Figure]:
+    session = ours.session()
+    session.prompt()
+    yield Figure("finished call at the backend, just after the worker's start", _delay(ours, session, 0), "s", 2)
+    # The long pauses differ, so that they end at different points of the worker's polling interval.
+    pauses = [0.13] * 10 + [QUIET + 0.1, QUIET + 0.25, QUIET + 0.4]
+    delays = [_delay(ours, session, pause) for pause in pauses]
+    note = f"slowest of {len(delays)}; median {median(delays):.2f} s"
+    yield Figure("finished call at the backend", max(delays), "s", 2, note)
 
-        wait_for(has_read_it, timeout=120)
-        yield Figure("worker's memory while it also reads a resumed 100 MB session", max(sizes), "MB", 100, "peak")
+
+def _between_events(ours: Rig, worker: psutil.Process) -> Iterator[Figure]:
+    # The session of `_delays` is still open.
+    for _ in range(SESSIONS - 1):
+        session = ours.session().round(calls=5)
+        session.prompt()
+        session.start_call()
+    time.sleep(QUIET)
+    before = _cpu_seconds(worker)
+    time.sleep(WATCHED)
+    share = (_cpu_seconds(worker) - before) / WATCHED * 100
+    yield Figure(f"worker's CPU between events, with {SESSIONS} rounds open", share, "% of a core", 1)
+    yield Figure(f"worker's memory with {SESSIONS} sessions", worker.memory_info().rss / 1e6, "MB", 100, "resident")
+
+
+def _while_reading_a_long_session(ours: Rig, worker: psutil.Process) -> Figure:
+    rounds = make_history(ours.home / "long", 100, session_megabytes=100)
+    (path,) = (ours.home / "long").glob("*/*.jsonl")
+    ours.fire(ours.hook, {"session_id": path.stem, "transcript_path": str(path), "hook_event_name": "SessionStart"})
+    sizes = []
+
+    def has_read_it() -> bool:
+        sizes.append(worker.memory_info().rss / 1e6)
+        return sum(span.kind == "round" and span["session.id"] == path.stem for span in ours.sink.spans) >= rounds
+
+    wait_for(has_read_it, timeout=120)
+    return Figure("worker's memory while it also reads a resumed 100 MB session", max(sizes), "MB", 100, "peak")
+
+
+def _cpu_seconds(process: psutil.Process) -> float:
+    times = process.cpu_times()
+    return times.user + times.system
 
 
 def _delay(ours: Rig, session: Writer, pause: float) -> float:
-    """From the start of the PostToolUse hook to the arrival of the span."""
+    """Return the seconds from the start of the PostToolUse hook to the arrival of the call's span."""
     call = session.start_call()
     time.sleep(pause)
     began = time.monotonic()
     session.end_call(call)
 
-    def arrivals() -> list[float]:
-        sent = ((request.time, span) for request in ours.sink.requests for span in request.spans)
-        return [at for at, span in sent if span.get("gen_ai.tool.call.id") == call["tool_use_id"]]
+    def arrival() -> float | None:
+        for request in ours.sink.requests:
+            if any(span.get("gen_ai.tool.call.id") == call["tool_use_id"] for span in request.spans):
+                return request.time
+        return None
 
-    return wait_for(arrivals)[0] - began
+    return wait_for(arrival) - began

@@ -1,4 +1,4 @@
-"""Installs other tools into a cache outside the checkout, so that they can be measured beside ours."""
+"""This module installs other tools into a cache outside the checkout, so that they can be measured beside ours."""
 
 import os
 import shutil
@@ -10,24 +10,28 @@ _CACHE = Path(os.environ.get("OTELBRIDGE_TEST_PROGRAMS") or Path.home() / ".cach
 
 
 def from_pypi(requirement: str, program: str, python: str = sys.executable) -> Path | None:
-    """The path of `program`, or None where it does not install."""
+    """Install a package in an environment of its own. Return the path of `program`, or None if that fails."""
     folder = _CACHE / requirement
     pip = [folder / "bin" / "python", "-m", "pip", "install", "--quiet", requirement]
     found = folder / "bin" / program
-    return found if found.exists() or _succeed([python, "-m", "venv", "--clear", folder], pip) else None
+    if found.exists() or _succeed([python, "-m", "venv", "--clear", folder], pip):
+        return found
+    return None
 
 
 def ccusage() -> Path | None:
+    """Install ccusage with npm. Return the path of its native program, or None if that fails."""
     package = "ccusage@20.0.24"
     folder = _CACHE / package
     pattern = "node_modules/@ccusage/*/bin/ccusage"
     if not any(folder.glob(pattern)) and shutil.which("npm"):
         _succeed(["npm", "install", "--ignore-scripts", "--no-audit", "--prefix", folder, package])
-    for program in folder.glob(pattern):
+    program = next(folder.glob(pattern), None)
+    if program is not None:
         program.chmod(0o755)
-        return program
-    return None
+    return program
 
 
 def _succeed(*commands: list[str | Path]) -> bool:
+    """Run the commands in order until one fails, and tell whether all succeeded."""
     return all(subprocess.run(command, capture_output=True).returncode == 0 for command in commands)

@@ -1,4 +1,4 @@
-"""`import` of a large round log, against a loop that only calls `json.loads` on each line."""
+"""This benchmark times `import` of a large round log, against a loop that only calls `json.loads` on each line."""
 
 import json
 import shutil
@@ -9,12 +9,11 @@ from datetime import datetime, timedelta
 from itertools import count
 from pathlib import Path
 from random import Random
-from statistics import median
 from typing import Any
 from uuid import UUID
 
 from benchmarks.figure import Figure
-from benchmarks.measuring import OURS, Command, backend, peak_megabytes, seconds
+from benchmarks.measuring import OURS, Command, backend, medians, peak_megabytes, seconds
 
 RUNS = 3
 _PROCESSES = 4  # that write at the same time
@@ -30,27 +29,27 @@ def run(megabytes: int = 200) -> Iterator[Figure]:
         large = make_log(home / "large.jsonl", megabytes)
         small = make_log(home / "small.jsonl", megabytes // 4)
 
-        def importing(log: Path) -> Command:
+        def first_import(log: Path) -> Command:
+            """Remove the record of what was sent, and return the command that imports the log."""
             shutil.rmtree(home / "bridge", ignore_errors=True)
             sink.bodies.clear()
             return [*OURS, "import", log, "--endpoint", sink.url]
 
-        loops = []
-        imports = []
-        for _ in range(RUNS):  # in turns, so that a change in the machine's load hits both alike
-            loops.append(seconds([sys.executable, "-c", _JSON_LOADS, large], home))
-            imports.append(seconds(importing(large), home))
-        loop = median(loops)
-        taken = median(imports)
+        loop, taken = medians(
+            RUNS,
+            lambda: seconds([sys.executable, "-c", _JSON_LOADS, large], home),
+            lambda: seconds(first_import(large), home),
+        )
         note = f"{taken:.1f} s; the loop takes {loop:.1f} s, and leaves the JSON inside each line unread"
         yield Figure(f"import of a {megabytes} MB round log, against json.loads", taken / loop, "x", 3, note)
-        peak, quarter = (peak_megabytes(importing(log), home) for log in (large, small))
+        peak = peak_megabytes(first_import(large), home)
+        quarter = peak_megabytes(first_import(small), home)
         yield Figure("  its peak memory", peak, "MB", 200)
         yield Figure(f"  that memory against {megabytes // 4} MB of log", peak / quarter, "x", 1.3)
 
 
 def make_log(path: Path, megabytes: int) -> Path:
-    """Over nine lines in ten are deltas, as in the one real log that was counted."""
+    """Write a log in which over nine lines in ten are deltas, as in the one real log that was counted."""
     random = Random(1)
     now = datetime(2025, 11, 21)
     processes = [_sessions(random, pid) for pid in range(4100, 4100 + _PROCESSES)]
@@ -67,6 +66,7 @@ def make_log(path: Path, megabytes: int) -> Path:
 
 
 def _sessions(random: Random, pid: int) -> Iterator[tuple[Payload, Payload]]:
+    """Yield the envelope and the payload of each line that one process logs, without end."""
     metadata = _compact({"ver": "claude-code-2.0.42", "pid": pid, "cwd": "/home/dev/shop"})
     counter = count()
     while True:
@@ -91,6 +91,7 @@ def _round(random: Random) -> Iterator[Payload]:
 
 
 def _response(random: Random, call_id: str | None) -> Iterator[Payload]:
+    """Yield the events of one streamed response, with a tool call if `call_id` is given."""
     serial = f"{random.getrandbits(96):024x}"
 
     def event(kind: str, **fields: Any) -> Payload:
@@ -100,7 +101,8 @@ def _response(random: Random, call_id: str | None) -> Iterator[Payload]:
     yield event("message_start", message={"id": f"msg_{serial}", "model": "claude-sonnet-4-5", "usage": usage})
     blocks = [({"type": "text", "text": ""}, "text_delta", "text", random.choices(_WORDS, k=random.randrange(160)))]
     if call_id:
-        pieces = ['{"command": "grep ', *["parcel "] * random.randrange(30), '"}']
+        words = ["parcel "] * random.randrange(30)
+        pieces = ['{"command": "grep ', *words, '"}']
         blocks.append(({"type": "tool_use", "id": call_id, "name": "Bash"}, "input_json_delta", "partial_json", pieces))
     for index, (block, kind, field, pieces) in enumerate(blocks):
         yield event("content_block_start", index=index, content_block=block)
