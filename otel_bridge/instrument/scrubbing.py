@@ -1,7 +1,7 @@
-"""Makes any program's SDK span fit to store: secrets masked, values within limits, nothing that OTLP would refuse."""
+"""Any program's SDK span is made fit to store here: secrets are masked, and values kept within OTLP's limits."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from opentelemetry.sdk.resources import Resource
@@ -10,75 +10,112 @@ from opentelemetry.trace import Link, Status
 
 from otel_bridge.delivery.otlp import clamp_time, fits_int64
 from otel_bridge.model.limits import MAX_VALUE_BYTES
-from otel_bridge.privacy.content import ContentPolicy, fitting_items
+from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.secrets import MASK, names_a_secret
+from otel_bridge.privacy.truncation import fitting_items
 
-_SHORT = 200  # the policy remembers labels that were harmless, and most short values repeat
+# Values up to this length mostly repeat, so they go through the policy's cache of harmless labels.
+_MAX_LABEL_CHARS = 200
 
 
 class Scrubber:
+    """A scrubber copies SDK spans with their secrets masked. It removes no content, since the program chose that."""
+
     def __init__(self, policy: ContentPolicy) -> None:
         self._policy = policy
-        self._resource: tuple[Resource | None, Resource] = (None, Resource({}))  # the last one seen, and scrubbed
+        # The last resource and its scrubbed copy are one pair, so that threads never see half of a change.
+        self._last_resource: tuple[Resource, Resource] | None = None
 
     def scrub(self, span: ReadableSpan) -> ReadableSpan:
-        seen, resource = self._resource
-        if span.resource is not seen:
-            resource = Resource(self._attributes(span.resource.attributes), span.resource.schema_url)
-            self._resource = span.resource, resource
-        status = span.status
-        label = self._policy.label
-        copy = _Copy(
-            name=label(str(span.name)),
+        """Return a copy of `span` that may be stored and sent."""
+        copy = _ScrubbedSpan(
+            name=self._policy.label(str(span.name)),
             context=span.context,
             parent=span.parent,
-            resource=resource,
+            resource=self._resource(span.resource),
             attributes=self._attributes(span.attributes),
-            events=[Event(label(str(e.name)), self._attributes(e.attributes), _time(e.timestamp)) for e in span.events],
+            events=[self._event(event) for event in span.events],
             links=[Link(link.context, self._attributes(link.attributes)) for link in span.links],
             kind=span.kind,
-            status=Status(status.status_code, self._text(status.description)) if status.description else status,
-            start_time=_time(span.start_time),
-            end_time=_time(span.end_time),
+            status=self._status(span.status),
+            start_time=_valid_time(span.start_time),
+            end_time=_valid_time(span.end_time),
             instrumentation_scope=span.instrumentation_scope,
         )
         copy.original = span
         return copy
 
+    def _resource(self, resource: Resource) -> Resource:
+        if self._last_resource is not None:
+            original, scrubbed = self._last_resource
+            if original is resource:
+                return scrubbed
+        scrubbed = Resource(self._attributes(resource.attributes), resource.schema_url)
+        self._last_resource = (resource, scrubbed)
+        return scrubbed
+
+    def _event(self, event: Event) -> Event:
+        name = self._policy.label(str(event.name))
+        return Event(name, self._attributes(event.attributes), _valid_time(event.timestamp))
+
+    def _status(self, status: Status) -> Status:
+        if not status.description:
+            return status
+        return Status(status.status_code, self._text(status.description))
+
     def _attributes(self, attributes: Mapping[str, Any] | None) -> dict[str, Any]:
-        label = self._policy.label
-        return {label(key): self._value(value, names_a_secret(key)) for key, value in (attributes or {}).items()}
+        if not attributes:
+            return {}
+        return {self._policy.label(key): self._value(value, names_a_secret(key)) for key, value in attributes.items()}
 
     def _value(self, value: Any, is_secret: bool) -> Any:
         if isinstance(value, str):
             return MASK if is_secret and value else self._text(value)
         if isinstance(value, bytes):
-            text = value.decode(errors="replace")
-            scrubbed = self._value(text, is_secret)
-            return value if scrubbed == text else scrubbed.encode()
+            return self._bytes(value, is_secret)
         if isinstance(value, list | tuple):
-            flags = (False, *(isinstance(v, str) and v.startswith("--") and names_a_secret(v) for v in value))
-            return fitting_items([self._value(v, is_secret or after) for v, after in zip(value, flags, strict=False)])
+            return self._items(value, is_secret)
         if isinstance(value, Mapping):
-            if is_secret:
-                return MASK
-            nested = self._attributes(value)
-            is_small = len(json.dumps(nested, default=str)) <= MAX_VALUE_BYTES
-            return nested if is_small else self._policy.content({"": nested})[""]
-        return str(value) if isinstance(value, int) and not fits_int64(value) else value
+            return MASK if is_secret else self._mapping(value)
+        if isinstance(value, int) and not fits_int64(value):
+            return str(value)
+        return value
+
+    def _bytes(self, value: bytes, is_secret: bool) -> bytes:
+        text = value.decode(errors="replace")
+        scrubbed: str = self._value(text, is_secret)
+        return value if scrubbed == text else scrubbed.encode()
+
+    def _items(self, items: Sequence[Any], is_secret: bool) -> list[Any]:
+        scrubbed = []
+        follows_secret_flag = False
+        for item in items:
+            scrubbed.append(self._value(item, is_secret or follows_secret_flag))
+            # In a command line, the item after `--password` is its value.
+            follows_secret_flag = isinstance(item, str) and item.startswith("--") and names_a_secret(item)
+        return fitting_items(scrubbed)
+
+    def _mapping(self, mapping: Mapping[str, Any]) -> dict[str, Any] | str:
+        scrubbed = self._attributes(mapping)
+        if len(json.dumps(scrubbed, default=str)) <= MAX_VALUE_BYTES:
+            return scrubbed
+        return self._policy.content_text(scrubbed)
 
     def _text(self, text: str) -> str:
-        scrubbed = self._policy.label(text) if len(text) <= _SHORT else str(self._policy.content({"": text})[""])
-        if scrubbed != text and text.lstrip().startswith(("{", "[")):
-            try:  # masked as text, JSON might no longer parse
-                return str(self._policy.content({"": json.loads(text)})[""])
-            except (ValueError, RecursionError):
-                pass
-        return scrubbed
+        is_label = len(text) <= _MAX_LABEL_CHARS
+        scrubbed = self._policy.label(text) if is_label else self._policy.content_text(text)
+        if scrubbed == text or not text.lstrip().startswith(("{", "[")):
+            return scrubbed
+
+        # JSON that was masked as text might no longer parse, so it is masked as a tree.
+        try:
+            return self._policy.content_text(json.loads(text))
+        except (ValueError, RecursionError):
+            return scrubbed
 
 
-class _Copy(ReadableSpan):
-    """Still says how much the SDK's limits cut from the original."""
+class _ScrubbedSpan(ReadableSpan):
+    """This copy still says how much the SDK's limits cut from the original."""
 
     original: ReadableSpan
 
@@ -95,5 +132,5 @@ class _Copy(ReadableSpan):
         return self.original.dropped_links
 
 
-def _time(time_ns: float | None) -> int:
+def _valid_time(time_ns: float | None) -> int:
     return clamp_time(int(time_ns or 0))

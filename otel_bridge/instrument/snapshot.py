@@ -14,7 +14,7 @@ from types import MappingProxyType, SimpleNamespace
 from typing import Any
 from uuid import UUID
 
-from otel_bridge.privacy.content import CUT
+from otel_bridge.privacy.truncation import CUT
 
 # No more values than these fit in an attribute.
 _MAX_VALUES = 10_000

@@ -26,7 +26,7 @@ from otel_bridge.instrument.call import (
 )
 from otel_bridge.instrument.snapshot import snapshot
 from otel_bridge.instrument.template import SpanTemplate
-from otel_bridge.privacy.content import CUT
+from otel_bridge.privacy.truncation import CUT
 
 Function = Callable[..., Any]
 

@@ -1,6 +1,5 @@
-"""The one gate that every span passes before it is stored, sent or shown: masks, cuts, and drops users' text."""
+"""Every span passes a content policy before it is stored, sent or shown. It masks, cuts and drops users' text."""
 
-import json
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,39 +7,51 @@ from itertools import filterfalse
 from typing import Any
 
 from otel_bridge.model import names
-from otel_bridge.model.limits import MAX_NESTING, MAX_SUMMARY_CHARS, MAX_VALUE_BYTES
+from otel_bridge.model.limits import MAX_NESTING, MAX_SUMMARY_CHARS
 from otel_bridge.model.span import Attributes, Span, SpanEvent
 from otel_bridge.privacy.level import Level
 from otel_bridge.privacy.secrets import MASK, Masker, names_a_secret
+from otel_bridge.privacy.truncation import CUT, fit_as_text, fitting_items, shorten
 
-CUT = "…[cut]"
-_MAX_NAME_CHARS = 1000
+# No real name or list of ids comes near these sizes. They keep content that is passed as a label from leaving whole.
+_MAX_LABEL_CHARS = 1000
 _MAX_LIST_ITEMS = 1000
-_CACHE_SIZE = 4096
-_NUMBERS = (int, float, bool)
-_BYTES_PER_ITEM = 24  # the longest number, or the quotes and comma of a text, as a backend stores a list
-# Ids that a model's API made up. Each is new, so masking them would cost more than all other attributes together.
-_API_IDS = frozenset({names.TOOL_CALL_ID, names.RESPONSE_ID})
+# A history has some hundred distinct labels, and a few more for each session.
+_MAX_CACHED_LABELS = 4096
+_NUMBER_TYPES = (int, float, bool)
+# A model's API makes up these ids. Each is new, so masking them would cost more than all other attributes together.
+_API_ID_NAMES = frozenset({names.TOOL_CALL_ID, names.RESPONSE_ID})
 _is_api_id = re.compile(r"(?:toolu|msg|req|call)_\w{1,58}", re.ASCII).fullmatch
 
 
 def text_message(role: str, text: str, finish_reason: str = "") -> dict[str, Any]:
-    """One entry of `gen_ai.input.messages` or, with a finish reason, of `gen_ai.output.messages`."""
+    """Return a message whose only part is `text`."""
     return message(role, [{"type": "text", "content": text}], finish_reason)
 
 
 def message(role: str, parts: list[dict[str, Any]], finish_reason: str = "") -> dict[str, Any]:
+    """Return one entry of the conventions' input messages or, with a finish reason, of their output messages."""
+    entry: dict[str, Any] = {"role": role, "parts": parts}
     # The conventions deprecate `finish_reason`, but Phoenix drops output messages that lack it.
-    return {"role": role, "parts": parts} | ({"finish_reason": finish_reason} if finish_reason else {})
+    if finish_reason:
+        entry["finish_reason"] = finish_reason
+    return entry
 
 
 class ContentPolicy:
+    """A policy decides what a span may hold at one content level, and masks the secrets in all that it lets out.
+
+    Labels, which are names and attributes, leave at every level. A span's summary and error leave from `summary` up,
+    each as one line. Its content leaves only at `full`.
+    """
+
     def __init__(self, level: Level, mask: Iterable[str] = (), *, cache_write_name: bool = False) -> None:
+        """`mask` holds the user's own patterns. `cache_write_name` gives cache writes the conventions' newer name."""
         self.level = level
         self._allows_summaries = level is not Level.NONE
         self._masker = Masker(mask)
         self._cache_write_name = cache_write_name
-        self._harmless: set[object] = set()
+        self._harmless: set[object] = set()  # These labels are known to need no masking.
 
     def apply(self, span: Span) -> Span:
         """Return a new span that holds only what may leave at this level. `span` itself stays as it is.
@@ -86,69 +97,54 @@ class ContentPolicy:
         return SpanEvent(event.name, event.time_ns, attributes)
 
     def clean(self, attributes: Attributes) -> None:
-        """Mask the names and labels that leave at every level."""
+        """Mask and shorten the labels in `attributes`, in place."""
         if self._is_known_harmless(attributes):
             return
-        for key, value in attributes.items():
+        for name, value in attributes.items():
             if isinstance(value, str):
-                if not (key in _API_IDS and _is_api_id(value)):
-                    attributes[key] = self.label(value)
+                if not (name in _API_ID_NAMES and _is_api_id(value)):
+                    attributes[name] = self.label(value)
             elif isinstance(value, list | tuple):
-                attributes[key] = self._labels(value)
-
-    def _is_known_harmless(self, attributes: Attributes) -> bool:
-        """True of nearly every span, and three times as quick to find out as to clean it."""
-        api_id = attributes.get(names.TOOL_CALL_ID) or attributes.get(names.RESPONSE_ID)
-        try:
-            for value in filterfalse(self._harmless.__contains__, attributes.values()):
-                if type(value) not in _NUMBERS and not (value is api_id and _is_api_id(str(value))):
-                    return False
-        except TypeError:  # a list
-            return False
-        return True
-
-    def _labels(self, items: Sequence[Any]) -> Sequence[Any]:
-        cleaned = fitting_items([self.label(v) if isinstance(v, str) else v for v in items[:_MAX_LIST_ITEMS]])
-        if type(items) is tuple and tuple(cleaned) == items and all(type(item) is str for item in items):
-            self._remember(items)
-            return items
-        return cleaned
+                attributes[name] = self._labels(value)
 
     def label(self, text: str) -> str:
+        """Return a name or an attribute's value, masked and shortened."""
         if text in self._harmless:
             return text
-        cleaned = _shorten(self._masked(text), _MAX_NAME_CHARS)
-        if cleaned == text:
-            self._remember(text)
-            return text
-        return cleaned
-
-    def _remember(self, harmless: object) -> None:
-        if len(self._harmless) >= _CACHE_SIZE:
-            self._harmless.clear()
-        self._harmless.add(harmless)
+        cleaned = shorten(self._masked(text), _MAX_LABEL_CHARS)
+        if cleaned != text:
+            return cleaned
+        self._remember_harmless(text)
+        return text
 
     def line(self, text: str) -> str:
-        """The start of `text` on one line."""
+        """Return the start of `text`, masked and on one line."""
         words = self._masked(text).split(maxsplit=MAX_SUMMARY_CHARS)
         line = " ".join(words[:MAX_SUMMARY_CHARS])
         return line if len(line) <= MAX_SUMMARY_CHARS else line[: MAX_SUMMARY_CHARS - 1] + "…"
 
     def content(self, content: Mapping[str, Any]) -> Attributes:
-        """Text stays text and anything else becomes JSON, which stays valid when it has to be cut."""
+        """Return a span's content as masked attributes, with one more that names those which were cut."""
         attributes: Attributes = {}
         truncated = []
         for name, value in content.items():
-            if value is not None:
-                attributes[name], was_cut = _fit(self.masked_tree(value))
-                if was_cut:
-                    truncated.append(name)
+            if value is None:
+                continue
+            text, was_cut = fit_as_text(self.masked_tree(value))
+            attributes[name] = text
+            if was_cut:
+                truncated.append(name)
         if truncated:
             attributes[names.TRUNCATED] = truncated
         return attributes
 
+    def content_text(self, value: Any) -> str:
+        """Return one value of content, masked and cut. Text stays text, and anything else becomes JSON."""
+        text, _ = fit_as_text(self.masked_tree(value))
+        return text
+
     def masked_tree(self, value: Any, depth: int = 0) -> Any:
-        """A copy of `value` that holds no secret and only what JSON can hold."""
+        """Return a copy of `value` that holds no secret, and only what JSON can hold."""
         if isinstance(value, str):
             return self._masked(value)
         if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
@@ -156,70 +152,41 @@ class ContentPolicy:
         if depth >= MAX_NESTING:
             return CUT
         if isinstance(value, Mapping):
-            return {
-                self.label(str(key)): MASK if item and names_a_secret(str(key)) else self.masked_tree(item, depth + 1)
-                for key, item in value.items()
-            }
+            masked = {}
+            for key, item in value.items():
+                is_secret = item and names_a_secret(str(key))
+                masked[self.label(str(key))] = MASK if is_secret else self.masked_tree(item, depth + 1)
+            return masked
         if isinstance(value, list | tuple):
             return [self.masked_tree(item, depth + 1) for item in value]
         return self._masked(str(value))
 
+    def _is_known_harmless(self, attributes: Attributes) -> bool:
+        """Tell whether nothing needs cleaning. That holds for nearly every span, and is three times as quick to see."""
+        api_id = attributes.get(names.TOOL_CALL_ID) or attributes.get(names.RESPONSE_ID)
+        try:
+            for value in filterfalse(self._harmless.__contains__, attributes.values()):
+                if type(value) not in _NUMBER_TYPES and not (value is api_id and _is_api_id(str(value))):
+                    return False
+        except TypeError:  # A list cannot be looked up in a set.
+            return False
+        return True
+
+    def _labels(self, items: Sequence[Any]) -> Sequence[Any]:
+        labels = [self.label(item) if isinstance(item, str) else item for item in items[:_MAX_LIST_ITEMS]]
+        cleaned = fitting_items(labels)
+        if type(items) is tuple and tuple(cleaned) == items and all(type(item) is str for item in items):
+            self._remember_harmless(items)
+            return items
+        return cleaned
+
+    def _remember_harmless(self, label: object) -> None:
+        if len(self._harmless) >= _MAX_CACHED_LABELS:
+            self._harmless.clear()
+        self._harmless.add(label)
+
     def _masked(self, text: str) -> str:
         if not text.isascii():
-            text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # OTLP refuses half a pair
+            # OTLP refuses half of a surrogate pair. This joins whole pairs and replaces the rest.
+            text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         return self._masker.mask(text)
-
-
-def fitting_items(items: list[Any]) -> list[Any]:
-    """As many as stay within the size of one value."""
-    room = MAX_VALUE_BYTES
-    for count, item in enumerate(items):
-        room -= _BYTES_PER_ITEM + (0 if type(item) in _NUMBERS else len(json.dumps(item, default=str)))
-        if room < 0:
-            return [*items[:count], CUT] if isinstance(item, str) else items[:count]
-    return items
-
-
-def _shorten(text: str, chars: int) -> str:
-    return text if len(text) <= chars else text[:chars] + CUT
-
-
-def _fit(value: Any) -> tuple[str, bool]:
-    if isinstance(value, str):
-        data = value.encode()
-        if len(data) <= MAX_VALUE_BYTES:
-            return value, False
-        if not value.lstrip().startswith(("{", "[")):
-            return _cut_text(data), True
-        try:
-            return _fit(json.loads(value))[0], True
-        except (ValueError, RecursionError):
-            return _cut_text(data), True
-    text = _to_json(value)
-    budget = MAX_VALUE_BYTES
-    was_cut = False
-    while len(text.encode()) > MAX_VALUE_BYTES:
-        was_cut = True
-        budget = budget * 2 // 3
-        text = _to_json(_shrink(value, budget) if budget > 20 else CUT)
-    return text, was_cut
-
-
-def _cut_text(data: bytes) -> str:
-    return data[: MAX_VALUE_BYTES - len(CUT.encode())].decode(errors="ignore") + CUT
-
-
-def _shrink(value: Any, chars: int) -> Any:
-    """Keep the shape, with shorter strings and fewer items. Lists of objects get no marker, which would break them."""
-    if isinstance(value, str):
-        return _shorten(value, chars)
-    items = max(chars // 20, 8)
-    if isinstance(value, list):
-        return [_shrink(item, chars) for item in value[:items]]
-    if isinstance(value, dict):
-        return {key: _shrink(item, chars) for key, item in list(value.items())[:items]}
-    return value
-
-
-def _to_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

@@ -1,8 +1,8 @@
-"""The attributes that hold users' text, for spans in which it does not travel apart from the others."""
+"""These attributes hold users' text. Code that reads exported spans uses them to tell that text from labels."""
 
 from otel_bridge.model import names
 
-# Every name that a source may put into `Span.content`, and the text that the conventions and the SDK add.
+# These are the names that a source may put into `Span.content`, and those that the conventions and the SDK add.
 CONTENT = frozenset(
     {
         names.INPUT_MESSAGES,

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from otel_bridge.model.limits import MAX_NESTING
-from otel_bridge.privacy.content import CUT
 from otel_bridge.privacy.secrets import MASK, names_a_secret
+from otel_bridge.privacy.truncation import CUT
 
 
 def mask_tree(value: Any, mask_text: Callable[[str], str], mask_key: Callable[[str], str], depth: int = 0) -> Any:

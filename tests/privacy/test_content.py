@@ -1,4 +1,4 @@
-"""What leaves the machine at each content level."""
+"""Each content level lets out what it says, and no secret."""
 
 import json
 
@@ -63,9 +63,11 @@ def test_planted_secrets_reach_no_export_outbox_or_message(tmp_path, home, sink,
         cli("check", tmp_path),
     ]
     stored = b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file())
-    assert b"execute_tool WebFetch" in stored and "execute_tool WebFetch" in results[0].out
+    assert b"execute_tool WebFetch" in stored
+    assert "execute_tool WebFetch" in results[0].out
     everything = repr([results, sink.requests]) + stored.decode("latin-1")
-    assert [everything[max(at - 60, 0) : at + 20] for at in [everything.find(CANARY[:6])] if at >= 0] == []
+    leak = everything.find(CANARY[:6])
+    assert leak == -1, everything[max(leak - 60, 0) : leak + 20]
 
 
 @pytest.mark.parametrize(
@@ -97,7 +99,11 @@ def test_a_users_own_pattern_is_masked_in_names_too(tmp_path, monkeypatch):
     session = Writer(tmp_path)
     session.prompt("See ACME42")
     session.call("mcp__ACME42__get", id="ACME42")
-    assert "ACME42" not in repr(convert(tmp_path, "--content", "full"))
+    spans = convert(tmp_path, "--content", "full")
+    call = one(spans, "execute_tool mcp__[masked]__get")
+    assert json.loads(call["gen_ai.tool.call.arguments"]) == {"id": "[masked]"}
+    assert one(spans, "invoke_agent claude-code")["otel_bridge.summary"] == "See [masked]"
+    assert "ACME42" not in repr(spans)
 
 
 def test_long_values_are_cut_and_json_stays_valid(tmp_path):
