@@ -5,6 +5,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from otel_bridge.delivery.database import Database
 from otel_bridge.faults import guard
 from tests.support.backends import Collector, Jaeger
 from tests.support.live import Installed, Stepped, kill_worker
@@ -40,6 +41,31 @@ def swallowed(monkeypatch):
     yield faults
     if faults:
         raise faults[0]
+
+
+@pytest.fixture(autouse=True)
+def no_outbox_is_moved_aside(request, home, monkeypatch):
+    """An outbox that is taken for damaged fails the test, in this process or in the home of another."""
+    if "outbox_may_be_moved_aside" in request.fixturenames:
+        yield
+        return
+
+    moved = []
+    move_aside = Database._move_aside
+
+    def note_and_move_aside(database):
+        moved.append(database.path)
+        move_aside(database)
+
+    monkeypatch.setattr(Database, "_move_aside", note_and_move_aside)
+    yield
+    moved += home.rglob("outbox-damaged-*")
+    assert moved == [], "an outbox was moved aside as damaged"
+
+
+@pytest.fixture
+def outbox_may_be_moved_aside():
+    """A test that damages an outbox on purpose asks for this fixture."""
 
 
 @pytest.fixture(autouse=True)

@@ -1,55 +1,68 @@
-"""Says what became of the spans that a command tried to deliver."""
+"""These messages say what became of the spans that a command tried to deliver."""
 
 from collections import Counter
 
 from otel_bridge.cli.messages import say, warn
-from otel_bridge.delivery.outbox import Balance
+from otel_bridge.delivery.balance import SEND_AGAIN, UNKNOWN_COUNT, Balance
 from otel_bridge.views.text import counted
 
-_MOST_REASONS = 5  # of each kind of loss; a backend may word each refusal differently
-_RETRY = "`otel-bridge flush --retry-refused` offers them again."
+# A backend may word each refusal differently. This many of each kind of loss still fit a screen.
+_MAX_REASONS = 5
+_RETRY_REFUSED = "`otel-bridge flush --retry-refused` offers them again."
+_RETRY_REJECTED = "`otel-bridge import --again` offers them again."
 
 
 def report_delivery(destination: str, before: Balance, after: Balance, problem: str, *, drained: bool = False) -> bool:
-    """Returns whether every span was delivered. Once the outbox was `drained`, what waits is another process's."""
-    if (delivered := after.delivered - before.delivered) > 0:
-        say(f"Delivered {counted(delivered, 'span')} to {destination}.")
-    losses = Balance(
-        refused=Counter(after.refused) - Counter(before.refused),
-        rejected=Counter(after.rejected) - Counter(before.rejected),
-        dropped={
-            reason: n - before.dropped.get(reason, 0) for reason, n in after.dropped.items() - before.dropped.items()
-        },
-    )
-    lines = describe_losses(losses)
-    for line in lines:
-        say(f"error: {line}")
-    if earlier := sum(after.refused.values()) - sum(losses.refused.values()):
-        warn(f"the outbox still holds {counted(earlier, 'span')} that the backend refused earlier. {_RETRY}")
-    if waiting := 0 if drained else after.waiting:
-        say(f"error: cannot deliver to {destination}: {after.problem or problem or 'no answer'}")
-        nothing = "Nothing else" if losses.rejected or losses.dropped else "Nothing"
-        say(f"{nothing} was lost: the outbox holds {counted(waiting, 'span')}. `otel-bridge flush` sends them.")
-        if not after.delivered:
-            say(f"If the endpoint is wrong, move them: `otel-bridge flush --from {destination} --endpoint URL`.")
-    return not (lines or waiting)
+    """Say what has changed between two balances, and return whether every span was delivered.
+
+    Once the outbox was `drained`, whatever waits in it belongs to another process and is no failure.
+    """
+    change = after.since(before)
+    if change.delivered > 0:
+        say(f"Delivered {counted(change.delivered, 'span')} to {destination}.")
+
+    losses = describe_losses(change)
+    for loss in losses:
+        say(f"error: {loss}")
+
+    refused_earlier = sum(after.refused.values()) - sum(change.refused.values())
+    if refused_earlier:
+        spans = counted(refused_earlier, "span")
+        warn(f"the outbox still holds {spans} that the backend refused earlier. {_RETRY_REFUSED}")
+
+    if drained or not after.waiting:
+        return not losses
+
+    say(f"error: cannot deliver to {destination}: {after.problem or problem or 'no answer'}")
+    nothing = "Nothing else" if change.rejected or change.dropped else "Nothing"
+    say(f"{nothing} was lost: the outbox holds {counted(after.waiting, 'span')}. `otel-bridge flush` sends them.")
+    if not after.delivered:
+        say(f"If the endpoint is wrong, move them: `otel-bridge flush --from {destination} --endpoint URL`.")
+    return False
 
 
 def describe_losses(balance: Balance) -> list[str]:
+    """Return a line with a remedy for each reason why spans were not delivered. Refusals come first."""
     return [
-        f"{counted(spans, 'span') if spans else 'an unknown number of spans'} {what} ({reason}). {remedy}"
-        for reasons, what, remedy in (
-            (balance.refused, "refused and set aside", _RETRY),
-            (balance.rejected, "rejected by the backend", "`otel-bridge import --again` offers them again."),
-            (balance.dropped, "dropped", "`otel-bridge import --again` restores those that came from files."),
-        )
-        for reason, spans in _commonest(reasons)
+        *_describe(balance.refused, "refused and set aside", _RETRY_REFUSED),
+        *_describe(balance.rejected, "rejected by the backend", _RETRY_REJECTED),
+        *_describe(balance.dropped, "dropped", SEND_AGAIN),
     ]
 
 
-def _commonest(reasons: dict[str, int]) -> list[tuple[str, int]]:
-    ranked = Counter(reasons).most_common()
-    if len(ranked) <= _MOST_REASONS + 1:
-        return ranked
-    rest = ranked[_MOST_REASONS:]
-    return [*ranked[:_MOST_REASONS], (f"for {len(rest):,} other reasons", sum(spans for _, spans in rest))]
+def _describe(reasons: dict[str, int], what_happened: str, remedy: str) -> list[str]:
+    lines = []
+    for reason, count in _most_common(reasons):
+        spans = "an unknown number of spans" if count == UNKNOWN_COUNT else counted(count, "span")
+        lines.append(f"{spans} {what_happened} ({reason}). {remedy}")
+    return lines
+
+
+def _most_common(reasons: dict[str, int]) -> list[tuple[str, int]]:
+    """Return the most common reasons, one entry for all the rest, and every loss of unknown size."""
+    unknown = [(reason, count) for reason, count in reasons.items() if count == UNKNOWN_COUNT]
+    ranked = [(reason, count) for reason, count in Counter(reasons).most_common() if count != UNKNOWN_COUNT]
+    rest = ranked[_MAX_REASONS:]
+    if len(rest) > 1:
+        ranked[_MAX_REASONS:] = [(f"for {len(rest):,} other reasons", sum(count for _, count in rest))]
+    return ranked + unknown

@@ -1,4 +1,4 @@
-"""Keeps a sender going in the background, with backoff."""
+"""The background sender keeps a sender going in a thread, with exponential backoff."""
 
 import os
 import random
@@ -6,23 +6,29 @@ import threading
 import time
 from collections.abc import Callable
 
+from otel_bridge.delivery.answers import Answer, Verdict
 from otel_bridge.delivery.database import OutboxError
 from otel_bridge.delivery.outbox import Outbox
 from otel_bridge.settings.endpoint import Endpoint
 
-STALL_TIMEOUT = 8.0  # seconds without progress after which a command says that the backend is down
+# All times are in seconds. A command tells of a backend that is down within 15, and so gives up after this long
+# without progress.
+STALL_TIMEOUT = 8.0
+# The pause after a failure doubles from the first to the longest. The longest is the Collector's default.
 _FIRST_PAUSE = 0.2
 LONGEST_PAUSE = 30.0
-_LONGEST_RETRY_AFTER = 3600.0
-# How long without progress a command heeds Retry-After. The first keeps the promise to tell of a backend that is down
-# within 15 s. One that has taken spans is only slowing us down, and rate limits mostly count by the minute.
-_INVITED_WAIT = 11.0
-_INVITED_WAIT_ONCE_IT_WORKS = 65.0
-_TICK = 0.02
+# A Retry-After of more than an hour is more likely a mistake than a wish.
+_MAX_RETRY_AFTER = 3600.0
+# A command waits out Retry-After for this long without progress, which still keeps it within the 15 seconds.
+_RETRY_AFTER_BUDGET = 11.0
+# A backend that has taken spans is only slowing us down, and rate limits mostly count by the minute.
+_RETRY_AFTER_BUDGET_ONCE_DELIVERED = 65.0
+# Nobody notices this delay at the end of a command.
+_POLL_INTERVAL = 0.02
 
 
 class BackgroundSender:
-    """Its thread starts at the first `wake`, and again in a forked child. It calls `prepare_thread` first."""
+    """The thread of this sender starts at the first `wake`, and again in a forked child."""
 
     def __init__(
         self,
@@ -31,123 +37,150 @@ class BackgroundSender:
         longest_pause: float = LONGEST_PAUSE,
         prepare_thread: Callable[[], None] = lambda: None,
     ) -> None:
-        self.problem = ""  # why the last attempt failed
+        """`prepare_thread` is called in the new thread, before it sends anything."""
+        self.problem = ""  # This says why the last attempt failed.
         self._outbox = outbox
         self._endpoint = endpoint
         self._longest_pause = longest_pause
         self._prepare_thread = prepare_thread
-        self._pid = 0
-        self._starting = threading.Lock()
-        self._work = threading.Event()
-        self._hurry = threading.Event()
-        self._stopping = False
+
         self._thread: threading.Thread | None = None
-        self._stuck_since: float | None = None
-        self._invited_until = 0.0
+        self._thread_pid: int | None = None
+        self._start_lock = threading.Lock()
+        self._has_work = threading.Event()
+        self._end_pause = threading.Event()
+        self._is_stopping = False
+
         self._pause = _FIRST_PAUSE
-        self._is_hopeless = False
+        self._last_progress: float | None = None  # This is None while nothing waits.
+        self._retry_at = 0.0  # The backend's Retry-After ends at this time.
+        self._is_failing_for_long = False
 
     def wake(self) -> None:
-        """There may be something to send."""
-        if self._pid != os.getpid():
-            with self._starting:
-                if self._pid != os.getpid():
-                    self._work = threading.Event()
-                    self._hurry = threading.Event()
-                    self._stopping = False
-                    self._thread = threading.Thread(target=self._run, name="otel-bridge-courier", daemon=True)
-                    self._thread.start()
-                    self._pid = os.getpid()
-        self._work.set()
+        """Tell the thread that there may be something to send."""
+        if self._thread_pid != os.getpid():
+            self._start_thread()
+        self._has_work.set()
 
     def is_stuck(self, stall_timeout: float = STALL_TIMEOUT) -> bool:
-        """Whether nothing has got through for `patience` seconds, or cannot any time soon."""
-        since = self._stuck_since
-        now = time.monotonic()
-        if since is None:
+        """Tell whether nothing has got through for `stall_timeout` seconds, or can get through any time soon."""
+        last_progress = self._last_progress
+        if last_progress is None:
             return False
-        if not self.problem:  # a slow backend has until its timeout
-            return now > since + max(stall_timeout, self._endpoint.timeout + 1)
-        return self._is_hopeless or now > max(since + stall_timeout, self._invited_until + 1)
+
+        now = time.monotonic()
+        if not self.problem:
+            # A request is under way, and a slow backend has until its timeout.
+            return now > last_progress + max(stall_timeout, self._endpoint.timeout + 1)
+        return self._is_failing_for_long or now > max(last_progress + stall_timeout, self._retry_at + 1)
 
     def drain(self, timeout: float | None = None, stall_timeout: float = STALL_TIMEOUT) -> bool:
-        """Wait until nothing waits, delivery is stuck, or `timeout` seconds have passed. Returns whether none waits."""
-        deadline = None if timeout is None else time.monotonic() + timeout
+        """Wait until nothing waits, delivery is stuck, or `timeout` seconds have passed. Return whether none waits."""
+        started = time.monotonic()
         while self._outbox.has_waiting():
-            if self.is_stuck(stall_timeout) or (deadline is not None and time.monotonic() >= deadline):
+            is_late = timeout is not None and time.monotonic() - started >= timeout
+            if is_late or self.is_stuck(stall_timeout):
                 return False
             self.wake()
-            time.sleep(_TICK)
+            time.sleep(_POLL_INTERVAL)
         return True
 
     def try_again_now(self) -> None:
-        self._stuck_since = None
-        self._is_hopeless = False
-        if self._pid == os.getpid():
-            self._hurry.set()
+        """End the pause after a failure, and give delivery a new `stall_timeout`."""
+        self._last_progress = None
+        self._is_failing_for_long = False
+        if self._thread_pid == os.getpid():
+            self._end_pause.set()
         self.wake()
 
     def stop(self, timeout: float = 0.5) -> None:
-        self._stopping = True
-        self._work.set()
-        self._hurry.set()
-        if self._thread is not None and self._pid == os.getpid():
+        """End the thread, and wait up to `timeout` seconds for a request that is under way."""
+        self._is_stopping = True
+        self._has_work.set()
+        self._end_pause.set()
+        if self._thread is not None and self._thread_pid == os.getpid():
             self._thread.join(timeout)
 
+    def _start_thread(self) -> None:
+        with self._start_lock:
+            if self._thread_pid == os.getpid():
+                return
+            # After a fork, the parent's events may be locked for ever.
+            self._has_work = threading.Event()
+            self._end_pause = threading.Event()
+            self._is_stopping = False
+            self._thread = threading.Thread(target=self._run, name="otel-bridge-sender", daemon=True)
+            self._thread.start()
+            self._thread_pid = os.getpid()
+
     def _run(self) -> None:
+        # filelock is slow to import, and a command that has nothing to send does not need it.
         from otel_bridge.delivery.sender import BUSY, Sender
-        from otel_bridge.delivery.transport import Verdict
 
         self._prepare_thread()
         sender = Sender(self._outbox, self._endpoint, self._note_progress)
-        settled = -1
-        while not self._stopping:
-            self._work.clear()
-            if not self._has_waiting():
-                self.problem = ""
-                self._stuck_since = None
-                if not self._stopping:
-                    self._work.wait()
+        finished_spans = None
+        while not self._is_stopping:
+            self._has_work.clear()
+            if not self._may_have_waiting():
+                self._wait_for_work()
                 continue
-            self._stuck_since = self._stuck_since or time.monotonic()
-            self._hurry.clear()  # this is the attempt that was asked for
+
+            self._last_progress = self._last_progress or time.monotonic()
+            self._end_pause.clear()  # This is the attempt that `try_again_now` asked for.
             problem = sender.step()
-            if problem is BUSY and (now_settled := self._settled()) != settled:
-                # the other process is getting somewhere
-                settled = now_settled
-                problem = None
-                time.sleep(_TICK)
+            if problem is BUSY:
+                # Another process is sending. Its progress counts as ours, and its lock is no reason for a long pause.
+                self._pause = _FIRST_PAUSE
+                finished_before = finished_spans
+                finished_spans = self._count_finished_spans()
+                if finished_spans != finished_before:
+                    problem = None
+                    time.sleep(_POLL_INTERVAL)
+
             if problem is None:
                 self._note_progress()
-                self._stuck_since = None
-                continue
-            now = time.monotonic()
-            retry_after = min(problem.retry_after, _LONGEST_RETRY_AFTER)
-            limit = _INVITED_WAIT_ONCE_IT_WORKS if sender.has_delivered else _INVITED_WAIT
-            asks_too_much = retry_after > 0 and now + retry_after > (self._stuck_since or now) + limit
-            self._invited_until = now + retry_after if retry_after else 0
-            self._is_hopeless = asks_too_much or problem.verdict is Verdict.MISDIRECTED
-            self.problem = problem.reason
-            if not self._stopping:
-                self._hurry.wait(max(self._pause * random.uniform(0.8, 1.2), retry_after))
-            self._pause = _FIRST_PAUSE if problem is BUSY else min(self._pause * 2, self._longest_pause)
+                self._last_progress = None
+            else:
+                self._back_off(problem, sender.has_delivered)
         sender.close()
+
+    def _wait_for_work(self) -> None:
+        self.problem = ""
+        self._last_progress = None
+        if not self._is_stopping:
+            self._has_work.wait()
+
+    def _back_off(self, problem: Answer, has_delivered: bool) -> None:
+        now = time.monotonic()
+        retry_after = min(problem.retry_after, _MAX_RETRY_AFTER)
+        self._retry_at = now + retry_after if retry_after else 0
+
+        budget = _RETRY_AFTER_BUDGET_ONCE_DELIVERED if has_delivered else _RETRY_AFTER_BUDGET
+        is_over_budget = self._retry_at > (self._last_progress or now) + budget
+        self._is_failing_for_long = is_over_budget or problem.verdict is Verdict.MISCONFIGURED
+        self.problem = problem.reason
+
+        if not self._is_stopping:
+            # The jitter keeps many machines from returning to a backend at the same moment.
+            self._end_pause.wait(max(self._pause * random.uniform(0.8, 1.2), retry_after))
+        self._pause = min(self._pause * 2, self._longest_pause)
 
     def _note_progress(self) -> None:
         self.problem = ""
-        self._stuck_since = time.monotonic()
-        self._is_hopeless = False
+        self._last_progress = time.monotonic()
+        self._is_failing_for_long = False
         self._pause = _FIRST_PAUSE
 
-    def _has_waiting(self) -> bool:
+    def _may_have_waiting(self) -> bool:
         try:
             return self._outbox.has_waiting()
         except OutboxError:
-            return True  # the sender will meet the same error, and report it
+            return True  # The sender will meet the same error, and report it.
 
-    def _settled(self) -> int:
+    def _count_finished_spans(self) -> int | None:
         try:
             balance = self._outbox.balance()
         except OutboxError:
-            return -1
+            return None
         return balance.added - balance.waiting

@@ -1,21 +1,22 @@
-"""The SQLite file behind the outbox: its format, its transactions, and what happens when it is damaged."""
+"""The outbox is kept in an SQLite file. This module owns its format and transactions, and replaces a damaged one."""
 
 import os
 import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 from weakref import WeakSet
 
+from otel_bridge.delivery.balance import record_unknown_loss
 from otel_bridge.model.errors import BridgeError
 
-T = TypeVar("T")
+Result = TypeVar("Result")
 
 FORMAT_VERSION = 1
-SCHEMA = (
+_SCHEMA = (
     """CREATE TABLE batches (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         destination TEXT NOT NULL,
@@ -39,129 +40,139 @@ SCHEMA = (
     "CREATE TRIGGER shrank AFTER DELETE ON batches BEGIN UPDATE usage SET bytes = bytes - old.size; END",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
-BUSY_SECONDS = 30.0  # for a lock that another process holds; a transaction takes under one
+
+# This is how long to wait for a lock that another process holds. A transaction takes under a second.
+BUSY_SECONDS = 30.0
+# Most of the file is batches of some hundred kilobytes, which take fewer writes with pages above the default 4 KB.
 _PAGE_BYTES = 16384
-_JOURNAL_BYTES = 8_000_000  # kept between checkpoints: a few requests
-# Our statements never change, so a missing column or a broken constraint is damage too. 0 is text that is no UTF-8.
-_DAMAGE = (0, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
+# The journal keeps this size between checkpoints, which is room for a few requests.
+_JOURNAL_BYTES = 8_000_000
 
 
 class OutboxError(BridgeError):
     """The outbox cannot be used just now. What it holds is safe."""
 
 
-class Damage(sqlite3.DatabaseError):
-    """Raised in a transaction that finds what SQLite has no check for."""
-
-
 class Database:
-    """May be shared by threads, and used on both sides of a fork."""
+    """This is a connection to the outbox's file, which threads may share and both sides of a fork may use."""
 
-    def __init__(self, path: Path, busy_seconds: float = BUSY_SECONDS) -> None:
+    def __init__(self, path: Path, busy_seconds: float, on_damage: Callable[[str], None]) -> None:
+        """`on_damage` is given the reason for the loss each time that this object replaces a damaged file."""
         self.path = path
+        # This file names a damaged outbox until its loss is recorded, in case the process is killed in between.
+        self._damage_marker = path.with_suffix(".repair")
         self._busy_seconds = busy_seconds
-        self.repairs: list[str] = []  # the reasons under which its own repairs counted their losses
+        self._on_damage = on_damage
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
         with _registry_lock:
             _databases.add(self)
 
-    def run(self, work: Callable[[sqlite3.Connection], T], *, write: bool = True) -> T:
-        """Do `work` in one transaction."""
+    def run(self, work: Callable[[sqlite3.Connection], Result], *, write: bool = True) -> Result:
+        """Call `work` in one transaction. If the file proves to be corrupt, call it again on a new one."""
         with self._lock:
             try:
                 try:
                     return self._transact(work, write)
-                except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
-                    if not (_is_damage(error) or self._only_seems_full(error)):
+                except sqlite3.DatabaseError as error:
+                    if _primary_code(error) not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                         raise
-                    from otel_bridge.delivery.salvage import move_aside
-
-                    self.close()
-                    move_aside(self.path, self._inode)
+                    self._move_aside()
                     return self._transact(work, write)
-            except (sqlite3.Error, OSError) as error:
+            # SQLite's message may quote a damaged part of the file, and Python then fails to decode it.
+            except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
                 self.close()
-                raise OutboxError(f"cannot use the outbox {self.path}: {error}") from error
+                raise OutboxError(f"cannot use the outbox {self.path}: {error}{_advice(error)}") from error
 
     def close(self) -> None:
+        """Close the connection. The next `run` opens another."""
         with self._lock:
             if self._connection is not None:
-                with suppress(sqlite3.Error), folder_lock(self.path):
+                with suppress(sqlite3.Error), _folder_lock(self.path.parent):
                     self._connection.close()
                 self._connection = None
 
-    def _only_seems_full(self, error: Exception) -> bool:
-        """A damaged page number makes SQLite try to grow the file to that page."""
-        if getattr(error, "sqlite_errorcode", 0) != sqlite3.SQLITE_FULL or self._connection is None:
-            return False
-        from shutil import disk_usage
-
-        if disk_usage(self.path.parent).free < 2 * self.path.stat().st_size + _JOURNAL_BYTES:
-            return False  # it may well be full, and the check reads the whole file
-        try:
-            return bool(self._connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",))
-        except sqlite3.DatabaseError as failure:
-            return _is_damage(failure)
-
-    def _transact(self, work: Callable[[sqlite3.Connection], T], write: bool) -> T:
+    def _transact(self, work: Callable[[sqlite3.Connection], Result], write: bool) -> Result:
         while True:
             connection = self._current_connection()
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             with connection:
-                if not write or _inode_of(self.path) == self._inode:  # it may have moved while we waited for the lock
+                # Another process may have moved the file aside while this one waited for the lock.
+                if not (write and self._file_has_moved()):
                     return work(connection)
 
     def _current_connection(self) -> sqlite3.Connection:
-        """The file may have been deleted, or rebuilt by another process, since it was opened."""
-        if self._connection is None or _inode_of(self.path) != self._inode:
+        """Return a connection to the file that is at the path now, which a user or another process may have changed."""
+        if self._connection is None or self._file_has_moved():
             self.close()
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with folder_lock(self.path):
+            with _folder_lock(self.path.parent):
                 if not self.path.exists():
                     self.path.touch(0o600)
                 self._inode = self.path.stat().st_ino
                 self._connection = _connect(self.path, self._busy_seconds)
-            if repair_note(self.path).exists():
-                from otel_bridge.delivery.salvage import carry_over
-
-                self.repairs += carry_over(self.path, self._inode, self._connection)
+                self._record_damage(self._connection)
         return self._connection
+
+    def _file_has_moved(self) -> bool:
+        try:
+            return self.path.stat().st_ino != self._inode
+        except FileNotFoundError:
+            return True
+
+    def _move_aside(self) -> None:
+        self.close()
+        with _folder_lock(self.path.parent, exclusive=True):
+            if self._file_has_moved():
+                return  # Another process was quicker.
+            aside = self.path.with_name(f"{self.path.stem}-damaged-{time.time_ns()}{self.path.suffix}")
+            self._damage_marker.write_text(aside.name, encoding="utf-8")
+            for suffix in ("-wal", "-shm", ""):
+                with suppress(FileNotFoundError):
+                    os.replace(f"{self.path}{suffix}", f"{aside}{suffix}")
+        self._on_damage(_damage_reason(aside.name))
+
+    def _record_damage(self, connection: sqlite3.Connection) -> None:
+        """Record the loss that the marker file tells of, if there is one. Doing so twice does no harm."""
+        try:
+            name = self._damage_marker.read_text(encoding="utf-8")
+        except FileNotFoundError:
+            return
+        record_unknown_loss(connection, _damage_reason(name))
+        self._damage_marker.unlink(missing_ok=True)
+
+
+def _damage_reason(name: str) -> str:
+    return f"the outbox was damaged, and was moved to {name}"
+
+
+def _advice(error: Exception) -> str:
+    """Return advice for an error that damage can cause too, though it is no proof of any."""
+    if isinstance(error, OSError) or _primary_code(error) == sqlite3.SQLITE_BUSY:
+        return ""
+    return " (if this lasts though the disk has room, move that file away and run `otel-bridge import --again`)"
+
+
+def _primary_code(error: Exception) -> int:
+    """Return SQLite's result code without its extended part, or 0 for an error that Python itself raised."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 @contextmanager
-def folder_lock(path: Path, *, alone: bool = False) -> Iterator[None]:
-    """SQLite finds its journal by name as it opens and closes a file, so a repair must not move the file just then.
+def _folder_lock(folder: Path, *, exclusive: bool = False) -> Iterator[None]:
+    """Keep the file from being moved while it is opened or closed, since SQLite then finds its journal by name.
 
-    filelock has no shared locks on a folder. Windows needs none, since it moves no open file.
+    filelock has no shared locks on a folder. Windows needs no lock, since it moves no open file.
     """
     with ExitStack() as stack:
         with suppress(ImportError, OSError):
             import fcntl
 
-            folder = os.open(path.parent, os.O_RDONLY)
-            stack.callback(os.close, folder)
-            fcntl.flock(folder, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
         yield
-
-
-def repair_note(path: Path) -> Path:
-    """A file that names the damaged outbox until all has been carried over from it."""
-    return path.with_suffix(".repair")
-
-
-def _inode_of(path: Path) -> int | None:
-    try:
-        return path.stat().st_ino
-    except FileNotFoundError:
-        return None
-
-
-def _is_damage(error: Exception) -> bool:
-    is_our_fault = isinstance(error, sqlite3.ProgrammingError) or str(error).endswith("syntax error")
-    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    return code == sqlite3.SQLITE_CORRUPT or (code in _DAMAGE and not is_our_fault)
 
 
 def _connect(path: Path, busy_seconds: float) -> sqlite3.Connection:
@@ -171,7 +182,8 @@ def _connect(path: Path, busy_seconds: float) -> sqlite3.Connection:
         connection.execute("PRAGMA synchronous = NORMAL")
         connection.execute(f"PRAGMA journal_size_limit = {_JOURNAL_BYTES}")
         if _version(connection) == 0:
-            _create(connection, busy_seconds)
+            _set_file_options(connection, busy_seconds)
+            _create_tables(connection)
         if _version(connection) > FORMAT_VERSION:
             raise OutboxError(f"the outbox {path} was written by a newer otel-bridge. Upgrade to use it.")
     except BaseException:
@@ -180,53 +192,50 @@ def _connect(path: Path, busy_seconds: float) -> sqlite3.Connection:
     return connection
 
 
-def first_page() -> bytes:
-    """Of a new outbox. It holds the header and the schema, and so is much the same in all."""
-    with closing(sqlite3.connect(":memory:", isolation_level=None)) as connection:
-        _create(connection)
-        return connection.serialize()[:_PAGE_BYTES]
-
-
 def _version(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
-def _create(connection: sqlite3.Connection, busy_seconds: float = 0) -> None:
+def _set_file_options(connection: sqlite3.Connection, busy_seconds: float) -> None:
     deadline = time.monotonic() + busy_seconds
     while True:
         try:
             connection.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
             connection.execute("PRAGMA auto_vacuum = FULL")
             connection.execute("PRAGMA journal_mode = WAL")
-            break
-        except sqlite3.OperationalError as error:  # a change of journal mode does not wait for other processes
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+            return
+        except sqlite3.OperationalError as error:
+            # A change of journal mode does not wait for other processes by itself.
+            if _primary_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
+
+
+def _create_tables(connection: sqlite3.Connection) -> None:
     connection.execute("BEGIN IMMEDIATE")
     with connection:
-        if _version(connection) == 0:
-            for statement in SCHEMA:
+        if _version(connection) == 0:  # Another process may have created them meanwhile.
+            for statement in _SCHEMA:
                 connection.execute(statement)
 
 
-# A connection that crosses a fork can corrupt the file, so none is open at that moment.
+# A connection that crosses a fork can corrupt the file, so all are closed and kept closed for that moment.
 _databases: WeakSet[Database] = WeakSet()
 _registry_lock = threading.Lock()
-_held: list[Database] = []
+_locked_for_fork: list[Database] = []
 
 
 def _before_fork() -> None:
     _registry_lock.acquire()
     for database in _databases:
         database._lock.acquire()
-        _held.append(database)
+        _locked_for_fork.append(database)
         database.close()
 
 
 def _after_fork() -> None:
-    while _held:
-        _held.pop()._lock.release()
+    while _locked_for_fork:
+        _locked_for_fork.pop()._lock.release()
     _registry_lock.release()
 
 

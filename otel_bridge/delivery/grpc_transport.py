@@ -1,4 +1,4 @@
-"""OTLP over gRPC."""
+"""This transport sends OTLP over gRPC."""
 
 import re
 from pathlib import Path
@@ -12,32 +12,36 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from otel_bridge import __version__
+from otel_bridge.delivery.answers import Answer, Verdict, accepted, finalize, timed_out
 from otel_bridge.delivery.tls import tls_context
-from otel_bridge.delivery.transport import Answer, Verdict, settled
 from otel_bridge.settings.endpoint import Endpoint
 
-_EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
+_EXPORT_METHOD = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 _COMPRESSION = {"gzip": grpc.Compression.Gzip, "deflate": grpc.Compression.Deflate}
-_HEADER_NAME = re.compile(r"[a-z0-9_.-]+(?<!-bin)")
-_Code = grpc.StatusCode
+_TEXT_HEADER_NAME = re.compile(r"[a-z0-9_.-]+(?<!-bin)")
+# Every other code means that the backend is unavailable.
 _VERDICTS = {
-    _Code.INVALID_ARGUMENT: Verdict.REFUSED,
-    **dict.fromkeys((_Code.INTERNAL, _Code.UNKNOWN), Verdict.SERVER_ERROR),
-    **dict.fromkeys(
-        (_Code.UNAUTHENTICATED, _Code.PERMISSION_DENIED, _Code.UNIMPLEMENTED, _Code.NOT_FOUND), Verdict.MISDIRECTED
-    ),
+    grpc.StatusCode.INVALID_ARGUMENT: Verdict.REFUSED,
+    grpc.StatusCode.INTERNAL: Verdict.SERVER_ERROR,
+    grpc.StatusCode.UNKNOWN: Verdict.SERVER_ERROR,
+    grpc.StatusCode.UNAUTHENTICATED: Verdict.MISCONFIGURED,
+    grpc.StatusCode.PERMISSION_DENIED: Verdict.MISCONFIGURED,
+    grpc.StatusCode.UNIMPLEMENTED: Verdict.MISCONFIGURED,
+    grpc.StatusCode.NOT_FOUND: Verdict.MISCONFIGURED,
 }
 
 
 class GrpcTransport:
+    """This transport keeps its channel open for as long as the backend is available."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._channel: grpc.Channel | None = None
 
     def send(self, body: bytes, timeout: float) -> Answer:
-        answer = settled(self._export(body, timeout), self._endpoint)
+        answer = finalize(self._export(body, timeout), self._endpoint)
         if answer.verdict is Verdict.UNAVAILABLE:
-            self.close()  # a channel has its own backoff, of up to two minutes
+            self.close()  # A channel has a backoff of its own, of up to two minutes.
         return answer
 
     def close(self) -> None:
@@ -47,63 +51,83 @@ class GrpcTransport:
 
     def _export(self, body: bytes, timeout: float) -> Answer:
         for name in self._endpoint.headers:
-            if not _HEADER_NAME.fullmatch(name):
-                return Answer(Verdict.MISDIRECTED, f"gRPC cannot carry text in a header named {name}")
+            if not _TEXT_HEADER_NAME.fullmatch(name):
+                return Answer(Verdict.MISCONFIGURED, f"gRPC cannot carry text in a header named {name}")
+
+        if self._channel is None:
+            try:
+                self._channel = _open_channel(self._endpoint)
+            except OSError as error:
+                return Answer(Verdict.MISCONFIGURED, f"cannot load the TLS files: {error}")
+
+        # The generated stub takes only messages, and the body is encoded already.
+        export: grpc.UnaryUnaryMultiCallable[bytes, ExportTraceServiceResponse] = self._channel.unary_unary(
+            _EXPORT_METHOD, request_serializer=None, response_deserializer=ExportTraceServiceResponse.FromString
+        )
         try:
-            self._channel = self._channel or _channel(self._endpoint)
-            export: grpc.UnaryUnaryMultiCallable[bytes, ExportTraceServiceResponse] = self._channel.unary_unary(
-                _EXPORT, None, ExportTraceServiceResponse.FromString
-            )
-            success = export(body, timeout=timeout, metadata=tuple(self._endpoint.headers.items())).partial_success
+            response = export(body, timeout=timeout, metadata=tuple(self._endpoint.headers.items()))
         except grpc.RpcError as error:
-            return _judge(error, timeout)
-        except OSError as error:
-            return Answer(Verdict.MISDIRECTED, f"cannot load the TLS files: {error}")
-        rejected = max(success.rejected_spans, 0)
-        return Answer(Verdict.ACCEPTED, (success.error_message or "no reason given") if rejected else "", 0, rejected)
+            return _interpret_error(error, timeout)
+        return accepted(response.partial_success.rejected_spans, response.partial_success.error_message)
 
 
-def _channel(endpoint: Endpoint) -> grpc.Channel:
-    parts = urlsplit(endpoint.url)
-    secure = parts.scheme == "https"
-    target = parts.netloc if parts.port else f"{parts.netloc}:{443 if secure else 4317}"
+def _open_channel(endpoint: Endpoint) -> grpc.Channel:
+    url = urlsplit(endpoint.url)
+    is_secure = url.scheme == "https"
+    default_port = 443 if is_secure else 4317
+    target = url.netloc if url.port else f"{url.netloc}:{default_port}"
     options = [
         ("grpc.primary_user_agent", f"otel-bridge/{__version__}"),
         ("grpc.enable_http_proxy", int(not endpoint.is_local)),
+        # A new channel would otherwise take over the backoff of the one before it.
         ("grpc.use_local_subchannel_pool", 1),
     ]
     compression = _COMPRESSION.get(endpoint.compression)
-    if not secure:
-        return grpc.insecure_channel(target, options, compression)
-    tls_context(endpoint)  # gRPC aborts the whole process on a key without a certificate, and the other way round
-    paths = (endpoint.certificate, endpoint.client_key or endpoint.client_certificate, endpoint.client_certificate)
-    credentials = grpc.ssl_channel_credentials(*(Path(path).read_bytes() if path else None for path in paths))
-    return grpc.secure_channel(target, credentials, options, compression)
+    if is_secure:
+        return grpc.secure_channel(target, _credentials(endpoint), options, compression)
+    return grpc.insecure_channel(target, options, compression)
 
 
-def _judge(error: grpc.RpcError, timeout: float) -> Answer:
+def _credentials(endpoint: Endpoint) -> grpc.ChannelCredentials:
+    # gRPC aborts the whole process on a key without a certificate, and the other way round, so ssl checks them first.
+    tls_context(endpoint)
+    return grpc.ssl_channel_credentials(
+        root_certificates=_read_if_named(endpoint.certificate),
+        private_key=_read_if_named(endpoint.client_key or endpoint.client_certificate),
+        certificate_chain=_read_if_named(endpoint.client_certificate),
+    )
+
+
+def _read_if_named(path: str) -> bytes | None:
+    return Path(path).read_bytes() if path else None
+
+
+def _interpret_error(error: grpc.RpcError, timeout: float) -> Answer:
     code = error.code()
-    details = error.details() or ""
-    if code is _Code.DEADLINE_EXCEEDED:
-        return Answer(Verdict.UNAVAILABLE, f"no answer within {timeout:g} s")
+    if code is grpc.StatusCode.DEADLINE_EXCEEDED:
+        return timed_out(timeout)
+
     verdict = _VERDICTS.get(code, Verdict.UNAVAILABLE)
-    if code is _Code.RESOURCE_EXHAUSTED and "larger than max" in details:
+    details = error.details() or ""
+    if code is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" in details:
         verdict = Verdict.TOO_LARGE
-    if code is _Code.UNAVAILABLE and "CERTIFICATE_VERIFY_FAILED" in details:
-        verdict = Verdict.MISDIRECTED
+    if code is grpc.StatusCode.UNAVAILABLE and "CERTIFICATE_VERIFY_FAILED" in details:
+        verdict = Verdict.MISCONFIGURED
         details = details[details.index("CERTIFICATE_VERIFY_FAILED") :]
-    details = details.removeprefix("failed to connect to all addresses; last error: ")  # the cause comes last
+    # A reason is cut to one line, and gRPC names the cause last.
+    details = details.removeprefix("failed to connect to all addresses; last error: ")
     return Answer(verdict, f"gRPC {code.name}: {details}", _retry_after(error))
 
 
 def _retry_after(error: grpc.RpcError) -> float:
-    info = RetryInfo()
+    """Return the seconds that the error's RetryInfo asks for, or 0."""
     metadata: Any = error.trailing_metadata()
-    for key, value in metadata or ():
-        if key == "grpc-status-details-bin":
-            try:
-                if any(detail.Unpack(info) for detail in Status.FromString(value).details):
-                    return float(info.retry_delay.ToNanoseconds() / 1e9)
-            except DecodeError:
-                break
+    encoded_status = dict(metadata or ()).get("grpc-status-details-bin", b"")
+    retry_info = RetryInfo()
+    try:
+        for detail in Status.FromString(encoded_status).details:
+            if detail.Unpack(retry_info):
+                return float(retry_info.retry_delay.ToNanoseconds() / 1e9)
+    except DecodeError:
+        pass
     return 0

@@ -1,4 +1,4 @@
-"""What the protobuf and the JSON form of OTLP have in common."""
+"""The protobuf and the JSON form of OTLP have these parts in common."""
 
 from collections.abc import Mapping
 
@@ -6,28 +6,40 @@ from otel_bridge.model import names
 from otel_bridge.model.span import Attributes, Kind, Span
 
 SCOPE_NAME = "otel_bridge"
-_INTERNAL = 1
-_CLIENT = 3
-_LARGEST = 2**63 - 1
+MAX_INT64 = 2**63 - 1
+
+# These are values of the enums in trace.proto.
+STATUS_CODE_ERROR = 2
+_SPAN_KIND_INTERNAL = 1
+_SPAN_KIND_CLIENT = 3
 
 
 class Resources:
-    """Nothing in a resource varies by run, since Jaeger merges a span sent twice only if its resource is the same."""
+    """This gives each service its resource attributes, of which those that the user has set win.
+
+    Nothing in a resource varies by run, since Jaeger merges two copies of a span only if their resources are equal.
+    """
 
     def __init__(self, service_name: str, attributes: Mapping[str, str]) -> None:
-        self._chosen: Attributes = {**attributes, **({names.SERVICE_NAME: service_name} if service_name else {})}
+        self._configured: Attributes = dict(attributes)
+        if service_name:
+            self._configured[names.SERVICE_NAME] = service_name
 
     def of(self, service: str) -> Attributes:
-        return {names.SERVICE_NAME: service} | self._chosen
+        return {names.SERVICE_NAME: service} | self._configured
 
 
 def otlp_kind(span: Span) -> int:
-    return _CLIENT if span.attributes.get(names.KIND) == Kind.MODEL else _INTERNAL
+    """Return the span's SpanKind. Only a model call is known to leave the agent's process."""
+    return _SPAN_KIND_CLIENT if span.attributes.get(names.KIND) == Kind.MODEL else _SPAN_KIND_INTERNAL
 
 
 def clamp_time(time_ns: int) -> int:
-    return time_ns if 0 <= time_ns <= _LARGEST else _LARGEST * (time_ns > 0)
+    """Return the nearest time that OTLP and its backends can hold."""
+    if time_ns < 0:
+        return 0
+    return time_ns if time_ns <= MAX_INT64 else MAX_INT64
 
 
 def fits_int64(number: int) -> bool:
-    return -_LARGEST - 1 <= number <= _LARGEST
+    return -MAX_INT64 - 1 <= number <= MAX_INT64

@@ -1,310 +1,296 @@
-"""Spans on disk until the backend has accepted them, and the record of which were taken in.
+"""The outbox keeps spans on disk until the backend has accepted them."""
 
-For each destination, spans added = delivered + waiting + refused + rejected + dropped, after every transaction.
-"""
-
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from hashlib import blake2b
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from sqlite3 import Connection
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from zlib import crc32
 
-from otel_bridge.delivery.database import BUSY_SECONDS, Damage, Database, OutboxError
+from otel_bridge.delivery.balance import (
+    ADDED,
+    DELIVERED,
+    DROPPED,
+    REJECTED,
+    SEND_AGAIN,
+    Balance,
+    add_to_tally,
+    balance_for,
+    read_balances,
+)
+from otel_bridge.delivery.database import BUSY_SECONDS, Database, OutboxError
+from otel_bridge.delivery.ledger import Ledger
+from otel_bridge.delivery.protobuf import EncodedSpan, request_body, spans_in
 
-if TYPE_CHECKING:
-    from otel_bridge.delivery.protobuf import EncodedSpan
+# An uplink of 0.5 Mbit/s carries this much within the default timeout.
+BATCH_BYTES = 512 * 1024
+# The exporter stores each span as a batch of its own, and this many of those make a request of about a megabyte.
+_MAX_BATCHES_PER_REQUEST = 2000
+_BAD_CHECKSUM = "damaged on disk"
 
-ADDED = "added"
-DELIVERED = "delivered"
-REJECTED = "rejected"
-DROPPED = "dropped"
-BATCH_BYTES = 512 * 1024  # which an uplink of 0.5 Mbit/s carries within the default timeout
-SUSPECT = 2  # server errors after which a batch travels alone. One is common enough to be chance.
-_MOST_BATCHES = 2000  # in one request
-_MOST_REASONS = 50  # kept apart in the tally; a backend may word each one differently
-_MOST_VARIABLES = 900  # old SQLite versions allow 999
+_BATCH_COLUMNS = "id, spans, strikes, checksum, body"
+_QUEUE = "FROM batches WHERE destination = ? AND refusal IS NULL ORDER BY strikes, id LIMIT ?"
+# Ids start again in a new outbox, so the id alone could name another batch.
+_THIS_BATCH = "id = ? AND checksum = ?"
 
 
 class OutboxFull(OutboxError):
-    pass
+    """The outbox has reached `max_disk_mb`, and has stored none of the spans."""
 
 
 class Batch(NamedTuple):
+    """A batch is one row of the outbox. Its body is an export request with `spans` spans."""
+
     id: int
     spans: int
-    strikes: int
-    checksum: int  # of the body as it was written
+    server_errors: int
+    checksum: int
     body: bytes
 
-
-@dataclass(slots=True)
-class Balance:
-    """Counts of spans. The mappings are by reason."""
-
-    added: int = 0
-    delivered: int = 0
-    waiting: int = 0
-    refused: dict[str, int] = field(default_factory=dict)  # set aside, and still on disk
-    rejected: dict[str, int] = field(default_factory=dict)  # by a partial success, which does not say which
-    dropped: dict[str, int] = field(default_factory=dict)  # at the disk cap, or damaged
-    problem: str = ""  # why the last attempt failed
-
     @property
-    def undeliverable(self) -> int:
-        return sum(sum(reasons.values()) for reasons in (self.refused, self.rejected, self.dropped))
+    def is_intact(self) -> bool:
+        """Tell whether the body is as it was written, which SQLite does not check."""
+        return crc32(self.body) == self.checksum
 
 
 class Outbox:
-    """One destination's part of the outbox."""
+    """This is one destination's part of the outbox. Its methods raise OutboxError if the disk fails."""
 
     def __init__(
-        self, folder: Path, destination: str, max_mb: float = 1024, busy_seconds: float = BUSY_SECONDS
+        self,
+        folder: Path,
+        destination: str,
+        max_mb: float = 1024,
+        busy_seconds: float = BUSY_SECONDS,
+        warn: Callable[[str], None] = lambda message: None,
     ) -> None:
+        """`warn` is told at once of a damaged file. A command needs none, since it reports its balance in the end."""
         self.folder = folder
         self.destination = destination
-        self.salt = _hash(destination)
-        self._max_bytes = max_mb * 1024 * 1024
-        self._database = Database(folder / "outbox.db", busy_seconds)
+        self._max_mb = max_mb
+        self._warn = warn
+        self._ledger = Ledger(destination)
+        self._damage_found: list[str] = []
+        self._database = Database(folder / "outbox.db", busy_seconds, self._report_damage)
 
-    def add(self, spans: Sequence["EncodedSpan"], *, again: bool = False, remember: bool = True) -> int:
-        """Store the spans that this destination has not had, or all with `again`. Returns how many.
+    @property
+    def sender_lock_path(self) -> Path:
+        """Return the path of the lock that lets one process at a time send to this destination."""
+        return self.folder / f"sender-{self._ledger.salt % 2**64:016x}.lock"
 
-        Spans with random ids never come twice, and need not be remembered.
+    def add(self, spans: Sequence[EncodedSpan], *, again: bool = False, deduplicate: bool = True) -> int:
+        """Store the spans that this destination has not had, or all of them with `again`. Return how many.
+
+        Spans with random ids never come twice. Without `deduplicate`, they take no room in the ledger.
         """
-        from otel_bridge.delivery.protobuf import request_body
-
-        salt = self.salt
-        by_key = {int.from_bytes(span.span_id, signed=True) ^ salt: span for span in reversed(spans)}
 
         def work(db: Connection) -> int:
-            known = set() if again or not remember else _present(db, "ledger", list(by_key))
-            fresh = [span for key, span in by_key.items() if key not in known][::-1] if remember else spans
-            if not fresh:
+            if again:
+                self._ledger.forget_spans(db, spans)
+            new_spans = self._ledger.add_spans(db, spans) if deduplicate else spans
+            if not new_spans:
                 return 0
-            if db.execute("SELECT bytes FROM usage").fetchone()[0] >= self._max_bytes:
-                raise OutboxFull(f"the outbox is at its cap of {self._max_bytes / 2**20:g} MB (max_disk_mb)")
-            if remember:
-                _record(db, sorted(by_key.keys() - known))
-            for part in _parts(fresh):
-                insert_batch(db, self.destination, len(part), request_body(part))
-            count(db, self.destination, ADDED, len(fresh))
-            return len(fresh)
+            (used_bytes,) = db.execute("SELECT bytes FROM usage").fetchone()
+            if used_bytes >= self._max_mb * 2**20:
+                # This rolls the transaction back, so the ledger does not keep them either.
+                raise OutboxFull(f"the outbox is at its cap of {self._max_mb:g} MB (max_disk_mb)")
+            self._store(db, new_spans)
+            return len(new_spans)
 
-        return self._database.run(work) if spans else 0
+        if not spans:
+            return 0
+        return self._database.run(work)
 
     def count_dropped(self, spans: int, reason: str) -> None:
-        """They stay out of the ledger, so that a later import can still bring them in."""
+        """Count spans that were never stored. They stay out of the ledger, so a later import can still add them."""
 
         def work(db: Connection) -> None:
-            count(db, self.destination, ADDED, spans)
-            count(db, self.destination, DROPPED, spans, reason)
+            add_to_tally(db, self.destination, ADDED, spans)
+            add_to_tally(db, self.destination, DROPPED, spans, reason)
 
         self._database.run(work)
 
+    def has_waiting(self) -> bool:
+        def work(db: Connection) -> bool:
+            return db.execute(f"SELECT 1 {_QUEUE}", (self.destination, 1)).fetchone() is not None
+
+        return self._database.run(work, write=False)
+
     def next_batches(self, max_bytes: int) -> list[Batch]:
-        """The oldest that fit one request. One that may have caused a server error goes last, and alone."""
-
-        def work(db: Connection) -> list[Batch]:
-            query = "SELECT id, spans, strikes, size FROM batches WHERE destination = ? AND refusal IS NULL"
-            chosen: list[Batch] = []
-            room = max_bytes
-            rows = db.execute(f"{query} ORDER BY strikes, id LIMIT ?", (self.destination, _MOST_BATCHES)).fetchall()
-            for batch_id, spans, strikes, size in rows:
-                _expect(int, spans, strikes, size)
-                room -= size
-                if chosen and (room < 0 or strikes >= SUSPECT):
-                    break
-                row = db.execute("SELECT checksum, body FROM batches WHERE id = ?", (batch_id,)).fetchone()
-                if row is None or not (isinstance(row[0], int) and isinstance(row[1], bytes)):
-                    raise Damage("a batch cannot be read")
-                chosen.append(Batch(batch_id, spans, strikes, *row))
-            return chosen
-
+        """Return the first waiting batches that fit `max_bytes`, and at least one. Damaged ones are dropped."""
         while True:
-            chosen = self._database.run(work, write=False)
-            damaged = [batch for batch in chosen if crc32(batch.body) != batch.checksum]
+            batches = self._database.run(lambda db: self._read_queue(db, max_bytes), write=False)
+            damaged = [batch for batch in batches if not batch.is_intact]
             if not damaged:
-                return chosen
-            self.remove(damaged, DROPPED, sum(batch.spans for batch in damaged), "damaged on disk")
+                return batches
+            self._drop_damaged(damaged)
 
-    def remove(self, batches: Sequence[Batch], fate: str = DELIVERED, spans: int = 0, reason: str = "") -> None:
-        """`spans` of them met `fate` for `reason`. The others were delivered."""
+    def remove(self, batches: Sequence[Batch], rejected: int = 0, reason: str = "") -> None:
+        """Delete batches that the backend has accepted. It rejected `rejected` of their spans, for `reason`."""
 
         def work(db: Connection) -> None:
-            total = sum(batch.spans for batch in batches if _delete(db, batch))
-            if lost := min(spans, total):
-                count(db, self.destination, fate, lost, reason)
-            count(db, self.destination, DELIVERED, total - lost)
+            removed = _delete(db, batches)
+            lost = min(rejected, removed)
+            if lost:
+                add_to_tally(db, self.destination, REJECTED, lost, reason)
+            add_to_tally(db, self.destination, DELIVERED, removed - lost)
             db.execute("DELETE FROM problems WHERE destination = ?", (self.destination,))
 
         self._database.run(work)
 
     def split(self, batch: Batch) -> list[Batch]:
-        from otel_bridge.delivery.protobuf import request_body, spans_in
-
+        """Replace a batch by its two halves and return them, or return nothing if the batch is gone."""
         spans = spans_in(batch.body)
-        halves = [(len(half), request_body(half)) for half in (spans[: len(spans) // 2], spans[len(spans) // 2 :])]
+        middle = len(spans) // 2
 
         def work(db: Connection) -> list[Batch]:
-            if not _delete(db, batch):
+            if not _delete(db, [batch]):
                 return []
-            ids = [insert_batch(db, self.destination, size, body) for size, body in halves]
-            db.execute("UPDATE batches SET strikes = ? WHERE id IN (?, ?)", (batch.strikes, *ids))
-            return [Batch(id_, n, batch.strikes, crc32(body), body) for id_, (n, body) in zip(ids, halves, strict=True)]
+            first = self._insert(db, spans[:middle], batch.server_errors)
+            second = self._insert(db, spans[middle:], batch.server_errors)
+            return [first, second]
 
         return self._database.run(work)
 
     def set_aside(self, batches: Sequence[Batch], reason: str) -> None:
-        self._update("UPDATE batches SET refusal = ? WHERE id = ?", [(reason, batch.id) for batch in batches])
+        """Mark batches as refused. They stay on disk, and are not sent until `retry_refused`."""
+        rows = [(reason, batch.id, batch.checksum) for batch in batches]
+        self._database.run(lambda db: db.executemany(f"UPDATE batches SET refusal = ? WHERE {_THIS_BATCH}", rows))
 
-    def suspect(self, batches: Sequence[Batch]) -> None:
-        self._update("UPDATE batches SET strikes = strikes + 1 WHERE id = ?", [(batch.id,) for batch in batches])
-
-    def note_problem(self, reason: str) -> None:
-        self._update("INSERT OR REPLACE INTO problems VALUES (?, ?)", [(self.destination, reason)])
+    def postpone(self, batches: Sequence[Batch]) -> None:
+        """Put batches that met a server error behind the others, in case they are what the server fails on."""
+        statement = f"UPDATE batches SET strikes = strikes + 1 WHERE {_THIS_BATCH}"
+        rows = [(batch.id, batch.checksum) for batch in batches]
+        self._database.run(lambda db: db.executemany(statement, rows))
 
     def retry_refused(self) -> None:
-        self._update("UPDATE batches SET refusal = NULL, strikes = 0 WHERE destination = ?", [(self.destination,)])
+        """Make the batches that were set aside wait again."""
+        statement = "UPDATE batches SET refusal = NULL, strikes = 0 WHERE destination = ?"
+        self._database.run(lambda db: db.execute(statement, (self.destination,)))
+
+    def note_problem(self, reason: str) -> None:
+        """Keep the reason why the last attempt failed, so that `status` can show it."""
+        statement = "INSERT OR REPLACE INTO problems VALUES (?, ?)"
+        self._database.run(lambda db: db.execute(statement, (self.destination, reason)))
 
     def take_over(self, other: str) -> int:
-        """Move here all that is stored for the destination `other`. Returns the number of spans.
+        """Move all that is stored for the destination `other` to this one, and return the number of spans.
 
         Those that this destination has had are not stored again, and `other` no longer counts as having had any.
         """
-        from otel_bridge.delivery.protobuf import request_body, spans_in
-
-        other_salt = _hash(other)
-
-        def move_one(db: Connection) -> int:
-            query = "SELECT id, spans, strikes, checksum, body FROM batches WHERE destination = ? LIMIT 1"
-            if (row := db.execute(query, (other,)).fetchone()) is None:
-                db.execute("DELETE FROM problems WHERE destination = ?", (other,))
-                return 0
-            batch = Batch(*row)
-            if not _delete(db, batch) or crc32(batch.body) != batch.checksum:
-                raise Damage("a batch is not as it was written")
-            spans = [(int.from_bytes(span.span_id, signed=True), span) for span in spans_in(batch.body)]
-            known = _present(db, "ledger", [id_ ^ self.salt for id_, _ in spans])
-            db.executemany("DELETE FROM ledger WHERE key = ?", [(id_ ^ other_salt,) for id_, _ in spans])
-            db.executemany("INSERT OR IGNORE INTO ledger VALUES (?)", [(id_ ^ self.salt,) for id_, _ in spans])
-            db.execute("DELETE FROM files")  # its keys do not tell their destination, and it only saves time
-            count(db, other, ADDED, -batch.spans)
-            if fresh := [span for id_, span in spans if id_ ^ self.salt not in known]:
-                insert_batch(db, self.destination, len(fresh), request_body(fresh))
-                count(db, self.destination, ADDED, len(fresh))
-            return batch.spans
-
-        return 0 if other == self.destination else sum(iter(lambda: self._database.run(move_one), 0))
-
-    def has_waiting(self) -> bool:
-        query = "SELECT 1 FROM batches WHERE destination = ? AND refusal IS NULL LIMIT 1"
-        return self._database.run(lambda db: db.execute(query, (self.destination,)).fetchone(), write=False) is not None
+        if other == self.destination:
+            return 0
+        total = 0
+        # Each batch has its own transaction, so that other processes are not locked out for long.
+        while moved := self._database.run(lambda db: self._take_over_batch(db, other)):
+            total += moved
+        return total
 
     def balance(self) -> Balance:
-        balances = self.balances()
-        own = balances.get(self.destination) or Balance()
-        own.dropped |= balances.get("", own).dropped  # a repair that could not tell whose spans it lost
-        return own
+        return balance_for(self.destination, self.balances())
 
     def balances(self) -> dict[str, Balance]:
-        """Of every destination."""
-        return self._database.run(_balances, write=False)
+        """Return the balance of every destination. The loss of a damaged outbox is under `UNKNOWN_DESTINATION`."""
+        return self._database.run(read_balances, write=False)
 
     def without_repairs(self, balance: Balance) -> Balance:
-        """As it was before this object came upon damage. A command that starts from it reports that loss too."""
-        repairs = self._database.repairs
-        return replace(balance, dropped={why: n for why, n in balance.dropped.items() if why not in repairs})
+        """Leave out the damage that this object has found, so that a command that starts from here reports it."""
+        dropped = {reason: spans for reason, spans in balance.dropped.items() if reason not in self._damage_found}
+        return replace(balance, dropped=dropped)
 
     def files_read(self, fingerprints: Iterable[str]) -> set[str]:
-        """Those of `fingerprints` that were marked as read."""
-        keys = {_hash(fingerprint) ^ self.salt: fingerprint for fingerprint in fingerprints}
-        return {keys[key] for key in self._database.run(lambda db: _present(db, "files", list(keys)), write=False)}
+        """Return those of `fingerprints` that were marked as read."""
+        wanted = list(fingerprints)
+        return self._database.run(lambda db: self._ledger.known_files(db, wanted), write=False)
 
     def mark_files_read(self, fingerprints: Iterable[str]) -> None:
-        self._update("INSERT OR IGNORE INTO files VALUES (?)", [(_hash(each) ^ self.salt,) for each in fingerprints])
+        """Remember files of which all spans have been stored, so that the next import can skip them."""
+        finished = list(fingerprints)
+        if finished:
+            self._database.run(lambda db: self._ledger.add_files(db, finished))
 
     def close(self) -> None:
         self._database.close()
 
-    def _update(self, statement: str, rows: Sequence[tuple[object, ...]]) -> None:
-        if rows:
-            self._database.run(lambda db: db.executemany(statement, rows))
+    def _report_damage(self, reason: str) -> None:
+        self._damage_found.append(reason)
+        self._warn(f"otel_bridge has lost the spans that waited: {reason}. {SEND_AGAIN}")
+
+    def _store(self, db: Connection, spans: Sequence[EncodedSpan]) -> None:
+        for part in _cut_into_batches(spans):
+            self._insert(db, part)
+        add_to_tally(db, self.destination, ADDED, len(spans))
+
+    def _insert(self, db: Connection, spans: Sequence[EncodedSpan], server_errors: int = 0) -> Batch:
+        body = request_body(spans)
+        checksum = crc32(body)
+        cursor = db.execute(
+            "INSERT INTO batches (destination, spans, size, checksum, strikes, body) VALUES (?, ?, ?, ?, ?, ?)",
+            (self.destination, len(spans), len(body), checksum, server_errors, body),
+        )
+        return Batch(cursor.lastrowid or 0, len(spans), server_errors, checksum, body)
+
+    def _read_queue(self, db: Connection, max_bytes: int) -> list[Batch]:
+        # The index holds the sizes, so only the bodies that will be sent are read.
+        queue = db.execute(f"SELECT size, strikes {_QUEUE}", (self.destination, _MAX_BATCHES_PER_REQUEST)).fetchall()
+        if not queue:
+            return []
+
+        total_bytes, fewest_errors = queue[0]
+        count = 1
+        for size, server_errors in queue[1:]:
+            total_bytes += size
+            # A postponed batch must not make those before it fail too.
+            if total_bytes > max_bytes or server_errors > fewest_errors:
+                break
+            count += 1
+        rows = db.execute(f"SELECT {_BATCH_COLUMNS} {_QUEUE}", (self.destination, count))
+        return [Batch(*row) for row in rows]
+
+    def _drop_damaged(self, batches: Sequence[Batch]) -> None:
+        def work(db: Connection) -> None:
+            if removed := _delete(db, batches):
+                add_to_tally(db, self.destination, DROPPED, removed, _BAD_CHECKSUM)
+
+        self._database.run(work)
+
+    def _take_over_batch(self, db: Connection, other: str) -> int:
+        """Move one batch from `other`, and return the number of its spans. Return 0 if none is left."""
+        row = db.execute(f"SELECT {_BATCH_COLUMNS} FROM batches WHERE destination = ? LIMIT 1", (other,)).fetchone()
+        if row is None:
+            db.execute("DELETE FROM problems WHERE destination = ?", (other,))
+            return 0
+
+        batch = Batch(*row)
+        _delete(db, [batch])
+        add_to_tally(db, other, ADDED, -batch.spans)
+        if not batch.is_intact:
+            add_to_tally(db, self.destination, ADDED, batch.spans)
+            add_to_tally(db, self.destination, DROPPED, batch.spans, _BAD_CHECKSUM)
+            return batch.spans
+
+        spans = spans_in(batch.body)
+        other_ledger = Ledger(other)
+        other_ledger.forget_spans(db, spans)
+        other_ledger.forget_files(db)
+        if new_spans := self._ledger.add_spans(db, spans):
+            self._store(db, new_spans)
+        return batch.spans
 
 
-def insert_batch(
-    db: Connection, destination: str, spans: int, body: bytes, refusal: str | None = None, batch_id: int | None = None
-) -> int:
-    statement = "INSERT INTO batches (id, destination, spans, size, checksum, refusal, body) VALUES (?,?,?,?,?,?,?)"
-    return db.execute(statement, (batch_id, destination, spans, len(body), crc32(body), refusal, body)).lastrowid or 0
+def _delete(db: Connection, batches: Sequence[Batch]) -> int:
+    """Delete those of the batches that are still there, and return the number of their spans."""
+    removed = 0
+    for batch in batches:
+        cursor = db.execute(f"DELETE FROM batches WHERE {_THIS_BATCH}", (batch.id, batch.checksum))
+        if cursor.rowcount:
+            removed += batch.spans
+    return removed
 
 
-def count(db: Connection, destination: str, fate: str, spans: int, reason: str = "") -> None:
-    if reason:
-        query = "SELECT reason FROM tally WHERE destination = ? AND fate = ?"
-        reasons = [row[0] for row in db.execute(query, (destination, fate))]
-        if len(reasons) >= _MOST_REASONS and reason not in reasons:
-            reason = "other reasons"
-    db.execute(
-        "INSERT INTO tally VALUES (?, ?, ?, ?)"
-        " ON CONFLICT (destination, fate, reason) DO UPDATE SET spans = spans + excluded.spans",
-        (destination, fate, reason, spans),
-    )
-
-
-def _delete(db: Connection, batch: Batch) -> bool:
-    # Ids start again in an outbox that was deleted, so the id alone could name another batch.
-    return bool(db.execute("DELETE FROM batches WHERE id = ? AND checksum = ?", (batch.id, batch.checksum)).rowcount)
-
-
-def _balances(db: Connection) -> dict[str, Balance]:
-    found: dict[str, Balance] = {}
-    for destination, fate, reason, spans in db.execute("SELECT * FROM tally").fetchall():
-        _expect(str, destination, reason)
-        _expect(int, spans)
-        balance = found.setdefault(destination, Balance())
-        if fate in (ADDED, DELIVERED):
-            setattr(balance, fate, spans)
-        elif fate in (REJECTED, DROPPED):
-            getattr(balance, fate)[reason] = spans
-    query = "SELECT destination, refusal, sum(spans) FROM batches GROUP BY destination, refusal"
-    for destination, refusal, spans in db.execute(query).fetchall():
-        _expect(int, spans)
-        balance = found.setdefault(destination, Balance())
-        if refusal is None:
-            balance.waiting = spans
-        else:
-            balance.refused[refusal] = spans
-    for destination, reason in db.execute("SELECT * FROM problems").fetchall():
-        found.setdefault(destination, Balance()).problem = reason
-    if any(each.added != each.delivered + each.waiting + each.undeliverable for each in found.values()):
-        raise Damage("the counts do not add up")
-    return found
-
-
-def _expect(kind: type, *values: object) -> None:
-    if not all(isinstance(value, kind) for value in values):
-        raise Damage("a value has the wrong type")
-
-
-def _record(db: Connection, keys: list[int]) -> None:
-    for start in range(0, len(keys), _MOST_VARIABLES):
-        part = keys[start : start + _MOST_VARIABLES]
-        db.execute(f"INSERT OR IGNORE INTO ledger VALUES {','.join(['(?)'] * len(part))}", part)
-
-
-def _present(db: Connection, table: str, keys: list[int]) -> set[int]:
-    found: set[int] = set()
-    for start in range(0, len(keys), _MOST_VARIABLES):
-        part = keys[start : start + _MOST_VARIABLES]
-        rows = db.execute(f"SELECT key FROM {table} WHERE key IN ({','.join('?' * len(part))})", part)
-        found.update(key for (key,) in rows)
-    return found
-
-
-def _parts(spans: Sequence["EncodedSpan"]) -> Iterator[Sequence["EncodedSpan"]]:
-    start = size = 0
+def _cut_into_batches(spans: Sequence[EncodedSpan]) -> Iterator[Sequence[EncodedSpan]]:
+    start = 0
+    size = 0
     for index, span in enumerate(spans):
         size += len(span.data)
         if size > BATCH_BYTES and index > start:
@@ -312,7 +298,3 @@ def _parts(spans: Sequence["EncodedSpan"]) -> Iterator[Sequence["EncodedSpan"]]:
             start = index
             size = len(span.data)
     yield spans[start:]
-
-
-def _hash(text: str) -> int:
-    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=8).digest(), signed=True)

@@ -1,7 +1,8 @@
-"""Spans as OTLP protobuf.
+"""Spans are encoded as OTLP protobuf here.
 
-Written by hand because nearly every attribute repeats from span to span, and its bytes can then be reused: several
-times faster than building messages. A test holds the result equal to the official encoder's.
+The encoder is written by hand, because nearly every attribute repeats from span to span and its bytes can then be
+reused. benchmarks/encoding.py measures it against the generated classes, and a test holds its result equal to that of
+the SDK's encoder. The field numbers are those of opentelemetry-proto's trace.proto and common.proto.
 """
 
 from collections.abc import Iterable
@@ -9,175 +10,258 @@ from struct import Struct
 from typing import NamedTuple, TypeVar
 
 from otel_bridge import __version__
-from otel_bridge.delivery.otlp import SCOPE_NAME, Resources, clamp_time, fits_int64, otlp_kind
+from otel_bridge.delivery.otlp import (
+    MAX_INT64,
+    SCOPE_NAME,
+    STATUS_CODE_ERROR,
+    Resources,
+    clamp_time,
+    fits_int64,
+    otlp_kind,
+)
+from otel_bridge.delivery.wire import FIXED_64, VARINT, field, tag, varint
 from otel_bridge.model import names
-from otel_bridge.model.span import Attributes, Span
+from otel_bridge.model.span import Attributes, Link, Span, SpanEvent
 
-K = TypeVar("K")
-V = TypeVar("V")
+_Key = TypeVar("_Key")
+_Cached = TypeVar("_Cached")
 
-_KIND_AND_TIMES = Struct("<BBBQBQ").pack
-_FIXED = Struct("<BQ").pack
-_DOUBLE = Struct("<d").pack
-_SMALL = [bytes([number]) for number in range(256)]
-_CACHE_SIZE = 8192
-_LONGEST_CACHED = 200
+_REQUEST_RESOURCE_SPANS = tag(1)
+_RESOURCE = tag(1)
+_RESOURCE_ATTRIBUTE = tag(1)
+_RESOURCE_SCOPE_SPANS = tag(2)
+_SCOPE = tag(1)
+_SCOPE_NAME = tag(1)
+_SCOPE_VERSION = tag(2)
+_SCOPE_SPAN = tag(2)
+_SCHEMA_URL = tag(3)
+
+# Ids have a fixed length, which is therefore joined to their tags. A link has the same two ids as a span.
+_TRACE_ID = tag(1) + varint(16)
+_SPAN_ID = tag(2) + varint(8)
+_SPAN_PARENT_ID = tag(4) + varint(8)
+_SPAN_NAME = tag(5)
+_SPAN_KIND = tag(6, VARINT)
+_SPAN_START = tag(7, FIXED_64)
+_SPAN_END = tag(8, FIXED_64)
+_SPAN_ATTRIBUTE = tag(9)
+_SPAN_EVENT = tag(11)
+_SPAN_LINK = tag(13)
+_SPAN_STATUS = tag(15)
+
+_EVENT_TIME = tag(1, FIXED_64)
+_EVENT_NAME = tag(2)
+_EVENT_ATTRIBUTE = tag(3)
+_LINK_ATTRIBUTE = tag(4)
+_STATUS_MESSAGE = tag(2)
+_STATUS_CODE = tag(3, VARINT)
+
+_KEY = tag(1)
+_VALUE = tag(2)
+_STRING_VALUE = tag(1)
+_BOOL_VALUE = tag(2, VARINT)
+_INT_VALUE = tag(3, VARINT)
+_DOUBLE_VALUE = tag(4, FIXED_64)
+_ARRAY_VALUE = tag(5)
+_ARRAY_ITEM = tag(1)
+
+_pack_kind_and_times = Struct("<cBcQcQ").pack
+_pack_time = Struct("<Q").pack
+_pack_double = Struct("<d").pack
+
+# A full cache takes a few megabytes. Longer values are content, which does not repeat.
+_MAX_CACHE_ENTRIES = 8192
+_MAX_CACHED_BYTES = 200
 _NEVER_REPEATED = frozenset({names.TOOL_CALL_ID, names.RESPONSE_ID})
 
 
-class Origin(NamedTuple):
-    """The fields that precede spans in a request: the resource's, and the scope's."""
+class EncodedScope(NamedTuple):
+    """These are the fields that come before spans in a request: those of the resource, and those of the scope."""
 
     resource: bytes
     scope: bytes
 
 
 class EncodedSpan(NamedTuple):
+    """This is a span as the outbox takes it. `data` is a whole field of a ScopeSpans message."""
+
     span_id: bytes
-    origin: Origin
-    data: bytes  # as a field of ScopeSpans
+    scope: EncodedScope
+    data: bytes
 
 
-class _AttributeBytes(dict[tuple[str, object], bytes]):
-    """The bytes of each (name, value). Keeps only text, since True, 1 and 1.0 are one key to a dict."""
+class _AttributeEncoder(dict[tuple[str, object], bytes]):
+    """This maps a name and a value to the attribute's bytes. It is a dict, so that a hit runs no Python code.
 
-    def __init__(self, tag: int) -> None:
-        self._tag = tag
-        self._heads: dict[tuple[str, int], bytes] = {}  # all that comes before a value, by its name and its shape
+    It keeps whole attributes only for text, since True, 1 and 1.0 are one key to a dict. For numbers and ids it keeps
+    the prefix, which is all that comes before the value and depends only on the name, the type and the length.
+    """
+
+    def __init__(self, field_tag: bytes) -> None:
+        self._tag = field_tag
+        self._prefixes: dict[tuple[str, type, int], bytes] = {}
 
     def encode(self, attributes: Attributes) -> bytes:
         try:
             return b"".join(map(self.__getitem__, attributes.items()))
-        except TypeError:  # a list is no key
-            return b"".join([self[key, tuple(v) if isinstance(v, list) else v] for key, v in attributes.items()])
+        except TypeError:  # A list cannot be a key.
+            parts = []
+            for name, value in attributes.items():
+                hashable = tuple(value) if isinstance(value, list) else value
+                parts.append(self[name, hashable])
+            return b"".join(parts)
 
-    def __missing__(self, item: tuple[str, object]) -> bytes:
-        key, value = item
-        if type(value) is int and 0 <= value < 2**63:
-            data = _SMALL[value] if value < 128 else _varint(value)
-            shape = key, len(data)
+    def __missing__(self, attribute: tuple[str, object]) -> bytes:
+        name, value = attribute
+        if type(value) is int and 0 <= value <= MAX_INT64:
+            data = varint(value)
         elif type(value) is float:
-            data = _DOUBLE(value)
-            shape = (key, 0)
-        elif type(value) is str and key in _NEVER_REPEATED:
+            data = _pack_double(value)
+        elif type(value) is str and name in _NEVER_REPEATED:
             data = value.encode("utf-8", "replace")
-            shape = key, -1 - len(data)
         else:
-            encoded = _attribute(self._tag, key, value)
-            is_text = isinstance(value, str) or (type(value) is tuple and all(type(each) is str for each in value))
-            return _remember(self, item, encoded) if is_text and len(encoded) <= _LONGEST_CACHED else encoded
+            encoded = _attribute(self._tag, name, value)
+            if len(encoded) <= _MAX_CACHED_BYTES and _is_text(value):
+                _cache(self, attribute, encoded)
+            return encoded
+
+        shape = (name, type(value), len(data))
         try:
-            return self._heads[shape] + data
+            prefix = self._prefixes[shape]
         except KeyError:
-            return _remember(self._heads, shape, _attribute(self._tag, key, value).removesuffix(data)) + data
+            prefix = _cache(self._prefixes, shape, _attribute(self._tag, name, value).removesuffix(data))
+        return prefix + data
 
 
 class Encoder:
+    """An encoder turns spans into bytes. It gets faster as it sees the same names and values again."""
+
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
-        self._origins: dict[str, Origin] = {}
+        self._scopes: dict[str, EncodedScope] = {}
         self._names: dict[str, bytes] = {}
-        self._of_span, self._of_event, self._of_link = map(_AttributeBytes, (0x4A, 0x1A, 0x22))
+        self._span_attributes = _AttributeEncoder(_SPAN_ATTRIBUTE)
+        self._event_attributes = _AttributeEncoder(_EVENT_ATTRIBUTE)
+        self._link_attributes = _AttributeEncoder(_LINK_ATTRIBUTE)
 
     def encode(self, span: Span) -> EncodedSpan:
-        """`span` must have passed the content policy."""
-        attributes = span.attributes
-        name = span.name
+        """Encode a span that has passed the content policy."""
         start_ns = span.start_ns
         end_ns = span.end_ns
-        if not 0 <= start_ns <= end_ns < 2**63:
+        if not 0 <= start_ns <= end_ns <= MAX_INT64:
             start_ns = clamp_time(start_ns)
             end_ns = clamp_time(end_ns)
+
         parts = [
-            b"\x0a\x10",
+            _TRACE_ID,
             span.trace_id,
-            b"\x12\x08",
+            _SPAN_ID,
             span.span_id,
-            span.parent_id and b"\x22\x08",
+            _SPAN_PARENT_ID if span.parent_id else b"",
             span.parent_id,
-            self._names.get(name) or _remember(self._names, name, field(0x2A, name.encode())),
-            _KIND_AND_TIMES(0x30, otlp_kind(span), 0x39, start_ns, 0x41, end_ns),
-            self._of_span.encode(attributes),
+            self._names.get(span.name) or self._encode_name(span.name),
+            _pack_kind_and_times(_SPAN_KIND, otlp_kind(span), _SPAN_START, start_ns, _SPAN_END, end_ns),
+            self._span_attributes.encode(span.attributes),
         ]
         for event in span.events:
-            head = _FIXED(0x09, clamp_time(event.time_ns)) + field(0x12, event.name.encode(errors="replace"))
-            parts.append(field(0x5A, head + self._of_event.encode(event.attributes)))
-        for trace_id, span_id, reason in span.links:
-            target = field(0x0A, trace_id) + field(0x12, span_id)
-            parts.append(field(0x6A, target + self._of_link[names.LINK_REASON, reason]))
-        if names.ERROR_TYPE in attributes:
-            parts.append(field(0x7A, (field(0x12, span.error.encode()) if span.error else b"") + b"\x18\x02"))
-        origin = self._origins.get(span.service) or self._origin(span.service)
-        data = b"".join(parts)
-        return EncodedSpan(span.span_id, origin, b"\x12" + _varint(len(data)) + data)
+            parts.append(self._encode_event(event))
+        for link in span.links:
+            parts.append(self._encode_link(link))
+        if names.ERROR_TYPE in span.attributes:
+            parts.append(_error_status(span.error))
 
-    def _origin(self, service: str) -> Origin:
-        scope = field(0x0A, SCOPE_NAME.encode()) + field(0x12, __version__.encode())
-        resource = _attributes(0x0A, self._resources.of(service))
-        return _remember(self._origins, service, Origin(field(0x0A, resource), field(0x0A, scope)))
+        scope = self._scopes.get(span.service) or self._encode_scope(span.service)
+        data = b"".join(parts)
+        return EncodedSpan(span.span_id, scope, _SCOPE_SPAN + varint(len(data)) + data)
+
+    def _encode_name(self, name: str) -> bytes:
+        return _cache(self._names, name, field(_SPAN_NAME, name.encode()))
+
+    def _encode_event(self, event: SpanEvent) -> bytes:
+        time = _EVENT_TIME + _pack_time(clamp_time(event.time_ns))
+        name = field(_EVENT_NAME, event.name.encode(errors="replace"))
+        return field(_SPAN_EVENT, time + name + self._event_attributes.encode(event.attributes))
+
+    def _encode_link(self, link: Link) -> bytes:
+        target = _TRACE_ID + link.trace_id + _SPAN_ID + link.span_id
+        return field(_SPAN_LINK, target + self._link_attributes[names.LINK_REASON, link.reason])
+
+    def _encode_scope(self, service: str) -> EncodedScope:
+        attributes = self._resources.of(service)
+        resource = b"".join(_attribute(_RESOURCE_ATTRIBUTE, name, value) for name, value in attributes.items())
+        scope = field(_SCOPE_NAME, SCOPE_NAME.encode()) + field(_SCOPE_VERSION, __version__.encode())
+        return _cache(self._scopes, service, EncodedScope(field(_RESOURCE, resource), field(_SCOPE, scope)))
 
 
 def request_body(spans: Iterable[EncodedSpan]) -> bytes:
-    """An ExportTraceServiceRequest. Two of them joined are one too."""
-    groups: dict[Origin, list[bytes]] = {}
+    """Return an ExportTraceServiceRequest with these spans. Two such requests that are joined are one too."""
+    groups: dict[EncodedScope, list[bytes]] = {}
     for span in spans:
-        groups.setdefault(span.origin, []).append(span.data)
-    return b"".join(
-        field(0x0A, origin.resource + field(0x12, b"".join([origin.scope, *data]))) for origin, data in groups.items()
-    )
+        groups.setdefault(span.scope, []).append(span.data)
+
+    parts = []
+    for (resource, scope), members in groups.items():
+        scope_spans = field(_RESOURCE_SCOPE_SPANS, b"".join([scope, *members]))
+        parts.append(field(_REQUEST_RESOURCE_SPANS, resource + scope_spans))
+    return b"".join(parts)
 
 
 def spans_in(body: bytes) -> list[EncodedSpan]:
-    """The inverse of `request_body`, for any valid request."""
+    """Take any valid request apart. This is the inverse of `request_body`."""
+    # The generated classes are slow to import, and most commands never take a request apart.
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-    found = []
-    for by_resource in ExportTraceServiceRequest.FromString(body).resource_spans:
-        resource = field(0x0A, by_resource.resource.SerializeToString()) + _schema(by_resource.schema_url)
-        for by_scope in by_resource.scope_spans:
-            origin = Origin(resource, field(0x0A, by_scope.scope.SerializeToString()) + _schema(by_scope.schema_url))
-            found += [EncodedSpan(s.span_id, origin, field(0x12, s.SerializeToString())) for s in by_scope.spans]
-    return found
+    spans = []
+    for resource_spans in ExportTraceServiceRequest.FromString(body).resource_spans:
+        resource = field(_RESOURCE, resource_spans.resource.SerializeToString())
+        resource += _schema_url(resource_spans.schema_url)
+        for scope_spans in resource_spans.scope_spans:
+            scope = field(_SCOPE, scope_spans.scope.SerializeToString())
+            scope += _schema_url(scope_spans.schema_url)
+            encoded_scope = EncodedScope(resource, scope)
+            for span in scope_spans.spans:
+                spans.append(EncodedSpan(span.span_id, encoded_scope, field(_SCOPE_SPAN, span.SerializeToString())))
+    return spans
 
 
-def field(tag: int, data: bytes) -> bytes:
-    return _SMALL[tag] + _varint(len(data)) + data
-
-
-def _remember(cache: dict[K, V], key: K, value: V) -> V:
-    if len(cache) >= _CACHE_SIZE:
+def _cache(cache: dict[_Key, _Cached], key: _Key, value: _Cached) -> _Cached:
+    """Keep `value` and return it. A full cache starts again, and what repeats is soon back in it."""
+    if len(cache) >= _MAX_CACHE_ENTRIES:
         cache.clear()
     cache[key] = value
     return value
 
 
-def _schema(url: str) -> bytes:
-    return field(0x1A, url.encode()) if url else b""
+def _is_text(value: object) -> bool:
+    if type(value) is tuple:
+        return all(type(item) is str for item in value)
+    return isinstance(value, str)
 
 
-def _varint(number: int) -> bytes:
-    if number < 16384:
-        return _SMALL[number] if number < 128 else _SMALL[number & 127 | 128] + _SMALL[number >> 7]
-    return _SMALL[number & 127 | 128] + _SMALL[number >> 7 & 127 | 128] + _varint(number >> 14)
+def _schema_url(url: str) -> bytes:
+    return field(_SCHEMA_URL, url.encode()) if url else b""
 
 
-def _attributes(tag: int, attributes: Attributes) -> bytes:
-    return b"".join([_attribute(tag, key, value) for key, value in attributes.items()])
+def _error_status(message: str) -> bytes:
+    status = _STATUS_CODE + varint(STATUS_CODE_ERROR)
+    if message:
+        status = field(_STATUS_MESSAGE, message.encode()) + status
+    return field(_SPAN_STATUS, status)
 
 
-def _attribute(tag: int, key: str, value: object) -> bytes:
-    return field(tag, field(0x0A, key.encode(errors="replace")) + field(0x12, _any_value(value)))
+def _attribute(field_tag: bytes, name: str, value: object) -> bytes:
+    return field(field_tag, field(_KEY, name.encode(errors="replace")) + field(_VALUE, _any_value(value)))
 
 
 def _any_value(value: object) -> bytes:
     if isinstance(value, str):
-        return field(0x0A, value.encode(errors="replace"))
+        return field(_STRING_VALUE, value.encode(errors="replace"))
     if isinstance(value, bool):
-        return b"\x10" + _SMALL[value]
+        return _BOOL_VALUE + varint(value)
     if isinstance(value, int) and fits_int64(value):
-        return b"\x18" + _varint(value & 0xFFFFFFFFFFFFFFFF)
+        return _INT_VALUE + varint(value % 2**64)  # A negative number is sent as its two's complement.
     if isinstance(value, float):
-        return b"\x21" + _DOUBLE(value)
+        return _DOUBLE_VALUE + _pack_double(value)
     if isinstance(value, list | tuple):
-        return field(0x2A, b"".join([field(0x0A, _any_value(item)) for item in value]))
+        return field(_ARRAY_VALUE, b"".join([field(_ARRAY_ITEM, _any_value(item)) for item in value]))
     return _any_value(str(value))

@@ -1,4 +1,4 @@
-"""The certificates of an endpoint."""
+"""An endpoint's certificates are loaded here, for both transports."""
 
 import ssl
 
@@ -6,9 +6,13 @@ from otel_bridge.settings.endpoint import Endpoint
 
 
 def tls_context(endpoint: Endpoint) -> ssl.SSLContext:
-    """Raises OSError if a file is not what it should be. The client's key may stand in its certificate's file."""
+    """Return the TLS context of an endpoint, or raise OSError if a file is not what it should be.
+
+    The client's key may stand in the file of its certificate.
+    """
     context = ssl.create_default_context(cafile=endpoint.certificate or None)
     if endpoint.client_certificate:
+        # Without a password, OpenSSL would ask for one on the terminal.
         context.load_cert_chain(endpoint.client_certificate, endpoint.client_key or None, password="")
     elif endpoint.client_key:
         raise OSError("client_key is set without client_certificate")

@@ -16,7 +16,7 @@ from otel_bridge.settings.load import Settings
 
 # This is the reason under which spans are counted when they are dropped from the backlog.
 UNWRITABLE = "the outbox could not be written"
-# These are the spans of some thousand rounds, and about 15 MB without content.
+# These are the spans of some thousand rounds.
 _BACKLOG_LIMIT = 20_000
 
 
@@ -38,8 +38,8 @@ class Destination:
         backlog_limit: int = _BACKLOG_LIMIT,
         deduplicate: bool = True,
     ) -> None:
-        """`warn` is told of every drop. Spans with random ids never come twice, and need no `deduplicate`."""
-        self.outbox = Outbox(settings.state, settings.endpoint.name, settings.max_disk_mb, busy_seconds)
+        """`warn` is told of every loss. Spans with random ids never come twice, and need no `deduplicate`."""
+        self.outbox = Outbox(settings.state, settings.endpoint.name, settings.max_disk_mb, busy_seconds, warn)
         self.sender = BackgroundSender(self.outbox, settings.endpoint, longest_pause, prepare_thread)
         self.backlog: Backlog[EncodedSpan] = Backlog(backlog_limit, lambda count: self.count_dropped(count, UNWRITABLE))
         self._warn = warn
@@ -56,7 +56,7 @@ class Destination:
         def write(batch: list[EncodedSpan]) -> None:
             nonlocal is_stored
             try:
-                self.outbox.add(batch, remember=self._deduplicate)
+                self.outbox.add(batch, deduplicate=self._deduplicate)
             except OutboxFull as error:
                 self.count_dropped(len(batch), str(error))
                 is_stored = False

@@ -41,7 +41,7 @@ class Dispatch:
     def store(self, spans: Sequence[EncodedSpan], *, remember: bool = True) -> bool:
         """Returns False if the spans were dropped at the disk cap."""
         try:
-            if self.outbox.add(spans, remember=remember):
+            if self.outbox.add(spans, deduplicate=remember):
                 self.sender.wake()
         except OutboxFull as error:
             self.count_dropped(len(spans), str(error))

@@ -1,4 +1,4 @@
-"""Spans to deliver, and the checks that every delivery test ends with."""
+"""These helpers make spans to deliver, and check the balance that every delivery test ends with."""
 
 from collections import Counter
 from contextlib import closing
@@ -20,7 +20,7 @@ OTHER_SESSION = RECORDINGS / "claude-code" / "failing_tool"
 
 
 def encoded(numbers, padding=0):
-    """Each span's id is its number plus one."""
+    """Return encoded spans, each with its number plus one as its id."""
     encode = Encoder(Resources("", {})).encode
     attributes = {"padding": "x" * padding} if padding else {}
     return [encode(Span(b"t" * 16, (n + 1).to_bytes(8), b"", "span", 1, 2, attributes, "test")) for n in numbers]
@@ -31,12 +31,12 @@ def numbers_of(spans):
 
 
 def stored(outbox):
-    """The numbers of the spans that wait."""
+    """Return the numbers of the spans that wait."""
     return numbers_of(span for batch in outbox.next_batches(2**40) for span in spans_of_protobuf(batch.body))
 
 
 def outbox_for(url, **flags):
-    """The one that a command in this test would use."""
+    """Return the outbox and the endpoint that a command in this test would use."""
     endpoint = load_settings(endpoint=url, **flags).endpoint
     return Outbox(state_folder(), endpoint.name), endpoint
 
@@ -53,14 +53,15 @@ def sum_checked(balance):
 
 
 def deliver(url, spans, steps=1, **flags):
-    """Store `spans` and send without pauses, until none waits or `steps` have failed. Gives the last problem too."""
+    """Send `spans` without pauses until none waits or `steps` have failed. Return the balance and the last problem."""
     outbox, endpoint = outbox_for(url, **flags)
     with closing(outbox), closing(Sender(outbox, endpoint)) as sender:
         outbox.add(spans)
         problem = None
         while steps and outbox.has_waiting():
             problem = sender.step()
-            steps -= problem is not None
+            if problem is not None:
+                steps -= 1
         return sum_checked(outbox.balance()), problem
 
 

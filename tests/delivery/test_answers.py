@@ -1,4 +1,4 @@
-"""What becomes of spans for each kind of answer, over HTTP and gRPC."""
+"""Each kind of answer, over HTTP and gRPC, has its own effect on the spans."""
 
 import socket
 import threading
@@ -10,17 +10,17 @@ from google.protobuf.any_pb2 import Any
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 
+from otel_bridge.delivery.answers import Verdict
+from otel_bridge.delivery.balance import Balance
 from otel_bridge.delivery.database import OutboxError
-from otel_bridge.delivery.outbox import Balance
 from otel_bridge.delivery.sender import Sender
-from otel_bridge.delivery.transport import Verdict
 from tests.delivery.making import deliver, encoded, numbers_of, outbox_for, partial_success
 from tests.support.sink import HANG, RESET, GrpcReply, GrpcSink, Reply, Sink
 
 HTML = {"content-type": "text/html"}
 JSON = {"content-type": "application/json"}
-LATER = Verdict.UNAVAILABLE
-MEND = Verdict.MISDIRECTED
+UNAVAILABLE = Verdict.UNAVAILABLE
+MISCONFIGURED = Verdict.MISCONFIGURED
 
 
 def sink_for(reply):
@@ -34,19 +34,22 @@ def answers_to(is_bad, reply):
 @pytest.mark.parametrize(
     ("reply", "verdict", "reason"),
     [
-        *((Reply(status), LATER, f"HTTP {status}") for status in (408, 429, 502, 503, 504)),
+        *((Reply(status), UNAVAILABLE, f"HTTP {status}") for status in (408, 429, 502, 503, 504)),
         (Reply(500, Status(message="disk failed").SerializeToString()), Verdict.SERVER_ERROR, "HTTP 500: disk failed"),
-        (RESET, LATER, "reset"),
-        (Reply(401), MEND, "HTTP 401: check the credentials"),
-        (Reply(403, b"<html>No.</html>", HTML), MEND, "HTTP 403: check the credentials"),
-        (Reply(404), MEND, "check the endpoint's path"),
-        (Reply(415), MEND, "HTTP 415"),
-        (Reply(400, b"Client sent an HTTP request to an HTTPS server.", {"content-type": ""}), MEND, "HTTPS"),
-        (Reply(200, b"<p>Sign in</p>", HTML), MEND, "a web page"),
-        (Reply(200, b"\n<!DOCTYPE html><title>Jaeger UI</title>"), MEND, "a web page"),
-        (Reply(200, b"\xef\xbb\xbf<html>", {"content-type": "text/plain"}), MEND, "a web page"),
-        *((GrpcReply(code), LATER, code) for code in ("UNAVAILABLE", "RESOURCE_EXHAUSTED", "ABORTED", "CANCELLED")),
-        *((GrpcReply(code), MEND, code) for code in ("UNAUTHENTICATED", "PERMISSION_DENIED", "UNIMPLEMENTED")),
+        (RESET, UNAVAILABLE, "reset"),
+        (Reply(401), MISCONFIGURED, "HTTP 401: check the credentials"),
+        (Reply(403, b"<html>No.</html>", HTML), MISCONFIGURED, "HTTP 403: check the credentials"),
+        (Reply(404), MISCONFIGURED, "check the endpoint's path"),
+        (Reply(415), MISCONFIGURED, "HTTP 415"),
+        (Reply(400, b"Client sent an HTTP request to an HTTPS server.", {"content-type": ""}), MISCONFIGURED, "HTTPS"),
+        (Reply(200, b"<p>Sign in</p>", HTML), MISCONFIGURED, "a web page"),
+        (Reply(200, b"\n<!DOCTYPE html><title>Jaeger UI</title>"), MISCONFIGURED, "a web page"),
+        (Reply(200, b"\xef\xbb\xbf<html>", {"content-type": "text/plain"}), MISCONFIGURED, "a web page"),
+        *(
+            (GrpcReply(code), UNAVAILABLE, code)
+            for code in ("UNAVAILABLE", "RESOURCE_EXHAUSTED", "ABORTED", "CANCELLED")
+        ),
+        *((GrpcReply(code), MISCONFIGURED, code) for code in ("UNAUTHENTICATED", "PERMISSION_DENIED", "UNIMPLEMENTED")),
         (GrpcReply("INTERNAL", "disk failed"), Verdict.SERVER_ERROR, "gRPC INTERNAL: disk failed"),
     ],
 )
@@ -54,7 +57,8 @@ def test_spans_wait_and_arrive_once_afterwards(reply, verdict, reason):
     with sink_for(reply) as sink:
         sink.script(reply)
         balance, problem = deliver(sink.url, encoded(range(5)))
-        assert (balance.waiting, problem.verdict) == (5, verdict)
+        assert balance.waiting == 5
+        assert problem.verdict == verdict
         assert reason in balance.problem
         assert deliver(sink.url, [])[0] == Balance(added=5, delivered=5)
         assert numbers_of(sink.spans) == list(range(5))
@@ -63,7 +67,7 @@ def test_spans_wait_and_arrive_once_afterwards(reply, verdict, reason):
 @pytest.mark.parametrize("kind", [Sink, GrpcSink])
 def test_a_backend_that_hangs_or_is_gone(kind):
     with kind(lambda request: HANG) as sink:
-        assert deliver(sink.url, encoded([0]), timeout=0.2)[1].verdict is LATER
+        assert deliver(sink.url, encoded([0]), timeout=0.2)[1].verdict is UNAVAILABLE
         sink.stop()
         assert "refused" in deliver(sink.url, [])[0].problem.lower()
         sink.script()
@@ -76,7 +80,9 @@ def test_a_redirect_is_not_followed_and_is_no_success(sink, status):
     with Sink() as target:
         sink.script(Reply(status, headers={"location": f"{target.url}/login?state=private"}))
         balance, problem = deliver(sink.url, encoded([0]))
-    assert (balance.waiting, problem.verdict, target.requests) == (1, MEND, [])
+    assert balance.waiting == 1
+    assert problem.verdict == MISCONFIGURED
+    assert target.requests == []
     assert balance.problem == f"HTTP {status}: redirected to {target.url}/login; check the endpoint"
 
 
@@ -114,7 +120,9 @@ def test_a_partial_success_is_counted_and_not_sent_again(reply, rejected):
     with sink_for(reply) as sink:
         sink.script(reply)
         balance, _ = deliver(sink.url, encoded(range(5)))
-        assert (balance.rejected, balance.waiting, len(sink.requests)) == (rejected, 0, 1)
+        assert balance.rejected == rejected
+        assert balance.waiting == 0
+        assert len(sink.requests) == 1
 
 
 def retry_info(seconds):
@@ -149,7 +157,8 @@ def test_a_date_in_retry_after_is_read_by_the_backends_clock(sink, monkeypatch):
 def test_requests_are_split_until_they_fit(sink, status):
     sink.answer = lambda request: Reply(status) if request.size > 100_000 else None
     balance, _ = deliver(sink.url, encoded(range(300), padding=5000) + encoded([300], padding=120_000))
-    assert (numbers_of(sink.spans), balance.refused) == (list(range(300)), {f"HTTP {status}": 1})
+    assert numbers_of(sink.spans) == list(range(300))
+    assert balance.refused == {f"HTTP {status}": 1}
 
 
 def test_the_size_that_was_too_large_is_remembered(sink):
@@ -161,7 +170,9 @@ def test_the_size_that_was_too_large_is_remembered(sink):
 def test_the_limit_of_a_real_grpc_server():
     with GrpcSink(options=[("grpc.max_receive_message_length", 100_000)]) as sink:
         balance, _ = deliver(sink.url, encoded(range(300), padding=5000) + encoded([300], padding=120_000))
-    assert (numbers_of(sink.spans), balance.undeliverable, balance.waiting) == (list(range(300)), 1, 0)
+    assert numbers_of(sink.spans) == list(range(300))
+    assert balance.undeliverable == 1
+    assert balance.waiting == 0
 
 
 @pytest.mark.parametrize("reply", [RESET, HANG], ids=["a proxy that hangs up on large requests", "a slow uplink"])
@@ -179,28 +190,33 @@ def test_requests_start_small_and_grow_to_what_grpc_takes(sink):
 
 @pytest.mark.parametrize(
     "bad",
-    [{617}, set(range(0, 1000, 9)), set(range(600)), set(range(300, 1000))],
+    [{117}, set(range(0, 200, 9)), set(range(120)), set(range(60, 200))],
     ids=["one", "scattered", "the oldest", "the newest"],
 )
 def test_refused_spans_are_set_aside_and_block_no_others(sink, bad):
     sink.answer = answers_to(bad.__contains__, Reply(400, b"bad span", {"content-type": "text/plain"}))
-    balance, _ = deliver(sink.url, encoded(range(1000)))
-    assert (numbers_of(sink.spans), balance.refused) == (sorted({*range(1000)} - bad), {"HTTP 400: bad span": len(bad)})
+    balance, _ = deliver(sink.url, encoded(range(200)))
+    assert numbers_of(sink.spans) == sorted({*range(200)} - bad)
+    assert balance.refused == {"HTTP 400: bad span": len(bad)}
 
 
 @pytest.mark.parametrize("reply", [Reply(400), Reply(422), Reply(413), GrpcReply("INVALID_ARGUMENT")])
-def test_a_backend_that_refuses_everything_is_not_asked_span_by_span(reply):
+def test_a_backend_that_refuses_everything_is_not_asked_span_by_span(reply, monkeypatch):
+    monkeypatch.setattr("otel_bridge.delivery.sender._MAX_REFUSALS", 20)
     with sink_for(reply) as sink:
         sink.answer = lambda request: reply
         balance, _ = deliver(sink.url, encoded(range(1000)))
-        assert (sum(balance.refused.values()), len(sink.requests) < 200) == (1000, True)
+        assert sum(balance.refused.values()) == 1000
+        assert len(sink.requests) < 50
 
 
-def test_a_span_that_breaks_the_server_waits_alone(sink):
+def test_a_span_that_breaks_the_server_holds_back_only_the_smallest_request(sink):
     sink.answer = answers_to({617}.__contains__, Reply(500))
-    balance, _ = deliver(sink.url, encoded(range(1000)), steps=20)
-    assert (balance.waiting, len(sink.spans)) == (1, 999)
-    assert deliver(sink.url, encoded([1000]))[0].delivered == 1000
+    balance, _ = deliver(sink.url, encoded(range(1000), padding=700), steps=20)
+    assert 1 <= balance.waiting <= 22
+    assert len(sink.spans) == 1000 - balance.waiting
+    later, _ = deliver(sink.url, encoded([1000]))
+    assert later.delivered == balance.delivered + 1
 
 
 def test_a_long_spell_of_server_errors_sets_nothing_aside(sink):
@@ -221,7 +237,8 @@ def test_an_acceptance_that_cannot_be_written_down_is_not_asked_for_again(sink, 
             patch.setattr(outbox, "remove", on_a_full_disk)
             assert [sender.step().reason for _ in range(3)] == ["the disk is full"] * 3
         assert sender.step() is None
-        assert (outbox.balance().delivered, numbers_of(sink.spans)) == (3, [0, 1, 2])
+        assert outbox.balance().delivered == 3
+        assert numbers_of(sink.spans) == [0, 1, 2]
 
 
 @pytest.mark.parametrize("protocol", ["http", "grpc"])

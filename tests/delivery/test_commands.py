@@ -1,17 +1,16 @@
-"""What `import` and `flush` do and say when delivery goes wrong."""
+"""`import` and `flush` keep their spans and say what happened when delivery goes wrong."""
 
 import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import pytest
 
 from otel_bridge.cli.delivery_report import describe_losses, report_delivery
-from otel_bridge.delivery.outbox import Balance
-from otel_bridge.settings.folders import state_folder
-from tests.delivery.making import OTHER_SESSION, SESSION, balance_of, encoded, outbox_for, partial_success
+from otel_bridge.delivery.balance import Balance
+from tests.delivery.making import OTHER_SESSION, SESSION, balance_of, partial_success
 from tests.support.running import COMMAND, cli, cli_process, convert
 from tests.support.sink import HANG, RESET, GrpcSink, Reply, Sink
 from tests.support.transcripts import Writer
@@ -74,14 +73,16 @@ def test_a_second_import_sends_only_what_is_new_unless_asked(sink):
 def test_a_partial_success_fails_the_command(sink):
     sink.script(Reply(200, partial_success(2)))
     result = send(sink)
-    assert (result.status, "error: 2 spans rejected by the backend (too old)." in result.err) == (1, True)
+    assert result.status == 1
+    assert "error: 2 spans rejected by the backend (too old)." in result.err
     assert cli("flush").status == 0
 
 
 def test_refused_spans_are_offered_again_only_when_asked(sink):
     sink.answer = lambda request: Reply(400) if any(span.kind == "round" for span in request.spans) else None
     result = send(sink)
-    assert (result.status, "error: 1 span refused and set aside (HTTP 400)." in result.err) == (1, True)
+    assert result.status == 1
+    assert "error: 1 span refused and set aside (HTTP 400)." in result.err
     assert cli("flush", "--retry-refused").status == 1
     sink.script()
     assert cli("flush").status == 1
@@ -95,14 +96,17 @@ def test_flush_serves_every_endpoint_but_gives_credentials_only_to_their_own(sin
     leave_waiting(sink)
     leave_waiting(other, OTHER_SESSION)
     assert cli("flush", "--header", "x-key=private").status == 0
-    assert (ids(sink.spans), ids(other.spans)) == (ids(convert(SESSION)), ids(convert(OTHER_SESSION)))
+    assert ids(sink.spans) == ids(convert(SESSION))
+    assert ids(other.spans) == ids(convert(OTHER_SESSION))
     assert ["x-key" in each.requests[-1].headers for each in (sink, other)] == [True, False]
 
 
 def test_flush_to_one_endpoint_leaves_the_others_spans_and_says_so(sink, other):
     leave_waiting(other)
     result = cli("flush", "--endpoint", sink.url)
-    assert (result.status, sink.spans, other.spans) == (1, [], [])
+    assert result.status == 1
+    assert sink.spans == []
+    assert other.spans == []
     assert f"Add --from {other.url}/v1/traces to send them here." in result.err
 
 
@@ -112,7 +116,8 @@ def test_flush_from_a_mistyped_endpoint_sends_no_span_twice(sink, other):
     assert send(sink).status == 0
     assert cli("flush", "--from", other.url).status == 0
     assert send(sink, session=OTHER_SESSION).status == 0
-    assert (ids(sink.spans), balance_of(other.url)) == (ids(convert(SESSION, OTHER_SESSION)), Balance())
+    assert ids(sink.spans) == ids(convert(SESSION, OTHER_SESSION))
+    assert balance_of(other.url) == Balance()
     assert send(other).status == 0
     assert ids(other.spans) == ids(convert(SESSION))
 
@@ -128,27 +133,17 @@ def test_flush_from_where_all_had_arrived_already(sink, other):
     leave_waiting(other)
     assert send(sink).status == 0
     result = cli("flush", "--from", other.url)
-    assert (result.status, f"Took over {len(sink.spans)} spans" in result.err) == (0, True)
+    assert result.status == 0
+    assert f"Took over {len(sink.spans)} spans" in result.err
 
 
 def test_a_wrong_from_changes_nothing(sink, other):
     leave_waiting(sink)
     for old, message in ((other.url, "no spans wait"), ("nonsense:::", "no spans wait"), (sink.url, "--endpoint")):
         result = cli("flush", "--from", old)
-        assert (result.status, message in result.err) == (1, True)
+        assert result.status == 1
+        assert message in result.err
     assert balance_of(sink.url).waiting == len(convert(SESSION))
-
-
-@pytest.mark.parametrize("command", [["flush"], ["import", OTHER_SESSION, "--close"]], ids=["flush", "import"])
-@pytest.mark.parametrize(("pages_kept", "loss"), [(12, "20 spans"), (3, "an unknown number of spans")])
-def test_the_command_that_finds_damage_reports_the_loss(sink, command, pages_kept, loss):
-    with closing(outbox_for(sink.url)[0]) as outbox:
-        outbox.add(encoded(range(20), padding=20_000))
-    path = state_folder() / "outbox.db"
-    path.write_bytes(path.read_bytes()[: pages_kept * 16384])
-    result = cli(*command)
-    assert (result.status, f"error: {loss} dropped (the outbox was damaged" in result.err) == (1, True), result.err
-    assert cli(*command).status == 0
 
 
 def test_spans_that_another_process_added_meanwhile_are_no_failure(capsys):
@@ -158,7 +153,13 @@ def test_spans_that_another_process_added_meanwhile_are_no_failure(capsys):
 
 def test_many_reasons_do_not_flood_the_terminal():
     lines = describe_losses(Balance(refused={f"span {n} is bad": 1 for n in range(500)}))
-    assert (len(lines), lines[-1].startswith("495 spans refused and set aside (for 495 other reasons)")) == (6, True)
+    assert len(lines) == 6
+    assert lines[-1].startswith("495 spans refused and set aside (for 495 other reasons)")
+
+
+def test_a_loss_of_unknown_size_is_never_summed_up_with_others():
+    dropped = {f"reason {n}": 1 for n in range(10)} | {"damage": 0}
+    assert describe_losses(Balance(dropped=dropped))[-1].startswith("an unknown number of spans dropped (damage)")
 
 
 @pytest.mark.parametrize("answered", [0, 2])
@@ -192,7 +193,7 @@ def test_an_import_killed_with_a_request_in_flight_loses_no_span(sink, tmp_path,
 
 @pytest.mark.real
 def test_a_backend_that_is_down_is_reported_within_15_seconds():
-    """Marked `real` since it waits by the real clock."""
+    """This test is marked `real` because it waits by the real clock."""
     failures = [HANG, RESET, Reply(500), Reply(503), Reply(503, headers={"retry-after": "1"})]
 
     def attempt(sink):
@@ -207,6 +208,7 @@ def test_a_backend_that_is_down_is_reported_within_15_seconds():
         sinks[-1].stop()
         sinks[-2].stop()
         for result, seconds in pool.map(attempt, sinks):
-            assert (result.status, seconds < 15) == (1, True), (seconds, result.err)
+            assert result.status == 1, (seconds, result.err)
+            assert seconds < 15, (seconds, result.err)
             assert "error: cannot deliver to" in result.err
             assert "Nothing was lost" in result.err

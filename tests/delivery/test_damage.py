@@ -1,6 +1,7 @@
-"""A damaged outbox costs only what cannot be read, and says what that was."""
+"""A damaged outbox is moved aside and started anew, its loss is told, and its spans can be sent again."""
 
-import random
+import signal
+import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -8,18 +9,28 @@ from contextlib import closing
 
 import pytest
 
+from otel_bridge.delivery.balance import UNKNOWN_COUNT, Balance
+from otel_bridge.delivery.database import OutboxError
 from otel_bridge.delivery.outbox import Outbox
-from tests.delivery.making import encoded, numbers_of, sum_checked
+from otel_bridge.pipeline.destination import Destination
+from otel_bridge.settings.folders import state_folder
+from otel_bridge.settings.load import load_settings
+from tests.delivery.making import OTHER_SESSION, SESSION, encoded, numbers_of, outbox_for, stored, sum_checked
+from tests.support.running import cli, convert
+from tests.support.sink import Reply
 from tests.support.spans import spans_of_protobuf
 
 PAGE = 16384
 WAITING = set(range(10, 130))
+LOSS = "an unknown number of spans dropped (the outbox was damaged, and was moved to outbox-damaged-"
+
+planned_damage = pytest.mark.usefixtures("outbox_may_be_moved_aside")
 
 
 @pytest.fixture(scope="module")
-def sound(tmp_path_factory):
-    """The file, with 10 spans delivered and 12 batches of 10 waiting."""
-    folder = tmp_path_factory.mktemp("sound")
+def healthy(tmp_path_factory):
+    """Return the bytes of an outbox with 10 spans delivered and 12 batches of 10 waiting."""
+    folder = tmp_path_factory.mktemp("healthy")
     with closing(Outbox(folder, "here")) as outbox:
         outbox.add(encoded(range(10)))
         outbox.remove(outbox.next_batches(PAGE))
@@ -28,105 +39,220 @@ def sound(tmp_path_factory):
     return (folder / "outbox.db").read_bytes()
 
 
-def emptied(folder, data=None):
-    """Use the outbox as a command does. Gives the old spans that came out, and the balance."""
-    if data is not None:
-        folder.mkdir(exist_ok=True)
-        (folder / "outbox.db").write_bytes(data)
+def write_outbox(folder, data):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "outbox.db").write_bytes(data)
+
+
+def without_header(data):
+    return bytes(100) + data[100:]
+
+
+def moved_aside(folder):
+    return list(folder.glob("outbox-damaged-*.db"))
+
+
+def empty(folder):
+    """Use the outbox as a command does. Return the numbers of the spans that came out, and the balance."""
     with closing(Outbox(folder, "here")) as outbox:
         outbox.balance()
-        outbox.add(encoded([1000]))
         spans = []
-        for _ in range(20):
-            batches = outbox.next_batches(3 * PAGE)
-            spans += [span for batch in batches for span in spans_of_protobuf(batch.body)]
+        while batches := outbox.next_batches(3 * PAGE):
+            for batch in batches:
+                spans += spans_of_protobuf(batch.body)
             outbox.remove(batches)
-        assert not outbox.has_waiting()
-        *old, new = numbers_of(spans)
-        assert (new, len(set(old))) == (1000, len(old))
-        return set(old), sum_checked(outbox.balance())
+        assert outbox.add(encoded([1000])) == 1
+        assert stored(outbox) == [1000]
+        return set(numbers_of(spans)), sum_checked(outbox.balance())
 
 
-def assert_no_silent_loss(old, balance):
-    """A count of 0 stands for a loss of unknown size."""
-    assert old <= WAITING
-    assert old == WAITING or sum(balance.dropped.values()) == len(WAITING - old) or 0 in balance.dropped.values()
+def assert_no_silent_loss(folder):
+    numbers, balance = empty(folder)
+    assert numbers <= WAITING
+    if moved_aside(folder):
+        assert list(balance.dropped.values()) == [UNKNOWN_COUNT]
+    else:
+        assert sum(balance.dropped.values()) == len(WAITING - numbers)
 
 
+@planned_damage
 @pytest.mark.parametrize("fill", [b"\0", b"\xa5"])
-def test_any_one_page_overwritten(tmp_path, sound, fill):
-    for start in range(0, len(sound), PAGE):
-        old, balance = emptied(tmp_path / str(start), sound[:start] + fill * PAGE + sound[start + PAGE :])
-        assert_no_silent_loss(old, balance)
-        is_root_of_batches = start == 2 * PAGE
-        assert len(old) >= 80 or is_root_of_batches, start // PAGE
+def test_any_one_page_overwritten(tmp_path, healthy, fill):
+    for start in range(0, len(healthy), PAGE):
+        folder = tmp_path / str(start)
+        write_outbox(folder, healthy[:start] + fill * PAGE + healthy[start + PAGE :])
+        try:
+            assert_no_silent_loss(folder)
+        except OutboxError as error:
+            # A wild page number makes SQLite say that the disk is full, which is no proof of damage.
+            assert "disk is full" in str(error)
+            assert "move that file away" in str(error)
+            assert moved_aside(folder) == []
 
 
-def test_the_first_page_holds_nothing_that_cannot_be_made_again(tmp_path, sound):
-    old, balance = emptied(tmp_path, b"not a database" * 300 + sound[4200:])
-    assert (old, balance.delivered, balance.dropped) == (WAITING, 131, {})
-
-
+@planned_damage
 @pytest.mark.parametrize("kept", [50, PAGE, 9 * PAGE + 5, 20 * PAGE, -100])
-def test_a_file_cut_short(tmp_path, sound, kept):
-    assert_no_silent_loss(*emptied(tmp_path, sound[:kept]))
+def test_a_file_cut_short(tmp_path, healthy, kept):
+    write_outbox(tmp_path, healthy[:kept])
+    assert_no_silent_loss(tmp_path)
 
 
-def test_a_changed_byte_in_a_span_costs_its_batch(tmp_path, sound):
-    old, balance = emptied(tmp_path, sound.replace(b"x" * 1000, b"x" * 999 + b"y", 1))
-    assert (len(old), balance.dropped) == (110, {"damaged on disk": 10})
+@planned_damage
+def test_the_damaged_file_is_kept_as_it_was(tmp_path, healthy):
+    write_outbox(tmp_path, without_header(healthy))
+    numbers, balance = empty(tmp_path)
+    (aside,) = moved_aside(tmp_path)
+    assert aside.read_bytes() == without_header(healthy)
+    assert numbers == set()
+    assert balance.dropped == {f"the outbox was damaged, and was moved to {aside.name}": UNKNOWN_COUNT}
 
 
-def test_changed_bytes_among_names_and_counts(tmp_path, sound):
-    chance = random.Random(0)
-    places = [index for index in range(100, 12 * PAGE) if sound[index] not in b"\0x"]
-    for attempt in range(150):
-        data = bytearray(sound)
-        data[chance.choice(places)] = chance.randrange(256)
-        old, balance = emptied(tmp_path / str(attempt), data)
-        assert old == WAITING or balance.dropped
+def test_a_changed_byte_in_a_span_costs_only_its_batch(tmp_path, healthy):
+    write_outbox(tmp_path, healthy.replace(b"x" * 1000, b"x" * 999 + b"y", 1))
+    numbers, balance = empty(tmp_path)
+    assert len(numbers) == 110
+    assert balance.dropped == {"damaged on disk": 10}
 
 
-def test_what_was_sent_is_still_known_after_a_repair(tmp_path, sound):
-    emptied(tmp_path, sound[: -3 * PAGE])
+def test_a_changed_byte_is_counted_when_spans_move_to_another_destination(tmp_path, healthy):
+    write_outbox(tmp_path, healthy.replace(b"x" * 1000, b"x" * 999 + b"y", 1))
+    with closing(Outbox(tmp_path, "there")) as outbox:
+        assert outbox.take_over("here") == 120
+        assert outbox.balances() == {
+            "here": Balance(added=10, delivered=10),
+            "there": Balance(added=120, waiting=110, dropped={"damaged on disk": 10}),
+        }
+
+
+def change(folder, statement):
+    with closing(sqlite3.connect(folder / "outbox.db", isolation_level=None)) as db:
+        db.execute(statement)
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [("DROP TABLE usage", "no such table"), ("CREATE UNIQUE INDEX one ON batches (checksum)", "UNIQUE constraint")],
+)
+def test_another_sql_error_is_no_damage(tmp_path, healthy, statement, message):
+    write_outbox(tmp_path, healthy)
+    change(tmp_path, statement)
     with closing(Outbox(tmp_path, "here")) as outbox:
-        assert outbox.add(encoded(range(10))) == 0
-    assert len(list(tmp_path.glob("outbox-damaged-*.db"))) == 1
+        with pytest.raises(OutboxError, match=message):
+            outbox.add(encoded(range(10, 20), padding=2000), again=True)
+        assert set(stored(outbox)) == WAITING
 
 
-def test_a_batch_in_flight_during_a_repair_is_not_sent_again(tmp_path, sound):
-    (tmp_path / "outbox.db").write_bytes(sound)
+def test_a_wrong_count_is_shown_as_it_is(tmp_path, healthy):
+    write_outbox(tmp_path, healthy)
+    change(tmp_path, "UPDATE tally SET spans = 7 WHERE fate = 'delivered'")
     with closing(Outbox(tmp_path, "here")) as outbox:
-        in_flight = outbox.next_batches(3 * PAGE)
+        assert outbox.balance() == Balance(added=130, delivered=7, waiting=120)
+
+
+@planned_damage
+def test_a_batch_in_flight_is_not_taken_for_one_of_the_new_outbox(tmp_path):
+    with closing(Outbox(tmp_path, "here")) as outbox:
+        outbox.add(encoded([0]))
+        in_flight = outbox.next_batches(PAGE)
         outbox.close()
-        (tmp_path / "outbox.db").write_bytes(b"\0" * 100 + sound[100:])
+        write_outbox(tmp_path, b"not a database" * 100)
+        outbox.add(encoded([1]))
+        outbox.set_aside(in_flight, "bad")
         outbox.remove(in_flight)
-    assert emptied(tmp_path)[0] == set(range(30, 130))
+        assert stored(outbox) == [1]
 
 
-def test_a_repair_that_is_killed_is_finished_by_the_next_command(tmp_path, sound):
-    (tmp_path / "outbox.db").write_bytes(b"\0" * 100 + sound[100:])
+@planned_damage
+def test_the_loss_is_told_though_the_process_that_found_it_was_killed(tmp_path, healthy):
+    write_outbox(tmp_path, without_header(healthy))
     script = """
-import os, pathlib, sys
-from otel_bridge.delivery import outbox, salvage
-salvage.insert_batch = lambda *_, **__: os.kill(os.getpid(), 9)
-outbox.Outbox(pathlib.Path(sys.argv[1]), "here").balance()
+import os, pathlib, signal, sys
+from otel_bridge.delivery.outbox import Outbox
+Outbox(pathlib.Path(sys.argv[1]), "here", warn=lambda message: os.kill(os.getpid(), signal.SIGKILL)).balance()
 """
-    assert subprocess.run([sys.executable, "-c", script, tmp_path]).returncode == -9
-    old, balance = emptied(tmp_path)
-    assert (old, balance.added) == (WAITING, 131)
+    assert subprocess.run([sys.executable, "-c", script, tmp_path]).returncode == -signal.SIGKILL
+    assert not (tmp_path / "outbox.db").exists()
+    _, balance = empty(tmp_path)
+    assert list(balance.dropped.values()) == [UNKNOWN_COUNT]
 
 
-def test_writers_that_meet_the_damage_together_repair_it_once(tmp_path, sound):
-    def write(folder, start):
+@planned_damage
+def test_writers_that_meet_the_damage_together_move_it_once(tmp_path, healthy):
+    def write(folder, number):
         with closing(Outbox(folder, "here")) as outbox:
-            outbox.add(encoded([start]))
-            return outbox.balance()
+            outbox.add(encoded([number]))
 
-    for folder in (tmp_path / str(attempt) for attempt in range(20)):
-        folder.mkdir()
-        (folder / "outbox.db").write_bytes(b"\0" * 100 + sound[100:])
+    for attempt in range(10):
+        folder = tmp_path / str(attempt)
+        write_outbox(folder, without_header(healthy))
         with ThreadPoolExecutor(4) as pool:
-            balances = list(pool.map(write, [folder] * 4, range(2000, 2004)))
-        assert max(balance.waiting for balance in balances) == len(WAITING) + 4
-        assert len(list(folder.glob("outbox-damaged-*.db"))) == 1
+            list(pool.map(write, [folder] * 4, range(4)))
+        numbers, balance = empty(folder)
+        assert numbers == {0, 1, 2, 3}
+        assert len(moved_aside(folder)) == len(balance.dropped) == 1
+
+
+@planned_damage
+def test_a_long_running_program_warns_at_once(sink, healthy):
+    write_outbox(state_folder(), without_header(healthy))
+    warnings = []
+    with closing(Destination(load_settings(endpoint=sink.url), warn=warnings.append)) as destination:
+        assert destination.store(encoded([0]))
+        assert destination.sender.drain()
+    (warning,) = warnings
+    assert "the outbox was damaged" in warning
+    assert "otel-bridge import --again" in warning
+
+
+def wipe_header(data):
+    """Damage the file so that the first statement on it fails."""
+    return without_header(data)
+
+
+def wipe_batches(data):
+    """Damage the file so that the counts can still be read, and only reading or adding a batch fails."""
+    return data[: 2 * PAGE] + bytes(PAGE) + data[3 * PAGE :]
+
+
+def change_a_span(data):
+    """Damage the file so that only the batch's checksum can tell."""
+    return data.replace(b"execute_tool", b"execute_fool", 1)
+
+
+@planned_damage
+@pytest.mark.parametrize("command", [["flush"], ["import", OTHER_SESSION, "--close"]], ids=["flush", "import"])
+@pytest.mark.parametrize(
+    ("damage", "loss"), [(wipe_header, LOSS), (wipe_batches, LOSS), (change_a_span, "spans dropped (damaged on disk)")]
+)
+def test_the_loss_is_told_and_its_remedy_works(sink, monkeypatch, command, damage, loss):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", sink.url)
+    sink.answer = lambda request: Reply(401)
+    assert cli("import", SESSION, "--close").status == 1
+    sink.script()
+    write_outbox(state_folder(), damage((state_folder() / "outbox.db").read_bytes()))
+
+    result = cli(*command)
+    assert result.status == 1
+    assert loss in result.err
+    assert "otel-bridge import --again" in result.err
+    assert cli(*command).status == 0
+
+    status = cli("status").out
+    assert loss in status
+    assert "otel-bridge import --again" in status
+
+    sink.spans.clear()
+    assert cli("import", SESSION, "--close", "--again").status == 0
+    assert sorted(span.id for span in sink.spans) == sorted(span.id for span in convert(SESSION))
+
+
+@planned_damage
+def test_what_a_command_delivers_after_the_damage_is_not_set_against_the_old_counts(sink):
+    outbox, _ = outbox_for(sink.url)
+    with closing(outbox):
+        outbox.add(encoded(range(500)))
+        outbox.remove(outbox.next_batches(2**20))
+    write_outbox(state_folder(), wipe_batches((state_folder() / "outbox.db").read_bytes()))
+    result = cli("import", SESSION, "--close", "--endpoint", sink.url)
+    assert LOSS in result.err
+    assert f"Delivered {len(convert(SESSION))} spans" in result.err

@@ -1,8 +1,7 @@
-"""Over 100,000 spans through every fault, with the outbox's counts held against what the backend saw."""
+"""Over 100,000 spans go through every fault, and the outbox's counts must equal what the backend saw."""
 
 import itertools
 import json
-import re
 import resource
 import subprocess
 import sys
@@ -44,7 +43,7 @@ FAULTS = {
 
 
 class Backend(Sink):
-    """Keeps its own books. A span's fate is the last word that the backend said about it."""
+    """This backend keeps its own counts. A span's fate is the last word that the backend said about it."""
 
     def __init__(self, bad):
         super().__init__(self._judge)
@@ -60,12 +59,13 @@ class Backend(Sink):
         if bad := self._bad.intersection(ids):
             self.fates |= dict.fromkeys(bad, "refused")
             return Reply(400)
-        fault = next(self.faults, None) if len(ids) > 1 else None  # a 413 for one span would be for good
+        fault = next(self.faults, None) if len(ids) > 1 else None  # a 413 for one span would be final
         self.met[fault] += 1
         if fault in (None, "partial success", "stored, then reset"):
             self.taken.append(ids)
         if fault in (None, "partial success"):
-            self.fates |= dict.fromkeys(ids, "delivered") | dict.fromkeys(ids[: bool(fault)], "rejected")
+            rejected = 1 if fault else 0
+            self.fates |= dict.fromkeys(ids, "delivered") | dict.fromkeys(ids[:rejected], "rejected")
         return FAULTS.get(fault)
 
     def requests_that_came_again(self):
@@ -79,7 +79,7 @@ def ids_in(body):
 
 
 def history(folder, sessions):
-    """Gives the ids of its spans, 2,100 a session."""
+    """Write a history and return the ids of its spans, 2,100 a session."""
     for _ in range(sessions):
         writer = Writer(folder)
         for _ in range(50):
@@ -93,17 +93,20 @@ def ids_of(folder):
     return [span["spanId"] for scope in scopes for span in scope["spans"]]
 
 
-def damage(path):
-    """Two pages of spans are wiped, and one byte of a third is changed."""
+def wipe_batches(path):
+    """Wipe the first page of the table of batches."""
     data = bytearray(path.read_bytes())
-    pages = sorted({found.start() // PAGE * PAGE for found in re.finditer(b"execute_tool", data)})
-    for start in (pages[len(pages) // 4], pages[len(pages) // 2]):
-        data[start : start + PAGE] = bytes(PAGE)
+    data[2 * PAGE : 3 * PAGE] = bytes(PAGE)
+    path.write_bytes(data)
+
+
+def change_a_span(path):
+    data = bytearray(path.read_bytes())
     data[data.rindex(b"execute_tool")] ^= 1
     path.write_bytes(data)
 
 
-def test_the_sum_is_exact(tmp_path, home, monkeypatch):
+def test_the_sum_is_exact(tmp_path, home, monkeypatch, outbox_may_be_moved_aside):
     early, killed, shared, own = (tmp_path / name for name in ("early", "killed", "shared", "own"))
     expected = history(early, 6) + history(killed, 14)
     later = history(shared, 20) + history(own, 10)
@@ -123,15 +126,28 @@ def test_the_sum_is_exact(tmp_path, home, monkeypatch):
             resource.setrlimit(resource.RLIMIT_FSIZE, (4_000_000, 4_000_000))  # room for a transaction or two
 
         full = cli_process("import", early, preexec_fn=small_disk)
-        assert (full.status, "cannot use the outbox" in full.err, "Traceback" in full.err) == (1, True, False)
+        assert full.status == 1
+        assert "cannot use the outbox" in full.err
+        assert "Traceback" not in full.err
         assert 0 < balance_of(backend.url).waiting < 6 * 2100
         down = cli_process("import", early)
-        assert (down.status, "Nothing was lost" in down.err) == (1, True)
+        assert down.status == 1
+        assert "Nothing was lost" in down.err
 
-        damage(home / "bridge" / "state" / "outbox.db")
+        # The file is damaged, so the outbox starts anew and its spans are imported again.
+        state = home / "bridge" / "state"
+        wipe_batches(state / "outbox.db")
+        replaced = cli_process("flush")
+        assert replaced.status == 1
+        assert "an unknown number of spans dropped" in replaced.err
+        assert cli_process("import", early, "--again").status == 1
+
+        # One byte is changed, which costs one batch.
+        change_a_span(state / "outbox.db")
         backend.start()
-        repaired = cli_process("flush")
-        assert (repaired.status, "spans dropped" in repaired.err) == (1, True)
+        flushed = cli_process("flush")
+        assert flushed.status == 1
+        assert "spans dropped (damaged on disk)" in flushed.err
 
         # Each import is killed a little later after its first delivery.
         kills = 0
@@ -141,7 +157,8 @@ def test_the_sum_is_exact(tmp_path, home, monkeypatch):
                 wait_for(lambda before=before: len(backend.taken) > before or process.poll() is not None, 120)
                 time.sleep(delay)
                 process.kill()
-            kills += process.returncode == -9
+            if process.returncode == -9:
+                kills += 1
             balance_of(backend.url)
         assert kills
 
@@ -170,13 +187,15 @@ def test_the_sum_is_exact(tmp_path, home, monkeypatch):
     print(balance, dict(backend.met), f"{kills} kills, {backend.requests_that_came_again()} requests came again")
     assert balance.added == len(expected) == len(set(expected)) > 100_000
     assert backend.fates.keys() <= set(expected)
-    assert (balance.waiting, balance.refused) == (0, {"HTTP 400": len(bad)})
+    assert balance.waiting == 0
+    assert balance.refused == {"HTTP 400": len(bad)}
     assert fates == {
         "delivered": balance.delivered,
         "refused": len(bad),
         "rejected": balance.rejected["too old"],
         "dropped": sum(balance.dropped.values()),
     }
-    assert fates["dropped"] < 3000  # three batches
+    assert 0 < fates["dropped"] < 1500  # one batch
+    assert len(list(state.glob("outbox-damaged-*.db"))) == 1
     # Only a request whose answer was lost: in the network, or with a process that ended.
     assert backend.requests_that_came_again() <= backend.met["stored, then reset"] + kills + len(imports)

@@ -1,4 +1,4 @@
-"""The outbox: what it keeps, what it counts, and its format."""
+"""The outbox keeps spans, counts them exactly, and still opens in its released format."""
 
 import gzip
 import os
@@ -12,14 +12,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from otel_bridge.delivery.balance import Balance
 from otel_bridge.delivery.database import FORMAT_VERSION, OutboxError
-from otel_bridge.delivery.outbox import REJECTED, Balance, Outbox, OutboxFull
-from otel_bridge.model import names
-from otel_bridge.model.span import Span
-from otel_bridge.pipeline.dispatch import Dispatch
-from otel_bridge.settings.load import load_settings
+from otel_bridge.delivery.outbox import Outbox, OutboxFull
 from tests.delivery.making import encoded, stored, sum_checked
-from tests.support.sink import Reply
 
 
 @pytest.fixture
@@ -41,15 +37,23 @@ def test_spans_stay_until_they_are_removed_and_are_remembered_after(outbox):
     outbox.remove(outbox.next_batches(2**20))
     outbox.close()
     assert outbox.add(encoded(range(5))) == 2
-    assert (stored(outbox), outbox.balance()) == ([3, 4], Balance(added=5, delivered=3, waiting=2))
+    assert stored(outbox) == [3, 4]
+    assert outbox.balance() == Balance(added=5, delivered=3, waiting=2)
     assert outbox.add(encoded(range(5)), again=True) == 5
+
+
+def test_more_spans_than_sqlite_takes_parameters(outbox):
+    spans = encoded(range(33_000))
+    assert outbox.add(spans[:20_000]) == 20_000
+    assert outbox.add(spans) == 13_000
 
 
 def test_each_destination_has_its_own_record(outbox, other):
     outbox.add(encoded(range(3)))
     outbox.mark_files_read(["file"])
     assert other.add(encoded(range(2))) == 2
-    assert (outbox.files_read(["file", "new"]), other.files_read(["file"])) == ({"file"}, set())
+    assert outbox.files_read(["file", "new"]) == {"file"}
+    assert other.files_read(["file"]) == set()
     assert {name: balance.waiting for name, balance in outbox.balances().items()} == {"here": 3, "there": 2}
 
 
@@ -60,7 +64,8 @@ def test_a_request_stays_within_its_size_and_the_oldest_go_first(outbox):
         assert sum(len(batch.body) for batch in batches) <= 1_200_000
         sent += [batch.id for batch in batches]
         outbox.remove(batches)
-    assert (sent, outbox.balance().delivered) == (sorted(sent), 100)
+    assert sent == sorted(sent)
+    assert outbox.balance().delivered == 100
 
 
 def test_only_its_owner_can_read_it(outbox):
@@ -84,20 +89,12 @@ def test_at_the_cap_nothing_is_added_or_remembered(tmp_path):
         assert outbox.add(encoded([3])) == 1
 
 
-def test_a_program_that_runs_on_counts_what_it_drops_at_the_cap(sink):
-    sink.answer = lambda request: Reply(401)
-    with closing(Dispatch(load_settings(endpoint=sink.url, max_disk_mb=0.1))) as dispatch:
-        assert dispatch.store(encoded(range(3), padding=50_000))
-        assert not dispatch.store(encoded([3, 4]))
-        balance = sum_checked(dispatch.outbox.balance())
-    assert (balance.waiting, balance.dropped) == (3, {"the outbox is at its cap of 0.1 MB (max_disk_mb)": 2})
-
-
 def test_endless_reasons_do_not_grow_the_tally(outbox):
     for number in range(80):
         outbox.count_dropped(1, f"reason {number}")
     dropped = sum_checked(outbox.balance()).dropped
-    assert (len(dropped), dropped["other reasons"]) == (51, 30)
+    assert len(dropped) == 51
+    assert dropped["other reasons"] == 30
 
 
 def test_moved_spans_are_neither_sent_twice_nor_taken_for_sent(outbox, other):
@@ -107,7 +104,8 @@ def test_moved_spans_are_neither_sent_twice_nor_taken_for_sent(outbox, other):
     assert outbox.take_over("there") == 4
     assert stored(outbox) == [0, 1, 2, 3, 4]
     assert outbox.add(encoded(range(4))) == 0
-    assert (other.balance(), other.files_read(["file"])) == (Balance(), set())
+    assert other.balance() == Balance()
+    assert other.files_read(["file"]) == set()
     assert other.add(encoded(range(4))) == 4
 
 
@@ -124,7 +122,8 @@ def test_writers_side_by_side_add_each_span_once(outbox):
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_both_sides_of_a_fork_can_write(outbox):
     outbox.add(encoded([0]))
-    if (child := os.fork()) == 0:
+    child = os.fork()
+    if child == 0:
         try:
             outbox.add(encoded([1]))
         finally:
@@ -143,13 +142,16 @@ def test_a_deleted_outbox_starts_again(outbox):
         assert stored(fresh) == [1]
 
 
-ACTIONS = st.sampled_from(["add", "again", "deliver", "reject", "split", "refuse", "suspect", "retry", "move", "drop"])
+ACTIONS = st.sampled_from(["add", "again", "deliver", "reject", "split", "refuse", "postpone", "retry", "move", "drop"])
 
 
 @given(st.lists(st.tuples(ACTIONS, st.booleans(), st.integers(1, 30)), min_size=5, max_size=30))
 def test_the_sum_is_exact_after_any_steps(tmp_path_factory, steps):
     folder = tmp_path_factory.mktemp("state")
     with closing(Outbox(folder, "here")) as here, closing(Outbox(folder, "there")) as there:
+        # Both start with spans, so that even a short run of steps has some to act on.
+        here.add(encoded(range(5)))
+        there.add(encoded(range(3, 8)))
         for action, is_here, number in steps:
             outbox = here if is_here else there
             batches = outbox.next_batches(number * 50)
@@ -160,13 +162,13 @@ def test_the_sum_is_exact_after_any_steps(tmp_path_factory, steps):
                     outbox.remove(batches)
                     outbox.remove(batches)
                 case "reject":
-                    outbox.remove(batches, REJECTED, number, "too old")
+                    outbox.remove(batches, number, "too old")
                 case "split" if batches and batches[0].spans > 1:
                     outbox.split(batches[0])
                 case "refuse":
                     outbox.set_aside(batches, "bad")
-                case "suspect":
-                    outbox.suspect(batches)
+                case "postpone":
+                    outbox.postpone(batches)
                 case "retry":
                     outbox.retry_refused()
                 case "move":
@@ -187,7 +189,8 @@ def test_an_outbox_of_a_newer_version_is_left_as_it_is(outbox):
     before = path.read_bytes()
     with pytest.raises(OutboxError, match="written by a newer otel-bridge"):
         outbox.add(encoded([1]))
-    assert (list(outbox.folder.iterdir()), path.read_bytes()) == ([path], before)
+    assert list(outbox.folder.iterdir()) == [path]
+    assert path.read_bytes() == before
 
 
 def test_an_outbox_of_format_1_still_opens(outbox):
@@ -195,23 +198,8 @@ def test_an_outbox_of_format_1_still_opens(outbox):
     outbox.folder.mkdir()
     (outbox.folder / "outbox.db").write_bytes(gzip.decompress(Path(__file__).with_name("outbox-1.db.gz").read_bytes()))
     assert outbox.balance() == Balance(11, 3, 4, {"HTTP 400": 2}, {"too old": 1}, {"full": 1}, "HTTP 503")
-    assert (stored(outbox), outbox.files_read(["file"])) == ([6, 7, 8, 9], {"file"})
+    assert stored(outbox) == [6, 7, 8, 9]
+    assert outbox.files_read(["file"]) == {"file"}
     assert outbox.add(encoded(range(11))) == 1
     outbox.retry_refused()
     assert stored(outbox) == [4, 5, 6, 7, 8, 9, 10]
-    assert list(outbox.folder.glob("*damaged*")) == []
-
-
-def test_content_is_whole_when_spans_are_submitted_again_after_the_disk_failed(sink):
-    settings = load_settings(endpoint=sink.url, content="full")
-    result = "word " * 1000
-    span = Span(b"t" * 16, b"s" * 8, b"", "call", 1, 2, {}, "any", content={names.TOOL_RESULT: result})
-    settings.state.parent.mkdir(exist_ok=True)
-    settings.state.write_text("a file where the folder should be")
-    with closing(Dispatch(settings)) as dispatch:
-        with pytest.raises(OutboxError):
-            dispatch.submit([span])
-        settings.state.unlink()
-        dispatch.submit([span])
-        assert dispatch.background.drain()
-    assert [each[names.TOOL_RESULT] for each in sink.spans] == [result]

@@ -1,4 +1,4 @@
-"""Our own encoders against the official classes."""
+"""Our own encoders give the same messages as the official classes."""
 
 import json
 import math
@@ -23,7 +23,7 @@ from otel_bridge.model.span import Link, Span, SpanEvent
 from tests.support.spans import spans_of, spans_of_protobuf
 
 RESOURCES = Resources("", {"team": "shöp"})
-# The lengths at which a varint grows by a byte.
+# A varint grows by a byte near these lengths.
 TEXT = st.text(max_size=8) | st.sampled_from([120, 127, 128, 16_370, 16_383, 16_384, 59_999]).map(lambda n: "x" * n)
 SCALARS = [TEXT, st.booleans(), st.integers(-(2**63), 2**63 - 1), st.floats(allow_nan=False)]
 VALUES = st.one_of(*SCALARS, *(st.lists(each, max_size=3) for each in SCALARS))
@@ -126,7 +126,8 @@ def test_what_otlp_cannot_hold_costs_no_span():
     spans[0].end_ns = 2**70
     for read in (spans_of_protobuf(ours(spans)), spans_of(map(json.loads, json_lines(spans, RESOURCES)))):
         assert [str(span["a"]) for span in read] == [str(2**63), "half ?", "nan"]
-        assert (read[0].start, read[0].end) == (0, 2**63 - 1)
+        assert read[0].start == 0
+        assert read[0].end == 2**63 - 1
 
 
 def test_a_line_of_json_fits_one_request():

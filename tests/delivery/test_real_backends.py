@@ -1,4 +1,4 @@
-"""Real transcripts through the real Collector into the real Jaeger."""
+"""Real transcripts go through the real Collector into the real Jaeger."""
 
 import json
 import subprocess
@@ -29,6 +29,7 @@ def assert_arrived(jaeger, expected):
     assert {key: essentials(s) for key, s in by_id(stored).items()} == {s.id: essentials(s) for s in expected}
 
 
+@pytest.mark.third_party
 @pytest.mark.parametrize("content", ["none", "full"])
 @pytest.mark.parametrize("protocol", ["http/protobuf", "http/json", "grpc"])
 def test_every_span_comes_back(collector, jaeger, protocol, content):
@@ -38,6 +39,7 @@ def test_every_span_comes_back(collector, jaeger, protocol, content):
     assert_arrived(jaeger, convert(*projects(), "--content", content))
 
 
+@pytest.mark.third_party
 @pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
 def test_jaeger_stopped_and_restarted_midway(collector, jaeger, protocol):
     endpoint = f"grpc://{collector.grpc_address}" if protocol == "grpc" else collector.url
@@ -65,5 +67,6 @@ def test_jaeger_shows_a_span_that_was_sent_twice_once(jaeger):
 def test_a_span_that_jaeger_can_never_store_blocks_nothing(jaeger, protocol):
     url = jaeger.url if protocol == "http" else f"grpc://{jaeger.grpc_address}"
     balance, _ = deliver(url, encoded([20], padding=70_000) + encoded(range(20)))
-    assert (balance.delivered, balance.refused) == (20, {"an attribute is above Jaeger's limit of 65000 bytes": 1})
+    assert balance.delivered == 20
+    assert balance.refused == {"an attribute is above Jaeger's limit of 65000 bytes": 1}
     assert numbers_of(jaeger.trace((b"t" * 16).hex())) == list(range(20))

@@ -1,4 +1,4 @@
-"""The standard OTEL_* variables, as a backend sees their effect."""
+"""The standard OTEL_* variables have their effect on what a backend receives."""
 
 import ssl
 
@@ -43,7 +43,8 @@ def imported(sink):
 def test_the_endpoint(sink, otlp, variable, given, path):
     with Sink() as other:
         otlp(**{"ENDPOINT": other.url} | {variable: sink.url + given})
-        assert (imported(sink).path, other.requests) == (path, [])
+        assert imported(sink).path == path
+        assert other.requests == []
 
 
 @pytest.mark.parametrize(
@@ -53,7 +54,8 @@ def test_the_endpoint(sink, otlp, variable, given, path):
 def test_protocol_and_compression_over_http(sink, otlp, protocol, content_type, compression):
     otlp(ENDPOINT=sink.url, PROTOCOL=protocol, COMPRESSION=compression)
     headers = imported(sink).headers
-    assert (headers["content-type"], headers.get("content-encoding", "none")) == (content_type, compression)
+    assert headers["content-type"] == content_type
+    assert headers.get("content-encoding", "none") == compression
 
 
 @pytest.mark.parametrize(("compression", "number"), [("none", 0), ("deflate", 1), ("gzip", 2)])
@@ -71,7 +73,8 @@ def test_headers_and_those_for_traces_in_their_place(otlp, kind):
     with kind() as sink:
         otlp(ENDPOINT=sink.url, HEADERS="Authorization=Basic%20YTpi==, x-team = a%2Cb")
         headers = imported(sink).headers
-        assert (headers["authorization"], headers["x-team"]) == ("Basic YTpi==", "a,b")
+        assert headers["authorization"] == "Basic YTpi=="
+        assert headers["x-team"] == "a,b"
         assert headers["user-agent"].startswith("otel-bridge/")
         otlp(TRACES_HEADERS="x-key=1")
         deliver(None, encoded([0]))
@@ -136,7 +139,8 @@ def test_tls_needs_a_trusted_certificate_for_the_right_name(otlp, tmp_path, kind
     with tls_sink(kind, authority) as sink, tls_sink(kind, authority, "other.test") as misnamed:
         assert "CERTIFICATE_VERIFY_FAILED" in deliver(sink.url, encoded([0]))[0].problem
         otlp(CERTIFICATE=written(authority.cert_pem, tmp_path / "ca.pem"))
-        assert (deliver(misnamed.url, encoded([0]))[0].waiting, misnamed.requests) == (1, [])
+        assert deliver(misnamed.url, encoded([0]))[0].waiting == 1
+        assert misnamed.requests == []
         assert deliver(sink.url, [])[0].delivered == len(sink.spans) == 1
 
 
@@ -146,7 +150,8 @@ def test_a_client_certificate(otlp, tmp_path, kind):
     client = authority.issue_cert("laptop.test")
     with tls_sink(kind, authority, asks_for_certificate=True) as sink:
         otlp(CERTIFICATE=written(authority.cert_pem, tmp_path / "ca.pem"))
-        assert (deliver(sink.url, encoded([0]))[0].waiting, sink.requests) == (1, [])
+        assert deliver(sink.url, encoded([0]))[0].waiting == 1
+        assert sink.requests == []
         otlp(CLIENT_CERTIFICATE=written(client.cert_chain_pems[0], tmp_path / "cert.pem"))
         otlp(CLIENT_KEY=written(client.private_key_pem, tmp_path / "key.pem"))
         assert deliver(sink.url, [])[0].delivered == 1

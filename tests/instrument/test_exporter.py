@@ -1,4 +1,4 @@
-"""The durable exporter, under the standard SDK."""
+"""The durable exporter runs under the standard SDK, and loses no span without saying so."""
 
 import json
 import os
@@ -28,6 +28,7 @@ from tests.support.spans import one, tree
 
 KEY = "sk-ant-" + "planted1" * 3
 PASSWORD = "correct-horse"
+# The burst is over twice as long as the queue of the SDK's BatchSpanProcessor.
 BURST = """
 import os, signal, sys
 from opentelemetry.sdk.trace import TracerProvider
@@ -36,7 +37,7 @@ from otel_bridge import DurableSpanExporter
 provider = TracerProvider()
 provider.add_span_processor(DurableSpanExporter(sys.argv[1]).processor())
 tracer = provider.get_tracer("burst")
-for n in range(20_000):
+for n in range(5000):
     tracer.start_span("work", attributes={"n": n}).end()
 os.kill(os.getpid(), signal.SIGKILL)
 """
@@ -44,7 +45,7 @@ os.kill(os.getpid(), signal.SIGKILL)
 
 @pytest.fixture
 def program(sink):
-    """Starts one more program's provider and tracer."""
+    """Return a function that starts one more program's provider and tracer."""
     providers = []
 
     def start(**options):
@@ -62,7 +63,7 @@ def test_a_burst_survives_an_outage_and_a_kill(sink):
     assert subprocess.run([sys.executable, "-c", BURST, sink.url]).returncode == -signal.SIGKILL
     sink.start()
     assert cli("flush").status == 0
-    assert sorted(span["n"] for span in sink.spans) == list(range(20_000))
+    assert sorted(span["n"] for span in sink.spans) == list(range(5000))
 
 
 def test_a_span_arrives_as_it_was(program, sink):
@@ -76,8 +77,12 @@ def test_a_span_arrives_as_it_was(program, sink):
     assert provider.force_flush()
     span = one(sink.spans, "inner")
     assert tree(sink.spans) == "outer\n  inner\n"
-    assert (span.attributes, span.resource, span.message) == (attributes, {"service.name": "shop"}, "broken")
-    assert (span.start, span.end, span.events) == (10, 20, [("tick", 15, {"n": 2})])
+    assert span.attributes == attributes
+    assert span.resource == {"service.name": "shop"}
+    assert span.message == "broken"
+    assert span.start == 10
+    assert span.end == 20
+    assert span.events == [("tick", 15, {"n": 2})]
     assert span.links == [(span.trace, span.parent, {})]
 
 
@@ -138,7 +143,9 @@ def test_secrets_reach_neither_the_disk_nor_the_backend(program, sink, home):
     with pytest.raises(OSError), tracer.start_as_current_span(f"GET /{KEY}", attributes=attributes):
         raise OSError(f"refused {KEY}")
     stored = b"".join(path.read_bytes() for path in home.rglob("outbox.db*"))
-    assert (b"example.com" in stored, KEY.encode() in stored, PASSWORD.encode() in stored) == (True, False, False)
+    assert b"example.com" in stored
+    assert KEY.encode() not in stored
+    assert PASSWORD.encode() not in stored
     sink.start()
     (span,) = wait_for(lambda: provider.force_flush() and sink.spans)
     assert json.loads(span["body"])["user"] == "ada"
@@ -150,13 +157,14 @@ def test_values_that_otlp_or_jaeger_would_refuse(program, sink):
     tracer.start_span("odd \udc00", attributes=attributes, start_time=-5).end()
     assert provider.force_flush()
     (span,) = sink.spans
-    assert (span["huge"], span["half"]) == (str(2**70), "\ufffd")
+    assert span["huge"] == str(2**70)
+    assert span["half"] == "\ufffd"
     assert len(span["long"].encode()) < 60_000
     assert json.loads(span["json"])[0].endswith("[cut]")
 
 
 def test_while_the_disk_fails_spans_wait_in_memory_and_the_rest_is_counted(program, sink, home, monkeypatch, caplog):
-    monkeypatch.setattr(exporting, "_MOST_IN_MEMORY", 3)
+    monkeypatch.setattr(exporting, "_BACKLOG_LIMIT", 3)
     obstacle = load_settings().state
     obstacle.parent.mkdir(exist_ok=True)
     obstacle.write_text("a file where the folder should be")
@@ -177,7 +185,8 @@ def test_at_the_cap_drops_are_counted(program, sink, monkeypatch, caplog):
     for _ in range(30):
         tracer.start_span("large", attributes={"text": "x" * 50_000}).end()
     found = balance_of(sink.url)
-    assert (found.added, found.waiting + found.undeliverable) == (30, 30)
+    assert found.added == 30
+    assert found.waiting + found.undeliverable == 30
     assert found.undeliverable
     assert "at its cap" in caplog.text
 
@@ -196,7 +205,8 @@ def test_under_opentelemetry_instrument(sink):
     command = [Path(sys.executable).with_name("opentelemetry-instrument"), sys.executable, "-c", code]
     sink.stop()
     done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
-    assert (done.returncode, balance_of(sink.url).waiting) == (0, 1), done.stderr
+    assert done.returncode == 0, done.stderr
+    assert balance_of(sink.url).waiting == 1, done.stderr
     sink.start()
     assert cli("flush").status == 0
     assert [(span.name, span.resource["service.name"]) for span in sink.spans] == [("work", "shop")]
@@ -217,10 +227,10 @@ def test_a_loss_is_told_though_another_warning_has_just_been_given(program, capl
 
 
 def test_a_process_that_keeps_the_outbox_locked_does_not_stop_the_program(program, sink, monkeypatch, caplog):
-    """As an import does that was suspended with Ctrl-Z."""
-    monkeypatch.setattr(exporting, "_MOST_IN_MEMORY", 3)
-    monkeypatch.setattr(exporting, "_SECONDS_FOR_A_LOCK", 0.1)
-    monkeypatch.setattr(exporting, "_SECONDS_BETWEEN_TRIES", 3600)
+    """An import that was suspended with Ctrl-Z keeps it locked."""
+    monkeypatch.setattr(exporting, "_BACKLOG_LIMIT", 3)
+    monkeypatch.setattr(exporting, "_LOCK_TIMEOUT_SECONDS", 0.1)
+    monkeypatch.setattr(exporting, "_MIN_PAUSE_SECONDS", 3600)
     balance_of(sink.url)
     provider, tracer = program()
     with closing(sqlite3.connect(load_settings().state / "outbox.db", isolation_level=None)) as other:

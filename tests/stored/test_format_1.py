@@ -17,7 +17,7 @@ from inline_snapshot import snapshot
 
 from otel_bridge.claude_code import current_round
 from otel_bridge.delivery.outbox import Outbox
-from otel_bridge.delivery.protobuf import EncodedSpan, Origin
+from otel_bridge.delivery.protobuf import EncodedScope, EncodedSpan
 from otel_bridge.hook import spool
 from otel_bridge.hook.launcher.spooling import try_lock
 from otel_bridge.settings.load import load_settings
@@ -63,7 +63,7 @@ def test_what_was_sent_is_still_known_by_the_same_ids(home):
     spans = convert(home / ".claude/projects/shop" / f"{A}.jsonl")
     with closing(Outbox(home / "bridge" / "state", f"{OLD_ENDPOINT}/v1/traces")) as outbox:
         assert outbox.balance().delivered == len(spans) == 4
-        assert outbox.add([EncodedSpan(bytes.fromhex(span.id), Origin(b"", b""), b"") for span in spans]) == 0
+        assert outbox.add([EncodedSpan(bytes.fromhex(span.id), EncodedScope(b"", b""), b"") for span in spans]) == 0
 
 
 def test_the_installed_lines_run_and_can_be_taken_out(home):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import NamedTuple
 
-from otel_bridge.delivery.outbox import Balance
+from otel_bridge.delivery.balance import Balance
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.pipeline.destination import Destination
 from otel_bridge.serving import listen, run_server

@@ -1,11 +1,11 @@
-"""When the courier tries again, and when a command stops waiting for it."""
+"""The background sender tries again after a pause, and a command stops waiting for it in time."""
 
 from contextlib import contextmanager
 from itertools import pairwise
 
 import pytest
 
-from otel_bridge.delivery import background as courier_module
+from otel_bridge.delivery import background as background_module
 from otel_bridge.delivery.background import BackgroundSender
 from tests.delivery.making import encoded, numbers_of, outbox_for
 from tests.support.running import wait_for
@@ -59,13 +59,14 @@ def test_a_pause_that_a_command_cannot_wait_for_is_told_at_once(sink):
     sink.script(pause_for(20))
     with running(sink, encoded([0])) as background:
         assert not background.drain(stall_timeout=600)
-        assert (background.problem, len(sink.requests)) == ("HTTP 503 (it asks for a pause of 20 s)", 1)
+        assert background.problem == "HTTP 503 (it asks for a pause of 20 s)"
+        assert len(sink.requests) == 1
         background.try_again_now()
         assert background.drain(stall_timeout=60)
 
 
 def test_short_pauses_do_not_hold_a_command_for_ever(sink, monkeypatch):
-    monkeypatch.setattr(courier_module, "_INVITED_WAIT", 0.5)
+    monkeypatch.setattr(background_module, "_RETRY_AFTER_BUDGET", 0.5)
     sink.answer = lambda request: pause_for(0.2)
     with running(sink, encoded([0])) as background:
         assert not background.drain(stall_timeout=600)
@@ -95,7 +96,7 @@ def test_a_backend_that_comes_back(sink):
         assert background.drain(stall_timeout=60)
 
 
-def test_couriers_side_by_side_send_each_span_once(sink):
+def test_senders_side_by_side_send_each_span_once(sink):
     spans = encoded(range(200), padding=20_000)
     with running(sink, spans) as first, running(sink, spans) as second:
         first.wake()
@@ -103,7 +104,7 @@ def test_couriers_side_by_side_send_each_span_once(sink):
     assert numbers_of(sink.spans) == list(range(200))
 
 
-def test_a_fault_of_ours_is_told_and_does_not_end_the_courier(sink, monkeypatch):
+def test_a_fault_of_ours_is_told_and_does_not_end_the_thread(sink, monkeypatch):
     with running(sink, encoded([0])) as background:
         with monkeypatch.context() as patch:
             patch.setattr("otel_bridge.delivery.sender.open_transport", lambda endpoint: 1 / 0)
