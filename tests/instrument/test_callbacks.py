@@ -1,4 +1,4 @@
-"""`Calls`, for code that has only a "before" and an "after"."""
+"""`Calls` makes spans for code that has only a "before" and an "after" callback."""
 
 import gc
 import weakref
@@ -8,14 +8,16 @@ from uuid import uuid4
 from otel_bridge import Calls, agent_round, configure
 from tests.support.spans import assert_sound, tree
 
-T = 1_800_000_000
+START = 1_800_000_000
 
 
 def facts(app):
-    return [
-        (span.name.split()[1], span.ms / 1000, span.outcome, span["otel_bridge.timing"], span.get("otel_bridge.match"))
-        for span in app.spans
-    ]
+    """Return the name, seconds, outcome, timing and match of each finished span."""
+    rows = []
+    for span in app.spans:
+        name = span.name.split()[1]
+        rows.append((name, span.ms / 1000, span.outcome, span["otel_bridge.timing"], span.get("otel_bridge.match")))
+    return rows
 
 
 def test_ids_pair_parallel_calls_and_give_them_parents(app):
@@ -38,9 +40,9 @@ def test_ids_pair_parallel_calls_and_give_them_parents(app):
 
 def test_without_an_id_the_oldest_of_that_name_is_a_guess(app):
     calls = Calls()
-    calls.start("read", time=T)
-    calls.start("read", time=T + 1)
-    calls.finish("read", time=T + 5)
+    calls.start("read", time=START)
+    calls.start("read", time=START + 1)
+    calls.finish("read", time=START + 5)
     calls.close()
     assert facts(app) == [("read", 5, "ok", "measured", "guess"), ("read", 0, "unfinished", "unknown", None)]
 
@@ -48,24 +50,24 @@ def test_without_an_id_the_oldest_of_that_name_is_a_guess(app):
 def test_an_end_without_a_start_or_before_it_claims_no_duration(app):
     calls = Calls()
     calls.finish("lost", id=1)
-    calls.start("early", id=2, time=T)
-    calls.finish(id=2, time=T - 1)
+    calls.start("early", id=2, time=START)
+    calls.finish(id=2, time=START - 1)
     assert facts(app) == [("lost", 0, "ok", "unknown", None), ("early", 0, "ok", "unknown", None)]
 
 
 def test_expiry_goes_by_event_time(app):
     calls = Calls()
-    calls.start("stuck", time=T)
-    calls.start("slow", id=1, time=T + 300)
+    calls.start("stuck", time=START)
+    calls.start("slow", id=1, time=START + 300)
     assert app.spans == []
-    calls.finish(id=1, time=T + 900)
+    calls.finish(id=1, time=START + 900)
     assert facts(app) == [("stuck", 0, "unfinished", "unknown", None), ("slow", 600, "ok", "measured", None)]
 
 
 def test_the_rule_may_depend_on_the_name(app):
     calls = Calls(max_age=lambda name: None if name == "approval" else 10)
     for name, seconds in (("approval", 0), ("read", 0), ("next", 80_000)):
-        calls.start(name, time=T + seconds)
+        calls.start(name, time=START + seconds)
     assert [name for name, *_ in facts(app)] == ["read"]
     calls.close()
 
@@ -94,7 +96,7 @@ def test_a_wrong_kind_is_logged_and_not_raised(app, swallowed):
     assert isinstance(swallowed.pop(), ValueError)
 
 
-def test_a_time_that_cannot_be_read_is_told_of_and_not_passed_off_as_measured(app, swallowed):
+def test_a_time_that_cannot_be_read_is_logged_and_not_passed_off_as_measured(app, swallowed):
     calls = Calls()
     calls.start("read", id=1, time=12.5)
     calls.finish(id=1)

@@ -21,6 +21,8 @@ PASSWORD = "correct-horse"
 
 
 class Tools:
+    """This class has a decorated method, whose `self` must not be recorded."""
+
     @tool
     def forecast(self, city, days=3, **options):
         if days < 0:
@@ -29,16 +31,18 @@ class Tools:
 
 
 def content_of(span):
+    """Return the attributes that hold the user's text."""
     return {key: value for key, value in span.attributes.items() if "Porto" in str(value)}
 
 
 def result_of(value, app):
+    """Return what a span records of a function that returns `value`."""
     configure(content="full")
     assert function(lambda: value)() is value
     return json.loads(app.spans[-1]["otel_bridge.function.result"])
 
 
-def test_each_level(app):
+def test_each_level_records_more(app):
     seen = {}
     for level in ("none", "summary", "full"):
         configure(content=level)
@@ -46,7 +50,8 @@ def test_each_level(app):
         with pytest.raises(ValueError):
             Tools().forecast("Porto", -1)
         good, bad = app.spans[-2:]
-        seen[level] = content_of(good), bad.message, [(name, sorted(details)) for name, _, details in bad.events]
+        events = [(name, sorted(details)) for name, _, details in bad.events]
+        seen[level] = (content_of(good), bad.message, events)
     assert seen == snapshot(
         {
             "none": ({}, "", []),
@@ -82,7 +87,8 @@ def test_broken_settings_mean_no_content(app, monkeypatch, swallowed):
 def test_an_agents_text_is_a_message(app):
     configure(content="full")
     agent("guide")(lambda question: "Porto it is")("Porto?")
-    (asked,), (answered,) = (json.loads(app.spans[0][f"gen_ai.{side}.messages"]) for side in ("input", "output"))
+    (asked,) = json.loads(app.spans[0]["gen_ai.input.messages"])
+    (answered,) = json.loads(app.spans[0]["gen_ai.output.messages"])
     assert asked == {"role": "user", "parts": [{"type": "text", "content": "Porto?"}]}
     assert (answered["role"], answered["parts"][0]["content"]) == ("assistant", "Porto it is")
 
@@ -103,9 +109,11 @@ def test_arguments_are_recorded_as_they_were_and_a_generator_gives_its_items(app
     )
 
 
-def test_common_values(app):
+def test_common_values_are_copied_as_json(app):
     @dataclass
     class Parcel:
+        """This dataclass keeps one field out of its `repr`."""
+
         sent: date
         pin: str = field(repr=False, default="1234")
 
@@ -134,6 +142,8 @@ def test_no_code_of_the_host_runs(app):
     touched = []
 
     class Lazy:
+        """This proxy notes every use, as a lazy query would run on one."""
+
         def __repr__(self):
             touched.append("repr")
 
@@ -157,14 +167,16 @@ def test_large_values_are_cut_and_say_so(app):
         assert json.loads(span[name])
 
 
-def test_an_exception_that_cannot_be_printed(app):
-    class Mute(Exception):
+def test_an_exception_that_cannot_be_printed_still_fails_the_span(app):
+    class UnprintableError(Exception):
+        """This exception cannot be turned into text."""
+
         def __str__(self):
             raise RuntimeError
 
     configure(content="full")
-    with pytest.raises(Mute), step("x"):
-        raise Mute
+    with pytest.raises(UnprintableError), step("x"):
+        raise UnprintableError
     assert app.spans[0].failed
 
 
@@ -212,12 +224,16 @@ def test_the_metadata_of_an_annotation_stays_behind(app):
     )
 
 
-class Touchy(str):
+class UnmeasurableText(str):
+    """This string fails when it is measured."""
+
     def __len__(self):
         raise RuntimeError("not now")
 
 
-class Unready(Enum):
+class UnreadableEnum(Enum):
+    """This enum fails when its value is read."""
+
     ONE = 1
 
     @property
@@ -227,17 +243,27 @@ class Unready(Enum):
 
 def test_a_generator_may_yield_what_cannot_be_copied(app):
     configure(content="full")
-    items = [Touchy("a"), Unready.ONE, "plain"]
+    items = [UnmeasurableText("a"), UnreadableEnum.ONE, "plain"]
 
     @tool
     def produce():
         yield from items
 
     assert list(produce()) == items
-    assert json.loads(app.spans[0]["gen_ai.tool.call.result"]) == ["<Touchy>", "<Unready>", "plain"]
+    assert json.loads(app.spans[0]["gen_ai.tool.call.result"]) == ["<UnmeasurableText>", "<UnreadableEnum>", "plain"]
 
 
 def test_a_mapping_that_was_copied_only_in_part_says_so():
     _, mapping = copy_of([[0] * 9990, dict.fromkeys(map(str, range(100)))])
     assert len(mapping) < 100
     assert list(mapping)[-1] == "…[cut]"
+
+
+def test_a_generator_records_its_first_thousand_items_and_marks_the_rest(app):
+    @step
+    def count():
+        yield from range(1500)
+
+    configure(content="full")
+    assert list(count()) == list(range(1500))
+    assert json.loads(app.spans[0]["otel_bridge.function.result"]) == [*range(1000), "…[cut]"]

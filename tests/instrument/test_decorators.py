@@ -37,19 +37,25 @@ async def async_generator(x: int):
 
 
 def consume(result):
-    async def gather():
-        return [item async for item in result] if inspect.isasyncgen(result) else [await result]
+    """Return all that a generator, an async generator or a coroutine gives, as a list."""
 
-    return list(result) if inspect.isgenerator(result) else asyncio.run(gather())
+    async def gather():
+        if inspect.isasyncgen(result):
+            return [item async for item in result]
+        return [await result]
+
+    if inspect.isgenerator(result):
+        return list(result)
+    return asyncio.run(gather())
 
 
 @pytest.fixture(params=["traced", "no provider"])
-def either(request):
-    """The application, or None."""
+def app_or_none(request):
+    """Run the test twice: with the application, and with None for a process without a provider."""
     return request.getfixturevalue("app") if request.param == "traced" else None
 
 
-def test_whole_trace(app):
+def test_our_spans_nest_with_the_applications(app):
     with (
         app.tracer.start_as_current_span("GET /chat"),
         agent_round("travel", session="s1", prompt="Where?"),
@@ -108,7 +114,7 @@ GET /chat
     )
 
 
-def test_a_function_keeps_its_face(either):
+def test_a_function_keeps_its_signature_name_and_identity(app_or_none):
     assert str(inspect.signature(forecast)) == "(city: str, /, days: int = 3, *, unit: 'str' = 'C') -> str"
     assert (forecast.__name__, forecast.__doc__) == ("forecast", "Looks ahead.")
     assert pickle.loads(pickle.dumps(forecast)) is forecast
@@ -119,17 +125,20 @@ def test_a_function_keeps_its_face(either):
 
 
 @pytest.mark.parametrize("plain", [coroutine, generator, async_generator, functools.partial(coroutine)])
-def test_each_kind_of_function_stays_that_kind(plain, either):
+def test_each_kind_of_function_stays_that_kind(plain, app_or_none):
     decorated = step(plain)
     for is_kind in (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction):
         assert is_kind(decorated) == is_kind(plain)
     assert inspect.signature(decorated) == inspect.signature(plain)
     assert consume(decorated(7)) == [7]
-    assert either is None or [span.outcome for span in either.spans] == ["ok"]
+    if app_or_none is not None:
+        assert [span.outcome for span in app_or_none.spans] == ["ok"]
 
 
-def test_methods(app):
+def test_every_kind_of_method_can_be_decorated(app):
     class Tools:
+        """This class has every kind of method."""
+
         @tool
         def plain(self):
             return self
@@ -188,7 +197,7 @@ def test_the_same_exception_comes_out(error, outcome, error_type, app):
     assert trace.get_current_span() is trace.INVALID_SPAN
 
 
-def test_a_returned_failure(app):
+def test_a_block_can_report_a_failure_without_raising(app):
     with tool("fetch") as call:
         call.set_error("no such page")
         call.span.set_attribute("page", 4)
@@ -202,7 +211,7 @@ def test_a_block_works_without_a_provider():
     assert not call.span.is_recording()
 
 
-def test_cancellation(app):
+def test_cancellation_is_an_interruption(app):
     async def main():
         task = asyncio.create_task(step("wait")(asyncio.Event().wait)())
         await asyncio.sleep(0)
@@ -262,35 +271,42 @@ invoke_agent main
 """)
 
 
-def test_send_throw_return_and_close(either):
+def test_send_throw_return_and_close(app_or_none):
     closed = []
 
     @step
     def talk():
         try:
             try:
-                yield (yield "first")
+                sent = yield "first"
+                yield sent
             except KeyError:
                 yield "caught"
             return "done"
         finally:
             closed.append(True)
 
-    each = talk()
-    assert (next(each), each.send("echo"), each.throw(KeyError())) == ("first", "echo", "caught")
+    finished = talk()
+    assert next(finished) == "first"
+    assert finished.send("echo") == "echo"
+    assert finished.throw(KeyError()) == "caught"
     with pytest.raises(StopIteration, match="done"):
-        next(each)
-    for finish in (lambda each: each.close(), lambda each: None):
-        each = talk()
-        next(each)
-        finish(each)
-    del each
+        next(finished)
+
+    closed_early = talk()
+    next(closed_early)
+    closed_early.close()
+
+    abandoned = talk()
+    next(abandoned)
+    del abandoned
     gc.collect()
     assert len(closed) == 3
-    assert either is None or [span.outcome for span in either.spans] == 3 * ["ok"]
+    if app_or_none is not None:
+        assert [span.outcome for span in app_or_none.spans] == 3 * ["ok"]
 
 
-def test_an_async_generator_that_is_left_is_closed_once_and_quietly(either, caplog):
+def test_an_async_generator_that_is_left_is_closed_once_and_quietly(app_or_none, caplog):
     closed = []
     kept = []
 
@@ -299,7 +315,8 @@ def test_an_async_generator_that_is_left_is_closed_once_and_quietly(either, capl
         try:
             async with function("inner"):
                 try:
-                    yield (yield "first")
+                    sent = yield "first"
+                    yield sent
                 except KeyError:
                     yield "caught"
         finally:
@@ -313,14 +330,15 @@ def test_an_async_generator_that_is_left_is_closed_once_and_quietly(either, capl
         assert await first.athrow(KeyError()) == "caught"
         await asyncio.create_task(first.aclose())
         await anext(second)
-        kept.append(second)  # for the loop to close at its shutdown
+        kept.append(second)  # The loop closes this one at its shutdown.
 
     asyncio.run(main())
     assert (closed, caplog.text) == ([True, True], "")
-    assert either is None or tree(either.spans) == 2 * "step talk\n  function inner\n"
+    if app_or_none is not None:
+        assert tree(app_or_none.spans) == 2 * "step talk\n  function inner\n"
 
 
-def test_under_contextmanager(app):
+def test_a_generator_under_contextmanager_gets_the_blocks_exception(app):
     @contextlib.contextmanager
     @step
     def transaction():

@@ -1,4 +1,4 @@
-"""Whole programs, since a process can set its provider only once."""
+"""These tests run whole programs, because a process can set its provider only once."""
 
 import os
 import re
@@ -24,7 +24,12 @@ def run(*arguments, **variables):
 
 
 def test_importing_the_package_imports_nothing_else():
-    code = "import sys; before = set(sys.modules); import otel_bridge; print(set(sys.modules) - before)"
+    code = """
+import sys
+before = set(sys.modules)
+import otel_bridge
+print(set(sys.modules) - before)
+"""
     assert run("-c", code).stdout == "{'otel_bridge'}\n"
 
 
@@ -44,11 +49,13 @@ def test_the_stub_names_what_the_package_has():
     assert {name: stub[name] for name in stub["__all__"]} == {n: getattr(otel_bridge, n) for n in otel_bridge.__all__}
 
 
-def test_configure_delivers_all_by_the_exit_also_of_what_was_decorated_before(sink):
+def test_all_spans_arrive_by_the_exit_even_of_functions_decorated_before_configure(sink):
     code = """
 import sys, otel_bridge
 from otel_bridge.entities import Subscriber
-count, calls, subscriber = otel_bridge.tool(len), otel_bridge.Calls(), Subscriber()
+count = otel_bridge.tool(len)
+calls = otel_bridge.Calls()
+subscriber = Subscriber()
 count("untraced")
 assert otel_bridge.configure("shop", endpoint=sys.argv[1]) is otel_bridge.configure()
 count("traced")
@@ -65,7 +72,8 @@ def test_a_forked_child_leaves_open_calls_to_its_parent(sink):
 import os, sys, otel_bridge
 from otel_bridge.entities import Subscriber
 otel_bridge.configure(endpoint=sys.argv[1])
-calls, subscriber = otel_bridge.Calls(), Subscriber()
+calls = otel_bridge.Calls()
+subscriber = Subscriber()
 calls.start("open")
 subscriber.feed({"id": "a", "type": "held.start", "timestamp": "2099-01-01T00:00:00Z"})
 if os.fork():
@@ -145,7 +153,9 @@ def test_the_examples_in_the_docs(sink):
     for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL):
         assert run("-c", code, OTEL_EXPORTER_OTLP_ENDPOINT=sink.url).stderr == ""
     assert tree(sink.spans).splitlines() == [
-        *("invoke_agent travel", "  execute_tool forecast"),
-        *("step plan [error]", "  execute_tool search"),
+        "invoke_agent travel",
+        "  execute_tool forecast",
+        "step plan [error]",
+        "  execute_tool search",
         "checkout",
     ]

@@ -1,4 +1,4 @@
-"""The Python API, which every later release keeps. A change here may add, and never take away."""
+"""Every later release keeps this Python API. A change here may add, and never take away."""
 
 import inspect
 from importlib import import_module
@@ -6,25 +6,36 @@ from importlib import import_module
 from inline_snapshot import snapshot
 
 MODULES = ("otel_bridge", "otel_bridge.ag_ui", "otel_bridge.claude_code", "otel_bridge.entities")
-MADE_BY_US = ("Call",)
+# Users are given these objects and never construct them, so their constructors are not public.
+WITHOUT_PUBLIC_CONSTRUCTOR = ("Call",)
 
 
-def described(name, thing):
-    """Without annotations and defaults, which Python versions print differently."""
-    signature = inspect.signature(thing)
-    parameters = (each.replace(annotation=each.empty, default=each.empty) for each in signature.parameters.values())
-    return f"{name}{inspect.Signature([each for each in parameters if each.name != 'self'])}"
+def describe_call(name, function):
+    """Return a name with its parameters, but without annotations and defaults, which versions print differently."""
+    parameters = []
+    for parameter in inspect.signature(function).parameters.values():
+        if parameter.name != "self":
+            parameters.append(inspect.Parameter(parameter.name, parameter.kind))
+    return f"{name}{inspect.Signature(parameters)}"
+
+
+def describe_public_name(module, name):
+    """Return a line for a function or a class, and an indented line for each public method."""
+    value = getattr(module, name)
+    path = f"{module.__name__}.{name}"
+    lines = [path if name in WITHOUT_PUBLIC_CONSTRUCTOR else describe_call(path, value)]
+    if inspect.isclass(value):
+        for method_name, method in inspect.getmembers(value, inspect.isfunction):
+            if not method_name.startswith("_"):
+                lines.append(describe_call(f"  {method_name}", method))
+    return lines
 
 
 def test_the_public_names_and_their_parameters():
     lines = []
     for module in map(import_module, MODULES):
         for name in module.__all__:
-            thing = getattr(module, name)
-            path = f"{module.__name__}.{name}"
-            lines.append(path if name in MADE_BY_US else described(path, thing))
-            methods = inspect.getmembers(thing, inspect.isfunction) if inspect.isclass(thing) else ()
-            lines += [described(f"  {member}", method) for member, method in methods if not member.startswith("_")]
+            lines += describe_public_name(module, name)
     assert "\n".join(lines) == snapshot("""\
 otel_bridge.Call
   set_error(error)

@@ -1,4 +1,4 @@
-"""Servers on loopback: a scripted one in this process, and programs such as the proxy."""
+"""These helpers run servers on loopback: a scripted one in this process, and programs such as the proxy."""
 
 import os
 import re
@@ -21,7 +21,7 @@ def client(**options):
 
 @contextmanager
 def serving(app):
-    """Gives the URL of an ASGI application that runs in a thread."""
+    """Run an ASGI application in a thread, and give its URL."""
     config = uvicorn.Config(app, log_level="critical", lifespan="off", ws="none", timeout_graceful_shutdown=1)
     server = uvicorn.Server(config)
     with listen() as listener:
@@ -35,7 +35,7 @@ def serving(app):
 
 
 class Program:
-    """Stops as it would on `docker stop`."""
+    """This runs a server in a process of its own. `stop` ends it as `docker stop` would."""
 
     def __init__(self, command, log, **variables):
         self._log = log
@@ -69,8 +69,9 @@ class Program:
 
 
 @contextmanager
-def proxy(upstream, endpoint, folder, *flags, **variables):
-    command = [*COMMAND, "proxy", "--upstream", upstream, "--endpoint", endpoint, "--port", 0, *flags]
+def proxy(upstream, endpoint, folder, *flags, launcher=COMMAND, **variables):
+    """Run `otel-bridge proxy` on a free port, and give the program with its `url`."""
+    command = [*launcher, "proxy", "--upstream", upstream, "--endpoint", endpoint, "--port", 0, *flags]
     with Program(command, folder / "proxy.log", **variables) as program:
 
         def address():

@@ -1,4 +1,4 @@
-"""The middleware and the proxy, over real connections. Both must behave alike."""
+"""The middleware and the proxy are tested over real connections, and must behave alike."""
 
 import asyncio
 import gzip
@@ -28,14 +28,21 @@ from tests.support.spans import assert_sound, one, tree
 SSE = "text/event-stream"
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
 CALLER = "00f067aa0ba902b7"
+# The real command gives an open stream five seconds to end.
+COMMAND_THAT_STOPS_QUICKLY = """
+from otel_bridge import serving
+from otel_bridge.cli.main import run
+serving._SHUTDOWN_TIMEOUT_SECONDS = 0.2
+raise SystemExit(run())
+"""
 
 
 def events_of(run):
     return untimed([started(run=run, thread=run), *text((1, "Good "), (2, "day ☀")), finished(3)])
 
 
-class Agent:
-    """Its path says what it does. A stream that is `held` stops after three events, until `gate` is set."""
+class ScriptedAgent:
+    """This server does what the request's path says. A `held` stream pauses after three events until `gate` is set."""
 
     def __init__(self):
         self.gate = threading.Event()
@@ -56,14 +63,15 @@ class Agent:
         whole = sse(events_of(run))
         if what == "raises":
             raise KeyError("early")
-        return {
+        responses = {
             "moved": RedirectResponse("/whole"),
             "refuses": Response("no", 422),
             "whole": Response(b": hi\r\n\r\n" + whole, media_type=SSE),
             "gzip": Response(gzip.compress(whole, mtime=0), headers={"content-encoding": "gzip"}, media_type=SSE),
             "foreign": Response(b'data: {"choices": []}\n\ndata: [DONE]\n\n', media_type=SSE),
             "protobuf": Response(b"\0\0\0\0", media_type="application/vnd.ag-ui.event+proto"),
-        }.get(what) or StreamingResponse(self.stream(what, run), media_type=SSE)
+        }
+        return responses.get(what) or StreamingResponse(self.stream(what, run), media_type=SSE)
 
     async def stream(self, what, run):
         try:
@@ -81,8 +89,8 @@ class Agent:
 
 @pytest.fixture(scope="module")
 def proxied(tmp_path_factory):
-    """One proxy for many tests, since it takes a while to start."""
-    agent = Agent()
+    """Run one proxy for many tests, since it takes a while to start."""
+    agent = ScriptedAgent()
     folder = tmp_path_factory.mktemp("proxy")
     places = {"HOME": str(folder), "OTELBRIDGE_HOME": str(folder / "bridge")}
     with Sink() as sink, serving(agent.app) as upstream, proxy(upstream, sink.url, folder, **places) as program:
@@ -93,11 +101,12 @@ def proxied(tmp_path_factory):
 
 @pytest.fixture(params=["middleware", "proxy"])
 def way(request):
+    """Run the test through the middleware, and through the proxy. Its run is named after the test."""
     with ExitStack() as stack:
         if request.param == "proxy":
             found = request.getfixturevalue("proxied")
         else:
-            agent = Agent()
+            agent = ScriptedAgent()
             spans = request.getfixturevalue("traced")
             found = SimpleNamespace(
                 agent=agent, url=stack.enter_context(serving(TracingMiddleware(agent.app))), spans=spans
@@ -121,9 +130,11 @@ def ask(way, what, **headers):
 
 
 def trace_of(way):
+    """Wait until the test's run has ended, and return its spans."""
+
     def spans():
         found = [span for span in way.spans() if span.get("session.id") == way.run]
-        return runs(found) and found
+        return found if runs(found) else None
 
     return wait_for(spans, what="the trace")
 
@@ -142,7 +153,7 @@ def test_the_same_bytes_arrive_and_the_run_joins_the_callers_trace(way, what):
 def test_nothing_is_buffered(way):
     with asking(way, "held") as response:
         chunks = response.iter_raw()
-        first = next(chunks)  # would never come
+        first = next(chunks)  # This would never come from a buffer.
         way.agent.gate.set()
         assert first + b"".join(chunks) == sse(events_of(way.run))
     assert runs(trace_of(way))[0].outcome == "ok"
@@ -164,7 +175,8 @@ def test_a_stream_that_breaks_also_breaks_for_the_client(way):
     with pytest.raises(httpx.RemoteProtocolError):
         ask(way, "breaks")
     assert runs(trace_of(way))[0]["error.type"] == ("upstream_disconnected" if way.name == "proxy" else "KeyError")
-    assert way.name != "proxy" or "ERROR" not in way.program.output
+    if way.name == "proxy":
+        assert "ERROR" not in way.program.output
 
 
 @pytest.mark.parametrize(("what", "status"), [("refuses", 422), ("raises", 500)])
@@ -197,13 +209,12 @@ def test_200_streams_at_once(way):
         wait_for(lambda: names <= way.agent.holding, 120)
         way.agent.gate.set()
         for name, connection in zip(names, connections, strict=True):
-            assert stack.enter_context(connection.makefile("rb")).read().partition(b"\r\n\r\n")[2] == sse(
-                events_of(name)
-            )
+            response = stack.enter_context(connection.makefile("rb")).read()
+            assert response.partition(b"\r\n\r\n")[2] == sse(events_of(name))
 
     def all_spans():
         found = [span for span in way.spans() if span.get("session.id") in names]
-        return len(found) == 400 and found
+        return found if len(found) == 400 else None
 
     spans = wait_for(all_spans, 120)
     assert_sound(spans)
@@ -212,7 +223,7 @@ def test_200_streams_at_once(way):
 
 def test_a_fault_in_the_middleware_never_reaches_the_client(traced, monkeypatch, swallowed):
     monkeypatch.setattr(RunAssembler, "take", lambda *_: 1 / 0)
-    with serving(TracingMiddleware(Agent().app)) as url:
+    with serving(TracingMiddleware(ScriptedAgent().app)) as url:
         assert ask(SimpleNamespace(url=url, run="r"), "whole")[1].endswith(sse(events_of("r")))
     assert swallowed
     swallowed.clear()
@@ -265,9 +276,11 @@ def test_an_upstream_that_is_down_gives_502_and_a_failed_run(sink, tmp_path):
 
 
 def test_stopping_the_proxy_loses_nothing_and_its_recording_is_the_same_trace(sink, tmp_path):
-    agent, flags = Agent(), ["--record", tmp_path / "streams", "--agent", "greeter", "--content", "full"]
+    agent = ScriptedAgent()
+    flags = ["--record", tmp_path / "streams", "--agent", "greeter", "--content", "full"]
+    launcher = [sys.executable, "-c", COMMAND_THAT_STOPS_QUICKLY]
     sink.stop()
-    with serving(agent.app) as upstream, proxy(upstream, sink.url, tmp_path, *flags) as program:
+    with serving(agent.app) as upstream, proxy(upstream, sink.url, tmp_path, *flags, launcher=launcher) as program:
         ask(SimpleNamespace(url=program.url, run="done"), "whole")
         with asking(SimpleNamespace(url=program.url, run="open"), "held") as response:
             chunks = response.iter_raw()

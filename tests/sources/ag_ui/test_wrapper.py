@@ -1,4 +1,4 @@
-"""`trace_events`, and what it records."""
+"""`trace_events` passes every event on unchanged, traces the runs, and records them with their secrets masked."""
 
 import asyncio
 import copy
@@ -9,6 +9,7 @@ import time
 import pytest
 from opentelemetry import trace
 
+from otel_bridge import configure
 from otel_bridge.ag_ui import trace_events
 from otel_bridge.sources.ag_ui.api import deltas, recorder
 from otel_bridge.sources.ag_ui.assembly.run import RunAssembler
@@ -25,6 +26,7 @@ CALLER = "00f067aa0ba902b7"
 
 
 def pass_sync(source, take=None, **options):
+    """Return the events that come out of the wrapper: all of them, or the first `take`."""
     stream = trace_events(source, **options)
     passed = list(stream) if take is None else [next(stream) for _ in range(take)]
     stream.close()
@@ -32,12 +34,15 @@ def pass_sync(source, take=None, **options):
 
 
 def pass_async(source, take=None, **options):
+    """Do as `pass_sync` does, with an async generator."""
+
     async def events():
         try:
             for each in source:
                 yield each
         finally:
-            getattr(source, "close", lambda: None)()
+            if hasattr(source, "close"):
+                source.close()
 
     async def consume():
         stream = trace_events(events(), **options)
@@ -65,7 +70,8 @@ def test_the_very_same_events_come_out_unchanged(passing, traced):
 def test_events_are_stamped_as_they_arrive(passing, traced):
     def slowly():
         for each in EVENTS:
-            time.sleep(0.06 * (each.get("delta") == "day" or each["type"] == "RUN_STARTED"))
+            if each["type"] == "RUN_STARTED" or each.get("delta") == "day":
+                time.sleep(0.06)
             yield each
 
     passing(slowly(), agent="greeter", stall_ms=50, request=request(user()))
@@ -75,7 +81,7 @@ def test_events_are_stamped_as_they_arrive(passing, traced):
 
 
 @pytest.mark.parametrize("pieces", [[sse(EVENTS).decode()], [bytes([byte]) for byte in sse(EVENTS)]])
-def test_encoded_events_will_do_too(pieces, traced):
+def test_events_may_be_text_or_bytes(pieces, traced):
     assert list(trace_events(pieces)) == pieces
     assert tree(traced()) == TREE
 
@@ -143,7 +149,7 @@ def test_without_a_provider_nothing_happens(passing):
 
 def test_the_parent_is_the_caller_or_the_current_span(traced):
     pass_sync(EVENTS, traceparent=f"00-{TRACE}-{CALLER}-01")
-    pass_sync(EVENTS, traceparent=f"00-{TRACE}-{CALLER}-00")  # not sampled
+    pass_sync(EVENTS, traceparent=f"00-{TRACE}-{CALLER}-00")  # This caller is not sampled.
     with trace.get_tracer("app").start_as_current_span("handler"):
         stream = trace_events(EVENTS, traceparent="nonsense")
     list(stream)
@@ -152,7 +158,9 @@ def test_the_parent_is_the_caller_or_the_current_span(traced):
 
 
 def test_the_spans_of_a_long_run_go_out_while_it_runs(traced):
-    messages = [each for n in range(400) for each in untimed(text((0, "a"), key=f"m{n}"))]
+    messages = []
+    for number in range(400):
+        messages += untimed(text((0, "a"), key=f"m{number}"))
     stream = trace_events([EVENTS[0], *messages, EVENTS[-1], *EVENTS])
     for _ in messages:
         next(stream)
@@ -206,13 +214,14 @@ def test_a_secret_that_is_streamed_in_pieces_is_masked_in_the_recording(tmp_path
     said = "Use sk-ant-api03-Zq7Zq7Zq7Zq7Zq7Zq7Zq7Zq7 and password=Zq7Zq7 please"
     pieces = [said[n : n + 6] for n in range(0, len(said), 6)]
     start, *contents, end = text(*((0, piece) for piece in pieces))
-    echoed = [
-        record
-        for each in contents
-        for raw in [{"event": "on_chat_model_stream", "run_id": "m", "data": {"chunk": {"content": each["delta"]}}}]
-        for record in (event("RAW", event=raw), each | {"rawEvent": raw})
-    ]
-    chunks = [event("TEXT_MESSAGE_CHUNK", delta=piece, messageId=None if n else "c") for n, piece in enumerate(pieces)]
+    echoed = []
+    for content in contents:
+        raw = {"event": "on_chat_model_stream", "run_id": "m", "data": {"chunk": {"content": content["delta"]}}}
+        echoed.append(event("RAW", event=raw))
+        echoed.append(content | {"rawEvent": raw})
+
+    chunks = [event("TEXT_MESSAGE_CHUNK", delta=piece) for piece in pieces]
+    chunks[0]["messageId"] = "c"  # Only the first chunk has to name its message.
     events = [started(), start, *echoed, end, *call("c", "t", 0, 0, '{"token":"Zq7"}'), *chunks, finished(0)]
     pass_sync(events, record=tmp_path, request=request(user(content=said)))
     assert [path.name for path in tmp_path.iterdir() if "Zq7" in path.read_text()] == []
@@ -253,3 +262,11 @@ def test_a_secret_is_masked_where_a_long_text_is_written_in_parts(tmp_path, monk
     (path,) = tmp_path.iterdir()
     recorded = [each["delta"] for each in read_lines(path) if "delta" in each]
     assert ("".join(recorded), len(recorded)) == ("Use [masked] and password=[masked] please. " * 40, len(pieces))
+
+
+@pytest.mark.parametrize(("level", "expected"), [("none", None), ("summary", "Use [masked] now")])
+def test_the_content_policy_applies_to_live_spans(traced, level, expected):
+    configure(content=level, mask=[r"ACME-\d+"])
+    pass_sync(EVENTS, request=request(user(content="Use ACME-42 now")), agent="ACME-42")
+    assert one(traced(), "invoke_agent [masked]").get("otel_bridge.summary") == expected
+    assert "ACME" not in repr(traced())

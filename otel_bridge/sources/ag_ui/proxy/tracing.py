@@ -58,8 +58,10 @@ class OutboxTracing:
         self._wake.set()
         self._thread.join()
         if not self._store_backlog():
-            self._warn(f"{len(self._destination.backlog):,} spans are lost, since {UNWRITABLE}")
+            lost_count = len(self._destination.backlog)
             self._destination.drop_backlog()
+            self._store_backlog()  # This writes the count if it can, so that the command's last report has it.
+            self._warn(f"{lost_count:,} spans are lost, since {UNWRITABLE}")
 
     def make_tracer(
         self, clock: RequestClock, read_request: Callable[[], object], trace_headers: dict[str, str]

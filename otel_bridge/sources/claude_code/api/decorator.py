@@ -1,24 +1,27 @@
-"""Makes the `main` of a Python hook a span."""
+"""`traced_hook` makes a span of each run of a Python hook."""
 
 import functools
 import inspect
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from typing import Any, TypeVar, cast, overload
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast, overload
 
 from otel_bridge.faults.guard import Guard
 from otel_bridge.hook.launcher import wrapping
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.settings.folders import state_folder
-from otel_bridge.sources.claude_code.api.stdio import copying_stdout, peek_at_stdin
-from otel_bridge.sources.claude_code.api.submitting import submit
+from otel_bridge.sources.claude_code.api.stdio import copy_stdout, peek_at_stdin
+from otel_bridge.sources.claude_code.api.submitting import submit_event
+
+if TYPE_CHECKING:
+    from otel_bridge.sources.claude_code.api.inner_spans import InnerSpanCollector
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_guard = Guard("tracing a hook")
+_TRACING = Guard("tracing a hook")
 
 
 @overload
@@ -32,60 +35,80 @@ def traced_hook(main: F | None = None, /, *, name: str = "") -> F | Callable[[F]
     exit status: that of `sys.exit`, or an `int` that it returns. Spans made inside it become its children.
     """
     if main is None:
-        return lambda later: _decorate(later, name)
+        return lambda function: _decorate(function, name)
     return _decorate(main, name)
 
 
 def _decorate(main: F, name: str) -> F:
     @functools.wraps(main)
-    def run(*args: Any, **kwargs: Any) -> Any:
-        with _hook_run(name) as results:
-            results.append(main(*args, **kwargs))
-            return results[0]
+    def traced(*args: Any, **kwargs: Any) -> Any:
+        with _DecoratedHookRun(name) as run:
+            run.result = main(*args, **kwargs)
+            return run.result
 
     @functools.wraps(main)
-    async def run_async(*args: Any, **kwargs: Any) -> Any:
-        with _hook_run(name) as results:
-            results.append(await main(*args, **kwargs))
-            return results[0]
+    async def traced_async(*args: Any, **kwargs: Any) -> Any:
+        with _DecoratedHookRun(name) as run:
+            run.result = await main(*args, **kwargs)
+            return run.result
 
-    return cast(F, run_async if inspect.iscoroutinefunction(main) else run)
+    return cast(F, traced_async if inspect.iscoroutinefunction(main) else traced)
 
 
-@contextmanager
-def _hook_run(name: str) -> Iterator[list[Any]]:
-    started_ns = time.time_ns()
-    span_id = os.urandom(8).hex()
-    stack = ExitStack()
-    payload = b""
-    output = bytearray()
-    inner = None
-    with _guard:
-        payload = peek_at_stdin()
-        if payload:
-            from otel_bridge.sources.claude_code.api.inner_spans import collecting
+class _DecoratedHookRun:
+    """This watches the hook's input, output and spans for the length of a `with` block, and then spools the run."""
 
-            stack.enter_context(copying_stdout(output))
-            traceparent = wrapping.known_traceparent(str(state_folder()), payload, span_id)
-            inner = stack.enter_context(collecting(span_id, traceparent))
-    results: list[Any] = []
-    status = 1
-    try:
-        yield results
-        status = results[0] if type(results[0]) is int else 0
-    except SystemExit as stop:
-        status = int(stop.code) if isinstance(stop.code, int) else int(stop.code is not None)
-        raise
-    finally:
+    def __init__(self, name: str) -> None:
+        self.result: Any = None
+        self._name = name
+        self._started_ns = time.time_ns()
+        self._span_id = os.urandom(8).hex()
+        self._payload = b""
+        self._output = bytearray()
+        self._inner_spans: InnerSpanCollector | None = None
+        self._watchers = ExitStack()
+
+    def __enter__(self) -> Self:
+        with _TRACING:
+            self._payload = peek_at_stdin()
+            if self._payload:
+                self._start_watching()
+        return self
+
+    def __exit__(self, error_type: object, error: BaseException | None, traceback: object) -> None:
         # A full or read-only disk gets no warning, since what a blocking hook writes to stderr goes to the model.
-        with _guard, suppress(OSError, BridgeError):
-            stack.close()
-            if payload:
-                fields = wrapping.run_fields(span_id, status & 0xFF, bytes(output))
-                fields["name"] = os.fsencode(name or _script_name())
-                submit(started_ns, payload, fields | {"spans": inner.as_json() if inner else b""})
+        with _TRACING, suppress(OSError, BridgeError):
+            self._watchers.close()
+            if self._payload:
+                self._spool(_exit_status(self.result, error))
+
+    def _start_watching(self) -> None:
+        from otel_bridge.sources.claude_code.api.inner_spans import collect_inner_spans
+
+        self._watchers.enter_context(copy_stdout(self._output))
+        traceparent = wrapping.known_traceparent(str(state_folder()), self._payload, self._span_id)
+        self._inner_spans = self._watchers.enter_context(collect_inner_spans(self._span_id, traceparent))
+
+    def _spool(self, status: int) -> None:
+        # The agent sees only the lowest byte of an exit status.
+        fields = wrapping.run_fields(self._span_id, status & 0xFF, bytes(self._output))
+        fields["name"] = os.fsencode(self._name or _script_name())
+        fields["spans"] = self._inner_spans.as_json() if self._inner_spans else b""
+        submit_event(self._started_ns, self._payload, fields)
+
+
+def _exit_status(result: object, error: BaseException | None) -> int:
+    """Return the status with which `sys.exit(main())` would end the process."""
+    if error is None:
+        return result if type(result) is int else 0
+    if not isinstance(error, SystemExit):
+        return 1
+    if isinstance(error.code, int):
+        return int(error.code)
+    return 0 if error.code is None else 1
 
 
 def _script_name() -> str:
+    """Return the name of the running script, or that of its package under `python -m`."""
     folder, name = os.path.split(sys.argv[0])
     return os.path.basename(folder) if name == "__main__.py" else name

@@ -1,17 +1,18 @@
-"""Reads the last round from the end of a transcript."""
+"""The last round of a session is read here from the end of its transcript, however long that is."""
 
 import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
-from otel_bridge.assembly.assembler import Options, Output
+from otel_bridge.assembly.assembler import Output
 from otel_bridge.extension.jobs import EndOfInput
 from otel_bridge.files.discovery import SUBAGENTS, InputFile
 from otel_bridge.model import names
 from otel_bridge.model.findings import Location
 from otel_bridge.model.span import Kind, Outcome, Span
+from otel_bridge.pipeline.configuration import options_without_settings
 from otel_bridge.privacy.level import Level
 from otel_bridge.sources.claude_code.assembly.hook_events import HookEvent, read_hook_event
 from otel_bridge.sources.claude_code.files.hook_logs import HookLog
@@ -28,26 +29,33 @@ from otel_bridge.sources.claude_code.files.session_job import SessionFiles, Sess
 # bytes; a round with one tool call has 150 kB
 _FIRST_TAIL = 512 * 1024
 _GROWTH = 4
-_LAG = 0.5  # seconds. In the interactive CLI, the last response is on disk up to 0.2 s after Stop.
+# In the interactive CLI, the last response reaches the disk up to 0.2 seconds after Stop.
+_REPLY_TIMEOUT_SECONDS = 0.5
+_POLL_SECONDS = 0.05
 _PREVIEW = EndOfInput(now_ns=1, preview=True)  # no timer runs out, and what is open is marked as running
 
 
-def last_round(payload: dict[str, Any]) -> tuple[Span | None, list[Span]]:
-    """Its root, and all work done since it began, which includes background agents of earlier rounds."""
+class LastRound(NamedTuple):
+    """`spans` holds all work done since the round began, which includes background agents of earlier rounds."""
+
+    root: Span
+    spans: list[Span]
+
+
+def read_last_round(payload: dict[str, Any]) -> LastRound | None:
+    """Return the round that the hook with this payload fires in, or None before the first prompt."""
     event = read_hook_event({"received_ns": time.time_ns(), "payload": payload}, Location("hook", 0), None)
-    deadline = time.monotonic() + _LAG
-    reply = event.payload.last_assistant_message
+    expects_reply = event.payload.hook_event_name == "Stop" and bool(event.payload.last_assistant_message)
+    deadline = time.monotonic() + _REPLY_TIMEOUT_SECONDS
     while True:
-        root, spans = _read(event)
-        lags = (
-            event.payload.hook_event_name == "Stop" and reply and root is not None and root.outcome == Outcome.RUNNING
-        )
-        if not lags or time.monotonic() > deadline:
-            return root, spans
-        time.sleep(0.05)
+        last_round = _read(event)
+        is_running = last_round is not None and last_round.root.outcome == Outcome.RUNNING
+        if not (expects_reply and is_running) or time.monotonic() > deadline:
+            return last_round
+        time.sleep(_POLL_SECONDS)
 
 
-def _read(event: HookEvent) -> tuple[Span | None, list[Span]]:
+def _read(event: HookEvent) -> LastRound | None:
     path = os.path.expanduser(event.payload.transcript_path or "")
     main = _file(path) if os.path.isfile(path) else None
     size = _FIRST_TAIL
@@ -59,15 +67,15 @@ def _read(event: HookEvent) -> tuple[Span | None, list[Span]]:
             files.mains = [Transcript(main, files.id, named_after_session=True)]
             files.agents = _agents(path, files.id, since_ns)
         out = Output()
-        for _ in SessionJob([files]).run(out, Options(Level.FULL, prices=False), _PREVIEW):
+        for _ in SessionJob([files]).run(out, options_without_settings(Level.FULL), _PREVIEW):
             pass
         rounds = sorted((span for span in out.spans if span.kind == Kind.ROUND), key=lambda span: span.start_ns)
         if rounds and (not offset or _has_a_true_start(rounds, event)):
             root = rounds[-1]
             work = [span for span in out.spans if span.trace_id == root.trace_id or span.end_ns >= root.start_ns]
-            return root, sorted(work, key=lambda span: span.start_ns)
+            return LastRound(root, sorted(work, key=lambda span: span.start_ns))
         if not offset:
-            return None, []
+            return None
         size *= _GROWTH
 
 

@@ -1,5 +1,6 @@
-"""Hook callbacks for the Claude Agent SDK."""
+"""These hook callbacks trace a program that is built on the Claude Agent SDK."""
 
+import json
 import os
 import time
 from collections.abc import Mapping, Sequence
@@ -7,13 +8,13 @@ from typing import Any
 
 from otel_bridge.faults.guard import Guard
 from otel_bridge.install.hook_lines import EVENTS
-from otel_bridge.sources.claude_code.api.submitting import submit
+from otel_bridge.sources.claude_code.api.submitting import submit_event
 
-_guard = Guard("spooling an Agent SDK event")
+_SPOOLING = Guard("spooling an Agent SDK event")
 
 
 def traced_sdk_hooks(hooks: Mapping[Any, Sequence[Any]] | None = None) -> dict[Any, list[Any]]:
-    """Your hooks for `ClaudeAgentOptions(hooks=...)`, with callbacks added that trace the session.
+    """Return your hooks for `ClaudeAgentOptions(hooks=...)`, with callbacks added that trace the session.
 
     `hooks` is not changed. The callbacks decide nothing and never raise.
     """
@@ -22,21 +23,27 @@ def traced_sdk_hooks(hooks: Mapping[Any, Sequence[Any]] | None = None) -> dict[A
     merged = {event: list(matchers) for event, matchers in (hooks or {}).items()}
     for event in EVENTS:
         matchers = merged.setdefault(event, [])
-        if not any(_spool_event in getattr(matcher, "hooks", ()) for matcher in matchers):
+        is_traced = any(_spool_event in getattr(matcher, "hooks", ()) for matcher in matchers)
+        if not is_traced:
             matchers.insert(0, HookMatcher(hooks=[_spool_event]))
     return merged
 
 
 async def _spool_event(payload: Any, tool_use_id: str | None, context: Any) -> Any:
+    """Write one event to the spool, as our command hook would. The empty answer decides nothing."""
     received_ns = time.time_ns()
-    with _guard:
-        import json
-
-        from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
-
-        carrier: dict[str, str] = {}
-        TraceContextTextMapPropagator().inject(carrier)
+    with _SPOOLING:
         # A callback is not told the CLI's process, so the worker watches this one and its children.
-        fields = {"pid": b"%d" % os.getpid(), "sdk": b"1"} | {name: value.encode() for name, value in carrier.items()}
-        submit(received_ns, json.dumps(payload, default=str).encode(), fields)
+        fields = {"pid": str(os.getpid()).encode(), "sdk": b"1"}
+        for name, value in _current_trace_headers().items():
+            fields[name] = value.encode()
+        submit_event(received_ns, json.dumps(payload, default=str).encode(), fields)
     return {}
+
+
+def _current_trace_headers() -> dict[str, str]:
+    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+    headers: dict[str, str] = {}
+    TraceContextTextMapPropagator().inject(headers)
+    return headers

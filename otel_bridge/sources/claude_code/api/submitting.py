@@ -1,4 +1,4 @@
-"""Spools an event from a program that imports us, and may have no hooks installed."""
+"""This module spools an event from a program that imports us, on a machine where `install` may never have run."""
 
 import os
 import threading
@@ -9,14 +9,16 @@ from otel_bridge.hook.launcher_files import make_ready
 from otel_bridge.settings.folders import config_file, state_folder
 
 
-def submit(received_ns: int, payload: bytes, fields: dict[str, bytes]) -> None:
+def submit_event(received_ns: int, payload: bytes, fields: dict[str, bytes]) -> None:
+    """Write a hook's payload and these fields to the spool, and start the worker unless one is running."""
     state = state_folder()
     make_ready(state, config_file())
-    if worker := spooling.submit(str(state), received_ns, payload, fields):
-        threading.Thread(target=_reap, args=(worker,), name="otel-bridge-reaper", daemon=True).start()
+    worker_pid = spooling.submit(str(state), received_ns, payload, fields)
+    if worker_pid:
+        threading.Thread(target=_reap, args=(worker_pid,), name="otel-bridge-reaper", daemon=True).start()
 
 
 def _reap(pid: int) -> None:
-    """Or a program that runs for weeks would gather a zombie for each worker that it started."""
+    """Wait for the worker, so that a program that runs for weeks gathers no zombies."""
     with suppress(OSError):
         os.waitpid(pid, 0)

@@ -1,4 +1,4 @@
-"""`current_round`, at each moment at which a hook may ask."""
+"""`current_round` gives the right round at each moment at which a hook may ask."""
 
 import json
 import shutil
@@ -14,7 +14,8 @@ from otel_bridge.sources.claude_code.api import last_round
 from tests.support.places import RECORDINGS
 from tests.support.transcripts import Writer
 
-LONG = "x" * 300_000  # two of these fill the first piece that is read
+# Two of these fill the first end of a transcript that is read.
+LONG = "x" * 300_000
 
 
 @pytest.fixture
@@ -23,18 +24,19 @@ def session(home):
 
 
 def recorded(home, case, event):
-    """The payload of the recording's last such event."""
+    """Copy a recording, and return the payload of its last event of this name."""
     folder = shutil.copytree(RECORDINGS / "claude-code" / case, home / case)
     payloads = [json.loads(line)["payload"] for line in (folder / "hooks.jsonl").read_text().splitlines()]
     payload = [each for each in payloads if each["hook_event_name"] == event][-1]
-    return payload | {"transcript_path": str(folder / "projects" / payload["transcript_path"].split("/projects/")[1])}
+    relative_path = payload["transcript_path"].partition("/projects/")[2]
+    return payload | {"transcript_path": str(folder / "projects" / relative_path)}
 
 
 def calls(work):
     return [(call.name, call.outcome, call.result) for call in work.tool_calls]
 
 
-def test_whole_round_unmasked(session):
+def test_the_whole_round_is_given_unmasked(session):
     session.prompt("Use password=hunter2.")
     first = session.call(result="a\nb", command="ls")
     session.call("Read", "No such file", failed=True, file_path="a")
@@ -45,7 +47,7 @@ def test_whole_round_unmasked(session):
     assert (work.tool_calls[0].id, work.tool_calls[0].arguments) == (first["tool_use_id"], {"command": "ls"})
 
 
-def test_recorded_subagents(home):
+def test_nested_subagents_have_their_own_calls_and_tokens(home):
     work = current_round(recorded(home, "nested_subagent", "Stop"))
     outer, inner = work.subagents
     assert [(call.name, call.agent_id) for call in work.tool_calls] == [
@@ -72,44 +74,44 @@ def test_what_the_transcript_does_not_have_yet_comes_from_the_payload(session):
 def test_stop_waits_for_the_last_response(session, monkeypatch):
     session.prompt()
     session.call()
-    monkeypatch.setattr(last_round, "_LAG", 30)
+    monkeypatch.setattr(last_round, "_REPLY_TIMEOUT_SECONDS", 30)
     threading.Timer(0.2, session.respond, [{"type": "text", "text": "Late."}]).start()
     work = current_round(session.payload("Stop", last_assistant_message="Late."))
     assert (work.reply, work.tokens.output) == ("Late.", 20)
 
 
 @pytest.mark.parametrize("path", [None, "", "absent.jsonl", ".", "\0"])
-def test_no_transcript(path):
+def test_without_a_transcript_the_round_is_empty(path):
     assert current_round({"session_id": "s", "hook_event_name": "SessionStart", "transcript_path": path}) == Round()
 
 
-def test_no_payload():
+def test_what_is_no_payload_is_refused():
     with pytest.raises(ValueError, match="not a hook event"):
         current_round({})
 
 
 def test_new_only_gives_each_thing_once_to_each_reader(session):
-    def news(event, **options):
+    def new_work(event, **options):
         work = current_round(session.payload(event), new_only=True, **options)
         return [call.result for call in work.tool_calls], work.tokens.output
 
     session.prompt()
     session.call(result="one")
     running = session.start_call()
-    assert news("PreCompact") == (["one"], 20)
+    assert new_work("PreCompact") == (["one"], 20)
     session.end_call(running, "two")
     session.row("system", subtype="compact_boundary", compactMetadata={"trigger": "auto"})
     session.row("user", isCompactSummary=True, message={"role": "user", "content": "So far."})
-    assert news("SubagentStop") == (["two"], 0)
+    assert new_work("SubagentStop") == (["two"], 0)
     session.call(result="three")
     session.stop()
-    assert [news("Stop"), news("Stop")] == [(["three"], 20), ([], 0)]
-    assert news("Stop", reader="another") == (["one", "two", "three"], 40)
+    assert [new_work("Stop"), new_work("Stop")] == [(["three"], 20), ([], 0)]
+    assert new_work("Stop", reader="another") == (["one", "two", "three"], 40)
     session.round()
-    assert news("Stop") == (["done"], 20)
+    assert new_work("Stop") == (["done"], 20)
 
 
-def test_new_only_for_hooks_at_once(session):
+def test_new_only_gives_each_thing_to_one_of_many_parallel_hooks(session):
     session.round(calls=5)
     with ThreadPoolExecutor(8) as pool:
         answers = list(pool.map(lambda _: current_round(session.payload("SubagentStop"), new_only=True), range(8)))
@@ -122,7 +124,7 @@ def test_new_only_subagent_comes_when_it_has_stopped(home):
 
 
 @pytest.mark.parametrize("event", ["Stop", "UserPromptSubmit"])
-def test_round_longer_than_the_first_piece_read(session, event):
+def test_a_round_that_is_longer_than_the_first_end_is_read_whole(session, event):
     session.prompt("The real one.")
     for _ in range(4):
         session.call(result=LONG)
@@ -132,25 +134,26 @@ def test_round_longer_than_the_first_piece_read(session, event):
     assert (work.prompt, len(work.tool_calls)) == ("The real one.", 5)
 
 
-@pytest.mark.parametrize("event", ["Stop", "UserPromptSubmit"])
-def test_reads_only_the_end_of_100_megabytes(session, monkeypatch, event):
+@pytest.mark.parametrize(("event", "expected_prompt"), [("Stop", "Last."), ("UserPromptSubmit", "Next.")])
+def test_only_the_end_of_a_long_transcript_is_read(session, monkeypatch, event, expected_prompt):
     session.prompt()
     session.call(result=LONG)
     session.stop()
     history = session.path.read_bytes()
     with session.path.open("ab") as file:
-        for _ in range(100_000_000 // len(history)):
+        for _ in range(10_000_000 // len(history)):
             file.write(history)
     session.round("Last.")
     offsets = []
     records = RecordReader.records
 
-    def noting(reader, offset=0, **options):
+    def records_noting_offset(reader, offset=0, **options):
         offsets.append(offset)
         return records(reader, offset, **options)
 
-    monkeypatch.setattr(RecordReader, "records", noting)
-    work = current_round(session.payload(event, prompt="Next.") | ({"prompt_id": "new"} if event != "Stop" else {}))
-    assert work.prompt == ("Last." if event == "Stop" else "Next.")
+    monkeypatch.setattr(RecordReader, "records", records_noting_offset)
+    payload = session.payload(event, prompt="Next.")
+    if event == "UserPromptSubmit":
+        payload["prompt_id"] = "new"
+    assert current_round(payload).prompt == expected_prompt
     assert session.path.stat().st_size - min(offsets) < 1_000_000
-    session.path.unlink()

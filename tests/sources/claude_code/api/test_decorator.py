@@ -1,30 +1,27 @@
-"""`traced_hook`, in scripts of their own as Claude Code runs them; and the callbacks for the Agent SDK."""
+"""`traced_hook` is tested in scripts of their own, which run as Claude Code would run them."""
 
-import asyncio
 import json
 import shlex
 import subprocess
 import sys
 import textwrap
 
-import psutil
 import pytest
 from inline_snapshot import snapshot
-from opentelemetry import trace
 
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.level import Level
-from otel_bridge.sources.claude_code.api import inner_spans, sdk
+from otel_bridge.sources.claude_code.api import inner_spans
 from otel_bridge.sources.claude_code.live.redaction import redact
-from otel_bridge.worker.status import WorkerStatus
 from tests.support.application import Application
-from tests.support.live import kill_worker, without_privileges
+from tests.support.live import without_privileges
 from tests.support.places import ROOT
-from tests.support.running import COMMAND, convert, wait_for
+from tests.support.running import COMMAND, convert
 from tests.support.spans import assert_sound, named, one, tree
 from tests.support.transcripts import Writer
 
 PAYLOAD = json.dumps({"session_id": "s1", "hook_event_name": "Stop", "text": "é" * 50_000}).encode()
+# Each case is the body of a hook, and the verdict that its span must get.
 BODIES = {
     "echo": ("sys.stdout.buffer.write(sys.stdin.buffer.read())", "none"),
     "stdin bound at import": ("print(len(json.load(EARLY_STDIN)), file=EARLY_STDOUT)", "none"),
@@ -39,6 +36,7 @@ BODIES = {
 
 
 def script(project, body, decorator="@traced_hook", start="sys.exit(main())", kind="def"):
+    """Write a hook whose `main` has this body, and return the command that runs it."""
     (project / "guard.py").write_text(
         "import asyncio, json, os, select, sys\n"
         "from otel_bridge.claude_code import traced_hook\n"
@@ -49,6 +47,7 @@ def script(project, body, decorator="@traced_hook", start="sys.exit(main())", ki
 
 
 def run(command, payload=PAYLOAD, **options):
+    """Run a hook, and return its exit status, its stdout and its stderr."""
     data = json.dumps(payload).encode() if isinstance(payload, dict) else payload
     done = subprocess.run(command, input=data, capture_output=True, timeout=60, **options)
     return done.returncode, done.stdout, done.stderr
@@ -83,7 +82,7 @@ def test_async_main_with_a_name_and_a_file_as_input(installed, project):
     assert record["hook"]["end_ns"] - record["received_ns"] > 100_000_000
 
 
-def test_decorated_twice(installed, project):
+def test_a_hook_that_is_decorated_twice_prints_once(installed, project):
     with installed.no_worker():
         done = run(script(project, 'print(\'{"decision": "block"}\')', "@traced_hook\n@traced_hook"))
     assert done == (0, b'{"decision": "block"}\n', b"")
@@ -91,11 +90,17 @@ def test_decorated_twice(installed, project):
 
 
 @pytest.mark.parametrize("trouble", ["full disk", "read-only home"])
-def test_trouble_of_ours_adds_nothing_to_what_the_model_is_told(installed, project, home, trouble):
+def test_a_failing_disk_adds_nothing_to_what_the_model_is_told(installed, project, home, trouble):
     line = shlex.join(script(project, "print(len(sys.stdin.buffer.read()), file=sys.stderr); sys.exit(2)"))
-    line = f"ulimit -f 1; PYTHONDONTWRITEBYTECODE=1 {line}" if trouble == "full disk" else without_privileges(line)
+    if trouble == "full disk":
+        line = f"ulimit -f 1; PYTHONDONTWRITEBYTECODE=1 {line}"
+        permissions = "u+w"
+    else:
+        line = without_privileges(line)
+        permissions = "a-w"
+
     with installed.no_worker():
-        subprocess.run(["chmod", "-R", "a-w" if trouble == "read-only home" else "u+w", home / "bridge"], check=True)
+        subprocess.run(["chmod", "-R", permissions, home / "bridge"], check=True)
         done = run(line, shell=True)
         subprocess.run(["chmod", "-R", "u+w", home / "bridge"], check=True)
     assert done == (2, b"", b"%d\n" % len(PAYLOAD))
@@ -163,49 +168,10 @@ def test_example_sends_the_agent_back_until_it_has_tested(worker, sink):
     assert [span.parent for span in named(sink.spans, "step needs_tests")] == [span.id for span in hooks]
 
 
-def test_sdk_callback_starts_a_worker_without_install_and_leaves_no_zombie(home, sink, monkeypatch):
-    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", sink.url)
-    state = home / "bridge" / "state"
-    assert asyncio.run(sdk._spool_event(json.loads(PAYLOAD), None, None)) == {}
-    wait_for(lambda: WorkerStatus.read(state).last_event == "Stop")
-    worker = psutil.Process(WorkerStatus.read(state).pid)
-    assert WorkerStatus.read(state).endpoint == f"{sink.url}/v1/traces"
-    kill_worker(state)
-    wait_for(lambda: worker not in psutil.Process().children())
-
-
-@pytest.mark.parametrize("inherits", [False, True])
-def test_sdk_round_joins_the_callers_trace_only_if_asked_to(worker, sink, inherits):
-    worker.installed.configure(f"inherit_traceparent = {str(inherits).lower()}")
-    with trace.use_span(trace.NonRecordingSpan(trace.SpanContext(0xAB, 0xCD, False))):
-        Writer(
-            worker.installed.projects, start=None, fire=lambda p: asyncio.run(sdk._spool_event(p, None, None))
-        ).round()
-    worker.deliver()
-    root = one(sink.spans, "invoke_agent claude-code")
-    assert (int(root.trace, 16) == 0xAB, root.parent) == (inherits, "00000000000000cd" * inherits)
-
-
-def test_sdk_callback_never_raises(home, swallowed):
-    (home / "bridge").write_text("a file, where the folder should be")
-    assert asyncio.run(sdk._spool_event(json.loads(PAYLOAD), None, None)) == {}
-    assert isinstance(swallowed.pop(), OSError)
-
-
-@pytest.mark.real
-def test_sdk_hooks_are_added_once_and_the_programs_own_stay_as_they_are():
-    from claude_agent_sdk import HookMatcher
-
-    own = {"PreToolUse": [HookMatcher(matcher="Bash")], "Notification": [HookMatcher()]}
-    merged = sdk.traced_sdk_hooks(sdk.traced_sdk_hooks(own))
-    assert (merged["PreToolUse"][1:], merged["Notification"]) == (own["PreToolUse"], own["Notification"])
-    assert (len(merged["Stop"]), len(own), len(own["PreToolUse"])) == (1, 2, 1)
-
-
 def test_inner_spans_past_the_limit_are_counted(monkeypatch):
-    monkeypatch.setattr(inner_spans, "MAX_OPEN_CALLS", 2)
+    monkeypatch.setattr(inner_spans, "_MAX_INNER_SPANS", 2)
     tracer = Application(monkeypatch).tracer
-    with inner_spans.collecting("ab" * 8, "") as inner:
+    with inner_spans.collect_inner_spans("ab" * 8, "") as inner:
         for _ in range(5):
             tracer.start_span("work").end()
     assert [span["attributes"] for span in json.loads(inner.as_json())] == [{}, {"otel_bridge.spans_left_out": 3}]
@@ -215,7 +181,7 @@ def test_inner_spans_past_the_limit_are_counted(monkeypatch):
 def test_the_content_level_applies_to_inner_spans(monkeypatch, level, places):
     tracer = Application(monkeypatch).tracer
     said = {"gen_ai.input.messages": "Porto"}
-    with inner_spans.collecting("ab" * 8, "") as inner:
+    with inner_spans.collect_inner_spans("ab" * 8, "") as inner:
         span = tracer.start_span("chat", attributes=said | {"otel_bridge.summary": "Porto", "mine": "kept"})
         span.add_event("details", said)
         span.end()
