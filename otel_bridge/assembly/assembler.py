@@ -9,9 +9,12 @@ from typing import Any, Protocol
 from otel_bridge.model.findings import Finding, Location, Rule
 from otel_bridge.model.limits import DEFAULT_STALL_MS
 from otel_bridge.model.span import Span
+from otel_bridge.model.times import parse_time
 from otel_bridge.privacy.level import Level
 
 Record = dict[str, Any]
+
+UNREADABLE_TIME = "the time is ambiguous or in an unknown form. Write it in ISO 8601, such as 2026-03-14T15:09:26Z"
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +42,12 @@ class Output:
     def report(self, rule: Rule, location: Location, message: str) -> None:
         """Add a finding."""
         self.findings.append(Finding(rule, location, message))
+
+    def report_if_unreadable_time(self, value: object, location: Location) -> None:
+        """Report a time that a record spells out and that cannot be read. A missing time or a counter is no fault."""
+        is_spelled_out = isinstance(value, str) and value != "" and not value.replace(".", "").isdecimal()
+        if is_spelled_out and parse_time(value) is None:
+            self.report(Rule.DAMAGED, location, UNREADABLE_TIME)
 
     def take(self) -> "Output":
         """Remove and return everything. The lists stay the same objects, so an assembler may hold on to them."""

@@ -60,7 +60,7 @@ class InputWarnings:
 
     def sum_up(self) -> None:
         if self._losses > _MOST_LISTED:
-            warn(f"{self._losses - _MOST_LISTED:,} more records were left out; `otel-bridge check` lists them all")
+            warn(f"{self._losses - _MOST_LISTED:,} more warnings are not shown; `otel-bridge check` lists them all")
         if self._skipped:
             kinds = ", ".join(f"{kind[:60]} ({number:,})" for kind, number in self._skipped.most_common(8))
             say(f"Skipped {counted(self._skipped.total(), 'record')} of unknown types: {kinds}.")

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 
 import pytest
 
@@ -65,6 +66,27 @@ def test_a_gzip_file_cut_short_gives_what_it_holds_and_says_so(tmp_path):
     result = cli("import", tmp_path / "cut.gz", "--output", "-")
     assert "cut.gz: cannot be read to its end" in result.err
     assert "execute_tool Bash" in result.out
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        SAMPLES["transcript"],
+        "hook-logs/ace/ace-posttooluse.jsonl",
+        "entity-events/p9_tuple_output.jsonl",
+    ],
+)
+def test_a_date_that_could_be_two_is_reported_with_its_remedy(tmp_path, pattern):
+    sample = min(RECORDINGS.glob(pattern))
+    path = tmp_path / sample.name
+    path.write_text(re.sub(r"\d{4}-\d\d-\d\dT", "01/02/2026 ", sample.read_text("utf-8")), "utf-8")
+    assert re.search(rf"{path.name}:\d+: .*ISO 8601", cli("import", path, "--output", "-").err)
+
+
+def test_so_is_such_a_date_in_an_event_stream(tmp_path):
+    path = tmp_path / "run.sse"
+    path.write_text('data: {"type": "RUN_STARTED", "threadId": "t", "runId": "r", "timestamp": "01/02/2026 10:00"}')
+    assert f"{path}:1: the time is ambiguous" in cli("import", path, "--output", "-").err
 
 
 def test_a_time_without_a_zone_follows_the_flag(tmp_path):

@@ -185,6 +185,9 @@ class _RecordedFile:
         records = [record for record, _ in buffered]
         timeline = RecordedTimeline(records, self._options.zone, self._fallback_ns)
         self._timeline = timeline
+        if not timeline.has_time(first_record):
+            for key in (events.TIMESTAMP, "timestamp"):
+                self._out.report_if_unreadable_time(first_record.get(key), first_location)
         digest = blake2b(b"".join(map(compact_json, records)), digest_size=16).hexdigest()
         # Two real runs can have the same events, but not with the same times of arrival.
         original = self._ended_runs.get(digest) if timeline.is_arrival else None

@@ -16,7 +16,7 @@ from otel_bridge.model.times import MILLISECOND, parse_time
 from otel_bridge.sources.claude_common.messages import NOTHING
 
 _PAYLOAD_KEYS = ("payload", "event_data", "raw_input")
-_TIME_KEYS = ("received_ns", "timestamp", "logged_at")
+TIME_KEYS = ("received_ns", "timestamp", "logged_at")
 _LONGEST_MS = 1e9  # A hook that took more than these 11 days is damage.
 
 
@@ -121,7 +121,7 @@ def _find_payload(record: dict[str, Any]) -> dict[str, Any] | None:
 
 
 def _find_time(fields: dict[str, Any], zone: tzinfo | None) -> int:
-    for key in _TIME_KEYS:
+    for key in TIME_KEYS:
         if time_ns := parse_time(fields.get(key), zone):
             return time_ns
     return 0

@@ -80,6 +80,7 @@ class RowRouter:
 
         time_ns = row.time_ns or parse_time(row.timestamp, scope.options.zone)
         if time_ns is None:
+            scope.out.report_if_unreadable_time(row.timestamp, location)
             time_ns = self.clock_ns or self._fallback_ns
             if kind in ("user", "assistant"):
                 scope.builder.times_are_unknown = True

@@ -10,7 +10,7 @@ from otel_bridge.assembly.lenient_json import REJECTED
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.files.records import ANY_OBJECT, RecordReader
 from otel_bridge.model.findings import Location, Rule
-from otel_bridge.sources.claude_code.assembly.hook_events import HookEvent, read_hook_event
+from otel_bridge.sources.claude_code.assembly.hook_events import TIME_KEYS, HookEvent, read_hook_event
 
 # Within one round. Events that are not listed come between the results and the stop.
 _RANKS = {
@@ -44,6 +44,9 @@ def read_hook_logs(files: Iterable[InputFile], out: Output, zone: tzinfo | None)
             except (ValueError, *REJECTED) as error:
                 out.report(Rule.DAMAGED, location, f"the record was left out: {error}")
                 continue
+            if not event.time_ns:
+                for key in TIME_KEYS:
+                    out.report_if_unreadable_time(record.get(key), location)
             log = logs[event.payload.session_id]
             log.events.append(event)
             log.files[file] = None

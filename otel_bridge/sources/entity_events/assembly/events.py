@@ -90,7 +90,7 @@ def parse_event(record: Record, location: Location, zone: tzinfo | None) -> Even
     if not event_id:
         return "an event without an id was left out"
     if time_ns is None:
-        return "an event without a valid timestamp was left out"
+        return "an event without a valid timestamp was left out. Write times in ISO 8601, such as 2026-03-14T15:09:26Z"
     kind = _text(record.get("type"))
     phase = _text(record.get("phase")).lower().rpartition(".")[2]
     stage = _STAGE.search(kind)
