@@ -1,17 +1,17 @@
 """Every span passes a content policy before it is stored, sent or shown. It masks, cuts and drops users' text."""
 
-import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import filterfalse
 from typing import Any
 
 from otel_bridge.model import names
-from otel_bridge.model.limits import MAX_NESTING, MAX_SUMMARY_CHARS
+from otel_bridge.model.limits import MAX_SUMMARY_CHARS
 from otel_bridge.model.span import Attributes, Span, SpanEvent
 from otel_bridge.privacy.level import Level
-from otel_bridge.privacy.secrets import MASK, Masker, names_a_secret
-from otel_bridge.privacy.truncation import CUT, fit_as_text, fitting_items, shorten
+from otel_bridge.privacy.secrets import Masker
+from otel_bridge.privacy.trees import mask_tree
+from otel_bridge.privacy.truncation import fit_as_text, fitting_items, shorten
 
 # No real name or list of ids comes near these sizes. They keep content that is passed as a label from leaving whole.
 _MAX_LABEL_CHARS = 1000
@@ -143,23 +143,9 @@ class ContentPolicy:
         text, _ = fit_as_text(self.masked_tree(value))
         return text
 
-    def masked_tree(self, value: Any, depth: int = 0) -> Any:
+    def masked_tree(self, value: Any) -> Any:
         """Return a copy of `value` that holds no secret, and only what JSON can hold."""
-        if isinstance(value, str):
-            return self._masked(value)
-        if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
-            return value
-        if depth >= MAX_NESTING:
-            return CUT
-        if isinstance(value, Mapping):
-            masked = {}
-            for key, item in value.items():
-                is_secret = item and names_a_secret(str(key))
-                masked[self.label(str(key))] = MASK if is_secret else self.masked_tree(item, depth + 1)
-            return masked
-        if isinstance(value, list | tuple):
-            return [self.masked_tree(item, depth + 1) for item in value]
-        return self._masked(str(value))
+        return mask_tree(value, mask_text=self._masked, mask_key=self.label)
 
     def _is_known_harmless(self, attributes: Attributes) -> bool:
         """Tell whether nothing needs cleaning. That holds for nearly every span, and is three times as quick to see."""

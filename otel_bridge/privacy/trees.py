@@ -1,4 +1,4 @@
-"""Masks the secrets in nested data, where a key can show that the whole value under it is one."""
+"""Secrets in nested data are masked here, where a key can show that the whole value under it is one."""
 
 import math
 from collections.abc import Callable, Mapping
