@@ -1,3 +1,5 @@
+"""Provides the fixtures that the AG-UI tests share."""
+
 import pytest
 
 from tests.support.application import Application
@@ -5,6 +7,6 @@ from tests.support.application import Application
 
 @pytest.fixture
 def traced(monkeypatch):
-    """The application's TracerProvider. Call the fixture for the spans so far."""
+    """Give the application a TracerProvider, and return a function that lists the spans so far."""
     app = Application(monkeypatch)
     return lambda: app.spans

@@ -13,8 +13,8 @@ from otel_bridge import configure
 from otel_bridge.ag_ui import trace_events
 from otel_bridge.sources.ag_ui.api import deltas, recorder
 from otel_bridge.sources.ag_ui.assembly.run import RunAssembler
+from tests.sources.ag_ui.assembly.test_robustness import STREAMS, mistyped
 from tests.sources.ag_ui.making import CAPTURED, call, event, finished, request, runs, sse, started, text, untimed, user
-from tests.sources.ag_ui.test_robustness import STREAMS, mistyped
 from tests.support.event_logs import read_lines
 from tests.support.running import convert
 from tests.support.spans import assert_sound, one, tree

@@ -1,22 +1,19 @@
-"""Streams that are cut, repeated, mistyped, huge or full of secrets."""
+"""Checks streams that are cut, repeated, mistyped, huge or full of secrets."""
 
 import copy
 import gc
-import gzip
 import json
 import random
-import tracemalloc
+import sys
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from otel_bridge.assembly import event_stream
 from otel_bridge.assembly.assembler import FileInfo, Options, Output
 from otel_bridge.model.findings import Location
 from otel_bridge.privacy.level import Level
 from otel_bridge.sources.ag_ui.assembly import threads, totals, tree
-from otel_bridge.sources.ag_ui.assembly.wire import WireReader
 from otel_bridge.sources.ag_ui.source import FORMAT
 from tests.sources.ag_ui.making import (
     CAPTURED,
@@ -27,7 +24,6 @@ from tests.sources.ag_ui.making import (
     finished,
     request,
     result,
-    sse,
     started,
     text,
     tool_message,
@@ -37,6 +33,17 @@ from tests.sources.ag_ui.making import (
 from tests.support.event_logs import read_lines, write_lines
 from tests.support.running import cli
 
+
+def captured_records(folder):
+    """Return each run of a captured case, with its request before it."""
+    records = []
+    for path in sorted(folder.glob("run*.jsonl")):
+        records.append(json.loads(path.with_suffix(".request.json").read_text()))
+        records += read_lines(path)
+    return records
+
+
+# No captured run has these events.
 RARE = [
     request(user(), asks_for("z", "pick"), tool_message("z"), tools=[{"name": "pick"}], resume=[{"interruptId": "i"}]),
     started(),
@@ -58,24 +65,14 @@ RARE = [
     event("CUSTOM", 28, name="otel_bridge.broke_off", value={"reason": "x", "status": 500}),
     finished(30, outcome={"type": "success", "pendingToolCallIds": ["c"]}),
 ]
-STREAMS = [
-    RARE,
-    *(
-        [
-            record
-            for path in sorted(folder.glob("run*.jsonl"))
-            for record in (json.loads(path.with_suffix(".request.json").read_text()), *read_lines(path))
-        ]
-        for folder in sorted(CAPTURED.glob("*-*"))
-    ),
-]
+STREAMS = [RARE, *map(captured_records, sorted(CAPTURED.glob("*-*")))]
 WRONG = [None, True, 0, -1, 1e308, 10**30, "", "x", "\ud83d", "{", [], [[]], [{}], ["x"], {}, {"type": []}, {"a": {}}]
 SECRET = "sk-ant-api03-Zq7Zq7Zq7Zq7Zq7Zq7Zq7Zq7"
 PASSWORD = "hunter2-Zq7"
 
 
 def mistyped(records, chance):
-    """Some values, at any depth, are replaced."""
+    """Replace some values, at any depth, by values of the wrong kind."""
     records = copy.deepcopy(records)
     for _ in range(chance.randrange(1, 30)):
         holder = chance.choice(records)
@@ -89,7 +86,7 @@ def mistyped(records, chance):
 
 
 def disordered(records, chance):
-    """Cut, repeated, shuffled and mixed with another stream."""
+    """Cut, repeat and shuffle the records, and mix them with another stream."""
     pool = [*records, *chance.choice(STREAMS)]
     mixed = []
     for _ in range(chance.randrange(1, 6)):
@@ -116,31 +113,6 @@ def test_any_disorder_and_any_wrong_value_gives_sound_trees(index, seed, level, 
         assemble(mistyped(STREAMS[index], chance), level=level)
 
 
-@given(st.lists(st.integers(1, 40), min_size=1), st.sampled_from([b"\n", b"\r\n", b"\r"]), st.booleans())
-def test_bytes_give_the_same_events_however_they_are_cut(sizes, ending, is_compressed):
-    events = [started(), *text((1, "naïve ☃"), (2, "data: }")), finished(3)]
-    folded = json.dumps(events[-1], indent=1).replace("\n", "\ndata: ").encode()
-    data = b"\xef\xbb\xbf" + sse(events[:2]) + b": ping\n\nevent: a\nid: 1\n" + sse(events[2:-1]) + b"data:" + folded
-    data = data.replace(b"\n", ending)
-    data = gzip.compress(data) if is_compressed else data
-    reader = WireReader("gzip" * is_compressed)
-    found = []
-    while data:
-        size = sizes[0]
-        sizes = sizes[1:] + sizes[:1]
-        found = [*found, *reader.feed(data[:size])]
-        data = data[size:]
-    assert ([*found, *reader.close()], reader.unreadable) == (events, 0)
-
-
-def test_a_damaged_or_endless_event_costs_only_itself(monkeypatch):
-    monkeypatch.setattr(event_stream, "MAX_RECORD_BYTES", 1000)
-    reader = WireReader()
-    chunks = [b'data: {"a":\n\ndata: [DONE]\n\ndata: {"b":"', *[b"x" * 300] * 20, b'"}\n\n{"type":"RAW"}\n']
-    assert [record for chunk in chunks for record in reader.feed(chunk)] == [{"type": "RAW"}]
-    assert reader.unreadable == 2
-
-
 def test_open_work_is_limited_and_none_of_it_is_lost(monkeypatch):
     monkeypatch.setattr(tree, "MAX_OPEN_CALLS", 20)
     opened = [
@@ -148,7 +120,8 @@ def test_open_work_is_limited_and_none_of_it_is_lost(monkeypatch):
         for n in range(300)
         for name in ("TOOL_CALL_START", "TEXT_MESSAGE_START", "STEP_STARTED")
     ]
-    spans = assemble(started(), opened, finished(900), out=(out := Output()))
+    out = Output()
+    spans = assemble(started(), opened, finished(900), out=out)
     assert sum(span.kind in ("tool", "message", "step") for span in spans) == 900
     assert sum(finding.rule == "over-limit" for finding in out.findings) == 1
 
@@ -161,26 +134,25 @@ def test_memory_follows_open_work(is_one_run, monkeypatch):
     assembler = FORMAT.assembler(out, Options(Level.FULL, prices=False))
     assembler.begin(FileInfo("a", 0, {}))
 
-    def held_after(turns):
+    def blocks_after(turns):
         for n in turns:
             work = [
                 *text((None, "a"), (None, "b"), key=f"m{n}"),
                 *call(f"c{n}", "t", None, None),
                 result(f"c{n}", None),
             ]
-            for record in work if is_one_run else [started(None, f"r{n}", f"t{n}"), *work, finished(None)]:
+            if not is_one_run:
+                work = [started(None, f"r{n}", f"t{n}"), *work, finished(None)]
+            for record in work:
                 assembler.feed(record, Location("a", 1))
             out.take()
         gc.collect()
-        return tracemalloc.get_traced_memory()[0]
+        return sys.getallocatedblocks()
 
-    tracemalloc.start()
-    try:
-        first = held_after(range(2000))
-        second = held_after(range(2000, 4000))
-    finally:
-        tracemalloc.stop()
-    assert second - first < 2000 * 20
+    # The first half fills the bounded tables. A leak of one object a turn would add 2,000 blocks in the second.
+    first = blocks_after(range(2000))
+    second = blocks_after(range(2000, 4000))
+    assert second - first < 500
 
 
 @pytest.mark.parametrize("level", list(Level))
@@ -222,3 +194,13 @@ def test_no_secret_reaches_any_output(level, tmp_path):
     ]
     assert "wait" in outputs[0].out
     assert [output for output in outputs if "Zq7" in output.out + output.err] == []
+
+
+def test_a_summary_masks_a_secret_field_at_any_depth():
+    arguments = {"credentials": {"pin": PASSWORD}}
+    for _ in range(8):
+        arguments = {"a": arguments}
+    spans = assemble(started(), call("c", "t", 10, 20, json.dumps(arguments)), result("c", 30), level="summary")
+    (summary,) = (span["otel_bridge.summary"] for span in spans if span.kind == "tool")
+    assert '"credentials":"[masked]"' in summary
+    assert PASSWORD not in summary

@@ -1,4 +1,4 @@
-"""Whole traces of runs that real adapters streamed."""
+"""Checks the whole traces of runs that real adapters streamed."""
 
 import gzip
 import json
@@ -15,7 +15,7 @@ from tests.support.spans import assert_sound, named, one, tree
 CASES = sorted(folder.name for folder in CAPTURED.glob("*-*"))
 
 
-def test_trees():
+def test_each_captured_case_gives_its_tree():
     assert {case: tree(convert(CAPTURED / case), timed) for case in CASES} == snapshot(
         {
             "langgraph-approval-legacy": """\
@@ -126,7 +126,7 @@ invoke_agent ag-ui 896
     )
 
 
-def test_all_that_a_run_and_a_call_carry():
+def test_a_run_and_a_call_carry_exactly_these_attributes():
     spans = convert(CAPTURED / "pydantic-parallel-tools")
     assert runs(spans)[0].attributes == snapshot(
         {
@@ -250,7 +250,8 @@ def test_a_stall_is_an_event_and_its_threshold_can_be_set():
 
 
 def test_runs_of_a_thread_count_turns_and_link_back():
-    first, second, third = found = runs(convert(CAPTURED / "pydantic-multi-turn"))
+    found = runs(convert(CAPTURED / "pydantic-multi-turn"))
+    first, second, third = found
     assert [(run["otel_bridge.turn"], run["agui.history.messages"]) for run in found] == [(1, 2), (2, 6), (3, 8)]
     assert len({run["gen_ai.conversation.id"] for run in found}) == 1
     assert [[link[:2] for link in run.links] for run in found] == [

@@ -1,4 +1,4 @@
-"""The outside grader, and recordings of third parties."""
+"""Checks the assembler with an outside grader, and on recordings of third parties."""
 
 import json
 
@@ -10,6 +10,8 @@ from tests.support.grader import assert_all_right
 from tests.support.places import shared
 from tests.support.running import convert
 from tests.support.spans import assert_sound
+
+pytestmark = pytest.mark.third_party
 
 
 @pytest.mark.real
@@ -24,15 +26,17 @@ def test_each_recording_of_the_benchmark_is_one_sound_trace_with_its_calls_and_i
     assert_sound(together)
     traces = []
     for path in sorted(folder.glob("*/response.jsonl")):
-        if events := read_lines(path):
-            spans = convert(path)
-            (run,) = runs(spans)
-            traces.append(run.trace)
-            calls = {each["toolCallId"] for each in events if "toolCallId" in each}
-            assert sorted(span["gen_ai.tool.call.id"] for span in spans if span.kind == "tool") == sorted(calls), path
-            assert run.failed == any(each["type"] == "RUN_ERROR" for each in events), path
-            assert run["otel_bridge.timing"] == ("inferred" if "timestamp" in events[0] else "unknown"), path
-            assert "otel_bridge.stream.characters_per_second" not in run.attributes
+        events = read_lines(path)
+        if not events:
+            continue
+        spans = convert(path)
+        (run,) = runs(spans)
+        traces.append(run.trace)
+        calls = {each["toolCallId"] for each in events if "toolCallId" in each}
+        assert sorted(span["gen_ai.tool.call.id"] for span in spans if span.kind == "tool") == sorted(calls), path
+        assert run.failed == any(each["type"] == "RUN_ERROR" for each in events), path
+        assert run["otel_bridge.timing"] == ("inferred" if "timestamp" in events[0] else "unknown"), path
+        assert "otel_bridge.stream.characters_per_second" not in run.attributes
     assert len(traces) == 73
     assert sorted(traces) == sorted({span.trace for span in together})
 

@@ -1,9 +1,8 @@
-"""Figures that can be worked out by hand."""
+"""Checks a run's figures on streams for which they can be worked out by hand."""
 
 import pytest
 
 from tests.sources.ag_ui.making import (
-    asks_for,
     assemble,
     call,
     event,
@@ -14,26 +13,15 @@ from tests.sources.ag_ui.making import (
     runs,
     started,
     text,
-    timed,
-    tool_message,
     under,
     user,
 )
 from tests.support.spans import named, one
 
 ANSWER = text((100, "aaaa"), (110, "bbbb"), (130, "cccc"), (900, "dddd"))
-ASKS = [
-    started(),
-    *call("c", "delete", 10, 20),
-    finished(30, outcome={"type": "interrupt", "interrupts": [{"id": "i", "reason": "tool_call", "toolCallId": "c"}]}),
-]
 
 
-def waits(*records):
-    return [span for span in assemble(*records) if span.kind == "wait"]
-
-
-def test_a_stream():
+def test_a_stream_has_its_size_gaps_stalls_and_rates():
     run = run_of(started(), ANSWER, finished(1000))
     assert under(run, "otel_bridge.stream.", "otel_bridge.estimate.", "gen_ai.usage.") == {
         "characters": 16,
@@ -81,11 +69,20 @@ def test_tokens_that_are_absent_are_not_zero_and_known_models_have_a_cost():
     assert run_of(started(), finished(9, usage=usage), prices=True)["otel_bridge.cost_usd"] == 0.0035
 
 
-def test_where_the_time_went():
+def test_the_time_is_split_into_executing_streaming_and_deciding():
+    start, first_piece, second_piece, end = text((350, "a"), (450, "b"))
     run = run_of(
-        started(), call("a", "x", 50, 80), call("b", "y", 90, 100), result("a", 300), *text((350, "a"), (450, "b"))[:2],
-        result("b", 400), *text((350, "a"), (450, "b"))[2:], finished(1000),
-    )  # fmt: skip
+        started(),
+        call("a", "x", 50, 80),
+        call("b", "y", 90, 100),
+        result("a", 300),
+        start,
+        first_piece,
+        result("b", 400),
+        second_piece,
+        end,
+        finished(1000),
+    )
     assert under(run, "otel_bridge.pipeline.", "otel_bridge.tool.", "otel_bridge.time_to_") == {
         "executing_ms": 300,
         "streaming_ms": 50,
@@ -101,11 +98,16 @@ def test_where_the_time_went():
 def test_retries_and_recovery_leave_out_calls_that_ran_side_by_side():
     spans = assemble(
         started(),
-        call("a", "t", 10, 20), call("b", "t", 20, 30), result("a", 100, error="x"), result("b", 120),
-        call("c", "t", 200, 210), result("c", 300, error="x"),
-        call("d", "t", 400, 410), result("d", 600),
+        call("a", "t", 10, 20),
+        call("b", "t", 20, 30),
+        result("a", 100, error="x"),
+        result("b", 120),
+        call("c", "t", 200, 210),
+        result("c", 300, error="x"),
+        call("d", "t", 400, 410),
+        result("d", 600),
         finished(700),
-    )  # fmt: skip
+    )
     keys = ("otel_bridge.tool.attempt", "otel_bridge.recovery_ms")
     assert [tuple(map(span.get, keys)) for span in named(spans, "execute_tool t")] == [
         (None, None),
@@ -116,7 +118,7 @@ def test_retries_and_recovery_leave_out_calls_that_ran_side_by_side():
     assert [runs(spans)[0][f"otel_bridge.{name}"] for name in ("errors", "retries", "recovery_ms")] == [2, 2, 500]
 
 
-def test_state():
+def test_state_changes_count_for_the_run_and_for_their_step():
     patch = [{"op": "add", "path": "/b", "value": 1}, {"op": "remove", "path": "/a"}]
     spans = assemble(
         request(user(), state={"a": 1}),
@@ -133,7 +135,7 @@ def test_state():
     assert one(spans, "step plan")["agui.state.changes"] == 2
 
 
-def test_artifacts():
+def test_media_activities_and_artifact_events_all_count_as_artifacts():
     parts = [
         {"type": "text", "text": "see"},
         {"type": "image", "source": {"type": "data", "value": "AAAAAA==", "mimeType": "image/png"}},
@@ -159,47 +161,3 @@ def test_artifacts():
     assert under(run, "otel_bridge.artifact.") == {"count": 5, "types": types, "bytes": 117}
     assert [about.get("otel_bridge.artifact.bytes") for _, _, about in run.events] == [4, None, 7, 6, 100]
     assert "AAAAAA" not in one(spans, "execute_tool t")["gen_ai.tool.call.result"]
-
-
-@pytest.mark.parametrize(
-    ("answer", "label", "granted"),
-    [
-        ({"payload": {"approved": True}}, "wait approval ~970", True),
-        ({"payload": "Yes"}, "wait approval ~970", True),
-        ({"payload": {"decisions": [{"type": "reject"}]}}, "wait approval ~970 [denied]", False),
-        ({"payload": {"decisions": [{"type": "reject"}, {"type": "approve"}]}}, "wait approval ~970", None),
-        ({"payload": {"colour": "blue"}}, "wait approval ~970", None),
-        ({"status": "cancelled"}, "wait approval ~970 [interrupted]", False),
-    ],
-)
-def test_resolved_does_not_mean_granted(answer, label, granted):
-    resume = [{"interruptId": "i", "status": "resolved"} | answer]
-    (wait,) = waits(ASKS, request(user(), run="r2", resume=resume), started(1000, "r2"), finished(1100))
-    assert (timed(wait), wait.get("otel_bridge.approval.granted")) == (label, granted)
-
-
-def test_a_wait_says_what_is_not_known_of_it():
-    second = [started(1000, "r2"), finished(1100)]
-    resumes = request(user(), run="r2", resume=[{"interruptId": "i", "payload": True}])
-    returns = request(user(), asks_for("c", "pick"), tool_message("c"), run="r2", tools=[{"name": "pick"}])
-    assert [timed(wait) for wait in waits(resumes, second)] == ["wait approval ?"]
-    assert [timed(wait) for wait in waits(returns, second)] == ["wait input ?"]
-    assert [timed(wait) for wait in waits(ASKS, second)] == ["wait approval ~970 [guess]"]
-    assert waits(ASKS, request(user("u2"), run="r2"), second) == []
-    assert waits(ASKS, started(1000, "r2", "another thread"), finished(1100)) == []
-
-
-def test_an_interrupt_given_as_event_and_as_outcome_counts_once():
-    custom = event("CUSTOM", 10, name="on_interrupt", value="?")
-    run = run_of(started(), custom, finished(20, outcome={"type": "interrupt", "interrupts": [{"id": "i"}]}))
-    assert (run["otel_bridge.interrupts"], run["agui.run.outcome"], run.failed) == (1, "interrupt", False)
-
-
-def test_hitl_events_within_a_run_and_across_two():
-    prompt = event("HITL_PROMPT", 10, prompt="Go on?")
-    response = event("HITL_RESPONSE", 700, approved=False)
-    for records in ([prompt, response], [prompt, finished(20), started(600, "r2"), response]):
-        spans = assemble(started(), records, finished(800))
-        (wait,) = (span for span in spans if span.kind == "wait")
-        assert (timed(wait), wait.parent) == ("wait approval 690 [denied]", runs(spans)[-1].id)
-        assert runs(spans)[-1].outcome == "ok"

@@ -1,4 +1,4 @@
-"""How a run begins and ends, how it is timed, and what tells it from another."""
+"""Checks how a run begins and ends, how it is timed, and what tells it from another run."""
 
 import os
 import time
@@ -33,7 +33,7 @@ PLAIN = [started(), *text((100, "Good "), (140, "day "), (200, "to you")), finis
 
 
 def with_times(events, stamp):
-    """`stamp` gives an event's time fields, from its index and its milliseconds."""
+    """Replace each event's time by the fields that `stamp` makes from its index and its milliseconds."""
     times = [each["_received_ms"] - T0_MS for each in events]
     return [each | stamp(index, ms) for index, (each, ms) in enumerate(zip(untimed(events), times, strict=True))]
 
@@ -69,7 +69,7 @@ def test_a_run_announced_twice_is_one_run_and_another_id_is_another_run():
     assert [run.outcome for run in runs(assemble(started(), started(5, "r2"), finished(10)))] == ["unfinished", "ok"]
 
 
-def test_other_spellings_and_unknown_types():
+def test_other_spellings_are_read_and_unknown_types_are_counted():
     out = Output()
     spans = assemble(
         event("RunStarted", 0, thread_id="t", run_id="r"),
@@ -104,7 +104,7 @@ def test_the_log_of_another_program_is_not_taken_for_ours(tmp_path):
         lambda index, ms: {"_offset_ms": index, "_timestamp": 27052.4 + index / 1000, "timestamp": T0_MS + ms},
     ],
 )
-def test_every_real_clock_gives_the_same_figures(stamp):
+def test_every_field_with_real_times_gives_the_same_figures(stamp):
     spans = assemble(with_times(PLAIN, stamp))
     assert tree(spans, timed) == "invoke_agent ag-ui 250\n  message 100\n"
     assert under(runs(spans)[0], "otel_bridge.time_to_") == {"first_content_ms": 100, "completion_ms": 250}
@@ -200,7 +200,7 @@ def test_a_recording_that_is_still_written_is_held_back(tmp_path, sink):
     assert tree(sink.spans[1:]) == "invoke_agent ag-ui\n  message\n"
 
 
-def test_a_recording_of_a_newer_version_is_refused_with_its_place():
+def test_a_recording_of_a_newer_version_is_refused_with_its_location():
     assert findings(started(_recording=2), finished(5)) == [
         "1 damaged: a newer otel-bridge recorded this run. Upgrade to read it."
     ]
