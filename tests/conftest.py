@@ -83,12 +83,10 @@ def installed(home, sink):
 
 
 @pytest.fixture
-def worker(installed, monkeypatch):
+def worker(installed):
     """Run the worker in this process, one step at a time."""
-    stepped = Stepped(installed, monkeypatch)
-    with installed.no_worker():
+    with Stepped(installed) as stepped:
         yield stepped
-        stepped.stop()
 
 
 @pytest.fixture

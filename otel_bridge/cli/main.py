@@ -47,6 +47,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"otel-bridge {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     try:
+        if argv and argv[0] == "wrap":
+            from otel_bridge.cli import wrap
+
+            return wrap.main(argv[1:])
         for name, (module_name, purpose) in _COMMANDS.items():
             command = commands.add_parser(name, help=purpose, allow_abbrev=False)
             if argv and argv[0] == name:

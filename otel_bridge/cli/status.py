@@ -10,154 +10,197 @@ from typing import NamedTuple
 
 from otel_bridge.cli.arguments import add_delivery_arguments, settings_of
 from otel_bridge.cli.delivery_report import describe_losses
-from otel_bridge.cli.install import PROBE_SECONDS, conflicts, count_hooks
+from otel_bridge.cli.hook_arguments import (
+    ALL_AGENTS,
+    PROBE_SECONDS,
+    add_agent_argument,
+    agent_flag,
+    live_agents,
+    named_file,
+)
 from otel_bridge.delivery.outbox import Outbox
 from otel_bridge.delivery.transport import probe
+from otel_bridge.extension.live import Live
 from otel_bridge.hook import spool
-from otel_bridge.hook.launcher_files import HOOK, WORKER, gone_for_the_worker, launcher_folder
-from otel_bridge.install.hook_lines import is_ours, needed_files
-from otel_bridge.model.errors import BridgeError
+from otel_bridge.install.inventory import installed_files
+from otel_bridge.install.survey import HookSurvey, Installation, survey_hooks
 from otel_bridge.settings.folders import HOME_VARIABLE, config_file
 from otel_bridge.settings.load import Settings, saved_endpoint
-from otel_bridge.sources.claude_code.live.settings_file import ClaudeSettings, installed_files, usual_files
-from otel_bridge.sources.claude_common import SERVICE
 from otel_bridge.views.text import clock, counted, duration, escape_controls
 from otel_bridge.worker.status import LOG, WorkerStatus, is_running
 
+_TOPIC_WIDTH = 12
 
-class Line(NamedTuple):
+
+class StatusLine(NamedTuple):
+    """Holds one line of the output. The first fault, or else the first advice, becomes the next step."""
+
     topic: str
     text: str
-    remedy: str = ""
-    is_fault: bool = True  # if there is a remedy
+    fault: str = ""  # what to do about something that keeps spans from arriving
+    advice: str = ""  # what to do about something that is no fault
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    add_agent_argument(parser, ALL_AGENTS)
     parser.add_argument("--settings", type=Path, metavar="FILE", help="look for the hooks in this file too")
     add_delivery_arguments(parser, content=False)
 
 
 def run(arguments: Namespace) -> int:
     settings = settings_of(arguments)
-    report = WorkerStatus.read(settings.state)
-    lines = [*_hooks(settings.state, arguments.settings), *_worker(settings.state, report)]
-    lines += [*_endpoints(settings, report), *_spans(settings)]
-    lines += [
-        Line("Settings", f"{config_file()}; content level {settings.content}"),
-        Line("State", str(settings.state)),
-    ]
-    remedies = sorted((line for line in lines if line.remedy), key=lambda line: not line.is_fault)
+    surveys = _surveys(arguments, settings.state)
+    traced = [survey.live for survey in surveys if survey.installations]
+    worker = WorkerStatus.read(settings.state)
+
+    lines: list[StatusLine] = []
+    for survey in surveys:
+        lines += _hook_lines(survey, is_any_traced=bool(traced))
+    lines.append(_last_event_line(worker, traced))
+    lines += _worker_lines(settings.state, worker)
+    lines += _endpoint_lines(settings, worker)
+    lines += _span_lines(settings)
+    lines.append(StatusLine("Settings", f"{config_file()}; content level {settings.content}"))
+    lines.append(StatusLine("State", str(settings.state)))
+
+    faults = [line.fault for line in lines if line.fault]
+    advice = [line.advice for line in lines if line.advice]
+    steps = [*faults, *advice, _where_to_look(settings, traced)]
+    _print([*lines, StatusLine("Next step", steps[0])])
+    return 1 if faults else 0
+
+
+def _surveys(arguments: Namespace, state: Path) -> list[HookSurvey]:
+    named = {}
+    if file := named_file(arguments):
+        live, path = file
+        named[live.name] = path
+    return [survey_hooks(live, state, named.get(live.name)) for live in live_agents(arguments.agent or [ALL_AGENTS])]
+
+
+def _print(lines: list[StatusLine]) -> None:
+    last_topic = ""
+    for line in lines:
+        heading = "" if line.topic == last_topic else line.topic
+        print(f"{heading:<{_TOPIC_WIDTH}}{escape_controls(line.text)}")
+        last_topic = line.topic
+
+
+def _where_to_look(settings: Settings, traced: list[Live]) -> str:
+    service = settings.service_name or " or ".join(live.name for live in traced)
     jaeger = " (Jaeger: http://localhost:16686)" if settings.endpoint.is_local else ""
-    all_well = f"Look for the service {settings.service_name or SERVICE} in your backend{jaeger}."
-    topic = ""
-    for line in [*lines, Line("Next step", remedies[0].remedy if remedies else all_well)]:
-        print(f"{line.topic if line.topic != topic else '':<12}{escape_controls(line.text)}")
-        topic = line.topic
-    return int(any(line.is_fault for line in remedies))
+    return f"Look for the service {service} in your backend{jaeger}."
 
 
-def _hooks(state: Path, named: Path | None) -> Iterator[Line]:
-    found = []
-    for path in dict.fromkeys(
-        [*usual_files().values(), *installed_files(state), *([named.absolute()] if named else [])]
-    ):
-        try:
-            claude = ClaudeSettings(path)
-        except BridgeError as error:
-            yield Line("Hooks", str(error), f"Mend {path}; Claude Code ignores it as it is.")
-            continue
-        if (counts := count_hooks(claude, original=True)).total():
-            found.append(claude)
-            yield Line("Hooks", f"installed in {path} ({counts['ours']} of ours, {counts['wrapped']} wrapped)")
-            yield from _launcher(state, claude)
-    if not found:
-        yield Line("Hooks", "not installed", "Run `otel-bridge install` to trace Claude Code as it runs.", False)
-    for conflict in conflicts(*found):
-        yield Line("Hooks", conflict, conflict, is_fault="disableAllHooks" in conflict)
+def _hook_lines(survey: HookSurvey, *, is_any_traced: bool) -> Iterator[StatusLine]:
+    live = survey.live
+    # Whoever traces one agent may have no wish to trace another, so that one's troubles are only named.
+    is_wanted = bool(survey.installations) or not is_any_traced
+    for path, reason in survey.unusable.items():
+        fault = f"Fix {path}; {live.title} cannot use it as it is." if is_wanted or path in survey.recorded else ""
+        yield StatusLine("Hooks", reason, fault=fault)
+    for installation in survey.installations:
+        yield from _installation_lines(live, installation)
+    if not survey.installations:
+        advice = f"Run `otel-bridge install{agent_flag(live.name)}` to trace {live.title} as it runs."
+        yield StatusLine("Hooks", f"{live.title}: not installed", advice=advice if is_wanted else "")
+    if not is_wanted:
+        return
+    for conflict in survey.conflicts:
+        fault = conflict.message if conflict.stops_tracing else ""
+        yield StatusLine("Hooks", conflict.message, fault=fault, advice=conflict.message)
 
 
-def _launcher(state: Path, claude: ClaudeSettings) -> Iterator[Line]:
-    remedy = f"Run `otel-bridge install --settings {shlex.quote(str(claude.path))}`."
-    needed = {file for _, hook in claude.hooks() if is_ours(hook) for file in needed_files(hook)}
-    gone = {file for file in needed if not file.exists()}
-    for script in needed - gone:
-        if script.name == HOOK and script.parent.resolve() != launcher_folder(state).resolve():
-            text = f"they use the state folder {script.parents[1]}, so the lines below are not about them"
-            yield Line("Hooks", text, f"Set {HOME_VARIABLE} as it was at the time of `install`. Or: {remedy}")
-            return
-    try:
-        gone.update(gone_for_the_worker(state))
-    except OSError:
-        gone.add(launcher_folder(state) / WORKER)
-    for file in sorted(gone):
-        yield Line("Hooks", f"they need {file}, which is gone", remedy)
+def _installation_lines(live: Live, installation: Installation) -> Iterator[StatusLine]:
+    ours, wrapped = installation.counts
+    yield StatusLine("Hooks", f"{live.title}: installed in {installation.path} ({ours} of ours, {wrapped} wrapped)")
+    reinstall = f"Run `otel-bridge install{agent_flag(live.name)} --settings {shlex.quote(str(installation.path))}`."
+    if installation.other_state is not None:
+        text = f"they use the state folder {installation.other_state}, so the lines below are not about them"
+        yield StatusLine(
+            "Hooks", text, fault=f"Set {HOME_VARIABLE} as it was at the time of `install`. Or: {reinstall}"
+        )
+    for path in installation.missing:
+        yield StatusLine("Hooks", f"they need {path}, which is gone", fault=reinstall)
 
 
-def _worker(state: Path, report: WorkerStatus) -> Iterator[Line]:
-    if report.last_event_ns:
-        ago = duration(max(time.time_ns() - report.last_event_ns, 0))
-        yield Line("Last event", f"{report.last_event} at {clock(report.last_event_ns)}, {ago} ago")
-    else:
-        yield Line("Last event", "none yet", "Start a new Claude Code session, and send a prompt.", False)
+def _last_event_line(worker: WorkerStatus, traced: list[Live]) -> StatusLine:
+    if not worker.last_event_ns:
+        titles = " or ".join(live.title for live in traced)
+        return StatusLine("Last event", "none yet", advice=f"Start a new {titles} session, and send a prompt.")
+    agent = f" from {worker.last_agent}" if worker.last_agent else ""
+    ago = duration(max(time.time_ns() - worker.last_event_ns, 0))
+    return StatusLine("Last event", f"{worker.last_event}{agent} at {clock(worker.last_event_ns)}, {ago} ago")
+
+
+def _worker_lines(state: Path, worker: WorkerStatus) -> Iterator[StatusLine]:
     running = is_running(state)
-    unread = len(spool.waiting(state))
     if running:
-        yield Line("Worker", f"running as process {report.pid}, with {counted(report.open_sessions, 'open session')}")
+        sessions = counted(worker.open_sessions, "open session")
+        yield StatusLine("Worker", f"running as process {worker.pid}, with {sessions}")
     else:
-        yield Line("Worker", "not running; the next hook starts it")
-    if report.error:
-        yield Line("Worker", report.error, f"Mend what stops the worker (see {state / LOG}), then `otel-bridge flush`.")
-    if unread:
-        yield Line("Worker", f"{counted(unread, 'event')} not read yet", "" if running else "Run `otel-bridge flush`.")
+        yield StatusLine("Worker", "not running; the next hook starts it")
+    if worker.error:
+        fault = f"Fix what stops the worker (see {state / LOG}), then run `otel-bridge flush`."
+        yield StatusLine("Worker", worker.error, fault=fault)
+    if unread := len(spool.waiting(state)):
+        fault = "" if running else "Run `otel-bridge flush`."
+        yield StatusLine("Worker", f"{counted(unread, 'event')} not read yet", fault=fault)
+
     dropped, last_ns = spool.dropped_events(state)
     if dropped:
         causes = "over the spool's cap, on a full disk, or while the package was gone"
         text = f"{counted(dropped, 'event')} dropped ({causes}), the last at {clock(last_ns)}"
-        yield Line("Worker", text, "Run `otel-bridge import` to take their rounds from the transcripts.", False)
-    for reason, number in report.ignored_events.items():
-        yield Line("Worker", f"{counted(number, 'event')} ignored: {reason}")
-    if report.damaged_rows:
-        yield Line("Worker", f"{counted(report.damaged_rows, 'transcript line')} left out; {state / LOG} names them")
+        yield StatusLine("Worker", text, advice="Run `otel-bridge import` to take their rounds from the transcripts.")
+    for reason, number in worker.ignored_events.items():
+        yield StatusLine("Worker", f"{counted(number, 'event')} ignored: {reason}")
+    if worker.damaged_rows:
+        lines = counted(worker.damaged_rows, "transcript line")
+        yield StatusLine("Worker", f"{lines} left out; {state / LOG} names them")
 
 
-def _endpoints(settings: Settings, report: WorkerStatus) -> Iterator[Line]:
+def _endpoint_lines(settings: Settings, worker: WorkerStatus) -> Iterator[StatusLine]:
     endpoint = settings.endpoint
     problem = probe(endpoint, PROBE_SECONDS)
     if endpoint.is_local and "refused" in problem:
-        remedy = (
-            "Start the backend (`docker compose up -d`), or name another with `otel-bridge install --endpoint URL`."
-        )
-        yield Line("Endpoint", f"{endpoint.name} is not reachable: {problem}", remedy)
+        fault = "Start the backend (`docker compose up -d`), or name another with `otel-bridge install --endpoint URL`."
+        yield StatusLine("Endpoint", f"{endpoint.name} is not reachable: {problem}", fault=fault)
     elif problem:
-        remedy = (
-            "Check the backend, or mend the settings with `otel-bridge install --endpoint URL --header NAME=VALUE`."
-        )
-        yield Line("Endpoint", f"{endpoint.name} takes no spans: {problem}", remedy)
+        fault = "Check the backend, or fix the settings with `otel-bridge install --endpoint URL --header NAME=VALUE`."
+        yield StatusLine("Endpoint", f"{endpoint.name} takes no spans: {problem}", fault=fault)
     else:
-        yield Line("Endpoint", f"{endpoint.name} is reachable")
-    used = report.endpoint if is_running(settings.state) and report.endpoint else saved_endpoint(config_file()).name
+        yield StatusLine("Endpoint", f"{endpoint.name} is reachable")
+
+    used = saved_endpoint(config_file()).name
+    if is_running(settings.state) and worker.endpoint:
+        used = worker.endpoint
     if used != endpoint.name and installed_files(settings.state):
-        remedy = "Run `otel-bridge install` to save this endpoint, since hooks see no OTEL_* variable."
-        yield Line("Endpoint", f"but hooks send to {used}", remedy, False)
+        advice = "Run `otel-bridge install` to save this endpoint, since the worker ignores OTEL_* variables."
+        yield StatusLine("Endpoint", f"but hooks send to {used}", advice=advice)
 
 
-def _spans(settings: Settings) -> Iterator[Line]:
+def _span_lines(settings: Settings) -> Iterator[StatusLine]:
     with closing(Outbox(settings.state, settings.endpoint.name)) as outbox:
         balances = outbox.balances() if settings.state.exists() else {}
     if not balances:
-        yield Line("Spans", "none yet")
+        yield StatusLine("Spans", "none yet")
     for name, balance in balances.items():
-        counts = f"{balance.delivered:,} delivered, {balance.waiting:,} waiting"
-        counts += f", {balance.undeliverable:,} refused or dropped"
-        is_current = name == settings.endpoint.name
-        move = "" if is_current else f", or `otel-bridge flush --from {name}` to send them elsewhere"
-        remedy = f"Run `otel-bridge flush`{move}." if balance.waiting else ""
         if name:
-            yield Line("Spans", f"{name}: {counts}", remedy, bool(balance.problem))
+            counts = f"{balance.delivered:,} delivered, {balance.waiting:,} waiting"
+            text = f"{name}: {counts}, {balance.undeliverable:,} refused or dropped"
+            advice = _how_to_flush(name, settings) if balance.waiting else ""
+            yield StatusLine("Spans", text, fault=advice if balance.problem else "", advice=advice)
         if balance.waiting and balance.problem:
-            yield Line("Spans", f"the last attempt failed: {balance.problem}")
+            yield StatusLine("Spans", f"the last attempt failed: {balance.problem}")
         for index, loss in enumerate(describe_losses(balance)):
             if index < len(balance.refused):
-                yield Line("Spans", loss, "Mend the cause, then run `otel-bridge flush --retry-refused`.")
-            else:  # they are gone from the outbox, and stay counted
-                yield Line("Spans", loss, "If rounds are missing, run `otel-bridge import --again`.", False)
+                yield StatusLine("Spans", loss, fault="Fix the cause, then run `otel-bridge flush --retry-refused`.")
+            else:
+                # These spans are gone from the outbox, and stay counted.
+                yield StatusLine("Spans", loss, advice="If rounds are missing, run `otel-bridge import --again`.")
+
+
+def _how_to_flush(destination: str, settings: Settings) -> str:
+    if destination == settings.endpoint.name:
+        return "Run `otel-bridge flush`."
+    return f"Run `otel-bridge flush`, or `otel-bridge flush --from {destination}` to send them elsewhere."

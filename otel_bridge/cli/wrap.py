@@ -1,44 +1,51 @@
 """Run an existing hook with the same input, output and exit status, and make it a span in its round's trace."""
 
-from argparse import REMAINDER, ArgumentParser, Namespace
+from argparse import REMAINDER, ArgumentError, ArgumentParser
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 from otel_bridge.hook.launcher import wrapping
 from otel_bridge.model.errors import BridgeError
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.usage = "otel-bridge wrap [--name NAME] -- COMMAND..."
+def main(argv: Sequence[str]) -> int:
+    """Run `wrap` with the words that follow it.
+
+    It has a parser of its own, because argparse reports a mistake with exit status 2, which would block the agent.
+    """
+    parser = ArgumentParser(
+        prog="otel-bridge wrap",
+        usage="otel-bridge wrap [--name NAME] [--agent NAME] -- COMMAND...",
+        description=__doc__,
+        allow_abbrev=False,
+        exit_on_error=False,
+    )
     parser.add_argument("--name", default="", help="the span's name (default: that of the script or program)")
+    parser.add_argument("--agent", default="", metavar="NAME", help="the agent that runs it, as `install` names it")
     parser.add_argument("command", nargs=REMAINDER, metavar="COMMAND", help="the hook, with its arguments")
-    parse = parser.parse_known_args
+    try:
+        arguments, unknown = parser.parse_known_args(argv)
+    except ArgumentError as error:
+        raise BridgeError(str(error)) from error
+    if unknown:
+        option, _, _ = unknown[0].partition("=")  # the value may be a credential
+        raise BridgeError(f"wrap has no option {option}. Put -- before the hook's command.")
 
-    def parse_all(*given: Any) -> tuple[Namespace, list[str]]:
-        arguments, unknown = parse(*given)
-        if unknown:  # the parser of the whole command line would report them, and exit with 2
-            _refuse(f"wrap has no option {unknown[0].partition('=')[0]}. Put -- before the hook's command.")
-        return arguments, unknown
-
-    parser.error = _refuse  # type: ignore[method-assign, assignment]
-    parser.parse_known_args = parse_all  # type: ignore[method-assign, assignment]
-
-
-def run(arguments: Namespace) -> int:
-    command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
+    command = arguments.command
+    if command and command[0] == "--":
+        del command[0]
     if not command:
-        _refuse("name the hook to run, as in: otel-bridge wrap -- python guard.py")
-    state = ""
-    with suppress(Exception):  # the hook runs, whatever is wrong with our own files
+        raise BridgeError("name the hook to run, as in: otel-bridge wrap -- python guard.py")
+    wrapping.main(_prepared_state(), command, arguments.name, agent=arguments.agent)
+    return 0
+
+
+def _prepared_state() -> str:
+    """Return the state folder, ready for spooling, or nothing. The hook runs whatever is wrong with our own files."""
+    with suppress(Exception):
         from otel_bridge.hook.launcher_files import make_ready
         from otel_bridge.settings.folders import config_file, state_folder
 
         make_ready(state_folder(), config_file())
-        state = str(state_folder())
-    wrapping.main(state, command, arguments.name)
-    return 0
-
-
-def _refuse(message: str) -> None:
-    """In place of argparse's exit status 2, which would block the agent."""
-    raise BridgeError(message)
+        return str(state_folder())
+    return ""

@@ -25,6 +25,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from otel_bridge.assembly.assembler import Options, Output, Record
+from otel_bridge.assembly.fields import text
 from otel_bridge.privacy.content import ContentPolicy
 
 
@@ -158,6 +159,10 @@ class Live(Protocol):
 
     def identify(self, payload: Record) -> EventIdentity:
         """Name the session and the event, before or after `redact`. Raise UnusableEvent if it is not this agent's."""
+        identity = EventIdentity(text(payload, "session_id"), text(payload, "hook_event_name"))
+        if not all(identity):
+            raise UnusableEvent("no session_id or no hook_event_name")
+        return identity
 
     def redact(self, event: Record, policy: ContentPolicy) -> Record:
         """Return the hook event with its payload cut down to what spans need, since the journal keeps it on disk.

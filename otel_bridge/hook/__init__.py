@@ -1,1 +1,1 @@
-"""The hook that an agent runs, and the spool through which it reaches the worker."""
+"""This package has the hook that an agent runs, and the spool through which its events reach the worker."""

@@ -1,4 +1,4 @@
-"""Puts the launcher into the state folder, where hook lines can name it through every upgrade."""
+"""This puts the launcher into the state folder, where hook lines can name it through every upgrade."""
 
 import marshal
 import os
@@ -10,27 +10,44 @@ import otel_bridge
 from otel_bridge.hook.launcher.spooling import WORKER_MAGIC, read_worker_file
 from otel_bridge.settings.text_files import write_atomically
 
-HOOK = "hook.py"
-WRAP = "wrap.py"
+HOOK = "hook.py"  # takes the agent's name and the id of its process, or nothing
+WRAP = "wrap.py"  # takes any of the options below, then the command
 WORKER = "worker"
-IN_BACKGROUND = "--async"  # before the command, for a hook whose verdict Claude Code ignores
+
+AGENT_OPTION = "--agent="
+PID_OPTION = "--pid="
+ASYNC_OPTION = "--async"  # marks a hook whose verdict the agent ignores
+
 _BYTECODE_HEADER = 16  # bytes, by PEP 552
-_MODULES = ("spooling.py", "child.py", "wrapping.py")
-# A script is compiled on every run and a module is not, so these are as short as can be.
+_MODULES = ("spooling.py", "child.py", "wrapping.py")  # each comes before those that call it
+
+# A script is compiled on every run and a module is not, so the scripts are short.
 # They write no bytecode: on a full disk, Python before 3.12.8 leaves half a file that fails every later import.
-_PREAMBLE = "import sys\nsys.dont_write_bytecode = True\nsys.path.insert(0, __file__[:-8])\nstate = __file__[:-17]\n"
-_SCRIPTS = {
-    HOOK: f"{_PREAMBLE}from spooling import main\nmain(state)\n",
-    WRAP: f"""{_PREAMBLE}is_async = sys.argv[1] == "{IN_BACKGROUND}"
-command = sys.argv[1 + is_async :]
+_PREAMBLE = r"""import sys
+sys.dont_write_bytecode = True
+launcher = __file__.removesuffix("{script}").rstrip("/\\")
+state = launcher.removesuffix("launcher").rstrip("/\\")
+sys.path.insert(0, launcher)
+"""
+_HOOK_BODY = """from spooling import main
+main(state, *sys.argv[1:3])
+"""
+_WRAP_BODY = f"""command = sys.argv[1:]
+options = dict()
+if command[0].startswith("{AGENT_OPTION}"):
+    options["agent"] = command.pop(0).removeprefix("{AGENT_OPTION}")
+if command[0].startswith("{PID_OPTION}"):
+    options["pid"] = command.pop(0).removeprefix("{PID_OPTION}")
+if command[0] == "{ASYNC_OPTION}":
+    options["is_async"] = True
+    del command[0]
 try:
     from wrapping import main
 except Exception:
     import os
     os.execvp(command[0], command)
-main(state, command, is_async=is_async)
-""",
-}
+main(state, command, **options)
+"""
 
 
 def launcher_folder(state: Path) -> Path:
@@ -38,49 +55,51 @@ def launcher_folder(state: Path) -> Path:
 
 
 def write_launcher(state: Path, config: Path) -> None:
-    """Writes only what differs."""
+    """Write those files of the launcher that are missing or out of date."""
     sources = Path(__file__).with_name("launcher")
     files = {name: (sources / name).read_bytes() for name in _MODULES}
-    files |= {name: text.encode() for name, text in _SCRIPTS.items()}
-    _write(state, files | _worker_file(config))
+    files[HOOK] = (_PREAMBLE.format(script=HOOK) + _HOOK_BODY).encode()
+    files[WRAP] = (_PREAMBLE.format(script=WRAP) + _WRAP_BODY).encode()
+    files[WORKER] = _worker_file(config)
+    _write(state, files)
     for name in _MODULES:
         _compile(launcher_folder(state) / name)
 
 
 def make_ready(state: Path, config: Path) -> None:
-    """What spooling needs, for a program that runs without `install`. What `install` has written stays."""
+    """Write what spooling needs, for a program that runs without `install`. What `install` has written stays."""
+    if missing_worker_files(state):
+        _write(state, {WORKER: _worker_file(config)})
+
+
+def missing_worker_files(state: Path) -> list[Path]:
+    """Return the files that the worker's start needs and that are not there."""
     try:
-        is_ready = not gone_for_the_worker(state)
+        python, _, package, _ = read_worker_file(str(state))
     except OSError:
-        is_ready = False
-    if not is_ready:
-        _write(state, _worker_file(config))
-
-
-def gone_for_the_worker(state: Path) -> list[Path]:
-    """Those of its interpreter and package that are not there any more. Raises OSError if none were named."""
-    python, _, package, _ = read_worker_file(str(state))
+        return [launcher_folder(state) / WORKER]
     return [Path(path) for path in (python, package) if not os.path.exists(path)]
 
 
-def _worker_file(config: Path) -> dict[str, bytes]:
+def _worker_file(config: Path) -> bytes:
     package = Path(otel_bridge.__file__)
     entries = [os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
     import_path = os.pathsep.join(entries) if str(package.parents[1]) in entries else ""
     fields = [WORKER_MAGIC.decode(), sys.executable, str(config), str(package), import_path]
-    return {WORKER: "\0".join(fields).encode("utf-8", "surrogateescape")}
+    return "\0".join(fields).encode("utf-8", "surrogateescape")
 
 
 def _compile(source: Path) -> None:
+    """Write the bytecode of a module if that is possible. Hooks work without it, only more slowly."""
     import py_compile
 
     cached = source.with_name("__pycache__") / f"{source.stem}.{sys.implementation.cache_tag}.pyc"
     draft = cached.with_suffix(f".{os.getpid()}")
     by_time = py_compile.PycInvalidationMode.TIMESTAMP
-    with suppress(OSError, EOFError, ValueError):  # hooks work without it, only more slowly
+    with suppress(OSError, EOFError, ValueError):
         try:
             py_compile.compile(str(source), str(draft), optimize=0, invalidation_mode=by_time)
-            marshal.loads(draft.read_bytes()[_BYTECODE_HEADER:])  # fails unless it is whole
+            marshal.loads(draft.read_bytes()[_BYTECODE_HEADER:])  # fails unless the file is whole
             draft.replace(cached)
         finally:
             draft.unlink(missing_ok=True)

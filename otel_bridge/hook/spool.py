@@ -1,55 +1,66 @@
-"""Reads what hooks have spooled. The format is described where it is written, in `launcher/spooling.py`."""
+"""This reads what hooks have spooled. The format is described where it is written, in `launcher/spooling.py`."""
 
 import os
 from pathlib import Path
-from typing import Any
 
-from otel_bridge.assembly.fields import text
+from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.lenient_json import load
-from otel_bridge.hook.launcher.spooling import DROPPED_EVENTS, MAGIC
+from otel_bridge.extension.live import UnusableEvent
+from otel_bridge.hook.launcher.spooling import DROPPED_EVENTS, MAGIC, UNNAMED_AGENT
 from otel_bridge.hook.runs import read_run
 
-
-class NoEvent(ValueError):
-    """Its message quotes nothing of the file, so it can be shown."""
+_LARGEST_PID = 2**31 - 1  # a pid_t has 32 bits and a sign
+_LONGEST_TRACEPARENT = 200  # version 00 has 55 characters, and later versions may add fields
 
 
 def waiting(state: Path) -> list[Path]:
-    """Oldest first."""
+    """Return the spool files, the oldest first."""
+    folder = state / "spool"
     try:
-        return [state / "spool" / name for name in sorted(os.listdir(state / "spool")) if not name.startswith(".")]
+        names = sorted(os.listdir(folder))
     except FileNotFoundError:
         return []
+    return [folder / name for name in names if not name.startswith(".")]
 
 
 def dropped_events(state: Path) -> tuple[int, int]:
-    """How many, and the time of the last."""
+    """Return how many events the hooks have dropped, and the time of the last."""
     try:
-        found = (state / DROPPED_EVENTS).stat()
+        counter = (state / DROPPED_EVENTS).stat()
     except OSError:
         return 0, 0
-    return found.st_size, found.st_mtime_ns
+    return counter.st_size, counter.st_mtime_ns
 
 
-def read_spooled(data: bytes) -> dict[str, Any]:
-    """As a record of a hook log. Raises ValueError if it is none."""
-    head, _, raw = data.partition(b"\0\0")
+def read_spooled(data: bytes) -> Record:
+    """Turn the content of a spool file into a hook event, or raise ValueError.
+
+    Beside the keys that `extension.live` lists, the event has `agent`, and may have `pid` and `sdk`.
+    """
+    head, _, body = data.partition(b"\0\0")
     magic, *pairs = head.split(b"\0")
     if magic != MAGIC:
-        raise NoEvent("not a spool file of this version")
-    fields = {name.decode(): value for name, _, value in (pair.partition(b"=") for pair in pairs)}
-    payload = load(raw)
-    if not isinstance(payload, dict) or not (text(payload, "session_id") and text(payload, "hook_event_name")):
-        raise NoEvent("not a JSON object with session_id and hook_event_name")
-    if "cursor_version" in payload:
-        raise NoEvent("from Cursor, which runs Claude Code's hooks too")
-    record: dict[str, Any] = {"received_ns": int(fields.get("received_ns", b"")), "payload": payload}
-    if (pid := fields.get("pid", b"")).isdigit() and 0 < int(pid) < 2**31:
-        record["pid"] = int(pid)
+        raise UnusableEvent("not a spool file of this version")
+    fields = {}
+    for pair in pairs:
+        name, _, value = pair.partition(b"=")
+        fields[name.decode()] = value
+    payload = load(body)
+    if not isinstance(payload, dict):
+        raise UnusableEvent("not a JSON object")
+
+    event: Record = {
+        "agent": fields.get("agent", b"").decode(errors="replace") or UNNAMED_AGENT,
+        "received_ns": int(fields.get("received_ns", b"")),
+        "payload": payload,
+    }
+    pid = fields.get("pid", b"")
+    if pid.isdigit() and 0 < int(pid) <= _LARGEST_PID:
+        event["pid"] = int(pid)
     if fields.get("sdk"):
-        record["sdk"] = True
+        event["sdk"] = True
     if traceparent := fields.get("traceparent"):
-        record["traceparent"] = traceparent[:200].decode(errors="replace")
+        event["traceparent"] = traceparent[:_LONGEST_TRACEPARENT].decode(errors="replace")
     if "end_ns" in fields:
-        record["hook"] = read_run(fields)
-    return record
+        event["hook"] = read_run(fields)
+    return event

@@ -1,1 +1,1 @@
-"""Adds our hooks to Claude Code's settings, and takes them out again."""
+"""This package adds our hooks to an agent's files, takes them out again, and checks that they can run."""

@@ -1,24 +1,23 @@
-"""The commands that we put into Claude Code's settings. Users keep them, so each form here must go on working.
+"""This makes the commands that go into an agent's settings. Users keep them, so each form must go on working.
 
-They name the launcher in the state folder, never the package, and do no harm once either is gone. Claude Code runs
-them in a POSIX shell, which on Windows is Git Bash.
+They name the launcher in the state folder, never the package, and do no harm once either is gone. They need a POSIX
+shell, which on Windows is Git Bash.
 """
 
 import re
 import shlex
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from otel_bridge.hook.launcher_files import HOOK, IN_BACKGROUND, WRAP, launcher_folder
+from otel_bridge.assembly.fields import text
+from otel_bridge.hook.launcher.spooling import UNNAMED_AGENT
+from otel_bridge.hook.launcher_files import AGENT_OPTION, ASYNC_OPTION, HOOK, PID_OPTION, WRAP, launcher_folder
 
 Hook = dict[str, Any]
 
-EVENTS = (
-    *("SessionStart", "UserPromptSubmit", "PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure"),
-    *("SubagentStart", "SubagentStop", "PreCompact", "PostCompact", "Stop", "StopFailure", "Interrupt", "SessionEnd"),
-)
-_TIMEOUT_SECONDS = 10
+_PYTHON_FLAGS = ("-I", "-S")  # no variables, no user folder and no site-packages: the quickest and safest start
 _MARK = " # otel-bridge"
 # `python missing.py` exits with 2, which would block every prompt.
 _HOOK_END = f" >/dev/null 2>&1 || true{_MARK}"
@@ -27,63 +26,99 @@ _SAME_SHELL = 'set -- "$0" -c '
 _WRAPPED_BY_HAND = re.compile(r"otel[-_]bridge(?:\.exe)?['\"]? wrap ")
 
 
-def our_hook(state: Path) -> Hook:
-    command = shlex.join([_python(), "-I", "-S", (launcher_folder(state) / HOOK).as_posix()]) + _HOOK_END
-    return {"type": "command", "command": command, "timeout": _TIMEOUT_SECONDS}
+@dataclass(frozen=True, slots=True)
+class HookStyle:
+    """Says how the command hooks of one agent are written."""
+
+    agent: str
+    events: tuple[str, ...]  # each gets one hook of ours
+    timeout: int  # in the agent's own unit
+    pid_variable: str = "PPID"  # has the id of the agent's process in the hook's shell
+
+
+def hook_arguments(state: Path, agent: str) -> list[str]:
+    """Return the command that spools the payload on its stdin. The id of the agent's process may be appended."""
+    return [_python(), *_PYTHON_FLAGS, (launcher_folder(state) / HOOK).as_posix(), agent]
+
+
+def needed_files(words: list[str]) -> list[Path]:
+    """Return the interpreter and the script that a hook of ours names, or nothing if it was changed by hand."""
+    for index in range(len(words) - 3):
+        python, *flags, script = words[index : index + 4]
+        if tuple(flags) == _PYTHON_FLAGS:
+            return [Path(python), Path(script)]
+    return []
+
+
+def our_hook(state: Path, style: HookStyle) -> Hook:
+    command = f'{shlex.join(hook_arguments(state, style.agent))} "${style.pid_variable}"{_HOOK_END}'
+    return {"type": "command", "command": command, "timeout": style.timeout}
 
 
 def is_ours(hook: Hook) -> bool:
-    return _command(hook).endswith(_HOOK_END)
+    return text(hook, "command").endswith(_HOOK_END)
 
 
-def needed_files(hook: Hook) -> list[Path]:
-    """The interpreter and the launcher that one of our hooks names; nothing if it was changed by hand."""
+def words_of(hook: Hook) -> list[str]:
+    """Split the command of one of our hooks into words. A line that was broken by hand has none."""
     try:
-        words = shlex.split(_command(hook).removesuffix(_HOOK_END))
+        return shlex.split(text(hook, "command").removesuffix(_HOOK_END))
     except ValueError:
         return []
-    return [Path(words[-4]), Path(words[-1])] if words[-3:-1] == ["-I", "-S"] and len(words) > 3 else []
 
 
-def wrapped(hook: Hook, state: Path) -> Hook:
-    """`hook` as a span, or as it is if it is no command or is wrapped by hand."""
+def wrapped(hook: Hook, state: Path, style: HookStyle) -> Hook:
+    """Return a hook that does the same and is a span too. One that cannot or need not be wrapped stays as it is."""
     hook = unwrapped(hook)
-    command = _command(hook)
-    arguments = hook.get("args")
-    is_shell = hook.get("type") == "command" and hook.get("shell", "bash") in ("bash", "sh")
-    if not (is_shell and command) or is_ours(hook) or _WRAPPED_BY_HAND.search(f"{command} {_words(arguments)}"):
+    if not _can_be_wrapped(hook):
         return hook
-    if isinstance(arguments, list) and sys.platform == "win32":
-        return hook  # it runs without a shell, and `sh` may not be on the path
-    flag = f" {IN_BACKGROUND}" if hook.get("async") is True else ""
+
     python = shlex.quote(_python())
     script = shlex.quote((launcher_folder(state) / WRAP).as_posix())
-    launch = f'[ -x {python} ] && [ -r {script} ] && exec {python} -I -S {script}{flag} "$@"{_WRAP_END}'
-    if isinstance(arguments, list):
-        return hook | {"command": "sh", "args": ["-c", launch, "sh", command, *arguments]}
-    return hook | {"command": f"{_SAME_SHELL}{shlex.quote(command)}; {launch}"}
+    words = ["exec", python, *_PYTHON_FLAGS, script]
+    # An older launcher would take these options for the command. Without them, the user's hook survives a downgrade.
+    if style.agent != UNNAMED_AGENT:
+        words.append(f"{AGENT_OPTION}{style.agent}")
+        words.append(f'{PID_OPTION}"${style.pid_variable}"')
+    if hook.get("async") is True:
+        words.append(ASYNC_OPTION)
+    launch = f'[ -x {python} ] && [ -r {script} ] && {" ".join(words)} "$@"{_WRAP_END}'
+
+    if isinstance(hook.get("args"), list):
+        return hook | {"command": "sh", "args": ["-c", launch, "sh", hook["command"], *hook["args"]]}
+    return hook | {"command": f"{_SAME_SHELL}{shlex.quote(hook['command'])}; {launch}"}
 
 
 def unwrapped(hook: Hook) -> Hook:
-    command = _command(hook)
-    arguments = hook.get("args")
-    if command == "sh" and isinstance(arguments, list) and len(arguments) > 3 and str(arguments[1]).endswith(_WRAP_END):
-        return hook | {"command": arguments[3], "args": arguments[4:]}
-    if command.startswith(_SAME_SHELL) and command.endswith(_WRAP_END):
-        try:
-            return hook | {"command": shlex.split(command)[4].removesuffix(";")}
-        except (ValueError, IndexError):
-            return hook  # edited by hand
+    """Return the hook as it was before `wrapped`."""
+    match hook:
+        case {"command": "sh", "args": ["-c", str(launch), _, command, *arguments]} if launch.endswith(_WRAP_END):
+            return hook | {"command": command, "args": arguments}
+        case {"command": str(line)} if line.startswith(_SAME_SHELL) and line.endswith(_WRAP_END):
+            try:
+                command, *_ = shlex.split(line.removeprefix(_SAME_SHELL))
+            except ValueError:
+                return hook  # it was edited by hand
+            return hook | {"command": command.removesuffix(";")}
     return hook
 
 
-def _command(hook: Hook) -> str:
-    command = hook.get("command")
-    return command if isinstance(command, str) else ""
+def is_wrapped(hook: Hook) -> bool:
+    return unwrapped(hook) != hook
 
 
-def _words(arguments: object) -> str:
-    return " ".join(map(str, arguments)) if isinstance(arguments, list) else ""
+def _can_be_wrapped(hook: Hook) -> bool:
+    line = text(hook, "command")
+    if hook.get("type") != "command" or not line or is_ours(hook):
+        return False
+    if hook.get("shell", "bash") not in ("bash", "sh"):
+        return False
+    arguments = hook.get("args")
+    if not isinstance(arguments, list):
+        arguments = []
+    elif sys.platform == "win32":
+        return False  # it runs without a shell, and `sh` may not be on the path
+    return not _WRAPPED_BY_HAND.search(f"{line} {' '.join(map(str, arguments))}")
 
 
 def _python() -> str:

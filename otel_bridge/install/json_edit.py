@@ -1,101 +1,165 @@
-"""Writes a changed JSON value back into its text, so that all that did not change stays as its owner typed it."""
+"""This writes a changed JSON value back into its text, so that all that did not change stays as its owner typed it."""
 
 import json
 import re
 from typing import Any, NamedTuple
 
 _SPACE = re.compile(r"[ \t\r\n]*")
-_INDENT = re.compile(r"\n([ \t]+)\S")
+_FIRST_INDENT = re.compile(r"\n([ \t]+)\S")
+_DEFAULT_INDENT = "  "
 _DECODER = json.JSONDecoder()
 
 
 class _Member(NamedTuple):
+    """Holds one member of an object or an array, as it was typed."""
+
     lead: str  # the space before it
     key: str | None
-    label: str  # the key and colon as typed
+    label: str  # the key and its colon
     text: str
     value: Any
     trail: str  # the space before its comma
 
 
+class _Slot(NamedTuple):
+    """Holds a new value, with the member whose place it takes, if there is one."""
+
+    member: _Member | None
+    key: str | None
+    value: Any
+
+
 def rewrite(text: str, value: Any) -> str:
-    """`text` must be valid JSON, or blank."""
+    """Return `text`, which is valid JSON or blank, changed as little as possible so that it holds `value`."""
     body = text.strip()
     if not body:
-        return _Editor("  ").dump(value, "") + "\n"
-    indent = match[1] if (match := _INDENT.search(body)) else "" if json.loads(body) and "\n" not in body else "  "
-    escapes = body.isascii() and "\\u" in body
+        return _Editor(_DEFAULT_INDENT, escapes_non_ascii=False).dump(value, "") + "\n"
+    old = json.loads(body)
+    editor = _Editor(_indent_of(body, old), escapes_non_ascii=body.isascii() and "\\u" in body)
     before, _, after = text.partition(body)
-    return before + _Editor(indent, escapes).patch(body, json.loads(body), value, "") + after
+    return before + editor.patch(body, old, value, "") + after
 
 
 class _Editor:
-    def __init__(self, indent: str, escapes: bool = False) -> None:
+    """Writes values in the style of one document.
+
+    A `margin` is the space at the start of the value's line, or None where the value must stay on one line.
+    """
+
+    def __init__(self, indent: str, *, escapes_non_ascii: bool) -> None:
         self._indent = indent
-        self._escapes = escapes  # whatever is not ASCII
+        self._escapes_non_ascii = escapes_non_ascii
 
     def dump(self, value: Any, margin: str | None) -> str:
-        """On one line if `margin` is None."""
         if margin is None or not self._indent:
-            return json.dumps(value, ensure_ascii=self._escapes)
-        return json.dumps(value, ensure_ascii=self._escapes, indent=self._indent).replace("\n", f"\n{margin}")
+            return json.dumps(value, ensure_ascii=self._escapes_non_ascii)
+        text = json.dumps(value, ensure_ascii=self._escapes_non_ascii, indent=self._indent)
+        return text.replace("\n", f"\n{margin}")
 
     def patch(self, text: str, old: Any, new: Any, margin: str | None) -> str:
+        """Return the text for `new`, keeping all that it can of `text`, which holds `old`."""
         if old == new:
             return text
-        if not (old and new and type(old) is type(new) and isinstance(new, dict | list)):
+        is_same_container = type(old) is type(new) and isinstance(new, dict | list)
+        if not (is_same_container and old and new):
             return self.dump(new, margin)
-        members, closing = _members(text)
-        lead = members[-1].lead if len(members) > 1 or "\n" in members[0].lead else " "
+
+        members, closing = _split(text)
+        slots = _slots_of_object(members, new) if isinstance(new, dict) else _slots_of_array(members, new)
         parts = []
-        for index, (member, key, value) in enumerate(_paired(members, new)):
-            space = members[0].lead if index == 0 else member.lead if member and member is not members[0] else lead
-            inner = space.rpartition("\n")[2] if "\n" in space else margin if "\n" in text else None
-            if member is not None:
-                parts.append(space + member.label + self.patch(member.text, member.value, value, inner) + member.trail)
-            else:
+        for index, (member, key, value) in enumerate(slots):
+            lead = members[0].lead if index == 0 else _later_lead(member, members)
+            inner_margin = _margin_after(lead, text, margin)
+            if member is None:
                 label = "" if key is None else f"{self.dump(key, None)}: "
-                parts.append(space + label + self.dump(value, inner))
+                parts.append(lead + label + self.dump(value, inner_margin))
+            else:
+                patched = self.patch(member.text, member.value, value, inner_margin)
+                parts.append(lead + member.label + patched + member.trail)
         return text[0] + ",".join(parts) + closing
 
 
-def _members(text: str) -> tuple[list[_Member], str]:
-    """Of an object or array that has some; and the text from the end of the last."""
+def _indent_of(body: str, value: Any) -> str:
+    """Return one step of a document's indentation, or nothing if it is written on one line."""
+    if match := _FIRST_INDENT.search(body):
+        return match[1]
+    if value and "\n" not in body:
+        return ""
+    return _DEFAULT_INDENT
+
+
+def _later_lead(member: _Member | None, members: list[_Member]) -> str:
+    """Return the space to put before a member that does not come first."""
+    if member is not None and member is not members[0]:
+        return member.lead
+    if len(members) > 1 or "\n" in members[0].lead:
+        return members[-1].lead
+    return " "
+
+
+def _margin_after(lead: str, container: str, container_margin: str | None) -> str | None:
+    if "\n" in lead:
+        return lead.rpartition("\n")[2]
+    if "\n" in container:
+        return container_margin
+    return None
+
+
+def _split(text: str) -> tuple[list[_Member], str]:
+    """Split an object or array that is not empty into its members, and the text from the end of the last one."""
     members = []
     position = 1
     while True:
-        start = key_end = _after_space(text, position)
+        start = _after_space(text, position)
         key = None
+        value_start = start
         if text[0] == "{":
             key, key_end = _DECODER.raw_decode(text, start)
-            key_end = _after_space(text, _after_space(text, key_end) + 1)
-        value, end = _DECODER.raw_decode(text, key_end)
-        comma = _after_space(text, end)
-        trail = text[end:comma] if text[comma] == "," else ""
-        members.append(_Member(text[position:start], key, text[start:key_end], text[key_end:end], value, trail))
-        if text[comma] != ",":
+            colon = _after_space(text, key_end)
+            value_start = _after_space(text, colon + 1)
+        value, end = _DECODER.raw_decode(text, value_start)
+        separator = _after_space(text, end)
+        is_last = text[separator] != ","
+        trail = "" if is_last else text[end:separator]
+        members.append(_Member(text[position:start], key, text[start:value_start], text[value_start:end], value, trail))
+        if is_last:
             return members, text[end:]
-        position = comma + 1
+        position = separator + 1
 
 
-def _paired(members: list[_Member], new: dict[str, Any] | list[Any]) -> list[tuple[_Member | None, str | None, Any]]:
-    """Each new value, with the member that it takes the place of."""
-    if isinstance(new, dict):
-        last = {member.key: member for member in members}  # of a repeated key, the last counts
-        kept = [
-            (m, m.key, new[m.key] if last[m.key] is m else m.value)
-            for m in members
-            if m.key in new and m.key is not None
-        ]
-        return [*kept, *((None, key, value) for key, value in new.items() if key not in last)]
+def _slots_of_object(members: list[_Member], new: dict[str, Any]) -> list[_Slot]:
+    """Keep the order of the keys that stay, and put new keys last."""
+    last_by_key = {member.key: member for member in members}
+    slots = []
+    for member in members:
+        if member.key is None or member.key not in new:
+            continue
+        # Of a repeated key only the last counts, so the others stay as they are.
+        value = new[member.key] if last_by_key[member.key] is member else member.value
+        slots.append(_Slot(member, member.key, value))
+    for key, value in new.items():
+        if key not in last_by_key:
+            slots.append(_Slot(None, key, value))
+    return slots
+
+
+def _slots_of_array(members: list[_Member], new: list[Any]) -> list[_Slot]:
+    """Give each value the member that equals it, and the values that have changed the members that are left."""
     unused = list(members)
-    same = []
-    for value in new:
-        match = next((index for index, member in enumerate(unused) if member.value == value), None)
-        same.append(None if match is None else unused.pop(match))
-    return [
-        (member or (unused.pop(0) if unused else None), None, value) for member, value in zip(same, new, strict=True)
-    ]
+    equals = [_take_equal(unused, value) for value in new]
+    slots = []
+    for member, value in zip(equals, new, strict=True):
+        if member is None and unused:
+            member = unused.pop(0)
+        slots.append(_Slot(member, None, value))
+    return slots
+
+
+def _take_equal(members: list[_Member], value: Any) -> _Member | None:
+    for index, member in enumerate(members):
+        if member.value == value:
+            return members.pop(index)
+    return None
 
 
 def _after_space(text: str, position: int) -> int:

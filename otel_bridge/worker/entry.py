@@ -1,4 +1,7 @@
-"""Started by a hook, as `python -m otel_bridge.live.worker STATE CONFIG [LOCK]`."""
+"""A hook starts this as `python -m otel_bridge.live.worker STATE CONFIG [LOCK]`.
+
+It imports little before it has written its status, so that it can still report an installation that is broken.
+"""
 
 import os
 import sys
@@ -8,38 +11,45 @@ from pathlib import Path
 from otel_bridge.hook.launcher.spooling import start_worker, try_lock
 from otel_bridge.worker.status import WorkerStatus, has_requests
 
-_LOCK_ATTEMPTS = 10  # a hook that is looking for a worker holds the lock for a moment
+# A hook that is looking for a worker holds the lock for a moment.
+_LOCK_ATTEMPTS = 10
+_LOCK_PAUSE = 0.02
+_DESCRIPTOR_LIMIT = 1024  # the usual limit on open files
 
 
 def main(state: str, config: str, inherited_lock: str = "") -> None:
+    """Run the worker to its end, and start the next if there is work for one."""
     os.chdir(os.path.abspath(os.sep))  # so as to keep no folder of the agent's busy
     os.umask(0o077)
     lock = int(inherited_lock) if inherited_lock else _wait_for_lock(state)
     if lock is None:
         return
     if inherited_lock:
-        os.closerange(lock + 1, 1024)  # whoever waits for the end of the hook's other pipes must not wait for us
+        # Whoever waits for the end of the hook's other pipes must not wait for us.
+        os.closerange(lock + 1, _DESCRIPTOR_LIMIT)
         _leave_the_terminal()
-    report = WorkerStatus.read(Path(state))
-    report.pid = os.getpid()
-    report.error = ""
-    report.write(Path(state))
+
+    folder = Path(state)
+    status = WorkerStatus.read(folder)
+    status.pid = os.getpid()
+    status.error = ""
+    status.write(folder)
     try:
-        from otel_bridge.worker.lifecycle import serve
+        from otel_bridge.worker.lifecycle import ExitReason, run_worker
     except ImportError as error:
-        report.error = f"the worker cannot import {error.name} with {sys.executable}; install otel-bridge again"
-        report.write(Path(state))
+        status.error = f"the worker cannot import {error.name} with {sys.executable}; install otel-bridge again"
+        status.write(folder)
         return
 
-    ended = serve(Path(state), Path(config), report)
+    reason = run_worker(folder, Path(config), status)
     os.close(lock)
     # A hook that came while we were leaving found the lock taken, and started nobody.
-    if ended == "outdated" or (ended == "idle" and has_requests(Path(state))):
+    if reason is ExitReason.OUTDATED or (reason is ExitReason.IDLE and has_requests(folder)):
         start_worker(state)
 
 
 def _leave_the_terminal() -> None:
-    """Where the hook could give us only a process group of our own. Its leader cannot start a session."""
+    """Start a session if the hook could give us only a process group. A group's leader has to fork for that."""
     if sys.platform != "win32" and os.getsid(0) != os.getpid():
         if os.fork():
             os._exit(0)
@@ -48,7 +58,8 @@ def _leave_the_terminal() -> None:
 
 def _wait_for_lock(state: str) -> int | None:
     for _ in range(_LOCK_ATTEMPTS):
-        if (lock := try_lock(state)) is not None:
+        lock = try_lock(state)
+        if lock is not None:
             return lock
-        time.sleep(0.02)
+        time.sleep(_LOCK_PAUSE)
     return None

@@ -1,4 +1,4 @@
-"""Deletes the files in the state folder that nothing will read again."""
+"""This deletes the files in the state folder that nothing will read again."""
 
 import time
 from contextlib import suppress
@@ -6,18 +6,26 @@ from pathlib import Path
 
 from otel_bridge.hook.launcher.spooling import DROPPED_EVENTS
 
-DAY = 86_400
-# Claude Code deletes transcripts after 30 days.
-_STALE = (("sessions", "*.idle", 30 * DAY), ("cursors", "*", 30 * DAY), ("traces", "*", 2 * DAY))
-_LEFTOVERS = (
-    *(("spool", ".*", 3600), ("sessions", ".*", 3600)),
-    *((".", "outbox-damaged-*", 30 * DAY), (".", DROPPED_EVENTS, 30 * DAY)),
-)
+_HOUR = 3600
+DAY = 24 * _HOUR
+_MONTH = 30 * DAY  # after which agents delete their own histories
+
+# Each pattern has the seconds for which such a file is kept after its last change.
+_LIFETIMES = {
+    "sessions/*.idle": _MONTH,
+    "cursors/*": _MONTH,
+    "outbox-damaged-*": _MONTH,
+    DROPPED_EVENTS: _MONTH,
+    # The rest are left behind only by a process that was killed.
+    "traces/*": 2 * DAY,
+    "spool/.*": _HOUR,
+    "sessions/.*": _HOUR,
+}
 
 
 def clean_up(state: Path) -> None:
-    for folder, pattern, seconds in (*_STALE, *_LEFTOVERS):
-        for path in (state / folder).glob(pattern):
+    for pattern, seconds in _LIFETIMES.items():
+        for path in state.glob(pattern):
             with suppress(OSError):
                 if path.stat().st_mtime < time.time() - seconds:
                     path.unlink()

@@ -1,32 +1,42 @@
-"""The worker's life: set up, step and sleep; and leave when idle, or to make way for new settings or code."""
+"""This sets the worker up and steps it, until it is idle or has to make way for new settings or code."""
 
 import logging
 import os
 import signal
 import time
 from contextlib import suppress
+from enum import Enum, auto
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
-from typing import Literal
 
 import otel_bridge
+from otel_bridge.faults.description import describe_fault
 from otel_bridge.hook.launcher_files import HOOK, WORKER, launcher_folder, write_launcher
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.settings.load import load_settings
-from otel_bridge.worker.loop import Worker, describe_fault, log
+from otel_bridge.worker.loop import Worker
 from otel_bridge.worker.status import FLUSH_REQUEST, LOG, WorkerStatus
 
-Ended = Literal["idle", "outdated", "stopped"]
-
 _LOG_BYTES = 1_000_000  # some thousand lines
-_TICK = 0.2
-_SETTLED_AFTER = 1.0  # seconds. pip and editors remove a file a moment before they write it again.
-_LONGEST_UPGRADE = 30.0
+# The times are in seconds.
+_REMEDY_POLL = 0.2
+_SETTLED_AFTER = 1.0  # pip and editors remove a file a moment before they write it again
+_LONGEST_UPGRADE = 30.0  # after that, the package is taken to have been removed
 _BETWEEN_FAILED_STARTS = 60.0  # or each hook would start an interpreter that fails in the same way
 
+log = logging.getLogger(__name__)
 
-class _Watch:
-    """The files that a worker was started from."""
+
+class ExitReason(Enum):
+    """Says why the worker ends."""
+
+    IDLE = auto()
+    OUTDATED = auto()
+    STOPPED = auto()
+
+
+class _FileWatch:
+    """Notices a change in the files that the worker was started from."""
 
     def __init__(self, *paths: Path) -> None:
         self._paths = paths
@@ -37,6 +47,7 @@ class _Watch:
         return self._versions() != self._at_start
 
     def wait_until_settled(self, needed: Path) -> None:
+        """Wait until the files have stopped changing, and `needed` is there."""
         deadline = time.monotonic() + _LONGEST_UPGRADE
         while time.monotonic() < deadline:
             before = self._versions()
@@ -49,51 +60,66 @@ class _Watch:
         for path in self._paths:
             with suppress(OSError):
                 found = path.stat()
-                versions[path] = found.st_mtime_ns, found.st_ino, found.st_size
+                versions[path] = (found.st_mtime_ns, found.st_ino, found.st_size)
         return versions
 
 
-def serve(state: Path, config: Path, report: WorkerStatus) -> Ended:
+def run_worker(state: Path, config: Path, status: WorkerStatus) -> ExitReason:
+    """Work until there is a reason to end. The caller holds the lock."""
+    _start_log(state)
+    if (launcher_folder(state) / HOOK).exists():
+        # This is how an upgrade in place reaches the launcher.
+        with suppress(BridgeError, OSError):
+            write_launcher(state, config)
+        _forget_otel_variables()
+
+    package = Path(otel_bridge.__file__)
+    watch = _FileWatch(config, package, launcher_folder(state) / WORKER)
+    try:
+        settings = load_settings(config_file=config, state_folder=state)
+        reason = _step_until_done(Worker(settings, status), watch)
+    except Exception as error:
+        status.error = describe_fault(error)
+        log.error("stopped: %s", status.error)
+        status.write(state)
+        reason = _wait_for_a_remedy(state, watch)
+
+    if not state.is_dir():
+        return ExitReason.STOPPED
+    if reason is ExitReason.OUTDATED:
+        watch.wait_until_settled(package)
+    return reason
+
+
+def _start_log(state: Path) -> None:
     logging.raiseExceptions = False
     handler = RotatingFileHandler(state / LOG, maxBytes=_LOG_BYTES, backupCount=1, encoding="utf-8", delay=True)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", handlers=[handler])
-    if (launcher_folder(state) / HOOK).exists():
-        with suppress(BridgeError, OSError):
-            write_launcher(state, config)
-        # Hooks never see these. Those of an SDK program or a shell that starts us must not redirect every session.
-        for name in [name for name in os.environ if name.startswith("OTEL_")]:
+
+
+def _forget_otel_variables() -> None:
+    """Keep the variables of whichever program started us from redirecting every session. `install` saved its own."""
+    for name in list(os.environ):
+        if name.startswith("OTEL_"):
             del os.environ[name]
-    package = Path(otel_bridge.__file__)
-    watch = _Watch(config, package, launcher_folder(state) / WORKER)
-    try:
-        ended = _run(Worker(load_settings(config_file=config, state_folder=state), report), watch)
-    except Exception as error:
-        report.error = str(error) if isinstance(error, BridgeError) else describe_fault(error)
-        log.error("stopped: %s", report.error)
-        report.write(state)
-        ended = _wait_for_a_remedy(state, watch)
-    if not state.is_dir():
-        return "stopped"
-    if ended == "outdated":
-        watch.wait_until_settled(package)
-    return ended
 
 
-def _run(worker: Worker, watch: _Watch) -> Ended:
+def _step_until_done(worker: Worker, watch: _FileWatch) -> ExitReason:
     signal.signal(signal.SIGTERM, lambda *_: worker.stop())
     with worker:
         while worker.step():
             time.sleep(worker.pause)
             if watch.has_changed:
-                return "outdated"
-    return "stopped" if worker.is_stopped else "idle"
+                return ExitReason.OUTDATED
+    return ExitReason.STOPPED if worker.is_stopped else ExitReason.IDLE
 
 
-def _wait_for_a_remedy(state: Path, watch: _Watch) -> Ended:
+def _wait_for_a_remedy(state: Path, watch: _FileWatch) -> ExitReason:
+    """Keep the lock for a while after a failure, and give way at once to new settings, new code or a flush."""
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     deadline = time.monotonic() + _BETWEEN_FAILED_STARTS
     while not watch.has_changed:
         if time.monotonic() > deadline or (state / FLUSH_REQUEST).exists():
-            return "stopped"
-        time.sleep(_TICK)
-    return "outdated"
+            return ExitReason.STOPPED
+        time.sleep(_REMEDY_POLL)
+    return ExitReason.OUTDATED

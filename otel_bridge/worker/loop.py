@@ -1,191 +1,235 @@
-"""One step of the worker: look at the transcripts, read the spool, store what is finished."""
+"""This is one step of the worker: look at the histories, read the spool, and store what is finished."""
 
 import logging
+import re
 import time
-import traceback
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple, Self
 
-from otel_bridge.assembly.assembler import Options
+from otel_bridge.assembly.assembler import Record
 from otel_bridge.delivery.database import OutboxError
+from otel_bridge.extension.live import Live, UnusableEvent
+from otel_bridge.faults.description import describe_fault
 from otel_bridge.hook import spool
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.findings import Location
-from otel_bridge.model.span import Span
-from otel_bridge.pipeline.dispatch import Dispatch
-from otel_bridge.pipeline.trace_limit import TraceLimit
+from otel_bridge.pipeline.configuration import options_from
+from otel_bridge.pipeline.destination import Destination, OutboxSink
+from otel_bridge.pipeline.pipeline import Pipeline
 from otel_bridge.settings.load import Settings
-from otel_bridge.sources.claude_code.live.follower import Follower
-from otel_bridge.sources.claude_code.live.redaction import redact
+from otel_bridge.sources.registry import find_live
 from otel_bridge.worker.housekeeping import DAY, clean_up
-from otel_bridge.worker.journal import file_stem, open_sessions
+from otel_bridge.worker.journal import Journal, SessionKey, open_sessions
+from otel_bridge.worker.session import LiveSession
 from otel_bridge.worker.status import FLUSH_REQUEST, WorkerStatus
 
-# seconds; a finished call is to be at the backend within 2
-_BUSY_TICK = 0.1
-_QUIET_TICK = 0.5
+# The times are in seconds. The first four are chosen so that a finished call is at the backend within two.
+_BUSY_PAUSE = 0.1
+_QUIET_PAUSE = 0.5
 _BUSY_FOR = 3.0
-_LONGEST_PAUSE = 10.0  # between attempts to deliver
-_RETRIES_FOR = 3600.0  # seconds without an event, while spans wait. The next hook starts a worker that goes on.
-_LONGEST_FLUSH = 12.0  # a wrapped hook's span waits up to 10 s for its place
-_NO_FAULT_OF_A_SESSION = (BridgeError, OSError, ImportError)  # the disk, or an upgrade under way
-log = logging.getLogger("otel_bridge.worker")
+_LONGEST_RETRY_PAUSE = 10.0
+_RETRIES_FOR = 3600.0  # without an event, while spans wait; the next hook starts a worker that goes on
+_LONGEST_FLUSH = 12.0  # a wrapped hook's span waits up to 10 s for its parent
+
+# These come from the disk or from an upgrade under way, so they are no reason to give up an event or a session.
+_TRANSIENT_ERRORS = (BridgeError, OSError, ImportError)
+_AGENT_NAME = re.compile(r"[a-z0-9-]{1,40}")
+
+log = logging.getLogger(__name__)
+
+
+class _Followed(NamedTuple):
+    """Joins a session to the pipeline that its spans pass."""
+
+    session: LiveSession
+    pipeline: Pipeline
 
 
 class Worker:
-    def __init__(self, settings: Settings, report: WorkerStatus) -> None:
-        self.is_stopped = False
-        self._state = settings.state
-        self._idle_seconds = settings.idle_seconds
-        self._options = Options(settings.content, settings.zone, settings.stall_ms, settings.inherit_traceparent)
-        self._dispatch = Dispatch(settings, _LONGEST_PAUSE)
-        self._report = report
-        self._written = ""
-        self._followers: dict[str, Follower] = {}
-        self._limit = TraceLimit()
-        self._unstored: list[Span] = []
-        self._active_at = time.monotonic()
-        self._flush_seen_at = self._next_clean_up = 0.0
-        report.endpoint = settings.endpoint.name
+    """Serves all sessions of one state folder. Enter it as a context manager, and call `step` until that says stop."""
 
-    def __enter__(self) -> "Worker":
+    def __init__(self, settings: Settings, status: WorkerStatus, clock: Callable[[], float] = time.monotonic) -> None:
+        self.is_stopped = False
+        self._settings = settings
+        self._state = settings.state
+        self._status = status
+        self._clock = clock
+        self._destination = Destination(settings, longest_pause=_LONGEST_RETRY_PAUSE)
+        self._sink = OutboxSink(settings, self._destination)
+        self._sessions: dict[SessionKey, _Followed] = {}
+        self._written_status: WorkerStatus | None = None
+        self._active_at = clock()
+        self._next_clean_up_at = clock()
+        self._flush_requested_at: float | None = None
+        status.endpoint = settings.endpoint.name
+
+    def __enter__(self) -> Self:
         (self._state / "traces").mkdir(exist_ok=True)
-        for path in open_sessions(self._state):
+        for key in open_sessions(self._state):
             try:
-                self._follower(path.stem, "")
+                self._session(_live_of(key.agent), key, None)
+            except UnusableEvent as error:
+                # The journal stays, for a version that knows its agent.
+                log.warning("session %s: %s", key.file_name, error)
             except ImportError:
                 raise
             except Exception as error:
-                self._give_up(path.stem, error)
-        self._dispatch.sender.wake()
+                self._give_up(key, error)
+        self._destination.sender.wake()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._dispatch.close()
+        self._destination.close()
 
     @property
     def pause(self) -> float:
-        return _BUSY_TICK if time.monotonic() < self._active_at + _BUSY_FOR else _QUIET_TICK
+        """Return the seconds to wait before the next step."""
+        return _BUSY_PAUSE if self._clock() < self._active_at + _BUSY_FOR else _QUIET_PAUSE
 
     def stop(self) -> None:
         self.is_stopped = True
 
     def step(self) -> bool:
-        """Returns whether to go on."""
+        """Do all that can be done now, and return whether to go on."""
         wants_flush = (self._state / FLUSH_REQUEST).exists()
-        if time.monotonic() >= self._next_clean_up:
-            self._next_clean_up = time.monotonic() + DAY
+        if self._clock() >= self._next_clean_up_at:
+            self._next_clean_up_at = self._clock() + DAY
             clean_up(self._state)
         try:
-            self._store([])
-            for follower in self._followers.values():
-                follower.look()
+            self._destination.store()  # nothing more is read while the last step's spans cannot be stored
+            self._for_each_session(self._look)
             self._read_spool()
-            for stem in list(self._followers):
-                self._work(stem)
-            self._report.error = ""
+            self._for_each_session(self._work)
+            self._status.error = ""
             if wants_flush:
                 self._answer_flush()
-        except (BridgeError, OSError) as error:  # a full disk, mostly: all stays where it is until that is mended
-            if self._report.error != str(error):
+        except (BridgeError, OSError) as error:
+            # This is mostly a full disk. Everything stays where it is until there is room.
+            if self._status.error != str(error):
                 log.error("%s", error)
-            self._report.error = str(error)
-        self._report.open_sessions = sum(follower.is_open for follower in self._followers.values())
-        if (text := repr(self._report)) != self._written:
-            self._written = text
-            self._report.write(self._state)
+            self._status.error = str(error)
+        self._write_status()
         return not self.is_stopped and self._state.is_dir() and self._has_work()
 
-    def _follower(self, stem: str, session_id: str) -> Follower:
-        if stem not in self._followers:
-            self._followers[stem] = Follower(self._state, stem, session_id, self._options)
-        return self._followers[stem]
+    def _session(self, live: Live, key: SessionKey, session_id: str | None) -> LiveSession:
+        """Return a session, which is taken up from its journal if it is not in memory."""
+        if key not in self._sessions:
+            options = options_from(self._settings)
+            policy = self._sink.policy
+            session = LiveSession(live, self._state, key, session_id, options=options, policy=policy, clock=self._clock)
+            self._sessions[key] = _Followed(session, Pipeline(self._sink))
+        return self._sessions[key].session
+
+    def _for_each_session(self, action: Callable[[SessionKey], None]) -> None:
+        for key in list(self._sessions):
+            try:
+                action(key)
+            except _TRANSIENT_ERRORS:
+                raise
+            except Exception as error:
+                self._give_up(key, error)
+
+    def _look(self, key: SessionKey) -> None:
+        self._sessions[key].session.look()
 
     def _read_spool(self) -> None:
-        report = self._report
         for path in spool.waiting(self._state):
-            self._active_at = time.monotonic()
+            self._active_at = self._clock()
             try:
-                record = redact(spool.read_spooled(_read(path)), self._dispatch.policy)
-                session_id = record["payload"]["session_id"]
-                self._follower(file_stem(session_id), session_id).add(record)
-            except _NO_FAULT_OF_A_SESSION:
+                self._take(spool.read_spooled(_read(path)))
+            except _TRANSIENT_ERRORS:
                 raise
-            except Exception as error:  # one event must not stop every worker that comes to it
-                self._count_ignored(str(error) if isinstance(error, spool.NoEvent) else "damaged")
-            else:
-                report.last_event = record["payload"]["hook_event_name"]
-                report.last_event_ns = record["received_ns"]
+            except UnusableEvent as error:
+                self._status.count_ignored(str(error))
+            except Exception as error:
+                # One event must not stop every worker that comes to it.
+                log.warning("event %s: %s", path.name, describe_fault(error))
+                self._status.count_ignored("damaged")
             path.unlink(missing_ok=True)
 
-    def _work(self, stem: str) -> None:
-        follower = self._followers[stem]
+    def _take(self, event: Record) -> None:
+        live = _live_of(event["agent"])
+        session_id, name = live.identify(event["payload"])
+        self._session(live, SessionKey.of(live.name, session_id), session_id).add(event)
+        self._status.last_agent = live.name
+        self._status.last_event = name
+        self._status.last_event_ns = event["received_ns"]
+
+    def _work(self, key: SessionKey) -> None:
+        session, pipeline = self._sessions[key]
+        for _ in session.work():
+            # The records in hand must still be read. The destination keeps their spans for later.
+            with suppress(OutboxError):
+                self._submit(session, pipeline)
+        self._submit(session, pipeline)
+        session.save()
+
+        self._active_at = max(self._active_at, session.active_at)
+        if self._clock() > session.active_at + self._settings.idle_seconds and not session.is_open:
+            del self._sessions[key]
+
+    def _submit(self, session: LiveSession, pipeline: Pipeline) -> None:
+        batch = session.out.take()
         try:
-            for _ in follower.work():
-                with suppress(OutboxError):  # the rows in hand must still be fed; their spans are kept for later
-                    self._empty(follower)
-            self._empty(follower)
-            is_saved = follower.save()
-        except _NO_FAULT_OF_A_SESSION:
-            raise
-        except Exception as error:
-            self._give_up(stem, error)
-            return
-        self._active_at = max(self._active_at, follower.active_at)
-        if (is_saved or not follower.is_open) and time.monotonic() > follower.active_at + self._idle_seconds:
-            del self._followers[stem]
+            pipeline.submit(batch, Location(f"session {session.id}", 0))
+        finally:
+            for finding in batch.findings:
+                if finding.costs_data:
+                    self._status.damaged_rows += 1
+                    log.warning("%s: %s", finding.location, finding.message)
 
-    def _empty(self, follower: Follower) -> None:
-        batch = follower.out.take()
-        spans = self._limit.filter(batch.spans, batch, Location(f"session {follower.id}", 0))
-        for finding in batch.findings:
-            if finding.costs_data:
-                self._report.damaged_rows += 1
-                log.warning("%s: %s", finding.location, finding.message)
-        self._store(spans)
-
-    def _store(self, spans: list[Span]) -> None:
-        self._unstored += spans
-        if self._unstored:
-            self._dispatch.submit(self._unstored)
-            self._unstored = []
-
-    def _give_up(self, stem: str, error: Exception) -> None:
-        """A fault of ours in one session must not stop the others. Its next event starts it afresh."""
-        log.error("session %s: %s", stem, describe_fault(error))
-        self._count_ignored("a fault in otel-bridge stopped a session's tracing; see the log")
-        self._followers.pop(stem, None)
-        (self._state / "sessions" / f"{stem}.open").unlink(missing_ok=True)
-
-    def _count_ignored(self, reason: str) -> None:
-        self._report.ignored_events[reason] = self._report.ignored_events.get(reason, 0) + 1
+    def _give_up(self, key: SessionKey, error: Exception) -> None:
+        """Drop a session in which we have a fault, so that the others go on. Its next event starts it afresh."""
+        log.error("session %s: %s", key.file_name, describe_fault(error))
+        self._status.count_ignored("a fault in otel-bridge stopped a session's tracing; see the log")
+        self._sessions.pop(key, None)
+        Journal(self._state, key).discard_open_work()
 
     def _answer_flush(self) -> None:
-        self._active_at = now = time.monotonic()
-        self._flush_seen_at = self._flush_seen_at or now
-        if all(each.is_settled for each in self._followers.values()) or now > self._flush_seen_at + _LONGEST_FLUSH:
-            self._flush_seen_at = 0
-            self._dispatch.sender.try_again_now()
+        """Delete the request once every session has settled, or has been waited for long enough."""
+        now = self._clock()
+        self._active_at = now
+        if self._flush_requested_at is None:
+            self._flush_requested_at = now
+        is_settled = all(followed.session.is_settled for followed in self._sessions.values())
+        if is_settled or now > self._flush_requested_at + _LONGEST_FLUSH:
+            self._flush_requested_at = None
+            self._destination.sender.try_again_now()
+            self._write_status()  # which the command reads next
             (self._state / FLUSH_REQUEST).unlink(missing_ok=True)
 
+    def _write_status(self) -> None:
+        self._status.open_sessions = sum(followed.session.is_open for followed in self._sessions.values())
+        if self._status != self._written_status:
+            self._status.write(self._state)
+            self._written_status = replace(self._status, ignored_events=dict(self._status.ignored_events))
+
     def _has_work(self) -> bool:
-        quiet_for = time.monotonic() - self._active_at
-        if self._report.open_sessions or quiet_for < self._idle_seconds:
+        quiet_for = self._clock() - self._active_at
+        if self._status.open_sessions or quiet_for < self._settings.idle_seconds:
             return True
+        if quiet_for >= _RETRIES_FOR:
+            return False
         try:
-            return quiet_for < _RETRIES_FOR and bool(self._report.error or self._dispatch.outbox.has_waiting())
+            return bool(self._status.error) or self._destination.outbox.has_waiting()
         except OutboxError:
             return False
+
+
+def _live_of(agent: str) -> Live:
+    live = find_live(agent)
+    if live is None:
+        name = agent if _AGENT_NAME.fullmatch(agent) else "an unknown agent"
+        raise UnusableEvent(f"from {name}, which this version of otel-bridge cannot trace")
+    return live
 
 
 def _read(path: Path) -> bytes:
     try:
         return path.read_bytes()
-    except (PermissionError, FileNotFoundError) as error:  # left by a hook under sudo, say
-        raise spool.NoEvent(f"cannot be read: {error.strerror}") from error
-
-
-def describe_fault(error: Exception) -> str:
-    """Without the message, which could quote what was being read."""
-    frames = traceback.extract_tb(error.__traceback__)[-3:]
-    return f"{type(error).__name__} at " + " < ".join(f"{Path(f.filename).name}:{f.lineno}" for f in reversed(frames))
+    except (PermissionError, FileNotFoundError) as error:
+        # A hook that ran under sudo leaves such a file.
+        raise UnusableEvent(f"cannot be read: {error.strerror}") from error

@@ -34,8 +34,8 @@ def test_all_is_well(home, installed, sink):
         (
             0,
             """\
-Hooks       installed in ~/.claude/settings.json (14 of ours, 0 wrapped)
-Last event  Stop at TIME
+Hooks       Claude Code: installed in ~/.claude/settings.json (14 of ours, 0 wrapped)
+Last event  Stop from claude-code at TIME
 Worker      running as process N, with 0 open sessions
 Endpoint    URL/v1/traces is reachable
 Spans       URL/v1/traces: 4 delivered, 0 waiting, 0 refused or dropped
@@ -63,7 +63,7 @@ def test_refused_spans(worker, sink):
     worker.session().round()
     worker.deliver()
     assert re.search(r"4 spans refused and set aside \(.*400", cli("status").out)
-    assert next_step() == (1, "Mend the cause, then run `otel-bridge flush --retry-refused`.")
+    assert next_step() == (1, "Fix the cause, then run `otel-bridge flush --retry-refused`.")
 
 
 def test_dropped_spans(worker, sink):
@@ -106,7 +106,7 @@ def test_settings_that_keep_hooks_from_running(installed):
     installed.settings.write_text(json.dumps(values | {"disableAllHooks": True}))
     assert next_step() == (1, f"disableAllHooks is set in {installed.settings}, so no hook runs.")
     installed.settings.write_text("{,}")
-    assert next_step() == (1, f"Mend {installed.settings}; Claude Code ignores it as it is.")
+    assert next_step() == (1, f"Fix {installed.settings}; Claude Code cannot use it as it is.")
 
 
 def test_hand_edited_line_damaged_report_and_hostile_text(installed):

@@ -69,8 +69,9 @@ def test_bad_input_is_counted_and_stops_nothing(installed, sink):
     installed.session().round()
     wait_for(lambda: len(sink.spans) == 4)
     assert WorkerStatus.read(installed.state).ignored_events == {
-        "not a JSON object with session_id and hook_event_name": len(BAD_INPUT) - 2,
-        "from Cursor, which runs Claude Code's hooks too": 1,
+        "not a JSON object": 8,
+        "no session_id or no hook_event_name": 2,
+        "from Cursor, through a hook that is meant for Claude Code": 1,
     }
     assert spool.waiting(installed.state) == []
 

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from otel_bridge.install.hook_lines import EVENTS
 from otel_bridge.install.json_edit import rewrite
 from otel_bridge.settings.load import load_settings
+from otel_bridge.sources.claude_code.live.hooks import EVENTS
 from tests.support.running import cli
 from tests.support.sink import HANG, Sink
 

@@ -10,11 +10,11 @@ import pytest
 from inline_snapshot import snapshot
 
 from otel_bridge.delivery.database import OutboxError
+from otel_bridge.delivery.outbox import Outbox
 from otel_bridge.hook import spool
 from otel_bridge.model.times import parse_time
-from otel_bridge.pipeline.dispatch import Dispatch
-from otel_bridge.sources.claude_code.live.follower import Follower
 from otel_bridge.worker import journal
+from otel_bridge.worker.session import LiveSession
 from otel_bridge.worker.status import WorkerStatus
 from tests.support.places import RECORDINGS
 from tests.support.running import cli, convert
@@ -279,11 +279,11 @@ def test_journal_stops_growing_at_its_cap(worker, sink, monkeypatch):
 
 
 def test_full_disk_under_the_outbox_loses_nothing(worker, sink, monkeypatch):
-    def fail(*_):
+    def fail(*_, **__):
         raise OutboxError("the disk is full")
 
     with monkeypatch.context() as full:
-        full.setattr(Dispatch, "store", fail)
+        full.setattr(Outbox, "add", fail)
         worker.session().round()
         assert worker.step(600)
         assert WorkerStatus.read(worker.state).error == "the disk is full"
@@ -296,16 +296,16 @@ def test_full_disk_under_the_outbox_loses_nothing(worker, sink, monkeypatch):
 
 def test_fault_in_one_session_stops_no_other_and_is_shown(worker, sink, monkeypatch, caplog):
     faulty = worker.session().round()
-    work = Follower.work
+    work = LiveSession.work
 
-    def failing(follower):
-        if follower.id == faulty.session:
+    def failing(session):
+        if session.id == faulty.session:
             raise RuntimeError(SECRET)
-        return work(follower)
+        return work(session)
 
     worker.session().round()
     with monkeypatch.context() as patch:
-        patch.setattr(Follower, "work", failing)
+        patch.setattr(LiveSession, "work", failing)
         worker.deliver()
     assert len(sink.spans) == 4
     assert "a fault in otel-bridge stopped a session's tracing" in cli("status").out
@@ -319,7 +319,7 @@ def test_fault_in_one_session_stops_no_other_and_is_shown(worker, sink, monkeypa
 def test_module_that_an_upgrade_has_taken_away_costs_no_session(worker, sink, monkeypatch):
     worker.session().round()
     with monkeypatch.context() as patch:
-        patch.setattr(Follower, "work", lambda _: __import__("otel_bridge.being_replaced"))
+        patch.setattr(LiveSession, "work", lambda _: __import__("otel_bridge.being_replaced"))
         with pytest.raises(ImportError):
             worker.step()
     worker.stop()
@@ -356,7 +356,7 @@ def test_odd_values_in_every_field_stop_nothing(worker, sink):
     report = WorkerStatus.read(worker.state)
     assert (report.error, list(report.ignored_events)) == (
         "",
-        ["not a JSON object with session_id and hook_event_name"],
+        ["no session_id or no hook_event_name"],
     )
     assert_sound(sink.spans)
     assert {path.suffix for path in (worker.state / "sessions").iterdir()} == {".idle"}

@@ -82,7 +82,7 @@ def test_upgrade_in_the_middle_of_a_round(home, sink):
     wait_for(lambda: named(sink.spans, "execute_tool Bash"))
     old = WorkerStatus.read(installed.state).pid
     aside = package.rename(home / "aside")  # as pip does, which takes the old one away first
-    for path in (aside / "__init__.py", aside / "live" / "launcher" / "spooling.py"):
+    for path in (aside / "__init__.py", aside / "hook" / "launcher" / "spooling.py"):
         path.write_text(path.read_text() + "# newer\n")
     session.stop()
     aside.rename(package)

@@ -1,11 +1,11 @@
-"""A wrapped hook's process on POSIX: its input and output pass through us, and signals pass on to it."""
+"""This runs a wrapped hook on POSIX. Its input and output pass through us, and our signals are passed on to it."""
 
 import errno
 import os
 import time
 from select import select
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # importing it from `typing` would cost more than the rest of the hook
 if TYPE_CHECKING:
     import signal
 else:
@@ -14,69 +14,73 @@ else:
     except ImportError:
         import signal
 
-_CHUNK = 1 << 16
-_LARGEST_PIPE = 1 << 20
+_CHUNK = 64 * 1024  # what a pipe holds on Linux
+_LARGEST_PIPE = 1024 * 1024  # what a program can make it hold
+_SIGNALS_PER_READ = 256  # any more are read on the next pass
 _KEPT_INPUT = 33 * 1024 * 1024  # just over what the spool takes
 _PASSED_ON = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM")
 
 
 class Child:
+    """Runs the hook, and keeps copies of its input in `payload` and of the start of its output in `output`."""
+
     def __init__(self, head: bytes, is_whole: bool, kept_output: int) -> None:
+        """`head` is the input that has been read already, and `is_whole` says that no more will come."""
         self.payload = bytearray(head)
         self.output = bytearray()
         self._kept_output = kept_output
         self._unsent = memoryview(head)
         self._more_input = not is_whole
-        self._input: int | None = None
-        self._output: int | None = None
+        self._input: int | None = None  # our end of the hook's stdin
+        self._output: int | None = None  # our end of the hook's stdout
 
     def run(self, command: list[str], environment: dict[str, str]) -> int:
-        """Returns the exit status, or minus the signal that ended it."""
+        """Run the hook to its end, and return its exit status, or minus the signal that ended it."""
         copies = self._make_pipes()
-        wake, wake_writer = os.pipe()
-        os.set_blocking(wake_writer, False)
-        signal.set_wakeup_fd(wake_writer)
-        passed_on = [getattr(signal, name) for name in _PASSED_ON]
-        for number in (signal.SIGCHLD, *(n for n in passed_on if signal.getsignal(n) != signal.SIG_IGN)):
-            signal.signal(number, lambda *_: None)
+        signals = _catch_signals()
         pid = _spawn(command, environment, copies)
         for descriptor in set(copies.values()):
             os.close(descriptor)
         while True:
-            if self._input is not None and not self._unsent and not self._more_input:
+            if not self._unsent and not self._more_input:
                 self._close_input()
-            wants_input = self._more_input and not self._unsent and self._input is not None
-            readers = [wake, *[0] * wants_input, *([] if self._output is None else [self._output])]
-            readable, writable, _ = select(readers, [self._input] if self._unsent and self._input else [], [])
+            readers = [signals, *self._readers()]
+            if self._more_input and not self._unsent and self._input is not None:
+                readers.append(0)
+            readable, writable, _ = select(readers, self._writers(), [])
             if writable:
                 self._send()
             if 0 in readable:
                 self._receive()
             if self._output in readable:
                 self._pass_output()
-            if wake in readable:
-                for number in os.read(wake, 256):
-                    if number != signal.SIGCHLD:
-                        os.kill(pid, number)
+            if signals in readable:
+                _pass_signals(signals, pid)
                 ended, status = os.waitpid(pid, os.WNOHANG)
                 if ended:
-                    self._wind_up()
+                    self._finish()
                     return os.waitstatus_to_exitcode(status)
 
     def _make_pipes(self) -> dict[int, int]:
-        """Which descriptor of ours becomes which of the child's. A terminal, or what is closed, is left as it is."""
-        copies = {}
-        opened = [_is_open(descriptor) for descriptor in range(3)]
-        for _ in range(opened.count(False)):
+        """Map the hook's streams to the descriptors that become them. A terminal or a closed stream is left out."""
+        is_open = [_is_open(descriptor) for descriptor in range(3)]
+        for _ in range(is_open.count(False)):
             os.open(os.devnull, os.O_RDWR)  # or a pipe would get that number
-        if opened[0] and not os.isatty(0):
+        copies = {}
+        if is_open[0] and not os.isatty(0):
             copies[0], self._input = os.pipe()
             os.set_blocking(self._input, False)
-        if opened[1] and not os.isatty(1):
+        if is_open[1] and not os.isatty(1):
             self._output, copies[1] = os.pipe()
-            if opened[2] and os.path.sameopenfile(1, 2) and not os.path.samestat(os.fstat(1), os.stat(os.devnull)):
+            if is_open[2] and os.path.sameopenfile(1, 2) and not os.path.samestat(os.fstat(1), os.stat(os.devnull)):
                 copies[2] = copies[1]  # keeps the two in order
         return copies
+
+    def _readers(self) -> list[int]:
+        return [] if self._output is None else [self._output]
+
+    def _writers(self) -> list[int]:
+        return [self._input] if self._unsent and self._input is not None else []
 
     def _receive(self) -> None:
         try:
@@ -89,8 +93,12 @@ class Child:
             self.payload += chunk
 
     def _send(self) -> None:
+        if self._input is None:
+            self._close_input()
+            return
         try:
-            self._unsent = self._unsent[os.write(self._input or -1, self._unsent[:_CHUNK]) :]
+            written = os.write(self._input, self._unsent[:_CHUNK])
+            self._unsent = self._unsent[written:]
         except BlockingIOError:
             pass
         except OSError:
@@ -106,12 +114,14 @@ class Child:
         if self._output is None:
             return
         chunk = os.read(self._output, _CHUNK)
-        self.output += chunk[: max(self._kept_output - len(self.output), 0)]
+        room = self._kept_output - len(self.output)
+        self.output += chunk[:room]
         rest = memoryview(chunk)
         try:
             while rest:
                 try:
-                    rest = rest[os.write(1, rest) :]
+                    written = os.write(1, rest)
+                    rest = rest[written:]
                 except BlockingIOError:
                     time.sleep(0.001)
         except OSError:
@@ -120,32 +130,58 @@ class Child:
             os.close(self._output)
             self._output = None
 
-    def _wind_up(self) -> None:
+    def _finish(self) -> None:
         """Pass on what the hook wrote. If children of its own still hold a pipe, a process of ours stays for them."""
         for _ in range(_LARGEST_PIPE // _CHUNK + 1):
-            if self._output is not None and select([self._output], [], [], 0)[0]:
-                self._pass_output()
+            readable, _, _ = select(self._readers(), [], [], 0)
+            if not readable:
+                break
+            self._pass_output()
         if self._unsent:
             self._send()
-        if (self._output is None and not self._unsent) or not _forked():
+        if self._output is None and not self._unsent:
             return
-        try:
-            signal.set_wakeup_fd(-1)
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            for descriptor in (0, 2) if self._output is not None else (0, 1, 2):
-                os.close(descriptor)
-            while self._output is not None or self._unsent:
-                if not self._unsent:
-                    self._close_input()
-                readable, writable, _ = select(
-                    [self._output] if self._output else [], [self._input] if self._input else [], []
-                )
-                if writable:
-                    self._send()
-                if readable:
-                    self._pass_output()
-        finally:
-            os._exit(0)
+        if _fork():
+            try:
+                self._serve_background_children()
+            finally:
+                os._exit(0)
+
+    def _serve_background_children(self) -> None:
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        # The agent may wait until nobody holds its pipes, so keep only what the children hold through us.
+        os.close(0)
+        os.close(2)
+        if self._output is None:
+            os.close(1)
+        while self._output is not None or self._unsent:
+            if not self._unsent:
+                self._close_input()
+            readable, writable, _ = select(self._readers(), self._writers(), [])
+            if writable:
+                self._send()
+            if readable:
+                self._pass_output()
+
+
+def _catch_signals() -> int:
+    """Return a pipe that gets the number of each signal. One that our caller ignores stays ignored for the hook."""
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    for name in _PASSED_ON:
+        number = getattr(signal, name)
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+    return reader
+
+
+def _pass_signals(signals: int, pid: int) -> None:
+    for number in os.read(signals, _SIGNALS_PER_READ):
+        if number != signal.SIGCHLD:
+            os.kill(pid, number)
 
 
 def _spawn(command: list[str], environment: dict[str, str], copies: dict[int, int]) -> int:
@@ -161,8 +197,8 @@ def _spawn(command: list[str], environment: dict[str, str], copies: dict[int, in
         return _spawn(["/bin/sh", "-c", '"$@"', "sh", *command], environment, copies)  # a script without `#!`
 
 
-def _forked() -> bool:
-    """True in the new process."""
+def _fork() -> bool:
+    """Fork if the system allows it, and return whether this is the new process."""
     try:
         return os.fork() == 0
     except OSError:

@@ -1,9 +1,9 @@
-"""The hook: put the payload on disk, and make sure that a worker runs.
+"""The hook puts its payload into the spool, and makes sure that a worker runs.
 
 A spool file is `otel-bridge-spool-1`, then `name=value` fields, each ended by a zero byte, then one more zero byte,
 then the payload as it came. Its name is `<time in ns>-<random>-<size>`.
 
-The file `launcher/worker` says how to start the worker. Zero bytes part its fields: `otel-bridge-worker-1`, the
+The file `launcher/worker` says how to start the worker. Zero bytes separate its fields: `otel-bridge-worker-1`, the
 interpreter, config.toml, a file of the package, and the PYTHONPATH that the package needs, if any.
 """
 
@@ -18,52 +18,94 @@ else:
 MAGIC = b"otel-bridge-spool-1"
 WORKER_MAGIC = b"otel-bridge-worker-1"
 DROPPED_EVENTS = "dropped-events"
+WORKER_LOCK = "worker.lock"
+
+# These two are part of the stored formats: a hook line, spool file or journal that names no agent is this agent's.
+UNNAMED_AGENT = "claude-code"
+_UNNAMED_AGENT_PID = "CLAUDE_PID"
+
 # The spool fills only while no worker can run. A payload has about 5 kB, so both caps come at the same time.
 MAX_SPOOL_BYTES = 256 * 1024 * 1024
 MAX_SPOOL_FILES = 50_000
 MAX_PAYLOAD_BYTES = 32 * 1024 * 1024  # the most that the Messages API takes in one request
 SILENCE = 2.0  # seconds after which a caller that keeps stdin open is taken to have finished
+PIPE_BYTES = 64 * 1024  # what a pipe holds on Linux
+
 _BINARY = getattr(os, "O_BINARY", 0)
-_LOCK_FD = 3
+_LOCK_DESCRIPTOR = 3  # the first after the standard streams
+_FIRST_SPARE_DESCRIPTOR = 10  # clear of those that the worker's start replaces
 _LOCK_ATTEMPTS = 50  # a millisecond apart; `status` holds the lock for microseconds
 _KEPT_WITHOUT_PACKAGE_NS = 3600 * 10**9  # outlasts any upgrade
-# The agent's credentials, and what would make the worker import the agent's code.
-_NOT_FOR_THE_WORKER = (b"ANTHROPIC_", b"CLAUDE_CODE_OAUTH", b"PYTHONPATH", b"PYTHONHOME", b"PYTHONINSPECT")
+
+# The worker gets only the variables named here, in any case of letters. So it gets no agent's credentials, and
+# nothing that would make it import the agent's code.
+_WORKER_PREFIXES = (b"OTELBRIDGE_", b"OTEL_", b"XDG_", b"LC_", b"GRPC_")
+_WORKER_VARIABLES = (
+    # These give the user, the locale and the time zone.
+    b"HOME USER LOGNAME PATH TMPDIR LANG TZ TZDIR "
+    # These say how to reach the backend.
+    b"HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY NO_GRPC_PROXY "
+    b"SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE OPENSSL_CONF OPENSSL_MODULES "
+    # An interpreter may need these to start and to find its own packages.
+    b"LD_LIBRARY_PATH DYLD_LIBRARY_PATH PYTHONUSERBASE PYTHONNOUSERSITE PYTHONUTF8 PYTHONTZPATH "
+    b"PYTHONDONTWRITEBYTECODE PYTHONPYCACHEPREFIX "
+    # Windows has these names for the same things.
+    b"SYSTEMROOT SYSTEMDRIVE WINDIR USERPROFILE HOMEDRIVE HOMEPATH APPDATA LOCALAPPDATA TEMP TMP"
+)
 
 
-def main(state: str) -> None:
+def main(state: str, agent: str = "", pid: str = "") -> None:
+    """Spool the payload on stdin, and end this process with status 0."""
     received_ns = time.time_ns()
     try:
-        payload = read_stdin(SILENCE)[0]
-        while len(payload) > MAX_PAYLOAD_BYTES and read_stdin(SILENCE)[0]:
-            pass  # or the agent would meet a broken pipe
+        payload, _ = read_stdin(SILENCE)
+        if len(payload) > MAX_PAYLOAD_BYTES:
+            _discard_stdin()
         if payload:
-            submit(state, received_ns, payload, {})
+            submit(state, received_ns, payload, {}, agent, pid)
     finally:
-        os._exit(0)  # whatever happened; and without the interpreter's clean-up, which is slow
+        # This also skips the interpreter's clean-up, which is slow.
+        os._exit(0)
 
 
 def read_stdin(silence: float) -> tuple[bytes, bool]:
-    """What came before the end of input or `silence` seconds without any, and whether that is all."""
+    """Return what came before the end of input or `silence` seconds without any, and whether that is all."""
     chunks: list[bytes] = []
     size = 0
     while size <= MAX_PAYLOAD_BYTES:
         if sys.platform != "win32":
             from select import select
 
-            if not select([0], [], [], silence)[0]:
+            readable, _, _ = select([0], [], [], silence)
+            if not readable:
                 break
-        if not (chunk := os.read(0, 1 << 16)):
+        chunk = os.read(0, PIPE_BYTES)
+        if not chunk:
             return b"".join(chunks), True
         chunks.append(chunk)
         size += len(chunk)
     return b"".join(chunks), False
 
 
-def submit(state: str, received_ns: int, payload: bytes, fields: dict[str, bytes]) -> int:
-    """Returns what `start_worker` does. Raises OSError if the state folder cannot be written."""
-    fields = {"received_ns": b"%d" % received_ns, "pid": _agent_pid(), "traceparent": variable("TRACEPARENT")} | fields
-    head = b"".join([b"%b=%b\0" % (name.encode(), value.replace(b"\0", b"")) for name, value in fields.items()])
+def submit(
+    state: str, received_ns: int, payload: bytes, fields: dict[str, bytes], agent: str = "", pid: str = ""
+) -> int:
+    """Put an event into the spool, and return what `start_worker` returns.
+
+    `pid` is the id of the agent's process, if it is known. Raises OSError if the state folder cannot be written.
+    """
+    agent = agent or UNNAMED_AGENT
+    pid_text = pid.encode()
+    if agent == UNNAMED_AGENT and not pid:
+        pid_text = _variable(_UNNAMED_AGENT_PID)
+    all_fields = {
+        "agent": agent.encode("utf-8", "surrogateescape"),
+        "received_ns": b"%d" % received_ns,
+        "pid": _visible_pid(pid_text),
+        "traceparent": _variable("TRACEPARENT"),
+        **fields,
+    }
+    head = b"".join([b"%b=%b\0" % (name.encode(), value.replace(b"\0", b"")) for name, value in all_fields.items()])
     try:
         _store(state, received_ns, b"%b\0%b\0%b" % (MAGIC, head, payload))
     finally:
@@ -71,10 +113,11 @@ def submit(state: str, received_ns: int, payload: bytes, fields: dict[str, bytes
     return worker
 
 
-def variable(name: str) -> bytes:
-    if sys.platform == "win32":
-        return os.environ.get(name, "").encode()
-    return os.environ.get(name.encode(), b"")
+def session_file_name(agent: str, name: str) -> str:
+    """Return the name of a session's files, given a name for the session that has no dot."""
+    if agent in ("", UNNAMED_AGENT):
+        return name
+    return f"{agent}.{name}"
 
 
 def read_file(path: str) -> bytes:
@@ -83,20 +126,22 @@ def read_file(path: str) -> bytes:
 
 
 def write_all(descriptor: int, data: bytes) -> None:
+    """Write all of `data`, also to a pipe that its owner has made non-blocking."""
     rest = memoryview(data)
     while rest:
         try:
-            rest = rest[os.write(descriptor, rest) :]
+            written = os.write(descriptor, rest)
+            rest = rest[written:]
         except BlockingIOError:
             time.sleep(0.001)
 
 
 def try_lock(state: str, *, only_to_look: bool = False) -> int | None:
-    """The worker's lock, as an open file that holds it; or None if a worker has it.
+    """Take the worker's lock and return the open file that holds it, or return None if a worker has it.
 
     Whoever only looks takes a shared lock, so that a hook does not mistake it for a worker and start none.
     """
-    descriptor = os.open(f"{state}/worker.lock", os.O_RDWR | os.O_CREAT, 0o600)
+    descriptor = os.open(f"{state}/{WORKER_LOCK}", os.O_RDWR | os.O_CREAT, 0o600)
     try:
         if sys.platform == "win32":
             import msvcrt
@@ -121,7 +166,7 @@ def try_lock(state: str, *, only_to_look: bool = False) -> int | None:
 
 
 def read_worker_file(state: str) -> list[str]:
-    """Its four fields. Raises OSError if there is no such file of this version."""
+    """Return the four fields of `launcher/worker`. Raises OSError if there is no such file of this version."""
     magic, *fields = read_file(f"{state}/launcher/worker").decode("utf-8", "surrogateescape").split("\0")
     if magic != WORKER_MAGIC.decode() or len(fields) < 4:
         raise OSError("the launcher is of another version; run `otel-bridge install`")
@@ -129,11 +174,12 @@ def read_worker_file(state: str) -> list[str]:
 
 
 def start_worker(state: str) -> int:
-    """Unless one runs. It inherits the lock, so that of many hooks at once only one starts it.
+    """Start the worker unless one is running. It inherits the lock, so of many hooks at once only one starts it.
 
     Returns the id of a child that a long-lived caller must wait for, or 0.
     """
-    if (lock := try_lock(state)) is None:
+    lock = try_lock(state)
+    if lock is None:
         return 0
     try:
         python, config, package, import_path = read_worker_file(state)
@@ -146,14 +192,23 @@ def start_worker(state: str) -> int:
         os.close(lock)
 
 
+def _is_for_the_worker(variable: bytes) -> bool:
+    name = variable.upper()
+    return name.startswith(_WORKER_PREFIXES) or name in _WORKER_VARIABLES.split()
+
+
 if sys.platform == "win32":
 
+    def _variable(name: str) -> bytes:
+        return os.environ.get(name, "").encode()
+
     def _spawn_detached(command: list[str], import_path: str, lock: int) -> int:
-        """A lock cannot be inherited here, so the worker takes it itself once we have let go."""
+        """Start the worker. A lock cannot be inherited here, so the worker takes it itself once we have let go."""
         import subprocess
 
-        kept = {name: value for name, value in os.environ.items() if not name.encode().startswith(_NOT_FOR_THE_WORKER)}
-        environment = kept | ({"PYTHONPATH": import_path} if import_path else {})
+        environment = {name: value for name, value in os.environ.items() if _is_for_the_worker(name.encode())}
+        if import_path:
+            environment["PYTHONPATH"] = import_path
         nowhere = subprocess.DEVNULL
         flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
         subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere, env=environment, creationflags=flags)
@@ -161,26 +216,42 @@ if sys.platform == "win32":
 
 else:
 
+    def _variable(name: str) -> bytes:
+        return os.environ.get(name.encode(), b"")
+
     def _spawn_detached(command: list[str], import_path: str, lock: int) -> int:
+        """Start the worker in a session of its own, with the lock and without the hook's streams."""
         import fcntl
 
-        command = [*command, str(_LOCK_FD)]
-        spare = fcntl.fcntl(lock, fcntl.F_DUPFD_CLOEXEC, 10)
-        actions: list[tuple[int | str, ...]] = [(os.POSIX_SPAWN_OPEN, n, "/dev/null", os.O_RDWR, 0) for n in range(3)]
-        actions.append((os.POSIX_SPAWN_DUP2, spare, _LOCK_FD))
-        environment = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_FOR_THE_WORKER)}
+        command = [*command, str(_LOCK_DESCRIPTOR)]
+        environment = {name: value for name, value in os.environ.items() if _is_for_the_worker(name)}
         if import_path:
             environment[b"PYTHONPATH"] = import_path.encode("utf-8", "surrogateescape")
+
+        spare = fcntl.fcntl(lock, fcntl.F_DUPFD_CLOEXEC, _FIRST_SPARE_DESCRIPTOR)
+        actions: list[tuple[int | str, ...]] = []
+        for stream in range(3):
+            actions.append((os.POSIX_SPAWN_OPEN, stream, "/dev/null", os.O_RDWR, 0))
+        actions.append((os.POSIX_SPAWN_DUP2, spare, _LOCK_DESCRIPTOR))
         try:
             return os.posix_spawn(command[0], command, environment, file_actions=actions, setsid=True)
-        except NotImplementedError:  # in a Python built for old systems, as conda's is. The worker then sees to it.
+        except NotImplementedError:
+            # A Python built for old systems, as conda's is, has no setsid here. The worker then calls it itself.
             return os.posix_spawn(command[0], command, environment, file_actions=actions, setpgroup=0)
         finally:
             os.close(spare)
 
 
+def _discard_stdin() -> None:
+    """Read the rest of an oversized payload, so that the agent meets no broken pipe."""
+    while True:
+        data, _ = read_stdin(SILENCE)
+        if not data:
+            return
+
+
 def _drop_old_events(state: str) -> None:
-    """With the package gone nobody reads them, and they hold prompts and results."""
+    """Delete old events once the package is gone, since nobody reads them and they hold prompts and results."""
     oldest_kept = f"{time.time_ns() - _KEPT_WITHOUT_PACKAGE_NS:020}"
     for name in os.listdir(f"{state}/spool"):
         if name.lstrip(".") < oldest_kept:
@@ -188,9 +259,8 @@ def _drop_old_events(state: str) -> None:
             _count_dropped(state)
 
 
-def _agent_pid() -> bytes:
-    """Only if it means a process here: in a sandbox it may not, and the worker would think that the agent had died."""
-    pid = variable("CLAUDE_PID")
+def _visible_pid(pid: bytes) -> bytes:
+    """Return `pid` if it names a process here. In a sandbox it may not, and the agent would seem to have died."""
     try:
         if pid and sys.platform != "win32":
             os.kill(int(pid), 0)
@@ -200,15 +270,9 @@ def _agent_pid() -> bytes:
 
 
 def _store(state: str, received_ns: int, record: bytes) -> None:
+    """Write a spool file, or count the event as dropped. The file has a hidden name until it is whole."""
     spool = f"{state}/spool"
-    try:
-        waiting = os.listdir(spool)
-    except FileNotFoundError:
-        os.mkdir(spool, 0o700)
-        waiting = []
-    sizes = [name.rpartition("-")[2] for name in waiting]
-    used = sum([int(size) for size in sizes if size.isdecimal()])
-    if len(record) > MAX_PAYLOAD_BYTES or len(waiting) >= MAX_SPOOL_FILES or used + len(record) > MAX_SPOOL_BYTES:
+    if not _has_room(spool, len(record)):
         _count_dropped(state)
         return
     name = f"{received_ns:020}-{os.urandom(4).hex()}-{len(record)}"
@@ -225,8 +289,19 @@ def _store(state: str, received_ns: int, record: bytes) -> None:
         raise
 
 
+def _has_room(spool: str, size: int) -> bool:
+    try:
+        waiting = os.listdir(spool)
+    except FileNotFoundError:
+        os.mkdir(spool, 0o700)
+        waiting = []
+    sizes = [name.rpartition("-")[2] for name in waiting]
+    used = sum([int(text) for text in sizes if text.isdecimal()])
+    return size <= MAX_PAYLOAD_BYTES and len(waiting) < MAX_SPOOL_FILES and used + size <= MAX_SPOOL_BYTES
+
+
 def _count_dropped(state: str) -> None:
-    """The size of this file is the count. On a full disk it grows by a hole, which needs no room."""
+    """Count an event by making a file one byte longer. On a full disk it grows by a hole, which needs no room."""
     descriptor = os.open(f"{state}/{DROPPED_EVENTS}", os.O_WRONLY | os.O_CREAT | os.O_APPEND | _BINARY, 0o600)
     try:
         os.write(descriptor, b".")

@@ -1,4 +1,9 @@
-"""Runs somebody's hook as if we were not there, and spools how long it took and what it decided."""
+"""This runs one of the user's hooks as if we were not there, and spools how long it took and what it decided.
+
+The worker tells such hooks of a session's open traces through a file in `traces/`. Its first line is `TRACES_HEADER`,
+and each other line is a key, a space and a value. The keys `TRACE_FIELDS` and `START_EVENTS` have the lists of those
+names in the agent's `Live`. Any other key is the id of a round or a subagent, and its value is a trace id.
+"""
 
 import os
 import sys
@@ -11,107 +16,158 @@ else:
     import spooling  # type: ignore[import-not-found, no-redef]
 
 KEPT_OUTPUT = 256 * 1024  # enough for any verdict
-TRACES_HEADER = "otel-bridge-traces-1"  # then a line for each open round and agent: its id, a space, its trace id
-_PAUSE_BEFORE_START = 0.2  # the hook starts without its whole input if that is slow to come
+TRACES_HEADER = "otel-bridge-traces-1"
+TRACE_FIELDS = "#fields"
+START_EVENTS = "#starts"
+
+_PAUSE_BEFORE_START = 0.2  # seconds; the hook starts without its whole input if that is slow to come
+_LONGEST_ID = 200  # bytes; a UUID has 36
+# A shell uses these exit statuses.
+_CANNOT_EXECUTE = 126
+_NOT_FOUND = 127
+KILLED_BY_SIGNAL = 128  # plus the number of the signal
 
 
-def main(state: str, command: list[str], name: str = "", *, is_async: bool = False) -> None:
-    """Ends this process in the way in which the hook ended."""
+def main(
+    state: str, command: list[str], name: str = "", *, is_async: bool = False, agent: str = "", pid: str = ""
+) -> None:
+    """Run the hook, spool the run, and end this process in the way in which the hook ended."""
     started_ns = time.time_ns()
     span_id = os.urandom(8).hex()
-    try:
-        head, is_whole = (b"", True) if os.isatty(0) else spooling.read_stdin(_PAUSE_BEFORE_START)
-    except OSError:
-        head = b""
-        is_whole = True
+    head, is_whole = _read_head()
     environment = _original_environment()
-    if traceparent := known_traceparent(state, head, span_id):
+    if traceparent := known_traceparent(state, head, span_id, agent):
         environment["TRACEPARENT"] = traceparent
+
     run = run_portably if sys.platform == "win32" else _run
     try:
         status, payload, output = run(command, environment, head, is_whole)
     except OSError as error:
         print(f"otel-bridge wrap: {command[0]}: {error.strerror}", file=sys.stderr, flush=True)
-        status = 127 if isinstance(error, FileNotFoundError) else 126
+        status = _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_EXECUTE
         payload = head
         output = b""
+
     try:
-        fields = run_fields(span_id, status, output) | {"name": os.fsencode(name), "async": b"1" * is_async}
+        fields = run_fields(span_id, status, output)
+        fields["name"] = os.fsencode(name)
+        fields["async"] = b"1" if is_async else b""
         fields["command"] = b"\n".join([os.fsencode(word.replace("\n", " ")) for word in command])
         if payload and state:
-            spooling.submit(state, started_ns, payload, fields)
+            spooling.submit(state, started_ns, payload, fields, agent, pid)
     finally:
         _end_as(status)
 
 
 def run_fields(span_id: str, status: int, output: bytes) -> dict[str, bytes]:
+    """Return the fields of the spool file for a run that ends now."""
     return {"span_id": span_id.encode(), "end_ns": b"%d" % time.time_ns(), "status": b"%d" % status, "stdout": output}
 
 
-def known_traceparent(state: str, payload: bytes, span_id: str) -> str:
-    """The hook's own span, in the trace of its agent or round, if the worker has named that yet."""
-    own_fields = payload.partition(b'"tool_input":')[0]  # a tool may have arguments of the same names
-    session, agent, prompt, event = [
-        _text_field(own_fields, key) for key in (b"session_id", b"agent_id", b"prompt_id", b"hook_event_name")
-    ]
-    if not session.replace("-", "").isalnum() or (event == "UserPromptSubmit" and not prompt):
+def known_traceparent(state: str, payload: bytes, span_id: str, agent: str = "") -> str:
+    """Name the hook's own span in the trace of its subagent or round. Return "" until the worker knows that trace."""
+    own_fields, _, _ = payload.partition(b'"tool_input":')  # a tool may have arguments of the same names
+    session_id = _text_field(own_fields, "session_id")
+    if not session_id.replace("-", "").isalnum():
         return ""
-    try:
-        header, *lines = spooling.read_file(f"{state}/traces/{session}").decode().splitlines()
-    except (OSError, ValueError):
+    traces = _read_traces(f"{state}/traces/{spooling.session_file_name(agent, session_id)}")
+    if TRACE_FIELDS not in traces:
         return ""
-    if header != TRACES_HEADER:
-        return ""
-    trace_id = dict([line.partition(" ")[::2] for line in lines]).get(agent or prompt)
+
+    key = ""
+    for field in traces[TRACE_FIELDS].split():
+        key = key or _text_field(own_fields, field)
+    if not key and _text_field(own_fields, "hook_event_name") in traces.get(START_EVENTS, "").split():
+        return ""  # the trace that is open belongs to the round before
+    trace_id = traces.get(key)
     return f"00-{trace_id}-{span_id}-01" if trace_id else ""
 
 
 def run_portably(command: list[str], environment: dict[str, str], head: bytes, _: bool) -> tuple[int, bytes, bytes]:
-    """For Windows, where pipes cannot be polled. Output goes to a file, so that background children hold up nothing."""
+    """Run the hook on Windows, where pipes cannot be polled, and return its status, input and output.
+
+    The output goes to a file, so that the hook's background children hold up nothing.
+    """
     import shutil
     import subprocess
     import tempfile
 
-    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as taken:
-        given.write(head)
-        given.seek(0)
+    with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout:
+        stdin.write(head)
+        stdin.seek(0)
         program = shutil.which(command[0]) or command[0]
-        status = subprocess.call([program, *command[1:]], stdin=given, stdout=taken, env=environment)
-        taken.seek(0)
-        output = taken.read()
+        status = subprocess.call([program, *command[1:]], stdin=stdin, stdout=stdout, env=environment)
+        stdout.seek(0)
+        output = stdout.read()
     spooling.write_all(1, output)
     return status, head, output[:KEPT_OUTPUT]
 
 
-def _text_field(payload: bytes, key: bytes) -> str:
-    rest = payload.partition(b'"%b":' % key)[2][:200].lstrip()
-    return rest[1:].partition(b'"')[0].decode("ascii", "replace") if rest.startswith(b'"') else ""
+def _run(command: list[str], environment: dict[str, str], head: bytes, is_whole: bool) -> tuple[int, bytes, bytes]:
+    hook = child.Child(head, is_whole, KEPT_OUTPUT)
+    status = hook.run(command, environment)
+    return status, bytes(hook.payload), bytes(hook.output)
+
+
+def _read_head() -> tuple[bytes, bool]:
+    """Return the input that has come so far, and whether that is all."""
+    if os.isatty(0):
+        return b"", True
+    try:
+        return spooling.read_stdin(_PAUSE_BEFORE_START)
+    except OSError:
+        return b"", True
+
+
+def _read_traces(path: str) -> dict[str, str]:
+    try:
+        header, *lines = spooling.read_file(path).decode().splitlines()
+    except (OSError, ValueError):
+        return {}
+    traces = {}
+    if header == TRACES_HEADER:
+        for line in lines:
+            key, _, value = line.partition(" ")
+            traces[key] = value
+    return traces
+
+
+def _text_field(payload: bytes, key: str) -> str:
+    """Find a short string in JSON without parsing it, since importing `json` costs too much."""
+    _, _, rest = payload.partition(b'"%b":' % key.encode())
+    rest = rest[:_LONGEST_ID].lstrip()
+    if not rest.startswith(b'"'):
+        return ""
+    value, _, _ = rest.removeprefix(b'"').partition(b'"')
+    return value.decode("ascii", "replace")
 
 
 def _original_environment() -> dict[str, str]:
-    """In the C locale, Python adds LC_CTYPE to its own environment."""
+    """Return the environment that we were given. In the C locale, Python adds LC_CTYPE to its own."""
     environment = dict(os.environ)
-    if environment.get("LC_CTYPE") == "C.UTF-8":
-        try:
-            pairs = [os.fsdecode(pair).partition("=") for pair in spooling.read_file("/proc/self/environ").split(b"\0")]
-        except OSError:
-            return environment
-        del environment["LC_CTYPE"]
-        environment.update([(name, value) for name, _, value in pairs if name == "LC_CTYPE"])
+    if environment.get("LC_CTYPE") != "C.UTF-8":
+        return environment
+    try:
+        entries = spooling.read_file("/proc/self/environ").split(b"\0")
+    except OSError:
+        return environment
+    del environment["LC_CTYPE"]
+    for entry in entries:
+        if entry.startswith(b"LC_CTYPE="):
+            environment["LC_CTYPE"] = os.fsdecode(entry.removeprefix(b"LC_CTYPE="))
     return environment
 
 
-def _run(command: list[str], environment: dict[str, str], head: bytes, is_whole: bool) -> tuple[int, bytes, bytes]:
-    hook = child.Child(head, is_whole, KEPT_OUTPUT)
-    return hook.run(command, environment), bytes(hook.payload), bytes(hook.output)
-
-
 def _end_as(status: int) -> None:
+    """End this process with an exit status, or by the signal whose number is minus `status`."""
     if status < 0 and sys.platform != "win32":
         import signal
 
-        if -status != signal.SIGKILL:
-            signal.signal(-status, signal.SIG_DFL)
-        os.kill(os.getpid(), -status)
-        status = 128 - status
-    os._exit(status - (1 << 32) if status >= 1 << 31 else status)  # Windows has unsigned statuses
+        number = -status
+        if number != signal.SIGKILL:
+            signal.signal(number, signal.SIG_DFL)
+        os.kill(os.getpid(), number)
+        status = KILLED_BY_SIGNAL + number
+    if status >= 2**31:
+        status -= 2**32  # Windows has unsigned statuses, and `_exit` takes a signed one
+    os._exit(status)

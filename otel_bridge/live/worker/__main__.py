@@ -1,4 +1,4 @@
-"""Runs the worker. Its code is in `otel_bridge.worker`."""
+"""This runs the worker, whose code is in `otel_bridge.worker`."""
 
 import sys
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from otel_bridge.faults.guard import Guard
-from otel_bridge.install.hook_lines import EVENTS
 from otel_bridge.sources.claude_code.api.submitting import submit_event
+from otel_bridge.sources.claude_code.live.hooks import EVENTS
 
 _SPOOLING = Guard("spooling an Agent SDK event")
 

@@ -1,1 +1,1 @@
-"""Follows Claude Code sessions while they run, and knows where their hooks are set."""
+"""This package follows Claude Code's sessions while they run, and knows where its hooks are set."""

@@ -1,222 +1,184 @@
-"""Follows one running session."""
+"""This follows one running session of Claude Code, from its hook events and its growing transcripts."""
 
 import os
 import time
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
 
-from otel_bridge.assembly.assembler import Options, Output
+from otel_bridge.assembly.assembler import Options, Output, Record
 from otel_bridge.extension.jobs import RECORDS_PER_STEP
+from otel_bridge.extension.live import Follower
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.files.records import RecordReader
-from otel_bridge.hook.launcher.wrapping import TRACES_HEADER
+from otel_bridge.files.tails import Growth, Tails
 from otel_bridge.model.findings import Location
 from otel_bridge.model.times import SECOND
 from otel_bridge.sources.claude_code.assembly.hook_events import HookEvent, HookPayload, read_hook_event
-from otel_bridge.sources.claude_code.assembly.rounds import TRANSCRIPT_LAG
 from otel_bridge.sources.claude_code.assembly.routing import SIDE_CALLS
 from otel_bridge.sources.claude_code.assembly.rows import ROW_DECODER
 from otel_bridge.sources.claude_code.assembly.session import ClaudeCodeSession, new_family
 from otel_bridge.sources.claude_code.files.layout import agent_of, describe, read_meta, time_at
 from otel_bridge.sources.claude_code.files.merging import Stream, hook_items, merged, row_items
-from otel_bridge.sources.claude_code.live.tails import MAIN, Growth, Tails
-from otel_bridge.worker.journal import Journal
-from otel_bridge.worker.processes import AgentProcess
-from otel_bridge.worker.status import replace_file
+from otel_bridge.sources.claude_code.live.session_files import MAIN, SessionFiles
 
-_NO_TRANSCRIPT_AFTER = 5.0  # seconds from the first sign of work; the file appears within 1.3
+_TRANSCRIPT_TIMEOUT = 5 * SECOND  # from the first sign of work; the file appears within 1.3 s
 _SIGNS_OF_WORK = ("PreToolUse", "PostToolUse", "PostToolUseFailure", "Stop", "StopFailure")
-_SIGNS_OF_LIFE = ("SessionStart", "UserPromptSubmit")
 _BACKLOG = 10 * SECOND  # events that span more than this have piled up, and are merged with the rows by time
-_SOON = 6 * SECOND  # a round ends up to 5 s after its Stop
+# Older versions write no sidecar, and each that is awaited costs a failed open in every busy step.
+_MAX_AWAITED_SIDECARS = 100
+_HOOK_LOCATION = Location("hook", 0)
 
 
-class Follower:
-    """Time here is that of the session's latest record plus the time since. A clock that jumps closes nothing."""
+class ClaudeCodeFollower(Follower):
+    """Feeds a session's assembler. If work goes on and no transcript appears, it goes over to the hooks alone."""
 
-    def __init__(self, state: Path, stem: str, session_id: str, options: Options) -> None:
-        self.out = Output()
-        self.active_at = time.monotonic()
-        self._journal = Journal(state, stem)
-        self._traces_file = state / "traces" / stem
-        self._options = options
+    def __init__(self, session_id: str, out: Output, options: Options, checkpoint: Record | None) -> None:
+        self._session_id = session_id
+        self._out = out
+        self._zone = options.zone
         self._family = new_family()
+        self._session = ClaudeCodeSession(session_id, out, options, self._family, time.time_ns())
+        self._files = SessionFiles(session_id)
+        self._tails = Tails()
+        self._transcript = ""
         self._events: list[HookEvent] = []
-        self._growth: list[Growth] | None = None
-        self._process: AgentProcess | None = None
-        self._without_meta: dict[str, str] = {}
-        self._latest_ns = 0
-        self._work_seen_at = self._died_at = 0.0
-        self._traces = ""
-        self._is_saved = False
-        checkpoint, records = self._journal.read()
-        self.id = (
-            session_id or checkpoint.get("session_id") or next((r["payload"]["session_id"] for r in records), stem)
-        )
-        try:
-            self._begin(checkpoint)
-        except (LookupError, TypeError, ValueError, AttributeError):
-            self._begin({})
-        for record in records:
-            self._take(record)
+        self._growth: list[Growth] = []
+        self._awaited_sidecars: dict[str, str] = {}  # the paths of subagents' transcripts, by the subagents' ids
+        self._has_seen_work = False
+        self._transcript_deadline_ns: int | None = None
+        self._hooks_only = False
+        if checkpoint is not None:
+            self._restore(checkpoint)
 
     @property
-    def is_open(self) -> bool:
-        return bool(self._events) or self._session.deadline_ns is not None
+    def clock_ns(self) -> int:
+        return self._session.clock_ns
 
     @property
-    def is_settled(self) -> bool:
-        """Whether nothing more will be finished in the next few seconds, unless the session goes on."""
-        deadline = self._session.deadline_ns
-        undecided = self._died_at or (self._work_seen_at and not (self._hooks_only or self._tails.positions))
-        is_closing = deadline is not None and (undecided or 0 <= deadline - self._now_ns + SECOND <= _SOON + SECOND)
-        return self._growth is not None and not (self._events or is_closing)
+    def deadline_ns(self) -> int | None:
+        deadline_ns = self._session.deadline_ns
+        if deadline_ns is not None and self._awaits_transcript:
+            return self._transcript_deadline_ns or deadline_ns
+        return deadline_ns
 
-    def look(self) -> None:
-        """Comes before the spool is read, so that the hook events of every row in sight are known."""
-        if self._process is not None and not self._died_at and not self._process.is_alive():
-            self._died_at = time.monotonic()
-        self._growth = [] if self._hooks_only else self._tails.look()
+    def look(self) -> bool:
+        if not self._hooks_only:
+            self._growth = self._tails.look(self._files.named_paths(self._transcript))
+        return bool(self._growth)
 
-    def add(self, record: dict[str, Any]) -> None:
-        """Raises OSError if the event cannot be kept, and ValueError if it is none."""
-        event = read_hook_event(record, Location("hook", 0), None)
-        self._journal.append(record)
-        self._take(record, event)
+    def add(self, event: Record) -> bool:
+        hook_event = read_hook_event(event, _HOOK_LOCATION, None)
+        self._events.append(hook_event)
+        if hook_event.payload.hook_event_name in _SIGNS_OF_WORK:
+            self._has_seen_work = True
 
-    def work(self) -> Iterator[None]:
-        """Pauses now and then, so that the caller can empty `out`."""
-        if self._growth is None:
-            return
-        growth = self._growth
-        events = self._events
-        self._growth = []
+        path = os.path.expanduser(hook_event.payload.transcript_path or "")
+        if path in ("", self._transcript):
+            return False
+        if os.path.isfile(self._transcript) and not os.path.isfile(path):
+            return False
+        self._transcript = path
+        return True
+
+    def read(self) -> Iterator[None]:
+        self._claim_copied_history()
+        self._declare_subagents()
+        streams = [self._event_stream(), *self._row_streams()]
         self._events = []
-        if growth or events:
-            self._journal.mark_open()
-            for count, (_, record, location, agent_id) in enumerate(merged(self._streams(growth, events)), 1):
-                if isinstance(record, HookEvent):
-                    self._session.feed_hook(record)
-                else:
-                    self._session.feed(record, location, agent_id)
-                if not count % RECORDS_PER_STEP:
-                    yield
-            self._latest_ns = max(self._session.clock_ns, self._latest_ns, *(event.time_ns for event in events))
-            self.active_at = time.monotonic()
-            self._is_saved = False
-        self._advance()
-        self._publish_traces()
+        self._growth = []
+        for count, (_, record, location, agent_id) in enumerate(merged(streams), 1):
+            if isinstance(record, HookEvent):
+                self._session.feed_hook(record)
+            else:
+                self._session.feed(record, location, agent_id)
+            if count % RECORDS_PER_STEP == 0:
+                yield
 
-    def save(self) -> bool:
-        """Call only when the outbox has all of `out`. Returns whether the journal now says that nothing is open."""
-        if not self._is_saved and not self._events and (session := self._session.save()) is not None:
-            self._journal.write_checkpoint(
-                {
-                    "session_id": self.id,
-                    "transcript": self._tails.path,
-                    "positions": self._tails.positions,
-                    "hooks_only": self._hooks_only,
-                    "process": self._process and [self._process.pid, self._process.heard_ns],
-                    "session": session,
-                }
-            )
-            self._is_saved = True
-        return self._is_saved
+    def advance(self, now_ns: int) -> None:
+        if self._awaits_transcript:
+            if self._transcript_deadline_ns is None:
+                self._transcript_deadline_ns = now_ns + _TRANSCRIPT_TIMEOUT
+            if now_ns <= self._transcript_deadline_ns:
+                return
+            self._do_without_transcript()
+        self._session.advance(now_ns)
+
+    def close(self, exited_ns: int | None) -> None:
+        if self._awaits_transcript:
+            self._do_without_transcript()
+        if exited_ns is not None:
+            self._session.feed_hook(HookEvent(exited_ns, HookPayload("SessionEnd", self._session_id), _HOOK_LOCATION))
+        self._session.close()
+
+    def save(self) -> Record | None:
+        session = self._session.save()
+        if session is None:
+            return None
+        return {
+            "transcript": self._transcript,
+            "positions": self._tails.save(),
+            "hooks_only": self._hooks_only,
+            "session": session,
+        }
+
+    def open_traces(self) -> dict[str, bytes]:
+        return self._session.open_traces()
 
     @property
-    def _now_ns(self) -> int:
-        return self._latest_ns + int((time.monotonic() - self.active_at) * SECOND)
+    def _awaits_transcript(self) -> bool:
+        return self._has_seen_work and not self._hooks_only and not self._tails.has_read(MAIN)
 
-    def _begin(self, checkpoint: dict[str, Any]) -> None:
-        self._session = ClaudeCodeSession(self.id, self.out, self._options, self._family, time.time_ns())
-        self._tails = Tails(
-            self.id, {name: [int(n) for n in at] for name, at in checkpoint.get("positions", {}).items()}
-        )
-        self._tails.path = str(checkpoint.get("transcript", ""))
-        self._hooks_only = bool(checkpoint.get("hooks_only"))
-        if checkpoint:
-            self._session.restore(checkpoint["session"])
-            self._latest_ns = self._session.clock_ns
-            self._process = AgentProcess(*checkpoint["process"]) if checkpoint["process"] else None
-        if self._hooks_only:
-            self._session.do_without_transcript()
+    def _restore(self, checkpoint: Record) -> None:
+        self._session.restore(checkpoint["session"])
+        self._tails = Tails(checkpoint["positions"])
+        self._transcript = str(checkpoint["transcript"])
+        if checkpoint["hooks_only"]:
+            self._do_without_transcript()
 
-    def _take(self, record: dict[str, Any], event: HookEvent | None = None) -> None:
-        event = event or read_hook_event(record, Location("hook", 0), None)
-        self._events.append(event)
-        path = os.path.expanduser(event.payload.transcript_path or "")
-        if path not in ("", self._tails.path) and (os.path.isfile(path) or not os.path.isfile(self._tails.path)):
-            self._tails.path = path
-            self._growth = None
-        if event.payload.hook_event_name in _SIGNS_OF_WORK:
-            self._work_seen_at = self._work_seen_at or time.monotonic()
-        if pid := record.get("pid"):
-            if self._process is None or self._process.pid != pid:
-                self._process = AgentProcess(pid, event.time_ns)
-                self._died_at = 0
-            self._process.hear(event.time_ns, is_sdk_program=bool(record.get("sdk")))
-            if record.get("sdk"):
-                self._died_at = 0  # it may have started another CLI
-        elif event.payload.hook_event_name in _SIGNS_OF_LIFE and self._process and not self._process.is_alive():
-            # the session goes on in a process that we cannot see
-            self._process = None
-            self._died_at = 0
+    def _do_without_transcript(self) -> None:
+        self._hooks_only = True
+        self._session.do_without_transcript()
 
-    def _streams(self, growth: list[Growth], events: list[HookEvent]) -> list[Stream]:
-        events.sort(key=lambda event: event.time_ns)
+    def _event_stream(self) -> Stream:
+        events = sorted(self._events, key=lambda event: event.time_ns)
         is_backlog = bool(events) and events[-1].time_ns - events[0].time_ns > _BACKLOG
-        streams = [Stream(0, -(2**62), hook_items(events, first=not is_backlog))]
-        for name, path, _ in growth:
-            if name == MAIN and MAIN not in self._tails.positions:
-                self._claim_copied_history(path)
-            elif (agent_id := agent_of(name)) and agent_id != SIDE_CALLS:
-                self._without_meta[agent_id] = path
-        for agent_id, path in list(self._without_meta.items()):
-            meta = read_meta(path)
-            self._session.declare_agent(agent_id, meta)
-            if meta is not None or len(self._without_meta) > 100:
-                del self._without_meta[agent_id]
-        starts = {each: time_at(each.path, self._options.zone) for each in growth if each.name}
-        for index, each in enumerate(sorted(growth, key=lambda each: starts.get(each, 0))):
-            items = row_items(self._tails.rows(each, self.out), each.path, agent_of(each.name), self._options.zone)
-            streams.append(Stream(starts.get(each, 0), -index, items))
+        # The files have the ranks from 0 downwards, and the events go before them all.
+        return Stream(0, -len(self._growth), hook_items(events, first=not is_backlog))
+
+    def _row_streams(self) -> list[Stream]:
+        """Make a stream for each file that has grown. On a tie, the file that began later goes first."""
+        starts = {}
+        for growth in self._growth:
+            starts[growth] = 0 if growth.name == MAIN else time_at(growth.path, self._zone)
+        streams = []
+        for index, growth in enumerate(sorted(starts, key=lambda growth: starts[growth])):
+            rows = self._tails.records(growth, ROW_DECODER, self._out)
+            items = row_items(rows, growth.path, agent_of(growth.name), self._zone)
+            streams.append(Stream(starts[growth], -index, items))
         return streams
 
-    def _claim_copied_history(self, path: str) -> None:
-        """A fork begins with a poorer copy of its original's rounds. Those are the original's to send."""
-        for other in describe(InputFile(path, 0, 0, False, path), None).other_sessions:
-            original = os.path.join(os.path.dirname(path), f"{os.path.basename(other)}.jsonl")
+    def _declare_subagents(self) -> None:
+        """Tell the assembler of each subagent's file, and again when its sidecar appears."""
+        for growth in self._growth:
+            agent_id = agent_of(growth.name)
+            if agent_id and agent_id != SIDE_CALLS:
+                self._awaited_sidecars[agent_id] = growth.path
+        for agent_id, path in list(self._awaited_sidecars.items()):
+            meta = read_meta(path)
+            self._session.declare_agent(agent_id, meta)
+            if meta is not None or len(self._awaited_sidecars) > _MAX_AWAITED_SIDECARS:
+                del self._awaited_sidecars[agent_id]
+
+    def _claim_copied_history(self) -> None:
+        """Read the original of a fork first. A fork begins with a poorer copy of rounds that the original sends."""
+        if self._tails.has_read(MAIN) or not any(growth.name == MAIN for growth in self._growth):
+            return
+        transcript = describe(InputFile(self._transcript, 0, 0, False, self._transcript), None)
+        for session_id in transcript.other_sessions:
+            path = os.path.join(os.path.dirname(self._transcript), f"{os.path.basename(session_id)}.jsonl")
+            if not os.path.isfile(path):
+                continue
             unused = Output()
-            session = ClaudeCodeSession(other, unused, Options(prices=False), self._family)
-            for row, line in RecordReader(original, ROW_DECODER, unused).records() if os.path.isfile(original) else ():
-                session.feed(row, Location(original, line))
+            original = ClaudeCodeSession(session_id, unused, Options(prices=False), self._family)
+            for row, line in RecordReader(path, ROW_DECODER, unused).records():
+                original.feed(row, Location(path, line))
                 unused.spans.clear()
-
-    def _advance(self) -> None:
-        session = self._session
-        now = time.monotonic()
-        has_ended = bool(self._died_at) and now > max(self._died_at, self.active_at) + TRANSCRIPT_LAG / SECOND
-        lacks_transcript = self._work_seen_at and not (self._hooks_only or self._tails.positions)
-        if lacks_transcript and (has_ended or now > self._work_seen_at + _NO_TRANSCRIPT_AFTER):
-            self._hooks_only = True
-            session.do_without_transcript()
-        if has_ended:
-            if self._process is not None and self._process.was_seen:
-                died_ns = self._latest_ns + int(max(self._died_at - self.active_at, 0) * SECOND)
-                session.feed_hook(HookEvent(died_ns, HookPayload("SessionEnd", self.id), Location("hook", 0)))
-            session.close()
-            self._process = None
-            self._died_at = 0
-        elif not lacks_transcript or self._hooks_only:
-            session.advance(self._now_ns)
-
-    def _publish_traces(self) -> None:
-        """For wrapped hooks, which hand TRACEPARENT to their child."""
-        traces = "".join(f"{key} {trace.hex()}\n" for key, trace in self._session.open_traces().items())
-        if traces != self._traces:
-            self._traces = traces
-            if traces:
-                replace_file(self._traces_file, f"{TRACES_HEADER}\n{traces}".encode(errors="replace"))
-            else:
-                self._traces_file.unlink(missing_ok=True)

@@ -1,102 +1,107 @@
-"""Cuts a hook event down to what spans need at the content level, since it stays on disk until its round is over."""
+"""This cuts a hook event down to what spans need at the content level, since it is on disk until its round is over."""
 
-import re
 from hashlib import blake2b
-from typing import Any
 
+from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.fields import text
-from otel_bridge.assembly.lenient_json import load, to_json
-from otel_bridge.model import names
+from otel_bridge.assembly.lenient_json import to_json
+from otel_bridge.hook.redaction import mask_value, redact_text
 from otel_bridge.privacy.commands import executable_of
 from otel_bridge.privacy.content import ContentPolicy
-from otel_bridge.privacy.content_names import CONTENT, TEXT
 from otel_bridge.privacy.level import Level
 from otel_bridge.sources.claude_code.assembly.prompts import NOTIFICATION, notifications
+from otel_bridge.sources.claude_common.outcomes import outcome_marker
 from otel_bridge.sources.claude_common.tools import SUMMARY_FIELDS
 
-_KEPT = (
-    *("hook_event_name", "session_id", "transcript_path", "cwd", "prompt_id", "agent_id", "agent_type", "tool_name"),
-    *("tool_use_id", "duration_ms", "is_interrupt", "source", "trigger"),
+# These fields hold no text of the user's.
+_PLAIN_FIELDS = (
+    "hook_event_name",
+    "session_id",
+    "transcript_path",
+    "cwd",
+    "prompt_id",
+    "agent_id",
+    "agent_type",
+    "tool_name",
+    "tool_use_id",
+    "duration_ms",
+    "is_interrupt",
+    "source",
+    "trigger",
 )
-_LINKS = ("agentId", "resumedAgentId", "revivedAgentId", "backgroundTaskId", "status", "isAsync")
-# The beginnings of error texts by which an outcome is told.
-_TELLING = re.compile(r"(?:Error: )?Exit code \d{1,9}\b|<tool_use_error>|The user doesn't want to|PreToolUse:")
-_EXCEPTION_TEXT = (names.EXCEPTION_MESSAGE, names.EXCEPTION_STACKTRACE)
-_WITHHELD = {Level.NONE: TEXT, Level.SUMMARY: CONTENT, Level.FULL: frozenset[str]()}
+# These fields of a result link a call to the work that it started.
+_LINK_IDS = ("agentId", "resumedAgentId", "revivedAgentId", "backgroundTaskId")
+_LINK_FIELDS = (*_LINK_IDS, "status", "isAsync")
 
 
-def redact(record: dict[str, Any], policy: ContentPolicy) -> dict[str, Any]:
-    payload = record["payload"]
-    kept = {key: payload[key] for key in _KEPT if isinstance(payload.get(key), str | int | float)}
-    kept |= _call(payload, policy)
-    if isinstance(calls := payload.get("tool_calls"), list):
-        kept["tool_calls"] = [
-            {key: text(call, key) for key in ("tool_use_id", "tool_name")} | _call(call, policy)
-            for call in calls
-            if isinstance(call, dict)
-        ]
+def redact(event: Record, policy: ContentPolicy) -> Record:
+    """Return the event with a payload that has only the fields which are known to be needed."""
+    payload = event["payload"]
+    kept = {key: payload[key] for key in _PLAIN_FIELDS if isinstance(payload.get(key), str | int | float)}
+    kept |= _input_and_response(payload, policy)
+    if isinstance(payload.get("tool_calls"), list):
+        kept["tool_calls"] = [_batch_call(call, policy) for call in payload["tool_calls"] if isinstance(call, dict)]
     if "prompt" in payload:
         kept["prompt"] = _prompt(text(payload, "prompt"), policy)
-    for key in payload.keys() & {"error", "last_assistant_message"}:
-        kept[key] = _text(text(payload, key), policy)
-    result = record | {"payload": kept}
+    if "error" in payload:
+        kept["error"] = _result_text(text(payload, "error"), policy)
+    if "last_assistant_message" in payload:
+        kept["last_assistant_message"] = redact_text(text(payload, "last_assistant_message"), policy)
+
+    redacted = event | {"payload": kept}
     if "tool_input" in payload:
-        result["input_digest"] = blake2b(to_json(payload["tool_input"]), digest_size=4).hexdigest()
-    if run := record.get("hook"):
-        spans = [_inner_span(span, policy) for span in run["spans"]]
-        result["hook"] = run | {
-            "name": policy.label(run["name"]),
-            "reason": _text(run["reason"], policy),
-            "spans": spans,
-        }
-    return result
+        # A PermissionRequest names its call only by the input, which may be cut away here.
+        redacted["input_digest"] = blake2b(to_json(payload["tool_input"]), digest_size=4).hexdigest()
+    return redacted
 
 
-def _call(call: dict[str, Any], policy: ContentPolicy) -> dict[str, Any]:
-    kept: dict[str, Any] = {}
-    arguments = call.get("tool_input")
-    response = call.get("tool_response")
+def _batch_call(call: Record, policy: ContentPolicy) -> Record:
+    names = {"tool_use_id": text(call, "tool_use_id"), "tool_name": text(call, "tool_name")}
+    return names | _input_and_response(call, policy)
+
+
+def _input_and_response(call: Record, policy: ContentPolicy) -> Record:
     if policy.level is Level.FULL:
-        return {key: _whole(call[key], policy) for key in ("tool_input", "tool_response") if key in call}
+        return {key: mask_value(call[key], policy) for key in ("tool_input", "tool_response") if key in call}
+
+    kept: Record = {}
+    arguments = call.get("tool_input")
     if isinstance(arguments, dict):
-        shown = SUMMARY_FIELDS if policy.level is Level.SUMMARY else ("skill",)
-        fields = {key: policy.line(value) for key in (*shown, "subagent_type") if (value := text(arguments, key))}
-        if "command" not in fields and (executable := executable_of(text(arguments, "command"))):
-            fields["command"] = policy.label(executable)
-        kept["tool_input"] = fields | ({"run_in_background": True} if arguments.get("run_in_background") else {})
-    if isinstance(response, dict) and response.keys() & _LINKS[:4]:
-        kept["tool_response"] = policy.masked_tree({key: response[key] for key in response.keys() & _LINKS})
-    elif isinstance(response, str):
-        kept["tool_response"] = _text(response, policy)
+        kept["tool_input"] = _arguments(arguments, policy)
+    response = call.get("tool_response")
+    if isinstance(response, str):
+        kept["tool_response"] = _result_text(response, policy)
+    elif isinstance(response, dict) and response.keys() & _LINK_IDS:
+        kept["tool_response"] = policy.masked_tree({key: response[key] for key in _LINK_FIELDS if key in response})
     return kept
 
 
-def _prompt(text: str, policy: ContentPolicy) -> str:
-    if text.startswith(NOTIFICATION) and policy.level is not Level.FULL:
-        tags = "<task-id>{}</task-id><tool-use-id>{}</tool-use-id><status>{}</status>"
-        return "".join(NOTIFICATION + tags.format(*map(policy.label, each)) for each in notifications(text))
-    return _text(text, policy).ljust(len(text))  # its length is an attribute
+def _arguments(arguments: Record, policy: ContentPolicy) -> Record:
+    """Keep the arguments that a span's name, attributes and summary are made of."""
+    shown = SUMMARY_FIELDS if policy.level is Level.SUMMARY else ("skill",)
+    kept: Record = {}
+    for key in (*shown, "subagent_type"):
+        if value := text(arguments, key):
+            kept[key] = policy.line(value)
+    if "command" not in kept:
+        executable = executable_of(text(arguments, "command"))
+        if executable:
+            kept["command"] = policy.label(executable)
+    if arguments.get("run_in_background"):
+        kept["run_in_background"] = True
+    return kept
 
 
-def _text(text: str, policy: ContentPolicy) -> str:
+def _prompt(prompt: str, policy: ContentPolicy) -> str:
+    """Redact a prompt. Of a notification that background work has ended, the ids and the status stay."""
+    if not prompt.startswith(NOTIFICATION) or policy.level is Level.FULL:
+        return redact_text(prompt, policy).ljust(len(prompt))
+    tags = "<task-id>{}</task-id><tool-use-id>{}</tool-use-id><status>{}</status>"
+    return "".join(NOTIFICATION + tags.format(*map(policy.label, fields)) for fields in notifications(prompt))
+
+
+def _result_text(result: str, policy: ContentPolicy) -> str:
+    """Redact a result or an error, so that the call's outcome can still be told from it."""
     if policy.level is Level.NONE:
-        return match[0] if (match := _TELLING.match(text)) else ""
-    return policy.line(text) if policy.level is Level.SUMMARY else str(policy.content({"": text})[""])
-
-
-def _whole(value: Any, policy: ContentPolicy) -> Any:
-    text = str(policy.content({"": value}).get("", "null"))
-    return text if isinstance(value, str) else load(text.encode())
-
-
-def _inner_span(span: dict[str, Any], policy: ContentPolicy) -> dict[str, Any]:
-    events = [[policy.label(name), time_ns, _attributes(fields, policy)] for name, time_ns, fields in span["events"]]
-    masked = {"attributes": _attributes(span["attributes"], policy), "events": events}
-    return span | masked | {"name": policy.label(span["name"]), "error": _text(span["error"], policy)}
-
-
-def _attributes(attributes: dict[str, Any], policy: ContentPolicy) -> Any:
-    """The hook's process may have another content level, and other tracers in it know of none."""
-    kept = {name: value for name, value in attributes.items() if name not in _WITHHELD[policy.level]}
-    errors = {name: _text(text(attributes, name), policy) for name in _EXCEPTION_TEXT if name in attributes}
-    return policy.masked_tree(kept | errors)
+        return outcome_marker(result)
+    return redact_text(result, policy)

@@ -9,10 +9,10 @@ import textwrap
 import pytest
 from inline_snapshot import snapshot
 
+from otel_bridge.hook.redaction import redact_run
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.level import Level
 from otel_bridge.sources.claude_code.api import inner_spans
-from otel_bridge.sources.claude_code.live.redaction import redact
 from tests.support.application import Application
 from tests.support.live import without_privileges
 from tests.support.places import ROOT
@@ -185,8 +185,8 @@ def test_the_content_level_applies_to_inner_spans(monkeypatch, level, places):
         span = tracer.start_span("chat", attributes=said | {"otel_bridge.summary": "Porto", "mine": "kept"})
         span.add_event("details", said)
         span.end()
-    record = {"payload": {}, "hook": {"name": "guard.py", "reason": "", "spans": json.loads(inner.as_json())}}
-    kept = json.dumps(redact(record, ContentPolicy(level)))
+    run = {"name": "guard.py", "reason": "", "spans": json.loads(inner.as_json())}
+    kept = json.dumps(redact_run(run, ContentPolicy(level)))
     assert (kept.count("Porto"), kept.count('"mine": "kept"')) == (places, 1)
 
 

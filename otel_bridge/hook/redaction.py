@@ -1,0 +1,61 @@
+"""This cuts the parts that all agents' hook events have down to a content level, before the journal keeps them."""
+
+from typing import Any
+
+from otel_bridge.assembly.assembler import Record
+from otel_bridge.assembly.fields import text
+from otel_bridge.assembly.lenient_json import load
+from otel_bridge.model import names
+from otel_bridge.privacy.content import ContentPolicy
+from otel_bridge.privacy.content_names import CONTENT, TEXT
+from otel_bridge.privacy.level import Level
+
+_EXCEPTION_TEXT = (names.EXCEPTION_MESSAGE, names.EXCEPTION_STACKTRACE)
+_WITHHELD = {Level.NONE: TEXT, Level.SUMMARY: CONTENT, Level.FULL: frozenset[str]()}
+
+
+def redact_text(words: str, policy: ContentPolicy) -> str:
+    """Return nothing, one masked line or the masked text, by the policy's level."""
+    if policy.level is Level.NONE:
+        return ""
+    if policy.level is Level.SUMMARY:
+        return policy.line(words)
+    return str(mask_value(words, policy))
+
+
+def mask_value(value: Any, policy: ContentPolicy) -> Any:
+    """Mask a JSON value and cut it to the size that content may have. This is for the level `full`."""
+    masked = str(policy.content({"value": value}).get("value", "null"))
+    if isinstance(value, str):
+        return masked
+    return load(masked.encode())
+
+
+def redact_run(run: Record, policy: ContentPolicy) -> Record:
+    """Redact the run of one of the user's hooks, with the spans that were made inside it."""
+    return run | {
+        "name": policy.label(run["name"]),
+        "reason": redact_text(run["reason"], policy),
+        "spans": [_redact_inner_span(span, policy) for span in run["spans"]],
+    }
+
+
+def _redact_inner_span(span: Record, policy: ContentPolicy) -> Record:
+    events = []
+    for name, time_ns, attributes in span["events"]:
+        events.append([policy.label(name), time_ns, _redact_attributes(attributes, policy)])
+    return span | {
+        "name": policy.label(span["name"]),
+        "error": redact_text(span["error"], policy),
+        "attributes": _redact_attributes(span["attributes"], policy),
+        "events": events,
+    }
+
+
+def _redact_attributes(attributes: Record, policy: ContentPolicy) -> Any:
+    """Apply our content level, since the hook's process may have another, and other tracers in it know of none."""
+    kept = {name: value for name, value in attributes.items() if name not in _WITHHELD[policy.level]}
+    for name in _EXCEPTION_TEXT:
+        if name in attributes:
+            kept[name] = redact_text(text(attributes, name), policy)
+    return policy.masked_tree(kept)

@@ -1,0 +1,62 @@
+"""This finds where an agent has our hooks, and whether the files that they need are there."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from otel_bridge.extension.live import Conflict, HookCounts, HookFile, Live
+from otel_bridge.hook.launcher_files import HOOK, launcher_folder, missing_worker_files
+from otel_bridge.install.hook_lines import needed_files
+from otel_bridge.install.inventory import installed_files
+from otel_bridge.model.errors import BridgeError
+
+
+@dataclass(frozen=True, slots=True)
+class Installation:
+    """Describes one file that has hooks of ours."""
+
+    path: Path
+    counts: HookCounts
+    other_state: Path | None  # the state folder that its hooks use, if that is not ours
+    missing: list[Path]  # the files that its hooks need and that are gone
+
+
+@dataclass(slots=True)
+class HookSurvey:
+    """Holds all that was found for one agent."""
+
+    live: Live
+    recorded: list[Path]  # the files that `install` has written to
+    installations: list[Installation] = field(default_factory=list)
+    unusable: dict[Path, str] = field(default_factory=dict)  # the reason, by file
+    conflicts: list[Conflict] = field(default_factory=list)
+
+
+def survey_hooks(live: Live, state: Path, named: Path | None = None) -> HookSurvey:
+    """Look in the agent's usual files, in those that `install` has written to, and in the file `named`."""
+    survey = HookSurvey(live, installed_files(state).get(live.name, []))
+    paths = [*live.hook_paths().values(), *survey.recorded]
+    if named is not None:
+        paths.append(named)
+
+    for path in dict.fromkeys(path.absolute() for path in paths):
+        try:
+            file = live.open_hook_file(path)
+        except BridgeError as error:
+            survey.unusable[path] = str(error)
+            continue
+        if file.count() != HookCounts():
+            survey.installations.append(_describe(file, state))
+    survey.conflicts = live.conflicts([installation.path for installation in survey.installations])
+    return survey
+
+
+def _describe(file: HookFile, state: Path) -> Installation:
+    needed: set[Path] = set()
+    for words in file.commands():
+        needed.update(needed_files(words))
+    missing = {path for path in needed if not path.exists()}
+    for path in needed - missing:
+        if path.name == HOOK and path.parent.resolve() != launcher_folder(state).resolve():
+            return Installation(file.path, file.count(), other_state=path.parents[1], missing=[])
+    missing.update(missing_worker_files(state))
+    return Installation(file.path, file.count(), other_state=None, missing=sorted(missing))

@@ -1,0 +1,95 @@
+"""This describes Claude Code to the installer, `status` and the worker."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path, PureWindowsPath
+
+from otel_bridge.assembly.assembler import Options, Output, Record
+from otel_bridge.assembly.fields import mapping, text
+from otel_bridge.extension.live import Conflict, EventIdentity, Follower, InstallLevel, Live, UnusableEvent
+from otel_bridge.install.json_hooks import JsonHookFile
+from otel_bridge.model.errors import BridgeError
+from otel_bridge.privacy.content import ContentPolicy
+from otel_bridge.settings.folders import HOME_VARIABLE, claude_folder
+from otel_bridge.sources.claude_code.live.follower import ClaudeCodeFollower
+from otel_bridge.sources.claude_code.live.hooks import HOOK_STYLE
+from otel_bridge.sources.claude_code.live.redaction import redact
+
+_SDK_ARGUMENT = "stream-json"  # with which the Agent SDK starts the CLI
+_TRUE_WORDS = ("1", "true", "yes", "on")
+_GEMINI_EVENTS = ("BeforeAgent", "AfterAgent", "BeforeModel", "AfterModel", "BeforeTool", "AfterTool", "PreCompress")
+
+
+class ClaudeCodeLive(Live):
+    """Traces Claude Code through the command hooks in its settings files, and through its transcripts."""
+
+    name = HOOK_STYLE.agent
+    title = "Claude Code"
+    start_events = ("SessionStart", "UserPromptSubmit")
+    trace_fields = ("agent_id", "prompt_id")
+
+    def hook_paths(self) -> dict[InstallLevel, Path]:
+        project = Path.cwd() / ".claude"
+        return {
+            InstallLevel.USER: claude_folder() / "settings.json",
+            InstallLevel.PROJECT: project / "settings.json",
+            InstallLevel.LOCAL: project / "settings.local.json",
+        }
+
+    def open_hook_file(self, path: Path) -> JsonHookFile:
+        return JsonHookFile(path, HOOK_STYLE)
+
+    def identify(self, payload: Record) -> EventIdentity:
+        if other := _other_agent(payload):
+            raise UnusableEvent(f"from {other}, through a hook that is meant for Claude Code")
+        return super().identify(payload)
+
+    def redact(self, event: Record, policy: ContentPolicy) -> Record:
+        return redact(event, policy)
+
+    def follow(self, session_id: str, out: Output, options: Options, checkpoint: Record | None) -> Follower:
+        return ClaudeCodeFollower(session_id, out, options, checkpoint)
+
+    def is_sdk_child(self, command_line: Sequence[str]) -> bool:
+        return _SDK_ARGUMENT in command_line
+
+    def conflicts(self, paths: Sequence[Path]) -> list[Conflict]:
+        conflicts = []
+        variables: Record = dict(os.environ)
+        for path in dict.fromkeys([*paths, *self.hook_paths().values()]):
+            settings = self._settings_in(path)
+            variables |= mapping(settings, "env")
+            if settings.get("disableAllHooks"):
+                conflicts.append(Conflict(f"disableAllHooks is set in {path}, so no hook runs.", stops_tracing=True))
+
+        has_telemetry = str(variables.get("CLAUDE_CODE_ENABLE_TELEMETRY", "")).lower() in _TRUE_WORDS
+        if has_telemetry and variables.get("OTEL_TRACES_EXPORTER", "") not in ("", "none"):
+            message = "Claude Code's own trace export is on, so each round shows twice. Set OTEL_TRACES_EXPORTER=none."
+            conflicts.append(Conflict(message, stops_tracing=False))
+        return conflicts
+
+    def install_notes(self, path: Path) -> list[str]:
+        if not os.environ.get(HOME_VARIABLE) or HOME_VARIABLE in mapping(self._settings_in(path), "env"):
+            return []
+        return [
+            f"Hooks that use `otel-bridge wrap` or the decorator need {HOME_VARIABLE} in Claude Code's environment."
+        ]
+
+    def _settings_in(self, path: Path) -> Record:
+        try:
+            return self.open_hook_file(path).values
+        except BridgeError:
+            return {}  # Claude Code ignores such a file too
+
+
+def _other_agent(payload: Record) -> str:
+    """Name the agent that sent a payload, if it is another. Cursor runs Claude Code's hooks, and users copy them."""
+    if "cursor_version" in payload:
+        return "Cursor"
+    # This kind of path takes both separators.
+    transcript = PureWindowsPath(text(payload, "transcript_path"))
+    if transcript.match("rollout-*.jsonl") or ("turn_id" in payload and "model" in payload):
+        return "Codex"
+    if transcript.match("chats/session-*.json*") or text(payload, "hook_event_name") in _GEMINI_EVENTS:
+        return "Gemini CLI"
+    return ""
