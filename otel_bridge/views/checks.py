@@ -1,4 +1,4 @@
-"""The findings of `check`, as lines of text or as one JSON document.
+"""This module writes the findings of `check`, as lines of text or as one JSON document.
 
 Both forms are written as the findings come, since a log can hold millions of them.
 """
@@ -15,7 +15,7 @@ JSON_VERSION = 1
 
 
 class CheckResults:
-    """Writes the findings in some batches, and counts what it has seen on the way.
+    """This writes the findings of some batches, and counts what it has seen on the way.
 
     Messages quote ids and names from the input, so each passes through `mask`, as attributes do.
     """

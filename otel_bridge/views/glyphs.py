@@ -1,10 +1,10 @@
-"""The characters that the views draw with, in Unicode and in ASCII."""
+"""These are the characters that the views draw with, in Unicode and in ASCII."""
 
 from typing import NamedTuple
 
 
 class Glyphs(NamedTuple):
-    """One set of drawing characters."""
+    """This is one set of drawing characters."""
 
     branch: str  # This leads to a child that has siblings below it.
     last_branch: str

@@ -1,48 +1,66 @@
-"""Spans gathered into trees."""
+"""This module arranges the spans of one trace as a tree."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from otel_bridge.model.span import Span
 
 
+class TreeRow(NamedTuple):
+    """A row is a span together with what is needed to draw the branches that lead to it."""
+
+    span: Span
+    # For each level below the root, down to the span itself, this says whether another sibling follows there.
+    siblings_follow: tuple[bool, ...]
+
+    @property
+    def depth(self) -> int:
+        return len(self.siblings_follow)
+
+
 @dataclass(slots=True)
 class Trace:
+    """A trace holds its spans by their ids. It has several roots where parents are missing from the input."""
+
     spans: dict[bytes, Span] = field(default_factory=dict)
 
     @property
     def roots(self) -> list[Span]:
+        """These are the spans whose parent is not in the trace, earliest first."""
         return _by_start(span for span in self.spans.values() if span.parent_id not in self.spans)
 
     @property
     def root(self) -> Span:
-        return (self.roots or _by_start(self.spans.values()))[0]
+        """This is the earliest root, or the earliest span if a damaged file has no root."""
+        candidates = self.roots or _by_start(self.spans.values())
+        return candidates[0]
 
     @property
-    def start_ns(self) -> int:
-        return min(span.start_ns for span in self.spans.values())
-
-    @property
-    def end_ns(self) -> int:
-        return max(span.end_ns for span in self.spans.values())
+    def has_times(self) -> bool:
+        """This is true if the time of any span is known."""
+        return any(span.timed for span in self.spans.values())
 
     def children(self) -> dict[bytes, list[Span]]:
-        """By the id of their parent, in the order of their starts."""
-        found: dict[bytes, list[Span]] = defaultdict(list)
+        """Return the children of each span by that span's id, earliest first."""
+        children: dict[bytes, list[Span]] = defaultdict(list)
         for span in _by_start(self.spans.values()):
-            found[span.parent_id].append(span)
-        return found
+            children[span.parent_id].append(span)
+        return children
 
-    def walk(self) -> Iterator[tuple[Span, tuple[bool, ...]]]:
-        """Parents first. With each span comes, for every level below the root, whether more siblings follow there."""
+    def walk(self) -> Iterator[TreeRow]:
+        """Yield the spans in the order in which they are drawn: each parent, and then its children."""
         children = self.children()
-        stack: list[tuple[Span, tuple[bool, ...]]] = [(root, ()) for root in reversed(self.roots)]
+        stack = [TreeRow(root, ()) for root in reversed(self.roots)]
         while stack:
-            span, more = stack.pop()
-            yield span, more
-            below = children.get(span.span_id, ())
-            stack += [(child, (*more, index > 0)) for index, child in enumerate(reversed(below))]
+            row = stack.pop()
+            yield row
+
+            siblings = children.get(row.span.span_id, [])
+            for child in reversed(siblings):
+                has_next = child is not siblings[-1]
+                stack.append(TreeRow(child, (*row.siblings_follow, has_next)))
 
 
 def _by_start(spans: Iterable[Span]) -> list[Span]:

@@ -1,15 +1,20 @@
-"""A trace as a tree with time bars."""
+"""The waterfall draws a trace as a tree with time bars.
 
-from collections.abc import Callable, Iterator
+Below a heading, each span has one line with three parts: a label, a bar and some columns of figures. When the terminal
+is narrow, labels are cut first, then the columns go from the right, and the bars go last.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from datetime import tzinfo
+from typing import NamedTuple
 
 from rich.text import Text
 
 from otel_bridge.model import names
 from otel_bridge.model.span import GUESS, Kind, Outcome, Span, Timing
-from otel_bridge.views.glyphs import UNICODE, Glyphs
-from otel_bridge.views.text import clock, compact, counted, dollars, duration, escape_controls
-from otel_bridge.views.traces import Trace
+from otel_bridge.views.glyphs import NO_STEM, UNICODE, Glyphs
+from otel_bridge.views.text import clock, compact, counted, dollars, duration, escape_controls, name_subject, short_id
+from otel_bridge.views.traces import Trace, TreeRow
 
 _COLOURS: dict[str, str] = {
     Kind.ROUND: "blue",
@@ -20,150 +25,263 @@ _COLOURS: dict[str, str] = {
     Kind.WAIT: "yellow",
     Kind.HOOK: "magenta",
 }
-_DEEPEST_INDENT = 12
-_NARROWEST_NAME = 24
-_NARROWEST_BAR = 8
-_WIDEST_BAR = 60
+_COLUMN_TITLES = ("time", "in", "out", "cost")
+_MAX_INDENT_LEVELS = 12  # These take 36 cells, which is nearly half of a terminal of 80.
+_MIN_LABEL_WIDTH = 24  # This holds a branch and a model's name.
+_MIN_BAR_WIDTH = 8  # A narrower bar says too little to be worth its room.
+_MAX_BAR_WIDTH = 60  # With a wider bar, the eye loses the line between a label and its figures.
+
+
+class _Layout(NamedTuple):
+    """A layout divides the width of the terminal among the parts of a line."""
+
+    label_width: int
+    bar_width: int  # It is 0 if no bars are drawn.
+    columns: list[list[str]]  # Each has its title first, and then a cell for each span.
+
+
+class _TimeAxis(NamedTuple):
+    """The axis is the time that the full width of a bar stands for."""
+
+    start_ns: int
+    end_ns: int
 
 
 class Waterfall:
+    """A waterfall draws traces for a terminal of a given width."""
+
     def __init__(self, width: int, glyphs: Glyphs = UNICODE, zone: tzinfo | None = None) -> None:
         self._width = width
         self._glyphs = glyphs
         self._zone = zone
 
-    def lines(self, trace: Trace, is_picked: Callable[[Span], bool] = lambda span: False) -> Iterator[Text]:
-        rows = list(trace.walk())
-        yield from (self._fitted(line, self._width) for line in self._heading(trace))
-        labels = [self._label(span, more, is_picked(span)) for span, more in rows]
-        columns = self._columns([span for span, _ in rows])
-        room = self._width - sum(len(column[0]) + 1 for column in columns)
-        while len(columns) > 1 and room < _NARROWEST_NAME + _NARROWEST_BAR + 1:
-            room += len(columns.pop()[0]) + 1
-        name_width = min(max(label.cell_len for label in labels), max(room * 2 // 3, _NARROWEST_NAME), max(room, 1))
-        bar_width = min(room - name_width - 1, _WIDEST_BAR)
-        timed = [span for span, _ in rows if span.timed or span.duration_ns]
-        start_ns = min((s.start_ns for s in timed), default=0)
-        end_ns = max((s.end_ns for s in timed), default=0)
-        if bar_width < _NARROWEST_BAR or not any(span.timed for span in timed):
-            name_width = min(max(label.cell_len for label in labels), max(room, 1))
-            bar_width = 0
-        indent = " " * (name_width + (bar_width and bar_width + 1))
-        yield self._fitted(Text(" ".join([indent, *(column[0] for column in columns)]), "dim"), self._width)
-        for index, ((span, more), label) in enumerate(zip(rows, labels, strict=True), 1):
-            line = self._fitted(label, name_width)
-            line.pad_right(name_width - line.cell_len)
-            if bar_width:
-                line.append_text(Text(" ") + self._bar(span, start_ns, end_ns, bar_width))
-            line.append(" " + " ".join(column[index] for column in columns))
-            line.rstrip()
-            yield self._fitted(line, self._width)
-            if span.failed:
-                has_children = index < len(rows) and len(rows[index][1]) > len(more)
-                yield self._fitted(self._failure(span, (*more, has_children)), self._width)
+    def lines(self, trace: Trace, is_selected: Callable[[Span], bool] = lambda span: False) -> Iterator[Text]:
+        """Yield the lines of a trace. The spans for which `is_selected` is true are highlighted."""
+        for line in self._heading(trace):
+            yield self._truncate(line, self._width)
+        for line in self._tree(trace, is_selected):
+            yield self._truncate(line, self._width)
 
     def _heading(self, trace: Trace) -> Iterator[Text]:
-        root = trace.root
-        spans = trace.spans.values()
-        attributes = root.attributes
         dot = f" {self._glyphs.dot} "
-        turn = attributes.get(names.TURN)
-        where = [
-            clock(root.start_ns, self._zone) if any(span.timed for span in spans) else "no times recorded",
-            attributes.get(names.PROJECT),
-            attributes.get(names.BRANCH),
-            turn and f"round {turn}",
-            root.session and f"session {root.session[:8]}",
-        ]
-        yield Text(dot.join(escape_controls(part) for part in where if part), "bold")
-        if prompt := attributes.get(names.SUMMARY):
+        yield Text(escape_controls(dot.join(self._when_and_where(trace))), "bold")
+        if prompt := trace.root.attributes.get(names.SUMMARY):
             yield Text(f"> {escape_controls(prompt)}")
-        models = [span for span in spans if span.kind == Kind.MODEL]
-        unpriced = sorted(
-            {_subject(s) for s in models if names.INPUT_TOKENS in s.attributes and s.number(names.COST) is None}
-        )
-        tools = sum(s.kind == Kind.TOOL for s in spans)
-        failures = sum(s.failed for s in spans)
-        facts = [
-            f"trace {root.trace_id.hex()}",
-            models and counted(len(models), "model call"),
-            tools and counted(tools, "tool call"),
-            failures and f"{failures} failed",
-        ]
-        yield Text(dot.join(str(fact) for fact in facts if fact), "dim")
-        if unpriced:
-            yield Text(f"no price known for {escape_controls(', '.join(unpriced))}", "dim")
+        yield Text(dot.join(_id_and_counts(trace)), "dim")
+        if models := _unpriced_models(trace):
+            yield Text(f"no price known for {escape_controls(', '.join(models))}", "dim")
 
-    def _label(self, span: Span, more: tuple[bool, ...], picked: bool) -> Text:
-        glyphs = self._glyphs
-        attributes = span.attributes
+    def _when_and_where(self, trace: Trace) -> Iterator[str]:
+        root = trace.root
+        yield clock(root.start_ns, self._zone) if trace.has_times else "no times recorded"
+        if project := root.attributes.get(names.PROJECT):
+            yield str(project)
+        if branch := root.attributes.get(names.BRANCH):
+            yield str(branch)
+        if turn := root.attributes.get(names.TURN):
+            yield f"round {turn}"
+        if root.session:
+            yield f"session {short_id(root.session)}"
+
+    def _tree(self, trace: Trace, is_selected: Callable[[Span], bool]) -> Iterator[Text]:
+        rows = list(trace.walk())
+        if not rows:
+            return  # Every span of a damaged file can claim a parent among the others.
+        spans = [row.span for row in rows]
+        labels = [self._label(row, is_selected(row.span)) for row in rows]
+        parent_ids = {span.parent_id for span in spans}
+        layout = self._layout(spans, labels)
+        axis = _time_axis(spans)
+
+        yield _column_titles(layout)
+        for number, (row, label) in enumerate(zip(rows, labels, strict=True), start=1):
+            line = self._truncate(label, layout.label_width)
+            line.pad_right(layout.label_width - line.cell_len)
+            if layout.bar_width:
+                line.append(" ")
+                line.append_text(self._bar(row.span, axis, layout.bar_width))
+            for column in layout.columns:
+                line.append(f" {column[number]}")
+            line.rstrip()
+            yield line
+
+            if row.span.failed:
+                yield self._failure(row, has_children=row.span.span_id in parent_ids)
+
+    def _layout(self, spans: Sequence[Span], labels: Sequence[Text]) -> _Layout:
+        columns = self._columns(spans)
+        while len(columns) > 1 and self._room_beside(columns) < _MIN_LABEL_WIDTH + 1 + _MIN_BAR_WIDTH:
+            columns.pop()
+
+        room = self._room_beside(columns)
+        widest_label = max(label.cell_len for label in labels)
+        width_without_bars = min(widest_label, max(room, 1))
+
+        # Beside a bar, labels get at most two thirds of the room.
+        label_width = min(width_without_bars, max(room * 2 // 3, _MIN_LABEL_WIDTH))
+        bar_width = min(room - label_width - 1, _MAX_BAR_WIDTH)
+        if bar_width >= _MIN_BAR_WIDTH and any(span.timed for span in spans):
+            return _Layout(label_width, bar_width, columns)
+        return _Layout(width_without_bars, 0, columns)
+
+    def _room_beside(self, columns: list[list[str]]) -> int:
+        """Return the width that these columns leave for the label and the bar."""
+        return self._width - sum(len(column[0]) + 1 for column in columns)
+
+    def _label(self, row: TreeRow, is_selected: bool) -> Text:
+        span = row.span
         label = Text()
-        if more:
-            label.append(self._stems(more[:-1]) + (glyphs.branch if more[-1] else glyphs.last_branch), "dim")
-        name = _subject(span) if span.kind == Kind.TOOL else span.name.replace("invoke_agent", "agent", 1)
-        colour = "red" if span.failed else _COLOURS.get(span.kind, "default")
-        label.append(escape_controls(name), f"{colour} reverse" if picked else colour)
-        retries = span.number(names.RETRIES)
-        notes = (
-            not span.failed and span.outcome not in ("", Outcome.OK) and span.outcome,
-            attributes.get(names.BACKGROUND) and "background",
-            attributes.get(names.MATCH) == GUESS and "guessed pairing",
-            retries and f"{retries:.0f} {'retry' if retries == 1 else 'retries'}",
-            picked and "selected",
-        )
-        if any(notes):
-            label.append(f" ({escape_controls(', '.join(str(note) for note in notes if note))})", "yellow")
-        if more and (summary := attributes.get(names.SUMMARY)):
+        if row.depth:
+            *above, has_next = row.siblings_follow
+            branch = self._glyphs.branch if has_next else self._glyphs.last_branch
+            label.append(self._stems(above) + branch, "dim")
+
+        style = f"{_colour(span)} reverse" if is_selected else _colour(span)
+        label.append(escape_controls(_display_name(span)), style)
+
+        notes = list(_notes(span))
+        if is_selected:
+            notes.append("selected")
+        if notes:
+            label.append(f" ({escape_controls(', '.join(notes))})", "yellow")
+
+        # A root's summary is its prompt, which the heading shows.
+        summary = span.attributes.get(names.SUMMARY)
+        if summary and row.depth:
             label.append(f"  {escape_controls(summary)}", "dim")
         return label
 
-    def _failure(self, span: Span, more: tuple[bool, ...]) -> Text:
-        reason = ": ".join(filter(None, (str(span.attributes[names.ERROR_TYPE]), span.error)))
-        return Text.assemble((self._stems(more), "dim"), (f"{self._glyphs.failure} {escape_controls(reason)}", "red"))
+    def _failure(self, row: TreeRow, has_children: bool) -> Text:
+        """Return the line below a failed span, which says why it failed."""
+        parts = [str(row.span.attributes[names.ERROR_TYPE]), row.span.error]
+        reason = ": ".join(part for part in parts if part)
+        stems = self._stems([*row.siblings_follow, has_children])
+        return Text.assemble((stems, "dim"), (f"{self._glyphs.failure} {escape_controls(reason)}", "red"))
 
-    def _stems(self, more: tuple[bool, ...]) -> str:
-        return "".join(self._glyphs.stem if goes_on else "   " for goes_on in more[-_DEEPEST_INDENT:])
+    def _stems(self, siblings_follow: Sequence[bool]) -> str:
+        levels = siblings_follow[-_MAX_INDENT_LEVELS:]
+        return "".join(self._glyphs.stem if has_next else NO_STEM for has_next in levels)
 
-    def _columns(self, spans: list[Span]) -> list[list[str]]:
-        """Each with its title first, right-aligned, and only those that hold something."""
-        cells = zip(("time", "in", "out", "cost"), *map(self._figures, spans), strict=True)
-        filled = [column for column in cells if any(column[1:])]
-        return [[cell.rjust(max(map(len, column)) + 1) for cell in column] for column in filled]
+    def _columns(self, spans: Sequence[Span]) -> list[list[str]]:
+        """Return the columns that hold any figure, aligned to the right and each with its title first."""
+        figures = [self._figures(span) for span in spans]
+        columns = []
+        for index, title in enumerate(_COLUMN_TITLES):
+            cells = [row[index] for row in figures]
+            if any(cells):
+                column = [title, *cells]
+                width = max(len(cell) for cell in column) + 1
+                columns.append([cell.rjust(width) for cell in column])
+        return columns
 
     def _figures(self, span: Span) -> tuple[str, str, str, str]:
-        attributes = span.attributes
-        at_least = self._glyphs.at_least
-        took = ("~" if attributes.get(names.TIMING) == Timing.INFERRED else "") + duration(span.duration_ns)
-        tokens_in, tokens_out, cost = (
-            span.number(total if total in attributes else own)
-            for own, total in (
-                (names.INPUT_TOKENS, names.TOTAL_INPUT_TOKENS),
-                (names.OUTPUT_TOKENS, names.TOTAL_OUTPUT_TOKENS),
-                (names.COST, names.TOTAL_COST),
-            )
-        )
-        is_low = names.OUTPUT_IS_LOWER_BOUND in attributes
+        """Return the span's cell for each of the columns."""
+        input_tokens = _total_or_own(span, names.TOTAL_INPUT_TOKENS, names.INPUT_TOKENS)
+        output_tokens = _total_or_own(span, names.TOTAL_OUTPUT_TOKENS, names.OUTPUT_TOKENS)
+        cost = _total_or_own(span, names.TOTAL_COST, names.COST)
+        output_is_lower_bound = names.OUTPUT_IS_LOWER_BOUND in span.attributes
+        cost_is_lower_bound = output_is_lower_bound or names.UNPRICED_CALLS in span.attributes
         return (
-            took if span.timed else "?",
-            "" if tokens_in is None else compact(tokens_in),
-            "" if tokens_out is None else at_least * is_low + compact(tokens_out),
-            "" if cost is None else at_least * (is_low or names.UNPRICED_CALLS in attributes) + dollars(cost),
+            _time_cell(span),
+            self._cell(input_tokens, compact, is_lower_bound=False),
+            self._cell(output_tokens, compact, is_lower_bound=output_is_lower_bound),
+            self._cell(cost, dollars, is_lower_bound=cost_is_lower_bound),
         )
 
-    def _bar(self, span: Span, start_ns: int, end_ns: int, width: int) -> Text:
-        scale = width / max(end_ns - start_ns, 1)
-        left = max(min(round((span.start_ns - start_ns) * scale), width - 1), 0)
-        length = min(round((span.end_ns - start_ns) * scale), width) - left
-        bar = "" if not span.timed else self._glyphs.bar * length if length > 0 else self._glyphs.thin_bar
-        colour = "red" if span.failed else _COLOURS.get(span.kind, "default")
-        return Text.assemble(" " * left, (bar, colour), " " * (width - left - len(bar)))
+    def _cell(self, value: float | None, as_text: Callable[[float], str], *, is_lower_bound: bool) -> str:
+        if value is None:
+            return ""
+        if is_lower_bound:
+            return self._glyphs.at_least + as_text(value)
+        return as_text(value)
 
-    def _fitted(self, line: Text, width: int) -> Text:
+    def _bar(self, span: Span, axis: _TimeAxis, width: int) -> Text:
+        if not span.timed:
+            return Text(" " * width)
+
+        cells_per_ns = width / max(axis.end_ns - axis.start_ns, 1)
+        left = min(round((span.start_ns - axis.start_ns) * cells_per_ns), width - 1)
+        right = min(round((span.end_ns - axis.start_ns) * cells_per_ns), width)
+        bar = self._glyphs.bar * (right - left) if right > left else self._glyphs.thin_bar
+        return Text.assemble(" " * left, (bar, _colour(span)), " " * (width - left - len(bar)))
+
+    def _truncate(self, line: Text, width: int) -> Text:
+        """Cut the line in place if it is too wide, and return it."""
         if line.cell_len > width:
             line.truncate(max(width - 1, 0))
             line.append(self._glyphs.ellipsis, "dim")
         return line
 
 
-def _subject(span: Span) -> str:
-    return span.name.partition(" ")[2] or span.name
+def _id_and_counts(trace: Trace) -> Iterator[str]:
+    spans = trace.spans.values()
+    yield f"trace {trace.root.trace_id.hex()}"
+    if model_calls := sum(span.kind == Kind.MODEL for span in spans):
+        yield counted(model_calls, "model call")
+    if tool_calls := sum(span.kind == Kind.TOOL for span in spans):
+        yield counted(tool_calls, "tool call")
+    if failures := sum(span.failed for span in spans):
+        yield f"{failures} failed"
+
+
+def _unpriced_models(trace: Trace) -> list[str]:
+    models = set()
+    for span in trace.spans.values():
+        if span.kind == Kind.MODEL and names.INPUT_TOKENS in span.attributes and span.number(names.COST) is None:
+            models.add(name_subject(span) or span.name)
+    return sorted(models)
+
+
+def _time_axis(spans: Sequence[Span]) -> _TimeAxis:
+    # A span of unknown time still has a length if it encloses spans whose times are known.
+    placed = [span for span in spans if span.timed or span.duration_ns]
+    start_ns = min((span.start_ns for span in placed), default=0)
+    end_ns = max((span.end_ns for span in placed), default=0)
+    return _TimeAxis(start_ns, end_ns)
+
+
+def _column_titles(layout: _Layout) -> Text:
+    indent = layout.label_width
+    if layout.bar_width:
+        indent += 1 + layout.bar_width
+    titles = "".join(f" {column[0]}" for column in layout.columns)
+    return Text(" " * indent + titles, "dim")
+
+
+def _display_name(span: Span) -> str:
+    if span.kind == Kind.TOOL:
+        return name_subject(span) or span.name
+    return span.name.replace("invoke_agent", "agent", 1)
+
+
+def _colour(span: Span) -> str:
+    if span.failed:
+        return "red"
+    return _COLOURS.get(span.kind, "default")
+
+
+def _notes(span: Span) -> Iterator[str]:
+    """Yield what is unusual about a span. A failure is left out, since it gets a line of its own."""
+    if not span.failed and span.outcome not in ("", Outcome.OK):
+        yield span.outcome
+    if span.attributes.get(names.BACKGROUND):
+        yield "background"
+    if span.attributes.get(names.MATCH) == GUESS:
+        yield "guessed pairing"
+    if retries := span.number(names.RETRIES):
+        yield "1 retry" if retries == 1 else f"{retries:.0f} retries"
+
+
+def _time_cell(span: Span) -> str:
+    if not span.timed:
+        return "?"
+    if span.attributes.get(names.TIMING) == Timing.INFERRED:
+        return f"~{duration(span.duration_ns)}"
+    return duration(span.duration_ns)
+
+
+def _total_or_own(span: Span, total_name: str, own_name: str) -> float | None:
+    """Return the total that a round or an agent states, or else a model call's own figure."""
+    if total_name in span.attributes:
+        return span.number(total_name)
+    return span.number(own_name)

@@ -1,1 +1,5 @@
-"""The detail view, which shows one call as a block of text."""
+"""The detail view shows one call as a block of text.
+
+`calls` finds the calls in a trace and reads their facts from the spans. `view` lays out the sections of a block, with
+`flow` for the lines that sum a call up and `values` for arguments and results of any size.
+"""

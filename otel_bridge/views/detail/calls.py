@@ -1,4 +1,7 @@
-"""Finds the calls in a trace, and reads from each span what the detail view shows. Any attribute may be missing."""
+"""This module finds the calls in a trace, and reads from their spans what the detail view shows.
+
+Any attribute may be missing, since each source and each content level gives different ones.
+"""
 
 import json
 from collections.abc import Iterator
@@ -9,37 +12,57 @@ from typing import Any, NamedTuple
 
 from otel_bridge.model import names
 from otel_bridge.model.call_patterns import UNKNOWN
-from otel_bridge.model.span import Kind, Span
+from otel_bridge.model.span import Kind, Outcome, Span
 from otel_bridge.views.selection import Criteria
+from otel_bridge.views.text import name_subject, short_id
 from otel_bridge.views.traces import Trace
 
-_CHANGES = {
-    names.MODIFIED_IDS: "mutation",
-    names.CREATED_IDS: "creation",
-    names.DETACHED_IDS: "detachment",
+
+class ChangeLabel(NamedTuple):
+    """A label says how a call changed one of its output entities."""
+
+    tag: str  # This stands behind the output's heading.
+    mark: str  # This stands in the flow line.
+
+
+MUTATION = ChangeLabel("MUTATION - LINEAGE CONTINUED", "CONTINUED")
+_UNKNOWN_CHANGE = ChangeLabel("CHANGE UNKNOWN", "")
+_CHANGE_BY_ATTRIBUTE = {
+    names.MODIFIED_IDS: MUTATION,
+    names.CREATED_IDS: ChangeLabel("CREATION - NEW LINEAGE", "NEW"),
+    names.DETACHED_IDS: ChangeLabel("DETACHMENT - TAKEN FROM AN INPUT", "DETACHED"),
 }
 
 
-class Entity(NamedTuple):
+class EntityFacts(NamedTuple):
+    """These are the facts that a span has about an entity. Only an output has a change and fields."""
+
     id: str
     type: str
-    change: str = UNKNOWN
+    change: ChangeLabel = _UNKNOWN_CHANGE
     fields: Any = None
+
+    @property
+    def short_name(self) -> str:
+        """This names the entity as in `Parcel|e18f2412`."""
+        return f"{self.type or 'entity'}|{short_id(self.id)}"
 
 
 @dataclass(frozen=True)
 class CallFacts:
+    """These are the facts about one call of a tool or a function."""
+
     span: Span
     children: list[Span]
-    has_clock: bool  # whether any span of its trace was timed
+    trace_has_times: bool
 
     @property
     def name(self) -> str:
-        return self.text(names.TOOL_NAME) or self.span.name.partition(" ")[2] or self.span.name
+        return self.text(names.TOOL_NAME) or name_subject(self.span) or self.span.name
 
     @property
     def id(self) -> str:
-        """What `--call` takes."""
+        """This is the id that `--call` takes."""
         return self.text(names.TOOL_CALL_ID) or self.span.span_id.hex()
 
     @cached_property
@@ -52,68 +75,132 @@ class CallFacts:
 
     @cached_property
     def resolutions(self) -> dict[str, dict[str, Any]]:
-        """By the name of the argument, or of its part: `parcel`, `parcels[0]`, `options.route`."""
-        return {str(each.get("name")): each for each in _objects(self._content(names.INPUTS))}
+        """These say how each argument that names an entity was resolved.
+
+        The key names the argument or a part of it, as in `parcel`, `parcels[0]` or `options.route`.
+        """
+        resolutions = _objects(self._content(names.INPUTS))
+        return {str(resolution.get("name")): resolution for resolution in resolutions}
 
     @cached_property
-    def inputs(self) -> list[Entity]:
+    def inputs(self) -> list[EntityFacts]:
         return self._entities(names.INPUT_IDS, names.INPUT_TYPES)
 
     @cached_property
-    def outputs(self) -> list[Entity]:
-        changes = {each: change for name, change in _CHANGES.items() for each in self.texts(name)}
-        fields = {str(each.get("id")): each.get("fields") for each in _objects(self.result)}
-        found = self._entities(names.OUTPUT_IDS, names.OUTPUT_TYPES)
-        return [Entity(each.id, each.type, changes.get(each.id, UNKNOWN), fields.get(each.id)) for each in found]
+    def outputs(self) -> list[EntityFacts]:
+        changes = {}
+        for attribute, change in _CHANGE_BY_ATTRIBUTE.items():
+            for entity_id in self.texts(attribute):
+                changes[entity_id] = change
+        fields = {str(output.get("id")): output.get("fields") for output in _objects(self.result)}
+
+        outputs = []
+        for entity in self._entities(names.OUTPUT_IDS, names.OUTPUT_TYPES):
+            change = changes.get(entity.id, _UNKNOWN_CHANGE)
+            outputs.append(EntityFacts(entity.id, entity.type, change, fields.get(entity.id)))
+        return outputs
+
+    @property
+    def error_type(self) -> str:
+        """This is the type of the error, or empty if the type says no more than that there was one."""
+        error_type = self.text(names.ERROR_TYPE)
+        return "" if error_type == Outcome.ERROR else error_type
+
+    @property
+    def result_is_error(self) -> bool:
+        """This is true if the result is the error's full text, of which the span's status has only the start."""
+        start = self.span.error.removesuffix("…")
+        if not start or not isinstance(self.result, str):
+            return False
+        return start in " ".join(self.result.split())
 
     @property
     def stack_trace(self) -> str:
-        found = (event.attributes.get(names.EXCEPTION_STACKTRACE) for event in self.span.events)
-        return str(next(filter(None, found), ""))
+        for event in self.span.events:
+            if stack_trace := event.attributes.get(names.EXCEPTION_STACKTRACE):
+                return str(stack_trace)
+        return ""
 
-    def text(self, name: str) -> str:
-        return str(self.span.attributes.get(name, ""))
+    def has_entities_inside(self, argument: str) -> bool:
+        """Tell whether an item or a field of this argument names an entity."""
+        return any(name.startswith((f"{argument}.", f"{argument}[")) for name in self.resolutions)
 
-    def texts(self, name: str) -> list[str]:
-        value = self.span.attributes.get(name)
-        return list(map(str, value)) if isinstance(value, list | tuple) else []
+    def text(self, attribute: str) -> str:
+        """Return an attribute as text, which is empty if the attribute is missing."""
+        return str(self.span.attributes.get(attribute, ""))
 
-    def _entities(self, ids: str, types: str) -> list[Entity]:
-        pairs = zip_longest(self.texts(ids), self.texts(types), fillvalue="")
-        return [Entity(entity_id, "" if kind == UNKNOWN else kind) for entity_id, kind in pairs if entity_id]
+    def texts(self, attribute: str) -> list[str]:
+        """Return the items of a list attribute as text."""
+        value = self.span.attributes.get(attribute)
+        if not isinstance(value, list | tuple):
+            return []
+        return [str(item) for item in value]
 
-    def _content(self, *keys: str) -> Any:
-        value = next((self.span.attributes[key] for key in keys if key in self.span.attributes), None)
-        if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-            try:
-                return json.loads(value)
-            except (ValueError, RecursionError):
-                pass
-        return value
+    def _entities(self, ids_attribute: str, types_attribute: str) -> list[EntityFacts]:
+        entities = []
+        for entity_id, entity_type in zip_longest(self.texts(ids_attribute), self.texts(types_attribute), fillvalue=""):
+            if entity_id:
+                entities.append(EntityFacts(entity_id, "" if entity_type == UNKNOWN else entity_type))
+        return entities
+
+    def _content(self, *attributes: str) -> Any:
+        """Return the first of these attributes that the span has, decoded if it holds JSON."""
+        for attribute in attributes:
+            if attribute in self.span.attributes:
+                return _decoded(self.span.attributes[attribute])
+        return None
 
 
 def calls_in(trace: Trace, criteria: Criteria) -> Iterator[CallFacts]:
-    """Tools and functions, parents first. With `criteria.call`, the spans that it names, of whatever kind."""
+    """Yield the wanted calls of a trace, parents first."""
     children = trace.children()
+    has_times = trace.has_times
     shown = set()
-    has_clock = any(span.timed for span in trace.spans.values())
-    for span, _ in trace.walk():
-        if criteria.call:
-            is_wanted = criteria.matches(span)
-        else:
-            is_wanted = span.kind in (Kind.TOOL, Kind.FUNCTION) and (span.failed or not criteria.failed)
-        parent = trace.spans.get(span.parent_id)
-        call = parent if parent is not None and _is_execution_of(span, parent) else span
-        if is_wanted and call.span_id not in shown:
+    for row in trace.walk():
+        if not _is_wanted(row.span, criteria):
+            continue
+        call = _outer_span(row.span, trace)
+        if call.span_id not in shown:
             shown.add(call.span_id)
-            yield CallFacts(call, children.get(call.span_id, []), has_clock)
+            yield CallFacts(call, children.get(call.span_id, []), has_times)
 
 
-def _is_execution_of(span: Span, parent: Span) -> bool:
-    """An agent's tool call and the execution under it are one call, and the outer span has its content."""
-    is_pair = span.kind == Kind.FUNCTION and parent.kind == Kind.TOOL and names.EVENT_ID in parent.attributes
-    return is_pair and span.name.partition(" ")[2] == parent.attributes.get(names.TOOL_NAME)
+def resolved_entity(resolution: dict[str, Any]) -> EntityFacts:
+    """Return the entity that an argument was resolved to."""
+    return EntityFacts(str(resolution.get("id", "")), str(resolution.get("type", "")))
+
+
+def _is_wanted(span: Span, criteria: Criteria) -> bool:
+    if criteria.call:
+        return criteria.matches(span)  # A span of any kind can be asked for by its id.
+    if criteria.failed and not span.failed:
+        return False
+    return span.kind in (Kind.TOOL, Kind.FUNCTION)
+
+
+def _outer_span(span: Span, trace: Trace) -> Span:
+    """Return the tool call of which this span is the execution, or else the span itself.
+
+    In entity events the two are one call, and the outer span has its content.
+    """
+    parent = trace.spans.get(span.parent_id)
+    if parent is None or span.kind != Kind.FUNCTION or parent.kind != Kind.TOOL:
+        return span
+    if names.EVENT_ID in parent.attributes and name_subject(span) == parent.attributes.get(names.TOOL_NAME):
+        return parent
+    return span
+
+
+def _decoded(value: Any) -> Any:
+    if not isinstance(value, str) or not value.lstrip().startswith(("{", "[")):
+        return value
+    try:
+        return json.loads(value)
+    except (ValueError, RecursionError):
+        return value  # It is plain text, or JSON that was cut to fit the span.
 
 
 def _objects(value: Any) -> list[dict[str, Any]]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+    if not isinstance(value, list):
+        return []
+    return [item for item in value if isinstance(item, dict)]

@@ -1,72 +1,97 @@
-"""Arguments and results as lines of text: on one line where they fit, and otherwise as a tree."""
+"""This module formats arguments and results: on one line where they fit, and otherwise as a tree."""
 
 import json
 from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
-from otel_bridge.views.glyphs import Glyphs
+from otel_bridge.views.glyphs import NO_STEM, Glyphs
 from otel_bridge.views.text import counted
 
-_INLINE_CHARS = 100  # with its label, this fits the 120 columns that a pipe is given
-# so that a block fits a screen, as a rule
-_BRIEF_CHARS = 200
-_BRIEF_LINES = 10
-_BRIEF_ITEMS = 20
-_DEEPEST = 12  # as in the waterfall
+_MAX_INLINE_CHARS = 100  # With its label, such a value fits the 120 columns that a pipe is given.
+_MAX_DEPTH = 12  # The waterfall indents as far.
 
-Branch = tuple[str, Iterable[str]]  # a heading, and the lines below it
+# Within these limits, a block usually fits on one screen.
+_MAX_CHARS = 200
+_MAX_LINES = 10
+_MAX_ITEMS = 20
 
 
-class Values:
-    """Unless `whole`, long values are shortened, and say so."""
+class Branch(NamedTuple):
+    """A branch of a tree has a heading, and the lines below it."""
+
+    heading: str
+    below: Iterable[str] = ()
+
+
+class ValueFormatter:
+    """The formatter turns values into lines. Unless `whole` is set, it shortens long values and says so."""
 
     def __init__(self, glyphs: Glyphs, whole: bool) -> None:
         self._glyphs = glyphs
         self._whole = whole
 
     def inline(self, value: Any) -> str:
-        return self.shortened(_json(value))
+        """Return a value as one line of JSON."""
+        return self.shortened(_as_json(value))
 
-    def shortened(self, text: str) -> str:
-        if self._whole or len(text) <= _BRIEF_CHARS:
-            return text
-        return f"{text[:_BRIEF_CHARS]}{self._glyphs.ellipsis} ({counted(len(text) - _BRIEF_CHARS, 'more character')})"
+    def shortened(self, line: str) -> str:
+        """Return as much of a line as is shown."""
+        if self._whole or len(line) <= _MAX_CHARS:
+            return line
+        left_out = counted(len(line) - _MAX_CHARS, "more character")
+        return f"{line[:_MAX_CHARS]}… ({left_out})"
 
-    def text(self, text: str) -> Iterator[str]:
+    def lines(self, text: str) -> list[str]:
+        """Return as many lines of a text as are shown."""
         lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
-        most = len(lines) if self._whole or len(lines) == _BRIEF_LINES + 1 else _BRIEF_LINES
-        yield from (self.shortened(line.expandtabs(4)) for line in lines[:most])
-        if len(lines) > most:
-            yield f"({counted(len(lines) - most, 'more line')})"
+        left_out = len(lines) - _MAX_LINES
+        # A single line takes no more room than the note that it was left out.
+        if not self._whole and left_out > 1:
+            lines = [*lines[:_MAX_LINES], f"({counted(left_out, 'more line')})"]
+        return [self.shortened(line.expandtabs(4)) for line in lines]
 
-    def branch(self, label: str, value: Any, depth: int = 0) -> Branch:
+    def body(self, value: Any, depth: int = 0) -> Branch:
+        """Lay out a value either as a heading alone, or as lines below an empty heading."""
         if isinstance(value, str) and "\n" in value.rstrip("\n"):
-            return f"{label}:", self.text(value)
-        if isinstance(value, dict | list) and depth < _DEEPEST and not _fits_a_line(value):
-            return f"{label}:", self.tree(self.branches(value, depth + 1))
-        return f"{label}: {self.inline(value)}", ()
+            return Branch("", self.lines(value))
+        if isinstance(value, dict | list) and depth < _MAX_DEPTH and not _fits_on_a_line(value):
+            return Branch("", self.tree(self.branches(value, depth + 1)))
+        return Branch(self.inline(value))
 
-    def branches(self, value: dict[str, Any] | list[Any], depth: int = 0) -> list[Branch]:
-        items = value.items() if isinstance(value, dict) else ((f"[{i}]", item) for i, item in enumerate(value))
-        shown = islice(items, None if self._whole else _BRIEF_ITEMS)
-        found = [self.branch(self.shortened(key), item, depth) for key, item in shown]
-        return found if len(found) == len(value) else [*found, (f"({len(value) - len(found):,} more)", ())]
+    def branches(self, container: dict[str, Any] | list[Any], depth: int = 0) -> list[Branch]:
+        """Return a branch for each field of an object, or for each item of a list."""
+        if isinstance(container, dict):
+            items = list(container.items())
+        else:
+            items = [(f"[{index}]", item) for index, item in enumerate(container)]
+        shown = items if self._whole else items[:_MAX_ITEMS]
+
+        branches = []
+        for key, item in shown:
+            body = self.body(item, depth)
+            label = f"{self.shortened(key)}:"
+            branches.append(Branch(f"{label} {body.heading}" if body.heading else label, body.below))
+        if len(shown) < len(items):
+            branches.append(Branch(f"({len(items) - len(shown):,} more)"))
+        return branches
 
     def tree(self, branches: list[Branch]) -> Iterator[str]:
-        glyphs = self._glyphs
-        for index, (heading, below) in enumerate(branches, 1):
-            is_last = index == len(branches)
-            yield (glyphs.last_branch if is_last else glyphs.branch) + heading
-            yield from (("   " if is_last else glyphs.stem) + line for line in below)
+        """Yield the lines of some sibling branches, with the glyphs that join them."""
+        for number, branch in enumerate(branches, start=1):
+            is_last = number == len(branches)
+            fork = self._glyphs.last_branch if is_last else self._glyphs.branch
+            stem = NO_STEM if is_last else self._glyphs.stem
+            yield fork + branch.heading
+            for line in branch.below:
+                yield stem + line
 
 
-def _fits_a_line(value: Any) -> bool:
-    text = _json(value)
-    return len(text) <= _INLINE_CHARS and "\\n" not in text
+def _fits_on_a_line(value: Any) -> bool:
+    text = _as_json(value)
+    return len(text) <= _MAX_INLINE_CHARS and "\\n" not in text
 
 
-def _json(value: Any) -> str:
+def _as_json(value: Any) -> str:
     try:
         return json.dumps(value, ensure_ascii=False)
     except RecursionError:

@@ -1,1 +1,16 @@
-"""Tables over any number of spans. Each table module takes `Work` in and gives `Table`s out."""
+"""The report sums up any number of spans in tables, without keeping the spans.
+
+    spans -> gathering -> statistics -> tables -> terminal, JSON or CSV
+
+1. `gathering` sorts the spans, which come in any order, into a `SpanTree` for each round. It drops repeats, and
+   gives each tree its group, which is its value for each `--by` option.
+2. `report` hands each tree to every kind of statistics: `tools`, `models`, `rounds`, `hooks`, `streams`, `errors` and
+   `approvals`. Each has `add(tree)`, which keeps only numbers, and `tables()`, which is called at the end.
+3. `terminal` draws the tables, and `export` writes them as JSON or CSV. Both know only the types in `table`.
+
+A measured number is a `Figure` (see `figures`), which knows whether it is a lower bound or an estimate. Sums and
+percentiles pass those marks on. What is not known is None, never zero.
+
+To add a table, yield it from one of the statistics, list its name in `report.TABLES`, and describe it in
+docs/report.md. The names of tables and columns are keys in JSON and CSV, so they must not change.
+"""

@@ -1,65 +1,84 @@
-"""How often people are asked, what they answer, and how long they take."""
+"""The table `approvals` says how often people are asked, what they answer, and how long they take."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Outcome, Span
-from otel_bridge.views.report.figures import Samples, Sum, duration, elapsed, ratio
-from otel_bridge.views.report.gathering import Work, subject
-from otel_bridge.views.report.table import Group, Row, Table, Unit, columns, largest_first
+from otel_bridge.views.report.figures import Samples, Sum, duration_ms, elapsed_ms, ratio
+from otel_bridge.views.report.gathering import SpanTree, subject
+from otel_bridge.views.report.table import Cell, Column, Group, Row, Table, Unit, largest_first
 
 _COLUMNS = [
-    *columns(Unit.TEXT, wait="wait for"),
-    *columns(Unit.COUNT, asked="asked", granted="granted", denied="denied"),
-    *columns(Unit.SHARE, approval_rate="approved"),
-    *columns(Unit.MS, mean_ms="mean", p95_ms="p95", total_ms="total"),
+    Column("wait", "wait for", Unit.TEXT),
+    Column("asked", "asked", Unit.COUNT),
+    Column("granted", "granted", Unit.COUNT),
+    Column("denied", "denied", Unit.COUNT),
+    Column("approval_rate", "approved", Unit.SHARE),
+    Column("mean_ms", "mean", Unit.MS),
+    Column("p95_ms", "p95", Unit.MS),
+    Column("total_ms", "total", Unit.MS),
 ]
 
 
 @dataclass(slots=True)
-class _Waits:
-    answers: Counter[bool | None] = field(default_factory=Counter)
-    times: Samples = field(default_factory=Samples)
+class _WaitFigures:
+    """These are the figures of one kind of wait."""
+
+    asked: int = 0
+    granted: int = 0
+    denied: int = 0
+    durations: Samples = field(default_factory=Samples)
     total: Sum = field(default_factory=Sum)
 
+    def add(self, wait: Span) -> None:
+        self.asked += 1
+        answer = _was_granted(wait)
+        if answer is True:
+            self.granted += 1
+        elif answer is False:
+            self.denied += 1
+        self.durations.add(duration_ms(wait))
+        self.total.add(elapsed_ms(wait))
 
-class Approvals:
+    def cells(self) -> dict[str, Cell]:
+        return {
+            "asked": self.asked,
+            "granted": self.granted,
+            "denied": self.denied,
+            "approval_rate": ratio(self.granted, self.granted + self.denied),
+            "mean_ms": self.durations.mean,
+            "p95_ms": self.durations.percentile(95),
+            "total_ms": self.total.figure,
+        }
+
+
+class ApprovalStatistics:
+    """These statistics count waits by what was waited for."""
+
     def __init__(self) -> None:
-        self._waits: defaultdict[tuple[Group, str], _Waits] = defaultdict(_Waits)
+        self._waits: defaultdict[tuple[Group, str], _WaitFigures] = defaultdict(_WaitFigures)
 
-    def add(self, work: Work) -> None:
-        for span in work.of_kind(Kind.WAIT):
-            waits = self._waits[work.group, subject(span)]
-            waits.answers[_was_granted(span)] += 1
-            waits.times.add(duration(span))
-            waits.total.add(elapsed(span))
+    def add(self, tree: SpanTree) -> None:
+        for wait in tree.of_kind(Kind.WAIT):
+            self._waits[tree.group, subject(wait)].add(wait)
 
     def tables(self) -> Iterator[Table]:
-        rows = (
-            Row(
-                group,
-                {
-                    "wait": name,
-                    "asked": waits.answers.total(),
-                    "granted": waits.answers[True],
-                    "denied": waits.answers[False],
-                    "approval_rate": ratio(waits.answers[True], waits.answers[True] + waits.answers[False]),
-                    "mean_ms": waits.times.mean,
-                    "p95_ms": waits.times.percentile(95),
-                    "total_ms": waits.total.figure,
-                },
-            )
-            for (group, name), waits in self._waits.items()
-        )
-        yield Table("approvals", "Approvals", _COLUMNS, largest_first(rows, "asked"), ["total_ms"])
+        rows = []
+        for (group, name), figures in self._waits.items():
+            rows.append(Row(group, {"wait": name, **figures.cells()}))
+        yield Table("approvals", "Approvals", _COLUMNS, largest_first(rows, "asked"), bar=["total_ms"])
 
 
 def _was_granted(wait: Span) -> bool | None:
-    if isinstance(granted := wait.attributes.get(names.APPROVAL_GRANTED), bool):
+    """Tell whether the answer was yes or no. None means that it was neither, or is not known."""
+    granted = wait.attributes.get(names.APPROVAL_GRANTED)
+    if isinstance(granted, bool):
         return granted
     if wait.outcome == Outcome.DENIED:
         return False
     # A permission prompt has only two answers. Other questions may have been answered with anything.
-    return True if wait.outcome == Outcome.OK and subject(wait) == "permission" else None
+    if wait.outcome == Outcome.OK and subject(wait) == "permission":
+        return True
+    return None

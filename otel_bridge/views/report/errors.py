@@ -1,4 +1,4 @@
-"""What fails, how often it is tried again, and how long it takes to work again."""
+"""The table `errors` says what fails, how often it is tried again, and how long it takes to work again."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -8,104 +8,145 @@ from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Outcome, Span
 from otel_bridge.model.times import MILLISECOND
 from otel_bridge.views.report.figures import Figure, Samples, Sum, is_inferred, ratio, stated
-from otel_bridge.views.report.gathering import Work, subject
-from otel_bridge.views.report.table import Group, Row, Table, Unit, columns, largest_first
+from otel_bridge.views.report.gathering import SpanTree, subject
+from otel_bridge.views.report.table import Cell, Column, Group, Row, Table, Unit, largest_first
 
 _COLUMNS = [
-    *columns(Unit.TEXT, kind="of", type="type"),
-    *columns(Unit.COUNT, errors="errors", spans="out of"),
-    *columns(Unit.SHARE, rate="rate"),
-    *columns(Unit.COUNT, retries="retries", recovered="recovered"),
-    *columns(Unit.MS, recovery_mean_ms="mean recovery"),
+    Column("kind", "of", Unit.TEXT),
+    Column("type", "type", Unit.TEXT),
+    Column("errors", "errors", Unit.COUNT),
+    Column("spans", "out of", Unit.COUNT),
+    Column("rate", "rate", Unit.SHARE),
+    Column("retries", "retries", Unit.COUNT),
+    Column("recovered", "recovered", Unit.COUNT),
+    Column("recovery_mean_ms", "mean recovery", Unit.MS),
 ]
-_RETRIED = "retried"  # a model call that worked in the end, and so has no error type
+_RETRIED = "retried"  # This is the type of a model call that worked in the end, and so has no error type.
 
 
 @dataclass(slots=True)
-class _Error:
+class _ErrorFigures:
+    """These are the figures of one type of error in one kind of span."""
+
     errors: int = 0
     retries: Sum = field(default_factory=Sum)
     recovered: Sum = field(default_factory=Sum)
-    recovery: Samples = field(default_factory=Samples)
+    recovery_times: Samples = field(default_factory=Samples)
+
+    def add_model_retries(self, call: Span, retries: Figure) -> None:
+        """Count the retries of a model call, which all lie within its one span."""
+        self.retries.add(retries)
+        if call.failed:
+            self.recovered.add(Figure(0))
+        else:
+            self.recovered.add(Figure(1))
+            self.recovery_times.add(_model_recovery_ms(call))
+
+    def cells(self, spans: int) -> dict[str, Cell]:
+        return {
+            "errors": self.errors,
+            "spans": spans,
+            "rate": ratio(self.errors, spans),
+            "retries": self.retries.figure,
+            "recovered": self.recovered.figure,
+            "recovery_mean_ms": self.recovery_times.mean,
+        }
 
 
-class Errors:
+class ErrorStatistics:
+    """These statistics count errors by the kind of their span and by their type."""
+
     def __init__(self) -> None:
-        self._spans: Counter[tuple[Group, str]] = Counter()
-        self._errors: defaultdict[tuple[Group, str, str], _Error] = defaultdict(_Error)
+        self._spans_of_kind: Counter[tuple[Group, str]] = Counter()
+        self._errors: defaultdict[tuple[Group, str, str], _ErrorFigures] = defaultdict(_ErrorFigures)
 
-    def add(self, work: Work) -> None:
-        tools_failed = False
-        for span in work.spans.values():
+    def add(self, tree: SpanTree) -> None:
+        a_tool_failed = False
+        for span in tree.spans.values():
             kind = span.kind
-            self._spans[work.group, kind] += 1
+            self._spans_of_kind[tree.group, kind] += 1
             retries = stated(span, names.RETRIES) if kind == Kind.MODEL else None
-            if span.failed or (retries and retries.value):
-                error = self._error_of(work, span)
-                error.errors += 1
-                tools_failed |= kind == Kind.TOOL
-                if retries:
-                    _note_model_retries(error, span, retries)
-        if tools_failed:
-            self._note_tool_retries(work)
+            was_retried = retries is not None and retries.value > 0
+            if not (span.failed or was_retried):
+                continue
+
+            figures = self._figures_of(tree, span)
+            figures.errors += 1
+            if retries is not None:
+                figures.add_model_retries(span, retries)
+            if kind == Kind.TOOL:
+                a_tool_failed = True
+
+        if a_tool_failed:
+            # A source that counts a round's tool calls also marks their retries. With any other source, the next call
+            # of a tool may just as well be about something else.
+            is_guess = tree.round is None or names.TOOL_CALLS not in tree.round.attributes
+            for calls in _calls_by_tool(tree, per_agent=is_guess):
+                self._add_tool_retries(tree, calls, is_guess)
 
     def tables(self) -> Iterator[Table]:
-        rows = (
-            Row(
-                group,
-                {
-                    "kind": kind or None,
-                    "type": error_type,
-                    "errors": error.errors,
-                    "spans": self._spans[group, kind],
-                    "rate": ratio(error.errors, self._spans[group, kind]),
-                    "retries": error.retries.figure,
-                    "recovered": error.recovered.figure,
-                    "recovery_mean_ms": error.recovery.mean,
-                },
-            )
-            for (group, kind, error_type), error in self._errors.items()
-        )
-        yield Table("errors", "Errors", _COLUMNS, largest_first(rows, "errors"), ["rate"])
+        rows = []
+        for (group, kind, error_type), figures in self._errors.items():
+            cells = figures.cells(self._spans_of_kind[group, kind])
+            rows.append(Row(group, {"kind": kind or None, "type": error_type, **cells}))
+        yield Table("errors", "Errors", _COLUMNS, largest_first(rows, "errors"), bar=["rate"])
 
-    def _error_of(self, work: Work, span: Span) -> _Error:
-        return self._errors[work.group, span.kind, str(span.attributes.get(names.ERROR_TYPE, _RETRIED))]
+    def _figures_of(self, tree: SpanTree, span: Span) -> _ErrorFigures:
+        error_type = str(span.attributes.get(names.ERROR_TYPE, _RETRIED))
+        return self._errors[tree.group, span.kind, error_type]
 
-    def _note_tool_retries(self, work: Work) -> None:
-        # Where the source does not count attempts, the next call of the tool may as well be about something else.
-        is_guess = not (work.round and names.TOOL_CALLS in work.round.attributes)
-        agents = work.inherited(lambda span: span.kind == Kind.AGENT)
-        streaks: defaultdict[tuple[bytes, str, str], list[Span]] = defaultdict(list)
-        for call in sorted(work.of_kind(Kind.TOOL), key=lambda call: call.start_ns):
-            tool = (subject(call, names.TOOL_NAME), str(call.attributes.get(names.EXECUTABLE)))
-            failures = streaks[agents[call.span_id] if is_guess else b"", *tool]
-            if failures and (call.start_ns >= failures[-1].end_ns if is_guess else names.ATTEMPT in call.attributes):
-                self._error_of(work, failures[-1]).retries.add(Figure(1, estimate=is_guess))
+    def _add_tool_retries(self, tree: SpanTree, calls: list[Span], is_guess: bool) -> None:
+        """Count the retries among the calls of one tool.
+
+        A retry counts for the failure just before it. A recovery counts for the first failure since the last success.
+        """
+        one = Figure(1, estimate=is_guess)
+        failures: list[Span] = []
+        for call in calls:
+            if failures and _is_retry(call, failures[-1], is_guess):
+                self._figures_of(tree, failures[-1]).retries.add(one)
                 if call.outcome == Outcome.OK:
-                    error = self._error_of(work, failures[0])
-                    error.recovered.add(Figure(1, estimate=is_guess))
-                    error.recovery.add(_recovery(failures[0], call, is_guess))
+                    figures = self._figures_of(tree, failures[0])
+                    figures.recovered.add(one)
+                    figures.recovery_times.add(_tool_recovery_ms(failures[0], call, is_guess))
                     failures.clear()
+
             if call.failed:
                 failures.append(call)
-                error = self._error_of(work, call)
-                error.retries.add(Figure(0))
-                error.recovered.add(Figure(0))
+                # If no retry follows, these are known to be zero.
+                figures = self._figures_of(tree, call)
+                figures.retries.add(Figure(0))
+                figures.recovered.add(Figure(0))
 
 
-def _note_model_retries(error: _Error, call: Span, retries: Figure) -> None:
-    error.retries.add(retries)
-    error.recovered.add(Figure(int(not call.failed)))
-    first_ns = min((event.time_ns for event in call.events if event.name == "retry"), default=None)
-    if not call.failed and call.timed and first_ns is not None and first_ns <= call.end_ns:
-        error.recovery.add(Figure((call.end_ns - first_ns) / MILLISECOND, estimate=is_inferred(call)))
+def _calls_by_tool(tree: SpanTree, *, per_agent: bool) -> list[list[Span]]:
+    """Return the calls of each tool, earliest first. Shell commands are told apart by their executable."""
+    agent_ids = tree.enclosing(lambda span: span.kind == Kind.AGENT) if per_agent else {}
+    calls: defaultdict[tuple[bytes | None, str, str], list[Span]] = defaultdict(list)
+    for call in sorted(tree.of_kind(Kind.TOOL), key=lambda call: call.start_ns):
+        tool = subject(call, names.TOOL_NAME)
+        executable = str(call.attributes.get(names.EXECUTABLE, ""))
+        calls[agent_ids.get(call.span_id), tool, executable].append(call)
+    return list(calls.values())
 
 
-def _recovery(failure: Span, success: Span, is_guess: bool) -> Figure | None:
+def _is_retry(call: Span, failure: Span, is_guess: bool) -> bool:
+    if is_guess:
+        return call.start_ns >= failure.end_ns  # A call that ran beside the failure is no answer to it.
+    return names.ATTEMPT in call.attributes
+
+
+def _tool_recovery_ms(failure: Span, success: Span, is_guess: bool) -> Figure | None:
     if not is_guess:
         return stated(success, names.RECOVERY_MS)
-    return (
-        Figure((success.end_ns - failure.end_ns) / MILLISECOND, estimate=True)
-        if failure.timed and success.timed
-        else None
-    )
+    if failure.timed and success.timed:
+        return Figure((success.end_ns - failure.end_ns) / MILLISECOND, estimate=True)
+    return None
+
+
+def _model_recovery_ms(call: Span) -> Figure | None:
+    """Return the time from a model call's first retry to its end."""
+    first_retry_ns = min((event.time_ns for event in call.events if event.name == "retry"), default=None)
+    if not call.timed or first_retry_ns is None or first_retry_ns > call.end_ns:
+        return None
+    return Figure((call.end_ns - first_retry_ns) / MILLISECOND, estimate=is_inferred(call))

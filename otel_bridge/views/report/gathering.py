@@ -1,147 +1,144 @@
-"""Gathers spans into the rounds that they belong to, each span once, while only recent rounds stay in memory."""
+"""This module sorts spans into the rounds that they belong to, so that each span counts once and in the right group.
 
-from array import array
-from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+Sources give out children before their parents, so a span waits until its parent has been placed in a tree. A tree is
+then held for a while, because hooks and background agents arrive after their round. At last it is counted and emptied.
+From then on, only the ids of its spans stay in memory.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 
 from otel_bridge.model import names
 from otel_bridge.model.limits import MAX_SPANS_PER_TRACE
-from otel_bridge.model.recent import Recent
 from otel_bridge.model.span import Kind, Span
+from otel_bridge.model.times import to_datetime
 from otel_bridge.views.report.table import Group
-from otel_bridge.views.text import clock
+from otel_bridge.views.text import name_subject
 
 GROUPINGS = ("agent", "project", "session", "day", "input")
-_KEPT_FOR_LATE_SPANS = 5000  # spans of finished rounds. Hooks and background agents arrive after their round.
-_PARENTS_REMEMBERED = 20_000
-_BUCKETS = 4093  # a prime, so that ids that merely count up spread out too
+
+# This many spans of finished rounds are held for late arrivals. That is ten times the largest real round.
+_SPANS_HELD = 5000
 
 
 @dataclass(slots=True, eq=False)
-class Work:
-    """A round, or another root, with all below it. Spans that come very late make a second part, without `round`."""
+class SpanTree:
+    """A tree is a round, or another root, with all the spans below it.
+
+    Spans that come after their tree was counted fill it again, and it is counted again without its `round`.
+    """
 
     group: Group
     agent: str
     project: str
     round: Span | None = None
-    spans: dict[bytes, Span] = field(default_factory=dict)
+    spans: dict[bytes, Span] = field(default_factory=dict)  # Parents come before their children.
 
     def of_kind(self, kind: Kind) -> list[Span]:
         return [span for span in self.spans.values() if span.attributes.get(names.KIND) == kind]
 
-    def inherited(self, is_source: Callable[[Span], bool]) -> dict[bytes, bytes]:
-        """For each span, the id of the nearest span at or above it that `is_source`, or nothing."""
-        found: dict[bytes, bytes] = {}
-        for key, span in self.spans.items():  # parents come first
-            found[key] = key if is_source(span) else found.get(span.parent_id, b"")
-        return found
+    def enclosing(self, is_wanted: Callable[[Span], bool]) -> dict[bytes, bytes]:
+        """Map each span's id to that of the nearest wanted span at or above it. Spans with none are left out."""
+        nearest: dict[bytes, bytes] = {}
+        for span_id, span in self.spans.items():
+            if is_wanted(span):
+                nearest[span_id] = span_id
+            elif span.parent_id in nearest:
+                nearest[span_id] = nearest[span.parent_id]
+        return nearest
 
 
-class Gatherer:
-    def __init__(self, by: Sequence[str], zone: tzinfo | None, take: Callable[[Work], None]) -> None:
+class TreeGatherer:
+    """The gatherer takes spans in any order, and calls `count` with each tree once that is unlikely to grow."""
+
+    def __init__(self, by: Sequence[str], zone: tzinfo | None, count: Callable[[SpanTree], None]) -> None:
         self.repeats = 0
         self._by = by
-        self._input = ""
         self._zone = zone
-        self._take = take
-        self._seen = _SeenIds()
-        self._homes: Recent[bytes, Work] = Recent(_PARENTS_REMEMBERED)
-        self._waiting: dict[bytes, list[tuple[Span, bool]]] = {}  # by parent, with whether each is new
-        self._waiting_count = 0
-        self._kept: dict[Work, None] = {}
-        self._kept_count = 0
+        self._count = count
+        self._input = ""
+        self._tree_of: dict[bytes, SpanTree] = {}  # This has the id of every span that was placed.
+        self._waiting: dict[bytes, list[Span]] = {}  # The key is the id of the parent that they wait for.
+        self._waiting_ids: set[bytes] = set()
+        self._held: dict[SpanTree, None] = {}  # This is an ordered set, with the oldest tree first.
+        self._spans_held = 0
 
     def begin_input(self, name: str) -> None:
+        """Let the spans from here on belong to this value of the grouping `input`."""
         self._place_orphans()
         self._input = name
 
     def add(self, span: Span) -> None:
-        # A repeat is not counted, but it still shows the spans below it where they belong.
-        is_new = self._seen.add(span.span_id)
-        self.repeats += not is_new
-        if span.is_root:
-            self._place(span, is_new, self._homes.get(span.span_id) or self._begin(span))
-        elif work := self._homes.get(span.parent_id):
-            self._place(span, is_new, work)
+        if span.span_id in self._tree_of or span.span_id in self._waiting_ids:
+            self.repeats += 1
+        elif span.is_root:
+            self._place(span, self._new_tree(span))
+        elif span.parent_id in self._tree_of:
+            self._place(span, self._tree_of[span.parent_id])
         else:
-            self._waiting.setdefault(span.parent_id, []).append((span, is_new))
-            self._waiting_count += 1
-            if self._waiting_count > MAX_SPANS_PER_TRACE:
+            self._waiting.setdefault(span.parent_id, []).append(span)
+            self._waiting_ids.add(span.span_id)
+            if len(self._waiting_ids) > MAX_SPANS_PER_TRACE:
                 self._place_orphans()
 
     def close(self) -> None:
+        """Count everything, since no more spans will come."""
         self._place_orphans()
-        self._hand_over(keep=0)
+        while self._held:
+            self._count_oldest()
 
-    def _begin(self, root: Span) -> Work:
+    def _new_tree(self, root: Span) -> SpanTree:
         attributes = root.attributes
-        agent = str(attributes.get(names.AGENT_NAME) or root.service) if root.kind == Kind.ROUND else root.service
+        agent = root.service
+        if root.kind == Kind.ROUND:
+            agent = str(attributes.get(names.AGENT_NAME) or root.service)
         project = str(attributes.get(names.PROJECT) or attributes.get(names.REPOSITORY) or "")
-        facts = {
-            "agent": agent,
-            "project": project,
-            "input": self._input,
-            "session": root.session,
-            "day": clock(root.start_ns, self._zone)[:10] if root.timed and "day" in self._by else "",
-        }
-        return Work(tuple(facts[name] for name in self._by), agent, project)
 
-    def _place(self, top: Span, is_new: bool, work: Work) -> None:
-        if is_new and top.kind == Kind.ROUND:
-            work.round = top
-        stack = [(top, is_new)]
+        values = {"agent": agent, "project": project, "session": root.session, "input": self._input, "day": ""}
+        if "day" in self._by and root.timed:
+            values["day"] = to_datetime(root.start_ns).astimezone(self._zone).date().isoformat()
+        return SpanTree(tuple(values[name] for name in self._by), agent, project)
+
+    def _place(self, top: Span, tree: SpanTree) -> None:
+        """Put a span into a tree, together with all the spans that were waiting for it."""
+        if top.kind == Kind.ROUND:
+            tree.round = top
+        self._held[tree] = None
+
+        stack = [top]
         while stack:
-            span, is_new = stack.pop()
-            self._homes[span.span_id] = work
-            if is_new:
-                work.spans[span.span_id] = span
-                self._kept[work] = None
-                self._kept_count += 1
-            if below := self._waiting.pop(span.span_id, None):
-                self._waiting_count -= len(below)
-                stack += reversed(below)
-        self._hand_over(keep=_KEPT_FOR_LATE_SPANS)
+            span = stack.pop()
+            tree.spans[span.span_id] = span
+            self._tree_of[span.span_id] = tree
+            self._waiting_ids.discard(span.span_id)
+            self._spans_held += 1
+            stack.extend(reversed(self._waiting.pop(span.span_id, ())))
+
+        # The newest tree always stays, since it may be large and still growing.
+        while self._spans_held > _SPANS_HELD and len(self._held) > 1:
+            self._count_oldest()
 
     def _place_orphans(self) -> None:
-        """Their parent is an application's own span, or is not in the input."""
-        present = {span.span_id for children in self._waiting.values() for span, _ in children}
-        for parent_id in sorted(self._waiting, key=present.__contains__):
-            for span, is_new in self._waiting.pop(parent_id, ()):
-                self._place(span, is_new, self._begin(span))
-        self._waiting_count = 0
+        """Give a tree to each span whose parent is an application's own span, or is missing from the input."""
+        # Missing parents go first, so that a span whose parent is itself waiting ends up below that parent.
+        parent_ids = sorted(self._waiting, key=lambda parent_id: parent_id in self._waiting_ids)
+        for parent_id in parent_ids:
+            for span in self._waiting.pop(parent_id, ()):
+                self._place(span, self._new_tree(span))
 
-    def _hand_over(self, keep: int) -> None:
-        while self._kept_count > keep and len(self._kept) > bool(keep):  # the newest may be large, and still grow
-            work = next(iter(self._kept))
-            del self._kept[work]
-            self._kept_count -= len(work.spans)
-            self._take(work)
-            work.round = None
-            work.spans = {}
-
-
-class _SeenIds:
-    """Exact, in 8 bytes an id. A set takes ten times that."""
-
-    def __init__(self) -> None:
-        self._buckets: defaultdict[int, array[int]] = defaultdict(lambda: array("Q"))
-
-    def add(self, span_id: bytes) -> bool:
-        """Returns whether the id is new."""
-        number = int.from_bytes(span_id)
-        bucket = self._buckets[number % _BUCKETS]
-        index = bisect_left(bucket, number)
-        is_new = index == len(bucket) or bucket[index] != number
-        if is_new:
-            bucket.insert(index, number)
-        return is_new
+    def _count_oldest(self) -> None:
+        tree = next(iter(self._held))
+        del self._held[tree]
+        self._spans_held -= len(tree.spans)
+        self._count(tree)
+        tree.round = None
+        tree.spans = {}
 
 
-def subject(span: Span, *attribute_names: str) -> str:
-    """The first of these attributes, or else what follows the verb in the span's name."""
-    values: Iterator[object] = map(span.attributes.get, attribute_names)
-    return str(next(filter(None, values), span.name.partition(" ")[2] or "unknown"))
+def subject(span: Span, *attributes: str) -> str:
+    """Name what a span is about, by the first of these attributes that it has, or else by the span's name."""
+    for attribute in attributes:
+        if value := span.attributes.get(attribute):
+            return str(value)
+    return name_subject(span) or "unknown"

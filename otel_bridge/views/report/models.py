@@ -1,4 +1,4 @@
-"""Tokens and cost, by model and in all."""
+"""The tables `models` and `totals` give tokens and cost, for each model and in all."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,37 +7,40 @@ from dataclasses import dataclass, field
 from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Outcome, Span
 from otel_bridge.views.report.figures import Figure, Samples, Sum, ratio, stated
-from otel_bridge.views.report.gathering import Work, subject
-from otel_bridge.views.report.table import Cell, Group, Row, Table, Unit, columns, largest_first
+from otel_bridge.views.report.gathering import SpanTree, subject
+from otel_bridge.views.report.table import Cell, Column, Group, Row, Table, Unit, largest_first
 
 _USAGE_COLUMNS = [
-    *columns(
-        Unit.AMOUNT,
-        input_tokens="input",
-        cache_read_tokens="cache read",
-        cache_write_tokens="cache write",
-        output_tokens="output",
-        reasoning_tokens="reasoning",
-    ),
-    *columns(Unit.SHARE, cache_hit_rate="cache hits"),
-    *columns(Unit.USD, cost_usd="cost"),
+    Column("input_tokens", "input", Unit.AMOUNT),
+    Column("cache_read_tokens", "cache read", Unit.AMOUNT),
+    Column("cache_write_tokens", "cache write", Unit.AMOUNT),
+    Column("output_tokens", "output", Unit.AMOUNT),
+    Column("reasoning_tokens", "reasoning", Unit.AMOUNT),
+    Column("cache_hit_rate", "cache hits", Unit.SHARE),
+    Column("cost_usd", "cost", Unit.USD),
 ]
 _MODEL_COLUMNS = [
-    *columns(Unit.TEXT, model="model"),
-    *columns(Unit.COUNT, calls="calls"),
+    Column("model", "model", Unit.TEXT),
+    Column("calls", "calls", Unit.COUNT),
     *_USAGE_COLUMNS,
-    *columns(Unit.MS, first_token_p50_ms="first token"),
+    Column("first_token_p50_ms", "first token", Unit.MS),
 ]
-_TOTAL_COLUMNS = [*columns(Unit.COUNT, rounds="rounds", tool_calls="tool calls", calls="model calls"), *_USAGE_COLUMNS]
+_TOTAL_COLUMNS = [
+    Column("rounds", "rounds", Unit.COUNT),
+    Column("tool_calls", "tool calls", Unit.COUNT),
+    Column("calls", "model calls", Unit.COUNT),
+    *_USAGE_COLUMNS,
+]
 
 
 @dataclass(slots=True)
-class _Usage:
+class _UsageFigures:
+    """These are the sums of tokens and cost over some model calls."""
+
     calls: Sum = field(default_factory=Sum)
     input: Sum = field(default_factory=Sum)
     output: Sum = field(default_factory=Sum)
     cost: Sum = field(default_factory=Sum)
-    # Spans state these three only where there are any.
     cache_read: Sum = field(default_factory=Sum)
     cache_write: Sum = field(default_factory=Sum)
     reasoning: Sum = field(default_factory=Sum)
@@ -47,83 +50,130 @@ class _Usage:
         self.calls.add(Figure(1) if span.kind == Kind.MODEL else None)
         if not was_billed(span):
             return
-        is_low = names.OUTPUT_IS_LOWER_BOUND in span.attributes
+
+        is_lower_bound = names.OUTPUT_IS_LOWER_BOUND in span.attributes
         self.input.add(stated(span, names.INPUT_TOKENS))
-        self.output.add(stated(span, names.OUTPUT_TOKENS, lower_bound=is_low))
+        self.output.add(stated(span, names.OUTPUT_TOKENS, lower_bound=is_lower_bound))
         self.cost.add(cost_of(span))
-        for total, part in (
-            (self.cache_read, stated(span, names.CACHE_READ_TOKENS)),
-            (self.cache_write, stated(span, names.CACHE_CREATION_TOKENS) or stated(span, names.CACHE_WRITE_TOKENS)),
-            (self.reasoning, stated(span, names.REASONING_TOKENS, lower_bound=is_low)),
-        ):
-            if part or not _has_usage(span):
-                total.add(part)
+
+        # Spans state these three only where there are any. So they are unknown only if all usage is.
+        cache_read = stated(span, names.CACHE_READ_TOKENS)
+        cache_write = stated(span, names.CACHE_CREATION_TOKENS) or stated(span, names.CACHE_WRITE_TOKENS)
+        reasoning = stated(span, names.REASONING_TOKENS, lower_bound=is_lower_bound)
+        usage_is_unknown = not _has_usage(span)
+        if cache_read is not None or usage_is_unknown:
+            self.cache_read.add(cache_read)
+        if cache_write is not None or usage_is_unknown:
+            self.cache_write.add(cache_write)
+        if reasoning is not None or usage_is_unknown:
+            self.reasoning.add(reasoning)
+
+    def add_unrecorded_calls(self) -> None:
+        """Make the sums lower bounds, because some model calls are missing from the input."""
+        self.calls.add(None)
+        self.input.add(None)
+        self.output.add(None)
+        self.cost.add(None)
 
     def cells(self) -> dict[str, Cell]:
-        # Writes without reads are a cache that never hit. With neither, the source may just not tell.
-        read = Figure(0) if self.cache_write.value and self.cache_read.value is None else self.cache_read.figure
+        cache_read = self.cache_read.figure
+        # Writes without reads mean that the cache never hit. With neither, the source may just not tell.
+        if cache_read is None and self.cache_write.value:
+            cache_read = Figure(0)
+        hit_rate = None if cache_read is None else ratio(cache_read.value, self.input.value)
         return {
             "calls": self.calls.figure,
             "input_tokens": self.input.figure,
-            "cache_read_tokens": read,
+            "cache_read_tokens": cache_read,
             "cache_write_tokens": self.cache_write.figure,
             "output_tokens": self.output.figure,
             "reasoning_tokens": self.reasoning.figure,
-            "cache_hit_rate": ratio(read.value if read else None, self.input.value),
+            "cache_hit_rate": hit_rate,
             "cost_usd": self.cost.figure,
         }
 
 
 @dataclass(slots=True)
-class _Total:
+class _ModelFigures:
+    """These are the figures of one model."""
+
+    usage: _UsageFigures = field(default_factory=_UsageFigures)
+    first_token_times: Samples = field(default_factory=Samples)
+
+    def add(self, span: Span) -> None:
+        self.usage.add(span)
+        seconds = stated(span, names.TIME_TO_FIRST_CHUNK)
+        if seconds is not None and span.timed:
+            is_lower_bound = names.FIRST_CHUNK_IS_LOWER_BOUND in span.attributes
+            self.first_token_times.add(Figure(seconds.value * 1000, is_lower_bound))
+
+    def cells(self) -> dict[str, Cell]:
+        return {**self.usage.cells(), "first_token_p50_ms": self.first_token_times.percentile(50)}
+
+
+@dataclass(slots=True)
+class _GroupTotals:
+    """These are the totals of one group."""
+
     rounds: int = 0
     tool_calls: int = 0
-    usage: _Usage = field(default_factory=_Usage)
+    usage: _UsageFigures = field(default_factory=_UsageFigures)
+
+    def cells(self) -> dict[str, Cell]:
+        return {"rounds": self.rounds, "tool_calls": self.tool_calls, **self.usage.cells()}
 
 
-class Models:
+class ModelStatistics:
+    """These statistics add up usage for each model and for each group."""
+
     def __init__(self) -> None:
-        self._models: defaultdict[tuple[Group, str], tuple[_Usage, Samples]] = defaultdict(
-            lambda: (_Usage(), Samples())
-        )
-        self._totals: defaultdict[Group, _Total] = defaultdict(_Total)
+        self._models: defaultdict[tuple[Group, str], _ModelFigures] = defaultdict(_ModelFigures)
+        self._totals: defaultdict[Group, _GroupTotals] = defaultdict(_GroupTotals)
 
-    def add(self, work: Work) -> None:
-        total = self._totals[work.group]
-        total.rounds += work.round is not None
-        total.tool_calls += len(work.of_kind(Kind.TOOL))
-        calls = [span for span in work.spans.values() if span.kind == Kind.MODEL or _has_usage(span)]
+    def add(self, tree: SpanTree) -> None:
+        totals = self._totals[tree.group]
+        totals.tool_calls += len(tree.of_kind(Kind.TOOL))
+
+        calls = [span for span in tree.spans.values() if span.kind == Kind.MODEL or _has_usage(span)]
         for span in calls:
-            usage, first_tokens = self._models[work.group, _model(span)]
-            usage.add(span)
-            total.usage.add(span)
-            if span.timed and (seconds := stated(span, names.TIME_TO_FIRST_CHUNK)):
-                first_tokens.add(Figure(seconds.value * 1000, names.FIRST_CHUNK_IS_LOWER_BOUND in span.attributes))
-        if not calls and work.round and _hides_its_model(work):
-            usage = total.usage
-            for each in (usage.calls, usage.input, usage.output, usage.cost):
-                each.add(None)
+            self._models[tree.group, _model_name(span)].add(span)
+            totals.usage.add(span)
+
+        if tree.round is not None:
+            totals.rounds += 1
+            if not calls and _has_model_output(tree):
+                totals.usage.add_unrecorded_calls()
 
     def tables(self) -> Iterator[Table]:
-        totals = (
-            Row(group, {"rounds": total.rounds, "tool_calls": total.tool_calls, **total.usage.cells()})
-            for group, total in self._totals.items()
-        )
-        yield Table("totals", "Totals", _TOTAL_COLUMNS, [row for row in totals if any(row.cells.values())])
-        rows = (
-            Row(group, {"model": name, **usage.cells(), "first_token_p50_ms": first_tokens.percentile(50)})
-            for (group, name), (usage, first_tokens) in self._models.items()
-        )
+        yield self._totals_table()
+        yield self._models_table()
+
+    def _totals_table(self) -> Table:
+        rows = []
+        for group, totals in self._totals.items():
+            cells = totals.cells()
+            if any(cells.values()):
+                rows.append(Row(group, cells))
+        return Table("totals", "Totals", _TOTAL_COLUMNS, rows)
+
+    def _models_table(self) -> Table:
+        rows = []
+        for (group, name), figures in self._models.items():
+            rows.append(Row(group, {"model": name, **figures.cells()}))
         title = "Models: input includes the cache; cost is at list prices"
-        yield Table("models", title, _MODEL_COLUMNS, largest_first(rows, "input_tokens"), ["cost_usd"])
+        return Table("models", title, _MODEL_COLUMNS, largest_first(rows, "input_tokens"), bar=["cost_usd"])
 
 
 def was_billed(span: Span) -> bool:
-    """A request that the API refused has no usage, and costs nothing. Any other without usage has an unknown cost."""
+    """Tell whether a span cost anything.
+
+    A request that the API refused has no usage and is free. Any other model call without usage has an unknown cost.
+    """
     return _has_usage(span) or (span.kind == Kind.MODEL and span.outcome != Outcome.ERROR)
 
 
 def cost_of(span: Span) -> Figure | None:
+    """Return a span's cost, which is a lower bound if its output was not counted to the end."""
     return stated(span, names.COST, lower_bound=names.OUTPUT_IS_LOWER_BOUND in span.attributes)
 
 
@@ -131,12 +181,13 @@ def _has_usage(span: Span) -> bool:
     return names.INPUT_TOKENS in span.attributes or names.OUTPUT_TOKENS in span.attributes
 
 
-def _hides_its_model(work: Work) -> bool:
-    """Some model wrote these answers and calls, though the input has no record of it."""
-    return any(span.kind in (Kind.TOOL, Kind.MESSAGE) for span in work.spans.values())
+def _has_model_output(tree: SpanTree) -> bool:
+    """Tell whether the tree has answers or tool calls, which some model must have written."""
+    return any(span.kind in (Kind.TOOL, Kind.MESSAGE) for span in tree.spans.values())
 
 
-def _model(span: Span) -> str:
+def _model_name(span: Span) -> str:
     if span.kind == Kind.MODEL:
         return subject(span, names.RESPONSE_MODEL, names.REQUEST_MODEL)
+    # The name of any other span holds an agent's name, not a model's.
     return str(span.attributes.get(names.RESPONSE_MODEL) or span.attributes.get(names.REQUEST_MODEL) or "unknown")

@@ -1,20 +1,21 @@
-"""Spans in, tables out."""
+"""A report takes spans in and gives tables out."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from datetime import tzinfo
 
 from otel_bridge.model.span import Span
-from otel_bridge.views.report.approvals import Approvals
-from otel_bridge.views.report.errors import Errors
-from otel_bridge.views.report.gathering import Gatherer, Work
-from otel_bridge.views.report.hooks import Hooks
-from otel_bridge.views.report.models import Models
-from otel_bridge.views.report.rounds import Rounds
-from otel_bridge.views.report.streams import Streams
+from otel_bridge.views.report.approvals import ApprovalStatistics
+from otel_bridge.views.report.errors import ErrorStatistics
+from otel_bridge.views.report.gathering import SpanTree, TreeGatherer
+from otel_bridge.views.report.hooks import HookStatistics
+from otel_bridge.views.report.models import ModelStatistics
+from otel_bridge.views.report.rounds import RoundStatistics
+from otel_bridge.views.report.streams import StreamStatistics
 from otel_bridge.views.report.table import Column, Row, Table, Unit
-from otel_bridge.views.report.tools import Tools
+from otel_bridge.views.report.tools import ToolStatistics
 
+# The tables are printed in this order.
 TABLES = (
     "totals",
     "tools",
@@ -33,18 +34,32 @@ DEFAULT_TOP = 5
 
 
 class Report:
+    """A report sums up the spans that are added to it.
+
+    `by` names the groupings that split every table. `top` is how many of the slowest and of the most expensive rounds
+    are listed for each group.
+    """
+
     def __init__(self, by: Sequence[str] = (), top: int = DEFAULT_TOP, zone: tzinfo | None = None) -> None:
         self._by = by
-        self._parts = (Tools(), Models(), Rounds(top, zone), Hooks(), Streams(), Errors(), Approvals())
-        self._gatherer = Gatherer(by, zone, self._take)
+        self._statistics = (
+            ToolStatistics(),
+            ModelStatistics(),
+            RoundStatistics(top, zone),
+            HookStatistics(),
+            StreamStatistics(),
+            ErrorStatistics(),
+            ApprovalStatistics(),
+        )
+        self._gatherer = TreeGatherer(by, zone, self._count)
 
     @property
     def repeats(self) -> int:
-        """Spans that came again, and were not counted again."""
+        """This many spans came again, and were not counted again."""
         return self._gatherer.repeats
 
     def begin_input(self, name: str) -> None:
-        """The spans from here on belong to this value of the grouping `input`."""
+        """Let the spans from here on belong to this value of the grouping `input`."""
         self._gatherer.begin_input(name)
 
     def add(self, spans: Iterable[Span]) -> None:
@@ -54,24 +69,38 @@ class Report:
     def finish(self, wanted: Collection[str] = TABLES) -> list[Table]:
         """Return the wanted tables that have rows, each with the groupings as its first columns."""
         self._gatherer.close()
-        made = {table.name: table for part in self._parts for table in part.tables()}
-        return [self._grouped(made[name]) for name in TABLES if name in wanted and made[name].rows]
+        tables = {}
+        for statistics in self._statistics:
+            for table in statistics.tables():
+                if table.name in wanted and table.rows:
+                    tables[table.name] = self._with_group_columns(table)
+        return [tables[name] for name in TABLES if name in tables]
 
     def unpriced_models(self, tables: Sequence[Table]) -> list[str]:
         """List the models that the costs in these tables leave out, because they have no known price."""
-        if not any(column.unit is Unit.USD for table in tables for column in table.columns):
+        if not any(table.has_costs for table in tables):
             return []
-        rows = [row.cells for table in self.finish(["models"]) for row in table.rows]
-        return sorted({str(row["model"]) for row in rows if row["input_tokens"] and row["cost_usd"] is None})
 
-    def _take(self, work: Work) -> None:
-        for part in self._parts:
-            part.add(work)
+        models = set()
+        for table in self.finish(["models"]):
+            for row in table.rows:
+                if row.cells["input_tokens"] is not None and row.cells["cost_usd"] is None:
+                    models.add(str(row.cells["model"]))
+        return sorted(models)
 
-    def _grouped(self, table: Table) -> Table:
-        leading = [Column(name, name, Unit.ID if name == "day" else Unit.TEXT) for name in self._by]
-        rows = [
-            Row(group, {**cells, **{name: value or None for name, value in zip(self._by, group, strict=True)}})
-            for group, cells in sorted(table.rows, key=lambda row: row.group)
-        ]
-        return replace(table, columns=leading + [c for c in table.columns if c.name not in self._by], rows=rows)
+    def _count(self, tree: SpanTree) -> None:
+        for statistics in self._statistics:
+            statistics.add(tree)
+
+    def _with_group_columns(self, table: Table) -> Table:
+        group_columns = [Column(name, name, Unit.ID if name == "day" else Unit.TEXT) for name in self._by]
+        own_columns = [column for column in table.columns if column.name not in self._by]
+
+        rows = []
+        # The sort is stable, so the rows of a group keep the table's own order.
+        for row in sorted(table.rows, key=lambda row: row.group):
+            cells = dict(row.cells)
+            for name, value in zip(self._by, row.group, strict=True):
+                cells[name] = value or None
+            rows.append(Row(row.group, cells))
+        return replace(table, columns=group_columns + own_columns, rows=rows)

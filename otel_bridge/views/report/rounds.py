@@ -1,4 +1,8 @@
-"""Where the time of rounds went, which were slowest and dearest, and whether later turns get slower."""
+"""Four tables describe rounds.
+
+`rounds` says where their time went, and `turns` whether the later rounds of a session get slower. `slowest_rounds` and
+`dearest_rounds` list the slowest and the most expensive ones.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,138 +12,217 @@ from datetime import tzinfo
 from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Span
 from otel_bridge.model.times import to_datetime
-from otel_bridge.views.report.figures import Figure, Samples, Sum, duration, elapsed, is_inferred, stated
-from otel_bridge.views.report.gathering import Work
+from otel_bridge.views.report.figures import Figure, Samples, Sum, duration_ms, elapsed_ms, is_inferred, stated
+from otel_bridge.views.report.gathering import SpanTree
 from otel_bridge.views.report.models import cost_of, was_billed
-from otel_bridge.views.report.overlaps import share_out
-from otel_bridge.views.report.table import Cell, Group, Row, Table, Unit, columns, largest_first
+from otel_bridge.views.report.overlaps import divide_time
+from otel_bridge.views.report.table import Cell, Column, Group, Row, Table, Unit, largest_first
 
-# Where spans overlap, the first of these has the time. Waits, hooks and a subagent's model calls lie within tool calls.
-_CLAIMS: dict[str, tuple[Kind, ...]] = {
+# Where spans overlap, the first of these parts gets the time. Tools come last, since waits, hooks and a subagent's
+# model calls lie within tool calls.
+_KINDS_BY_PART: dict[str, tuple[Kind, ...]] = {
     "people_ms": (Kind.WAIT,),
     "hooks_ms": (Kind.HOOK,),
     "model_ms": (Kind.MODEL, Kind.MESSAGE, Kind.COMPACTION),
     "tools_ms": (Kind.TOOL,),
 }
-_PARTS = columns(Unit.MS, model_ms="model", tools_ms="tools", people_ms="people", hooks_ms="hooks", other_ms="other")
-_LATENCY = [
-    *columns(Unit.COUNT, rounds="rounds", timed="timed"),
-    *columns(Unit.MS, mean_ms="mean", p50_ms="p50", p95_ms="p95"),
+_PART_COLUMNS = [
+    Column("model_ms", "model", Unit.MS),
+    Column("tools_ms", "tools", Unit.MS),
+    Column("people_ms", "people", Unit.MS),
+    Column("hooks_ms", "hooks", Unit.MS),
+    Column("other_ms", "other", Unit.MS),
 ]
-_ONE_ROUND = [
-    *columns(Unit.ID, trace_id="trace", started="started"),
-    *columns(Unit.TEXT, agent="agent", project="project"),
-    *columns(Unit.MS, duration_ms="time"),
-    *columns(Unit.USD, cost_usd="cost"),
+_PARTS = [column.name for column in _PART_COLUMNS]
+_LATENCY_COLUMNS = [
+    Column("rounds", "rounds", Unit.COUNT),
+    Column("timed", "timed", Unit.COUNT),
+    Column("mean_ms", "mean", Unit.MS),
+    Column("p50_ms", "p50", Unit.MS),
+    Column("p95_ms", "p95", Unit.MS),
+]
+_ROUNDS_COLUMNS = [*_LATENCY_COLUMNS, Column("total_ms", "total", Unit.MS), *_PART_COLUMNS]
+_TURNS_COLUMNS = [Column("turn", "turn", Unit.COUNT), *_LATENCY_COLUMNS]
+_RANKING_COLUMNS = [
+    Column("trace_id", "trace", Unit.ID),
+    Column("started", "started", Unit.TIME),
+    Column("agent", "agent", Unit.TEXT),
+    Column("project", "project", Unit.TEXT),
+    Column("duration_ms", "time", Unit.MS),
+    Column("cost_usd", "cost", Unit.USD),
 ]
 
 
 @dataclass(slots=True)
-class _Latency:
-    rounds: int = 0
-    times: Samples = field(default_factory=Samples)
+class _LatencyFigures:
+    """These figures say how long some rounds took."""
 
-    def add(self, round_: Span) -> None:
+    rounds: int = 0
+    durations: Samples = field(default_factory=Samples)
+
+    def add(self, round_span: Span) -> None:
         self.rounds += 1
-        self.times.add(duration(round_))
+        self.durations.add(duration_ms(round_span))
 
     def cells(self) -> dict[str, Cell]:
         return {
             "rounds": self.rounds,
-            "timed": len(self.times),
-            "mean_ms": self.times.mean,
-            "p50_ms": self.times.percentile(50),
-            "p95_ms": self.times.percentile(95),
+            "timed": len(self.durations),
+            "mean_ms": self.durations.mean,
+            "p50_ms": self.durations.percentile(50),
+            "p95_ms": self.durations.percentile(95),
         }
 
 
 @dataclass(slots=True)
-class _Rounds:
-    latency: _Latency = field(default_factory=_Latency)
-    parts: dict[str, Sum] = field(default_factory=lambda: {column.name: Sum() for column in _PARTS})
-    slowest: list[Row] = field(default_factory=list)
-    dearest: list[Row] = field(default_factory=list)
+class _RoundFigures:
+    """These are the figures of one group's rounds."""
+
+    latency: _LatencyFigures = field(default_factory=_LatencyFigures)
+    parts: defaultdict[str, Sum] = field(default_factory=lambda: defaultdict(Sum))
+
+    def cells(self) -> dict[str, Cell]:
+        cells = self.latency.cells()
+        cells["total_ms"] = self.latency.durations.total
+        for name in _PARTS:
+            cells[name] = self.parts[name].figure
+        return cells
 
 
-class Rounds:
-    def __init__(self, top: int, zone: tzinfo | None) -> None:
-        self._top = top
-        self._zone = zone
-        self._groups: defaultdict[Group, _Rounds] = defaultdict(_Rounds)
-        self._turns: defaultdict[tuple[Group, int], _Latency] = defaultdict(_Latency)
+class _Ranking:
+    """A ranking keeps, for each group, the rows with the largest values in one column."""
 
-    def add(self, work: Work) -> None:
-        round_ = work.round
-        if round_ is None:
+    def __init__(self, column_name: str, size: int) -> None:
+        self._column_name = column_name
+        self._size = size
+        self._leaders: defaultdict[Group, list[Row]] = defaultdict(list)
+
+    def add(self, row: Row) -> None:
+        value = row.value(self._column_name)
+        if not value:
             return
-        rounds = self._groups[work.group]
-        rounds.latency.add(round_)
-        if turn := stated(round_, names.TURN):
-            self._turns[work.group, int(turn.value)].add(round_)
-        if whole := duration(round_):
-            for name, part in _parts(work, round_, whole):
-                rounds.parts[name].add(part)
-        row = self._row(work, round_)
-        for ranking, name in ((rounds.slowest, "duration_ms"), (rounds.dearest, "cost_usd")):
-            if row.value(name) and (len(ranking) < self._top or row.value(name) >= ranking[-1].value(name)):
-                ranking[:] = largest_first([*ranking, row], name)[: self._top]
+        leaders = self._leaders[row.group]
+        if len(leaders) < self._size or value >= leaders[-1].value(self._column_name):
+            ranked = largest_first([*leaders, row], self._column_name)
+            self._leaders[row.group] = ranked[: self._size]
+
+    def table(self, name: str, title: str) -> Table:
+        rows: list[Row] = []
+        for leaders in self._leaders.values():
+            rows += leaders
+        return Table(name, title, _RANKING_COLUMNS, rows, bar=[self._column_name])
+
+
+class RoundStatistics:
+    """These statistics time the rounds of each group, and keep its `top` slowest and most expensive ones."""
+
+    def __init__(self, top: int, zone: tzinfo | None) -> None:
+        self._zone = zone
+        self._groups: defaultdict[Group, _RoundFigures] = defaultdict(_RoundFigures)
+        self._turns: defaultdict[tuple[Group, int], _LatencyFigures] = defaultdict(_LatencyFigures)
+        self._slowest = _Ranking("duration_ms", top)
+        self._most_expensive = _Ranking("cost_usd", top)
+
+    def add(self, tree: SpanTree) -> None:
+        round_span = tree.round
+        if round_span is None:
+            return
+
+        figures = self._groups[tree.group]
+        figures.latency.add(round_span)
+        for name, part in _parts_of(tree, round_span).items():
+            figures.parts[name].add(part)
+
+        turn = stated(round_span, names.TURN)
+        if turn is not None:
+            self._turns[tree.group, int(turn.value)].add(round_span)
+
+        row = self._ranking_row(tree, round_span)
+        self._slowest.add(row)
+        self._most_expensive.add(row)
 
     def tables(self) -> Iterator[Table]:
-        rows = [
-            Row(
-                group,
-                each.latency.cells()
-                | {"total_ms": each.latency.times.total}
-                | {name: part.figure for name, part in each.parts.items()},
-            )
-            for group, each in self._groups.items()
-            if each.latency.times
-        ]
-        shown = [*_LATENCY, *columns(Unit.MS, total_ms="total"), *_PARTS]
-        yield Table("rounds", "Rounds: where the time went", shown, rows, [column.name for column in _PARTS])
-        slowest = [row for each in self._groups.values() for row in each.slowest]
-        yield Table("slowest_rounds", "Slowest rounds", _ONE_ROUND, slowest, ["duration_ms"])
-        dearest = [row for each in self._groups.values() for row in each.dearest]
-        yield Table("dearest_rounds", "Dearest rounds", _ONE_ROUND, dearest, ["cost_usd"])
-        turns = [
-            Row(group, {"turn": turn, **latency.cells()})
-            for (group, turn), latency in sorted(self._turns.items())
-            if latency.times
-        ]
-        yield Table("turns", "Latency by turn", [*columns(Unit.COUNT, turn="turn"), *_LATENCY], turns, ["p50_ms"])
+        yield self._rounds_table()
+        yield self._slowest.table("slowest_rounds", "Slowest rounds")
+        yield self._most_expensive.table("dearest_rounds", "Most expensive rounds")
+        yield self._turns_table()
 
-    def _row(self, work: Work, round_: Span) -> Row:
+    def _rounds_table(self) -> Table:
+        rows = []
+        for group, figures in self._groups.items():
+            if figures.latency.durations:
+                rows.append(Row(group, figures.cells()))
+        return Table("rounds", "Rounds: where the time went", _ROUNDS_COLUMNS, rows, bar=_PARTS)
+
+    def _turns_table(self) -> Table:
+        rows = []
+        for (group, turn), latency in sorted(self._turns.items()):
+            if latency.durations:
+                rows.append(Row(group, {"turn": turn, **latency.cells()}))
+        return Table("turns", "Latency by turn", _TURNS_COLUMNS, rows, bar=["p50_ms"])
+
+    def _ranking_row(self, tree: SpanTree, round_span: Span) -> Row:
         cost = Sum()
-        for span in filter(was_billed, work.spans.values()):
-            cost.add(cost_of(span))
-        started = to_datetime(round_.start_ns).astimezone(self._zone).isoformat(timespec="seconds")
+        for span in tree.spans.values():
+            if was_billed(span):
+                cost.add(cost_of(span))
+
+        started = None
+        if round_span.timed:
+            started = to_datetime(round_span.start_ns).astimezone(self._zone).isoformat(timespec="seconds")
+
         cells: dict[str, Cell] = {
-            "trace_id": round_.trace_id.hex(),
-            "started": started if round_.timed else None,
-            "agent": work.agent,
-            "project": work.project or None,
-            "duration_ms": elapsed(round_),
+            "trace_id": round_span.trace_id.hex(),
+            "started": started,
+            "agent": tree.agent,
+            "project": tree.project or None,
+            "duration_ms": elapsed_ms(round_span),
             "cost_usd": cost.figure,
         }
-        return Row(work.group, cells)
+        return Row(tree.group, cells)
 
 
-def _precedes(span: Span, round_: Span) -> bool:
-    """An approval is given between two runs, and its wait is a span of the second."""
-    return span.start_ns < round_.start_ns and span.end_ns <= round_.start_ns
+def _parts_of(tree: SpanTree, round_span: Span) -> dict[str, Figure | None]:
+    """Divide a round's duration into parts. A part is left out if it has no spans, and None if none is timed."""
+    whole = duration_ms(round_span)
+    if whole is None:
+        return {}
+
+    spans_by_part = _spans_by_part(tree, round_span)
+    timed_by_part = {}
+    for name, spans in spans_by_part.items():
+        timed_by_part[name] = [span for span in spans if span.timed]
+    shares = divide_time(round_span, timed_by_part.values())
+
+    # Each part gets what the earlier ones leave. So after an inferred or an untimed span, all later ones are estimates.
+    is_estimate = whole.estimate
+    parts: dict[str, Figure | None] = {}
+    for (name, timed), share in zip(timed_by_part.items(), shares, strict=True):
+        has_untimed = len(timed) < len(spans_by_part[name])
+        is_estimate |= any(is_inferred(span) for span in timed)
+        if timed:
+            parts[name] = Figure(share, lower_bound=has_untimed, estimate=is_estimate)
+        elif has_untimed:
+            parts[name] = None
+        is_estimate |= has_untimed
+
+    parts["other_ms"] = Figure(max(whole.value - sum(shares), 0), estimate=is_estimate)
+    return parts
 
 
-def _parts(work: Work, round_: Span, whole: Figure) -> Iterator[tuple[str, Figure | None]]:
-    """Only the parts of which the round has spans. A round does not wait for its background agents."""
-    background = work.inherited(lambda span: span.kind == Kind.AGENT and names.BACKGROUND in span.attributes)
-    kinds = [(span.kind, span) for key, span in work.spans.items() if not (background[key] or _precedes(span, round_))]
-    claimants = [[span for kind, span in kinds if kind in wanted] for wanted in _CLAIMS.values()]
-    timed = [[span for span in spans if span.timed] for spans in claimants]
-    shares = share_out(round_.start_ns, round_.end_ns, timed)
-    is_rough = whole.estimate
-    for name, spans, known, share in zip(_CLAIMS, claimants, timed, shares, strict=True):
-        is_rough |= any(map(is_inferred, known))  # and so is what it leaves to the later parts
-        if spans:
-            yield name, Figure(share, len(known) < len(spans), is_rough) if known else None
-        is_rough |= len(known) < len(spans)
-    yield "other_ms", Figure(max(whole.value - sum(shares), 0), estimate=is_rough)
+def _spans_by_part(tree: SpanTree, round_span: Span) -> dict[str, list[Span]]:
+    """Sort the spans that the round waited for into its parts. It does not wait for its background agents."""
+    in_background = tree.enclosing(lambda span: span.kind == Kind.AGENT and names.BACKGROUND in span.attributes)
+    by_kind: defaultdict[str, list[Span]] = defaultdict(list)
+    for span in tree.spans.values():
+        # An approval is given between two runs, and its wait is a span of the second.
+        precedes_round = span.start_ns < round_span.start_ns and span.end_ns <= round_span.start_ns
+        if span.span_id not in in_background and not precedes_round:
+            by_kind[span.kind].append(span)
+
+    by_part: dict[str, list[Span]] = {}
+    for name, kinds in _KINDS_BY_PART.items():
+        by_part[name] = []
+        for kind in kinds:
+            by_part[name] += by_kind[kind]
+    return by_part

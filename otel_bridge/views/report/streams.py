@@ -1,4 +1,4 @@
-"""How each agent streams, and how its runs divide into deciding, executing and streaming."""
+"""The table `streaming` says how each agent streams, and `pipeline` how its runs divide into phases."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,132 +7,173 @@ from dataclasses import dataclass, field
 from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Span
 from otel_bridge.model.times import MILLISECOND
-from otel_bridge.views.report.figures import Figure, Samples, Sum, duration, is_inferred, stated
-from otel_bridge.views.report.gathering import Work
-from otel_bridge.views.report.table import Group, Row, Table, Unit, columns, largest_first
+from otel_bridge.views.report.figures import Figure, Samples, Sum, WeightedMean, duration_ms, is_inferred, stated
+from otel_bridge.views.report.gathering import SpanTree
+from otel_bridge.views.report.table import Cell, Column, Group, Row, Table, Unit, largest_first
 
-_AGENT = [*columns(Unit.TEXT, agent="agent"), *columns(Unit.COUNT, runs="runs")]
-_STREAMING = [
-    *_AGENT,
-    *columns(Unit.MS, first_content_p50_ms="first content", first_content_p95_ms="p95"),
-    *columns(Unit.AMOUNT, characters_per_second="chars/s", tokens_per_second="tokens/s"),
-    *columns(Unit.MS, gap_mean_ms="mean gap", gap_p95_ms="p95 gap"),
-    *columns(Unit.COUNT, stalls="stalls"),
-    *columns(Unit.MS, stalled_ms="stalled"),
+_STREAMING_COLUMNS = [
+    Column("agent", "agent", Unit.TEXT),
+    Column("runs", "runs", Unit.COUNT),
+    Column("first_content_p50_ms", "first content", Unit.MS),
+    Column("first_content_p95_ms", "p95", Unit.MS),
+    Column("characters_per_second", "chars/s", Unit.AMOUNT),
+    Column("tokens_per_second", "tokens/s", Unit.AMOUNT),
+    Column("gap_mean_ms", "mean gap", Unit.MS),
+    Column("gap_p95_ms", "p95 gap", Unit.MS),
+    Column("stalls", "stalls", Unit.COUNT),
+    Column("stalled_ms", "stalled", Unit.MS),
 ]
-_PHASES = {"deciding_ms": names.DECIDING_MS, "executing_ms": names.EXECUTING_MS, "streaming_ms": names.STREAMING_MS}
-_PIPELINE = [
-    *_AGENT,
-    *columns(Unit.MS, deciding_ms="deciding", executing_ms="executing", streaming_ms="streaming", total_ms="total"),
+_PIPELINE_COLUMNS = [
+    Column("agent", "agent", Unit.TEXT),
+    Column("runs", "runs", Unit.COUNT),
+    Column("deciding_ms", "deciding", Unit.MS),
+    Column("executing_ms", "executing", Unit.MS),
+    Column("streaming_ms", "streaming", Unit.MS),
+    Column("total_ms", "total", Unit.MS),
 ]
+_ATTRIBUTE_BY_PHASE = {
+    "deciding_ms": names.DECIDING_MS,
+    "executing_ms": names.EXECUTING_MS,
+    "streaming_ms": names.STREAMING_MS,
+}
 
 
 @dataclass(slots=True)
-class _WeightedMean:
-    total: float = 0
-    weight: float = 0
-    estimate: bool = False
+class _StreamFigures:
+    """These figures say how one agent streams."""
 
-    def add(self, sample: Figure | None, weight: Figure | None) -> None:
-        if sample and weight:
-            self.total += sample.value * weight.value
-            self.weight += weight.value
-            self.estimate |= sample.estimate
-
-    @property
-    def figure(self) -> Figure | None:
-        return Figure(self.total / self.weight, estimate=self.estimate) if self.weight else None
-
-
-@dataclass(slots=True)
-class _Streaming:
     runs: int = 0
-    first_content: Samples = field(default_factory=Samples)
-    characters: _WeightedMean = field(default_factory=_WeightedMean)
-    tokens: _WeightedMean = field(default_factory=_WeightedMean)
-    gap: _WeightedMean = field(default_factory=_WeightedMean)
+    first_content_times: Samples = field(default_factory=Samples)
+    character_rate: WeightedMean = field(default_factory=WeightedMean)
+    token_rate: WeightedMean = field(default_factory=WeightedMean)
+    gap: WeightedMean = field(default_factory=WeightedMean)
     gap_p95s: Samples = field(default_factory=Samples)
     stalls: Sum = field(default_factory=Sum)
     stalled: Sum = field(default_factory=Sum)
 
-    def add(self, span: Span) -> None:
-        took = stated(span, names.STREAM_MS)
-        is_rough = bool(span.attributes.get(names.TOKENS_ARE_ESTIMATED))
-        self.characters.add(stated(span, names.CHARACTERS_PER_SECOND), took)
-        self.tokens.add(stated(span, names.TOKENS_PER_SECOND, estimate=is_rough), took)
-        self.gap.add(stated(span, names.GAP_MEAN_MS), stated(span, names.GAPS))
-        # A span keeps no single gaps, so the p95 of several streams can only be estimated: as the median of theirs.
-        self.gap_p95s.add(stated(span, names.GAP_P95_MS, estimate=bool(self.gap_p95s)))
+    def add_run(self, first_content: Figure | None, streams: list[Span]) -> None:
+        self.runs += 1
+        self.first_content_times.add(first_content)
+        for stream in streams:
+            self._add_stream(stream)
+
+    def cells(self) -> dict[str, Cell]:
+        return {
+            "runs": self.runs,
+            "first_content_p50_ms": self.first_content_times.percentile(50),
+            "first_content_p95_ms": self.first_content_times.percentile(95),
+            "characters_per_second": self.character_rate.figure,
+            "tokens_per_second": self.token_rate.figure,
+            "gap_mean_ms": self.gap.figure,
+            "gap_p95_ms": self.gap_p95s.percentile(50),
+            "stalls": self.stalls.figure,
+            "stalled_ms": self.stalled.figure,
+        }
+
+    def _add_stream(self, span: Span) -> None:
+        stream_ms = stated(span, names.STREAM_MS)
+        tokens_are_estimated = bool(span.attributes.get(names.TOKENS_ARE_ESTIMATED))
+        self.character_rate.add(stated(span, names.CHARACTERS_PER_SECOND), weight=stream_ms)
+        self.token_rate.add(stated(span, names.TOKENS_PER_SECOND, estimate=tokens_are_estimated), weight=stream_ms)
+        self.gap.add(stated(span, names.GAP_MEAN_MS), weight=stated(span, names.GAPS))
+
+        # A span keeps no single gaps, so the p95 of several streams can only be estimated, as the median of theirs.
+        is_one_of_several = len(self.gap_p95s) > 0
+        self.gap_p95s.add(stated(span, names.GAP_P95_MS, estimate=is_one_of_several))
+
         self.stalls.add(stated(span, names.STALLS) or Figure(0))
         self.stalled.add(stated(span, names.STALL_TOTAL_MS) or Figure(0))
 
 
-class Streams:
-    def __init__(self) -> None:
-        self._streaming: defaultdict[tuple[Group, str], _Streaming] = defaultdict(_Streaming)
-        self._pipeline: defaultdict[tuple[Group, str], dict[str, Samples]] = defaultdict(lambda: defaultdict(Samples))
+@dataclass(slots=True)
+class _PhaseFigures:
+    """These figures say how long the phases of one agent's runs take."""
 
-    def add(self, work: Work) -> None:
-        run = work.round
-        key = (work.group, work.agent)
+    runs: int = 0
+    times: defaultdict[str, Samples] = field(default_factory=lambda: defaultdict(Samples))
+
+    def add_run(self, times: dict[str, Figure | None]) -> None:
+        self.runs += 1
+        for name, figure in times.items():
+            self.times[name].add(figure)
+
+    def cells(self) -> dict[str, Cell]:
+        means = {name: samples.mean for name, samples in self.times.items()}
+        return {"runs": self.runs, **means}
+
+
+class StreamStatistics:
+    """These statistics describe the timed runs of each agent."""
+
+    def __init__(self) -> None:
+        self._streams: defaultdict[tuple[Group, str], _StreamFigures] = defaultdict(_StreamFigures)
+        self._phases: defaultdict[tuple[Group, str], _PhaseFigures] = defaultdict(_PhaseFigures)
+
+    def add(self, tree: SpanTree) -> None:
+        run = tree.round
         if run is None or not run.timed:
             return
-        streams = _streams(work, run)
-        first_content = _first_content(work, run)
-        if streams or first_content:
-            streaming = self._streaming[key]
-            streaming.runs += 1
-            streaming.first_content.add(first_content)
-            for span in streams:
-                streaming.add(span)
-        is_rough = any(map(is_inferred, [run, *work.of_kind(Kind.TOOL)]))
-        phases = {name: stated(run, attribute, estimate=is_rough) for name, attribute in _PHASES.items()}
-        if all(phases.values()) and (total := duration(run)):
-            for name, figure in (phases | {"total_ms": total}).items():
-                self._pipeline[key][name].add(figure)
+
+        streams = _measured_streams(tree, run)
+        first_content = _first_content_ms(tree, run)
+        if streams or first_content is not None:
+            self._streams[tree.group, tree.agent].add_run(first_content, streams)
+
+        # The means of the phases add up to the total only if they are taken over the same runs.
+        times = _phase_times(tree, run)
+        if None not in times.values():
+            self._phases[tree.group, tree.agent].add_run(times)
 
     def tables(self) -> Iterator[Table]:
-        rows = [
-            Row(
-                group,
-                {
-                    "agent": agent,
-                    "runs": each.runs,
-                    "first_content_p50_ms": each.first_content.percentile(50),
-                    "first_content_p95_ms": each.first_content.percentile(95),
-                    "characters_per_second": each.characters.figure,
-                    "tokens_per_second": each.tokens.figure,
-                    "gap_mean_ms": each.gap.figure,
-                    "gap_p95_ms": each.gap_p95s.percentile(50),
-                    "stalls": each.stalls.figure,
-                    "stalled_ms": each.stalled.figure,
-                },
-            )
-            for (group, agent), each in self._streaming.items()
-        ]
-        yield Table("streaming", "Streaming", _STREAMING, largest_first(rows, "runs"), ["first_content_p50_ms"])
-        rows = [
-            Row(group, {"agent": agent, "runs": len(phases["total_ms"]), **{n: s.mean for n, s in phases.items()}})
-            for (group, agent), phases in self._pipeline.items()
-        ]
-        yield Table("pipeline", "Pipeline: the mean run", _PIPELINE, largest_first(rows, "runs"), list(_PHASES))
+        yield self._streaming_table()
+        yield self._pipeline_table()
+
+    def _streaming_table(self) -> Table:
+        rows = []
+        for (group, agent), figures in self._streams.items():
+            rows.append(Row(group, {"agent": agent, **figures.cells()}))
+        rows = largest_first(rows, "runs")
+        return Table("streaming", "Streaming", _STREAMING_COLUMNS, rows, bar=["first_content_p50_ms"])
+
+    def _pipeline_table(self) -> Table:
+        rows = []
+        for (group, agent), figures in self._phases.items():
+            rows.append(Row(group, {"agent": agent, **figures.cells()}))
+        rows = largest_first(rows, "runs")
+        return Table("pipeline", "Pipeline: the mean run", _PIPELINE_COLUMNS, rows, bar=list(_ATTRIBUTE_BY_PHASE))
 
 
-def _streams(work: Work, run: Span) -> list[Span]:
-    """A run, its model calls and its messages may each describe the same stream, so only one level counts."""
-    for spans in ([run], work.of_kind(Kind.MODEL), work.of_kind(Kind.MESSAGE)):
-        if measured := [span for span in spans if span.timed and names.GAP_MEAN_MS in span.attributes]:
+def _measured_streams(tree: SpanTree, run: Span) -> list[Span]:
+    """Return the spans that describe the run's streams.
+
+    A run, its model calls and its messages may each describe the same stream, so only the highest level counts.
+    """
+    for level in ([run], tree.of_kind(Kind.MODEL), tree.of_kind(Kind.MESSAGE)):
+        measured = [span for span in level if span.timed and names.GAP_MEAN_MS in span.attributes]
+        if measured:
             return measured
     return []
 
 
-def _first_content(work: Work, run: Span) -> Figure | None:
-    """From the start of the run, also where only its model calls were measured."""
-    if own := stated(run, names.TIME_TO_FIRST_CONTENT_MS, estimate=is_inferred(run)):
+def _first_content_ms(tree: SpanTree, run: Span) -> Figure | None:
+    """Return the time from the start of the run to its first content, also where only model calls were measured."""
+    own = stated(run, names.TIME_TO_FIRST_CONTENT_MS, estimate=is_inferred(run))
+    if own is not None:
         return own
-    arrivals = (
-        Figure((call.start_ns - run.start_ns) / MILLISECOND + after.value, estimate=is_inferred(call))
-        for call in work.of_kind(Kind.MODEL)
-        if call.timed and call.start_ns >= run.start_ns and (after := stated(call, names.TIME_TO_FIRST_CONTENT_MS))
-    )
+
+    arrivals = []
+    for call in tree.of_kind(Kind.MODEL):
+        within_call = stated(call, names.TIME_TO_FIRST_CONTENT_MS)
+        if within_call is not None and call.timed and call.start_ns >= run.start_ns:
+            before_call_ms = (call.start_ns - run.start_ns) / MILLISECOND
+            arrivals.append(Figure(before_call_ms + within_call.value, estimate=is_inferred(call)))
     return min(arrivals, default=None)
+
+
+def _phase_times(tree: SpanTree, run: Span) -> dict[str, Figure | None]:
+    """Return the run's phases and its total. The phases are only as sure as the tool calls that divide them."""
+    is_estimate = is_inferred(run) or any(is_inferred(call) for call in tree.of_kind(Kind.TOOL))
+    times = {"total_ms": duration_ms(run)}
+    for name, attribute in _ATTRIBUTE_BY_PHASE.items():
+        times[name] = stated(run, attribute, estimate=is_estimate)
+    return times

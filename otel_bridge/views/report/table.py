@@ -1,4 +1,4 @@
-"""What the terminal, JSON and CSV are all written from."""
+"""A table is the form from which the terminal's text, JSON and CSV are all written."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,48 +7,67 @@ from typing import NamedTuple
 
 from otel_bridge.views.report.figures import Figure
 
-Group = tuple[str, ...]  # a value for each of the report's groupings; empty where it is not known
+Group = tuple[str, ...]  # A group has a value for each of the report's groupings. An unknown value is empty.
 Cell = Figure | str | int | None
 
 
 class Unit(Enum):
+    """The unit of a column decides how its cells are formatted."""
+
     TEXT = auto()
-    ID = auto()  # text that is useless when cut
+    ID = auto()  # This is text that would be useless if it were cut.
+    TIME = auto()  # This is a moment in ISO 8601, which a terminal shows to the minute.
     COUNT = auto()
-    AMOUNT = auto()  # large, so a terminal rounds it
+    AMOUNT = auto()  # This is a large number, which a terminal rounds.
     SHARE = auto()
     MS = auto()
     USD = auto()
 
 
 class Column(NamedTuple):
-    name: str  # in JSON and CSV, and so kept for good
+    """A column has a name for programs, which must never change, and a title for people."""
+
+    name: str
     title: str
     unit: Unit
 
 
 class Row(NamedTuple):
+    """A row belongs to a group, and has a cell for the name of each column."""
+
     group: Group
     cells: Mapping[str, Cell]
 
     def value(self, name: str) -> float:
+        """Return a cell as a number to sort or draw by, which is 0 if the cell has none."""
         cell = self.cells[name]
-        return cell.value if isinstance(cell, Figure) else cell if isinstance(cell, int) else 0
+        if isinstance(cell, Figure):
+            return cell.value
+        if isinstance(cell, int):
+            return cell
+        return 0
 
 
 @dataclass(frozen=True, slots=True)
 class Table:
+    """A table has a name for programs, which must never change, and a title for people."""
+
     name: str
     title: str
     columns: Sequence[Column]
     rows: Sequence[Row]
-    bar: Sequence[str] = ()  # the column that is drawn as a bar, or several that are stacked
+    bar: Sequence[str] = ()  # This names the column that is drawn as a bar, or several that are stacked.
 
-
-def columns(unit: Unit, **titles: str) -> list[Column]:
-    return [Column(name, title, unit) for name, title in titles.items()]
+    @property
+    def has_costs(self) -> bool:
+        return any(column.unit is Unit.USD for column in self.columns)
 
 
 def largest_first(rows: Iterable[Row], name: str) -> list[Row]:
-    """Ties go by the rows' text, so that the order of the inputs does not show."""
-    return sorted(rows, key=lambda row: (-row.value(name), [c for c in row.cells.values() if isinstance(c, str)]))
+    """Sort rows by one column. Their text breaks ties, so that the order of the inputs does not show."""
+
+    def order(row: Row) -> tuple[float, list[str]]:
+        texts = [cell for cell in row.cells.values() if isinstance(cell, str)]
+        return -row.value(name), texts
+
+    return sorted(rows, key=order)

@@ -1,6 +1,10 @@
-"""Tables for a terminal, with small bars."""
+"""This module draws tables for a terminal, with small bars.
 
-from collections.abc import Callable, Iterator, Sequence
+No figure is dropped from a narrow terminal. Long names are cut first, and then the table continues in a block below.
+"""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 from itertools import groupby, takewhile
 from typing import NamedTuple
 
@@ -8,147 +12,240 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from otel_bridge.model.times import MILLISECOND
-from otel_bridge.views.glyphs import UNICODE, Glyphs
+from otel_bridge.views.glyphs import Glyphs
 from otel_bridge.views.report.figures import Figure
 from otel_bridge.views.report.table import Cell, Column, Row, Table, Unit
 from otel_bridge.views.text import compact, counted, dollars, duration, escape_controls
 
 _GAP = "  "
-_WIDEST_BAR = 20
-_NARROWEST_BAR = 6
-_WIDEST_TEXT = 48
-_NARROWEST_TEXT = 20
-_COLOURS = ("magenta", "cyan", "yellow", "green", "bright_black")
-_FORMS: dict[Unit, Callable[[float], str]] = {
-    Unit.COUNT: "{:,.0f}".format,
-    Unit.AMOUNT: compact,
-    # Only none is 0%, and only all is 100%.
-    Unit.SHARE: lambda share: f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}",
-    Unit.MS: lambda milliseconds: duration(milliseconds * MILLISECOND),
-    Unit.USD: dollars,
-}
+_MAX_BAR_WIDTH = 20  # One cell then stands for 5 %.
+_MIN_BAR_WIDTH = 6  # A narrower bar says too little to be worth its room.
+_MAX_TEXT_WIDTH = 48  # This holds most names of MCP tools whole.
+_MIN_TEXT_WIDTH = 20  # This holds most names of models whole.
+_TEXT_WIDTH_STEP = 4
+_BAR_COLOURS = ("magenta", "cyan", "yellow", "green", "bright_black")
 
 
-class _Strip(NamedTuple):
-    """A column as it is printed: its title, and then its cells."""
+class _PrintedColumn(NamedTuple):
+    """This is a column as it is printed."""
 
     column: Column
-    texts: list[str]
+    texts: list[str]  # The title comes first, and then a cell for each row.
 
     @property
     def is_label(self) -> bool:
-        return self.column.unit in (Unit.TEXT, Unit.ID)
+        return self.column.unit in (Unit.TEXT, Unit.ID, Unit.TIME)
 
     @property
     def width(self) -> int:
-        return max(map(cell_len, self.texts))
+        return max(cell_len(text) for text in self.texts)
+
+    def aligned(self) -> list[str]:
+        """Pad the texts to one width, with labels on the left and numbers on the right."""
+        width = self.width
+        if self.is_label:
+            return [set_cell_size(text, width) for text in self.texts]
+        return [text.rjust(width) for text in self.texts]
+
+
+class _BarPart(NamedTuple):
+    """This is one column's part of a bar."""
+
+    column_name: str
+    fill: str
+    colour: str
 
 
 class TerminalTables:
+    """This draws tables for a terminal of a given width. With `rows_per_group` as None, it draws every row."""
+
     def __init__(self, width: int, glyphs: Glyphs, rows_per_group: int | None) -> None:
         self._width = width
         self._glyphs = glyphs
-        self._fills = "█▓▒░·" if glyphs is UNICODE else "#=+:."
         self._rows_per_group = rows_per_group
 
     def lines(self, tables: Sequence[Table]) -> Iterator[Text]:
+        """Yield the lines of the tables, and then a legend for the marks on their figures."""
         for table in tables:
             yield from self._table(table)
             yield Text()
         yield Text(f"{self._glyphs.at_least} lower bound   ~ estimate   - not known", "dim")
 
     def _table(self, table: Table) -> Iterator[Text]:
-        groups = groupby(table.rows, lambda row: row.group)
-        rows = [row for _, members in groups for row in list(members)[: self._rows_per_group]]
-        shown = [column for column in table.columns if any(row.cells[column.name] is not None for row in rows)]
-        strips = self._fitted([_Strip(c, [c.title, *(self._cell(c, r.cells[c.name]) for r in rows)]) for c in shown])
+        rows = self._shown_rows(table)
+        columns = [column for column in table.columns if _has_data(column, rows)]
+        printed = self._cut_to_fit([self._printed(column, rows) for column in columns])
+
         yield Text(table.title, "bold")
-        for block in self._blocks(strips):
-            lines = [Text(_GAP.join(cells)) for cells in zip(*map(_aligned, block), strict=True)]
-            lines[0].stylize("dim")
-            barred = [strip.column for strip in block if strip.column.name in table.bar]
-            title = barred[0].title if len(table.bar) == 1 and barred and barred[0] != block[-1].column else ""
-            has_bars = barred and self._add_bars(table, rows, lines, title)
+        for block in self._blocks(printed):
+            lines = _lines_of(block)
+            has_bars = self._add_bars(lines, table, rows, block)
             for line in lines:
                 line.rstrip()
-            yield from lines
+                yield line
             if has_bars and len(table.bar) > 1:
-                yield self._key(table, shown)
-        if len(rows) < len(table.rows):
-            yield Text(f"and {counted(len(table.rows) - len(rows), 'more row')}; see --table {table.name}", "dim")
+                yield self._bar_legend(table, columns)
 
-    def _cell(self, column: Column, cell: Cell) -> str:
+        if left_out := len(table.rows) - len(rows):
+            yield Text(f"and {counted(left_out, 'more row')}; see --table {table.name}", "dim")
+
+    def _shown_rows(self, table: Table) -> list[Row]:
+        rows: list[Row] = []
+        for _, group_rows in groupby(table.rows, lambda row: row.group):
+            rows += list(group_rows)[: self._rows_per_group]
+        return rows
+
+    def _printed(self, column: Column, rows: Sequence[Row]) -> _PrintedColumn:
+        cells = [self._cell(row.cells[column.name], column.unit) for row in rows]
+        return _PrintedColumn(column, [column.title, *cells])
+
+    def _cell(self, cell: Cell, unit: Unit) -> str:
         if cell is None:
             return "-"
         if isinstance(cell, str):
-            return cell[:16].replace("T", " ") if column.name == "started" else escape_controls(cell)
-        value, lower_bound, estimate = cell if isinstance(cell, Figure) else Figure(cell)
-        return self._glyphs.at_least * lower_bound + "~" * estimate + _FORMS[column.unit](value)
+            if unit is Unit.TIME:
+                return datetime.fromisoformat(cell).strftime("%Y-%m-%d %H:%M")
+            return escape_controls(cell)
 
-    def _fitted(self, strips: list[_Strip]) -> list[_Strip]:
-        narrowest = min(max(self._width // 3, _NARROWEST_TEXT), _WIDEST_TEXT)
-        for limit in (*range(_WIDEST_TEXT, narrowest, -4), narrowest):
-            cut = [
-                s._replace(texts=[self._cut(t, limit) for t in s.texts]) if s.column.unit is Unit.TEXT else s
-                for s in strips
-            ]
+        figure = cell if isinstance(cell, Figure) else Figure(cell)
+        text = _number(figure.value, unit)
+        if figure.estimate:
+            text = f"~{text}"
+        if figure.lower_bound:
+            text = self._glyphs.at_least + text
+        return text
+
+    def _cut_to_fit(self, columns: list[_PrintedColumn]) -> list[_PrintedColumn]:
+        """Cut long names step by step until the table fits, but not below a third of the terminal's width."""
+        narrowest = min(max(self._width // 3, _MIN_TEXT_WIDTH), _MAX_TEXT_WIDTH)
+        for width in range(_MAX_TEXT_WIDTH, narrowest, -_TEXT_WIDTH_STEP):
+            cut = [self._cut_column(column, width) for column in columns]
             if _width_of(cut) <= self._width:
-                break
-        return cut
+                return cut
+        return [self._cut_column(column, narrowest) for column in columns]
 
-    def _cut(self, text: str, width: int) -> str:
-        """In the middle, since the names of MCP tools and of models differ at their ends."""
+    def _cut_column(self, printed: _PrintedColumn, width: int) -> _PrintedColumn:
+        if printed.column.unit is not Unit.TEXT:
+            return printed
+        return _PrintedColumn(printed.column, [self._cut_text(text, width) for text in printed.texts])
+
+    def _cut_text(self, text: str, width: int) -> str:
+        """Cut a text in the middle, since the names of MCP tools and of models differ at their ends."""
         if cell_len(text) <= width:
             return text
-        tail = set_cell_size(text[::-1], width // 2)[::-1]
-        return set_cell_size(text, width - width // 2 - 1) + self._glyphs.ellipsis + tail
+        tail_width = width // 2
+        head = set_cell_size(text, width - tail_width - 1)
+        # Rich cuts only on the right, so the tail is cut backwards.
+        tail = set_cell_size(text[::-1], tail_width)[::-1]
+        return head + self._glyphs.ellipsis + tail
 
-    def _blocks(self, strips: list[_Strip]) -> list[list[_Strip]]:
-        """No figure is dropped from a narrow terminal. The table goes on below, with its first labels again."""
-        labels = list(takewhile(lambda strip: strip.is_label, strips))
-        widest = max((strip.width for strip in strips[len(labels) :]), default=0)
-        if _width_of(labels) + len(_GAP) + widest > self._width:
-            while len(labels) > 1 and _width_of(labels) > self._width * 3 // 5:
-                labels.pop()
-        blocks: list[list[_Strip]] = [labels.copy()]
-        for strip in strips[len(labels) :]:
-            if len(blocks[-1]) > len(labels) and _width_of([*blocks[-1], strip]) > self._width:
-                blocks.append(labels.copy())
-            blocks[-1].append(strip)
+    def _blocks(self, columns: list[_PrintedColumn]) -> list[list[_PrintedColumn]]:
+        """Split the columns into blocks that fit the terminal. Each block starts with the same labels."""
+        labels = self._repeated_labels(columns)
+        blocks = []
+        block = labels.copy()
+        for column in columns[len(labels) :]:
+            if len(block) > len(labels) and _width_of([*block, column]) > self._width:
+                blocks.append(block)
+                block = labels.copy()
+            block.append(column)
+        blocks.append(block)
         return blocks
 
-    def _add_bars(self, table: Table, rows: Sequence[Row], lines: list[Text], title: str) -> bool:
-        """Returns whether there was room, and anything to draw."""
-        room = min(self._width - lines[0].cell_len - len(_GAP), _WIDEST_BAR)
-        largest = max(sum(map(row.value, table.bar)) for row in rows)
-        if room < max(_NARROWEST_BAR, len(title)) or not largest:
+    def _repeated_labels(self, columns: list[_PrintedColumn]) -> list[_PrintedColumn]:
+        """Return the leading labels, or as many as take three fifths of the width if they leave no room for figures."""
+        labels = list(takewhile(lambda column: column.is_label, columns))
+        widest_figure = max((column.width for column in columns[len(labels) :]), default=0)
+        if _width_of(labels) + len(_GAP) + widest_figure <= self._width:
+            return labels
+
+        while len(labels) > 1 and _width_of(labels) > self._width * 3 // 5:
+            labels.pop()
+        return labels
+
+    def _add_bars(self, lines: list[Text], table: Table, rows: Sequence[Row], block: list[_PrintedColumn]) -> bool:
+        """Append bars to the lines of a block if it has their column and the room, and tell whether it had."""
+        drawn_columns = [printed.column for printed in block if printed.column.name in table.bar]
+        if not drawn_columns:
             return False
-        lines[0].append(_GAP + title)
-        for row, line in zip(rows, lines[1:], strict=True):
+
+        # A bar needs no title if it has a legend, or stands right beside its column.
+        title = ""
+        if len(table.bar) == 1 and drawn_columns[0] != block[-1].column:
+            title = drawn_columns[0].title
+
+        title_line, *row_lines = lines
+        room = min(self._width - title_line.cell_len - len(_GAP), _MAX_BAR_WIDTH)
+        largest = max(_bar_total(table, row) for row in rows)
+        if room < max(_MIN_BAR_WIDTH, len(title)) or not largest:
+            return False
+
+        title_line.append(_GAP + title)
+        for row, line in zip(rows, row_lines, strict=True):
             line.append(_GAP)
-            reached = 0.0
-            drawn = 0
-            for name, fill, colour in zip(table.bar, self._fills, _COLOURS, strict=False):
-                reached += row.value(name)
-                length = round(reached / largest * room) - drawn
-                line.append(fill * length, colour)
-                drawn += length
-            if reached and not drawn:
-                line.append(self._glyphs.thin_bar, _COLOURS[0])
+            line.append_text(self._bar(table, row, largest, room))
         return True
 
-    def _key(self, table: Table, shown: Sequence[Column]) -> Text:
-        titles = {column.name: column.title for column in shown}
-        parts = zip(table.bar, self._fills, _COLOURS, strict=False)
-        return Text(_GAP).join(
-            Text.assemble((fill, colour), (f" {titles[name]}", "dim")) for name, fill, colour in parts if name in titles
-        )
+    def _bar(self, table: Table, row: Row, largest: float, room: int) -> Text:
+        bar = Text()
+        total = 0.0
+        for part in self._bar_parts(table):
+            # The running total is rounded, not each part, so that rounding errors do not add up.
+            total += row.value(part.column_name)
+            length = round(total / largest * room) - len(bar)
+            bar.append(part.fill * length, part.colour)
+        if total and not bar:
+            bar.append(self._glyphs.thin_bar, _BAR_COLOURS[0])
+        return bar
+
+    def _bar_legend(self, table: Table, columns: Sequence[Column]) -> Text:
+        titles = {column.name: column.title for column in columns}
+        entries = []
+        for part in self._bar_parts(table):
+            if title := titles.get(part.column_name):
+                entries.append(Text.assemble((part.fill, part.colour), (f" {title}", "dim")))
+        return Text(_GAP).join(entries)
+
+    def _bar_parts(self, table: Table) -> Iterator[_BarPart]:
+        for index, name in enumerate(table.bar):
+            yield _BarPart(name, self._glyphs.bar_fills[index], _BAR_COLOURS[index])
 
 
-def _width_of(strips: Sequence[_Strip]) -> int:
-    return sum(strip.width + len(_GAP) for strip in strips) - len(_GAP)
+def _number(value: float, unit: Unit) -> str:
+    match unit:
+        case Unit.AMOUNT:
+            return compact(value)
+        case Unit.SHARE:
+            return _percentage(value)
+        case Unit.MS:
+            return duration(value * MILLISECOND)
+        case Unit.USD:
+            return dollars(value)
+        case _:
+            return f"{value:,.0f}"
 
 
-def _aligned(strip: _Strip) -> list[str]:
-    width = strip.width
-    return [set_cell_size(text, width) if strip.is_label else text.rjust(width) for text in strip.texts]
+def _percentage(share: float) -> str:
+    """Format a share so that only none is 0.0%, and only all is 100.0%."""
+    if 0 < share < 1:
+        share = min(max(share, 0.001), 0.999)
+    return f"{share:.1%}"
+
+
+def _has_data(column: Column, rows: Sequence[Row]) -> bool:
+    return any(row.cells[column.name] is not None for row in rows)
+
+
+def _bar_total(table: Table, row: Row) -> float:
+    return sum(row.value(name) for name in table.bar)
+
+
+def _lines_of(block: Sequence[_PrintedColumn]) -> list[Text]:
+    columns = [column.aligned() for column in block]
+    lines = [Text(_GAP.join(cells)) for cells in zip(*columns, strict=True)]
+    lines[0].stylize("dim")
+    return lines
+
+
+def _width_of(columns: Sequence[_PrintedColumn]) -> int:
+    return sum(column.width for column in columns) + len(_GAP) * (len(columns) - 1)

@@ -1,4 +1,4 @@
-"""Which tools are slow, which fail, and which keep a person busy."""
+"""The table `tools` says which tools are slow, which fail, and which wait for a person."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,80 +6,111 @@ from dataclasses import dataclass, field
 
 from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Outcome, Span
-from otel_bridge.views.report.figures import Figure, Samples, Sum, duration, elapsed, is_inferred, ratio, stated
-from otel_bridge.views.report.gathering import Work, subject
-from otel_bridge.views.report.overlaps import share_out
-from otel_bridge.views.report.table import Group, Row, Table, Unit, columns, largest_first
+from otel_bridge.views.report.figures import Figure, Samples, Sum, duration_ms, elapsed_ms, is_inferred, ratio, stated
+from otel_bridge.views.report.gathering import SpanTree, subject
+from otel_bridge.views.report.overlaps import divide_time
+from otel_bridge.views.report.table import Cell, Column, Group, Row, Table, Unit, largest_first
 
 _COLUMNS = [
-    *columns(Unit.TEXT, tool="tool"),
-    *columns(Unit.COUNT, calls="calls", failed="failed"),
-    *columns(Unit.SHARE, success_rate="success"),
-    *columns(Unit.COUNT, timed="timed"),
-    *columns(Unit.MS, mean_ms="mean", p50_ms="p50", p95_ms="p95", total_ms="total", waiting_ms="waiting"),
+    Column("tool", "tool", Unit.TEXT),
+    Column("calls", "calls", Unit.COUNT),
+    Column("failed", "failed", Unit.COUNT),
+    Column("success_rate", "success", Unit.SHARE),
+    Column("timed", "timed", Unit.COUNT),
+    Column("mean_ms", "mean", Unit.MS),
+    Column("p50_ms", "p50", Unit.MS),
+    Column("p95_ms", "p95", Unit.MS),
+    Column("total_ms", "total", Unit.MS),
+    Column("waiting_ms", "waiting", Unit.MS),
 ]
-_NEVER_RAN = ("invalid_input", "unknown_tool")
+
+# After these outcomes and errors, the tool itself has not run.
+_OUTCOMES_WITHOUT_EXECUTION = (Outcome.DENIED, Outcome.SUSPENDED)
+_ERRORS_WITHOUT_EXECUTION = ("invalid_input", "unknown_tool")
 
 
 @dataclass(slots=True)
-class _Tool:
+class _ToolFigures:
+    """These are the figures of one tool."""
+
     calls: int = 0
     succeeded: int = 0
     failed: int = 0
-    times: Samples = field(default_factory=Samples)
+    execution_times: Samples = field(default_factory=Samples)
     waiting: Sum = field(default_factory=Sum)
 
+    def add(self, call: Span, delays: list[Span]) -> None:
+        self.calls += 1
+        if call.failed:
+            self.failed += 1
+        elif call.outcome in ("", Outcome.OK):
+            self.succeeded += 1
+        self.execution_times.add(_execution_ms(call, delays))
 
-class Tools:
+    def cells(self) -> dict[str, Cell]:
+        return {
+            "calls": self.calls,
+            "failed": self.failed,
+            "success_rate": ratio(self.succeeded, self.succeeded + self.failed),
+            "timed": len(self.execution_times),
+            "mean_ms": self.execution_times.mean,
+            "p50_ms": self.execution_times.percentile(50),
+            "p95_ms": self.execution_times.percentile(95),
+            "total_ms": self.execution_times.total,
+            "waiting_ms": self.waiting.figure,
+        }
+
+
+class ToolStatistics:
+    """These statistics count and time tool calls by the name of the tool."""
+
     def __init__(self) -> None:
-        self._tools: defaultdict[tuple[Group, str], _Tool] = defaultdict(_Tool)
+        self._tools: defaultdict[tuple[Group, str], _ToolFigures] = defaultdict(_ToolFigures)
 
-    def add(self, work: Work) -> None:
-        held_up: defaultdict[bytes, list[Span]] = defaultdict(list)
-        for span in work.of_kind(Kind.WAIT) + work.of_kind(Kind.HOOK):
-            held_up[span.parent_id].append(span)
-        for call in work.of_kind(Kind.TOOL):
-            tool = self._tools[work.group, subject(call, names.TOOL_NAME)]
-            tool.calls += 1
-            tool.failed += call.failed
-            tool.succeeded += not call.failed and call.outcome in ("", Outcome.OK)
-            tool.times.add(_execution(call, held_up.get(call.span_id, [])))
-        for wait in work.of_kind(Kind.WAIT):
-            parent = work.spans.get(wait.parent_id)
-            about = parent if parent and parent.kind == Kind.TOOL else wait
-            if about is parent or names.TOOL_NAME in wait.attributes:
-                self._tools[work.group, subject(about, names.TOOL_NAME)].waiting.add(elapsed(wait))
+    def add(self, tree: SpanTree) -> None:
+        waits = tree.of_kind(Kind.WAIT)
+        delays_by_parent: defaultdict[bytes, list[Span]] = defaultdict(list)
+        for delay in waits + tree.of_kind(Kind.HOOK):
+            delays_by_parent[delay.parent_id].append(delay)
+
+        for call in tree.of_kind(Kind.TOOL):
+            tool = subject(call, names.TOOL_NAME)
+            self._tools[tree.group, tool].add(call, delays_by_parent[call.span_id])
+
+        for wait in waits:
+            if tool := _tool_that_waited(tree, wait):
+                self._tools[tree.group, tool].waiting.add(elapsed_ms(wait))
 
     def tables(self) -> Iterator[Table]:
-        rows = (
-            Row(
-                group,
-                {
-                    "tool": name,
-                    "calls": tool.calls,
-                    "failed": tool.failed,
-                    "success_rate": ratio(tool.succeeded, tool.succeeded + tool.failed),
-                    "timed": len(tool.times),
-                    "mean_ms": tool.times.mean,
-                    "p50_ms": tool.times.percentile(50),
-                    "p95_ms": tool.times.percentile(95),
-                    "total_ms": tool.times.total,
-                    "waiting_ms": tool.waiting.figure,
-                },
-            )
-            for (group, name), tool in self._tools.items()
-        )
-        yield Table("tools", "Tools: execution time", _COLUMNS, largest_first(rows, "calls"), ["total_ms"])
+        rows = []
+        for (group, name), figures in self._tools.items():
+            rows.append(Row(group, {"tool": name, **figures.cells()}))
+        yield Table("tools", "Tools: execution time", _COLUMNS, largest_first(rows, "calls"), bar=["total_ms"])
 
 
-def _execution(call: Span, held_up_by: list[Span]) -> Figure | None:
-    """How long the tool itself ran, without people and hooks."""
-    if call.outcome in (Outcome.DENIED, Outcome.SUSPENDED) or call.attributes.get(names.ERROR_TYPE) in _NEVER_RAN:
+def _tool_that_waited(tree: SpanTree, wait: Span) -> str:
+    """Name the tool that a wait was for, if any. A wait lies within its call, or between two runs and names it."""
+    parent = tree.spans.get(wait.parent_id)
+    if parent is not None and parent.kind == Kind.TOOL:
+        return subject(parent, names.TOOL_NAME)
+    if names.TOOL_NAME in wait.attributes:
+        return subject(wait, names.TOOL_NAME)
+    return ""
+
+
+def _execution_ms(call: Span, delays: list[Span]) -> Figure | None:
+    """Return how long the tool itself ran, without the waits and hooks that delayed it."""
+    error_type = call.attributes.get(names.ERROR_TYPE)
+    if call.outcome in _OUTCOMES_WITHOUT_EXECUTION or error_type in _ERRORS_WITHOUT_EXECUTION:
         return None
-    whole = duration(call)
-    if own := stated(call, names.EXECUTION_MS):
-        return own
-    if whole is None or not all(span.timed for span in held_up_by):
+
+    measured = stated(call, names.EXECUTION_MS)
+    if measured is not None:
+        return measured
+
+    whole = duration_ms(call)
+    if whole is None or not all(delay.timed for delay in delays):
         return None
-    (held_up,) = share_out(call.start_ns, call.end_ns, [held_up_by])
-    return Figure(whole.value - held_up, estimate=whole.estimate or any(map(is_inferred, held_up_by)))
+    (delayed_ms,) = divide_time(call, [delays])
+    is_estimate = whole.estimate or any(is_inferred(delay) for delay in delays)
+    return Figure(whole.value - delayed_ms, estimate=is_estimate)

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from otel_bridge.model import names
+from otel_bridge.views.report import gathering
 from otel_bridge.views.report.report import Report
 from tests.views.report.making import figures, keyed, pick, round_of, span
 
@@ -26,14 +27,16 @@ def test_order_and_repeats_change_nothing(spans):
     assert figures(spans, by=["project", "agent"]) == figures(SPANS, by=["project", "agent"])
 
 
-def test_a_repeat_or_a_late_child_long_after_its_round():
-    first = a_round("early")
-    between = [each for _ in range(500) for each in a_round("other", calls=97)]
-    late = span("tool", "Late", first[-3], 0, 5)
-    totals = keyed(figures([*first, *between, late, *first], by=["project"])["totals"], "project")
+def test_a_repeat_or_a_late_child_long_after_its_round(monkeypatch):
+    monkeypatch.setattr(gathering, "_SPANS_HELD", 10)
+    early = a_round("early")
+    *_, agent, _task, _root = early
+    between = [each for _ in range(20) for each in a_round("other")]
+    late = span("tool", "Late", agent, 0, 5)
+    totals = keyed(figures([*early, *between, late, *early], by=["project"])["totals"], "project")
     assert {name: pick(row, "rounds tool_calls") for name, row in totals.items()} == {
         "early": (1, 4),
-        "other": (500, 49_000),
+        "other": (20, 60),
     }
 
 
@@ -62,16 +65,14 @@ def test_a_day_is_that_of_the_zone_and_unknown_without_times():
     assert [row["day"] for row in totals] == [None, "2026-01-16"]
 
 
-def test_memory_grows_by_bytes_a_span(monkeypatch):
-    for name, smaller in (("_PARENTS_REMEMBERED", 2000), ("_KEPT_FOR_LATE_SPANS", 500), ("_BUCKETS", 31)):
-        monkeypatch.setattr(f"otel_bridge.views.report.gathering.{name}", smaller)
-    made = Report()
-    sizes = []
-    for step in range(3):
-        if step == 1:
-            tracemalloc.start()
-        for _ in range(40):  # twice as many spans as the report remembers parents, so each step ends in the same state
-            made.add(a_round(calls=97))
-        sizes.append(tracemalloc.get_traced_memory()[0])
+def test_spans_are_not_kept_once_they_are_counted(monkeypatch):
+    monkeypatch.setattr(gathering, "_SPANS_HELD", 100)
+    report = Report()
+    tracemalloc.start()
+    spans = [each for _ in range(40) for each in a_round(calls=97)]
+    with_spans, _ = tracemalloc.get_traced_memory()
+    report.add(spans)
+    spans.clear()
+    without_spans, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert (sizes[2] - sizes[1]) / 4000 < 40
+    assert without_spans < with_spans / 3
