@@ -1,4 +1,4 @@
-"""The round rules, for random interleavings of sessions and processes.
+"""These rules for rounds hold for random interleavings of sessions and processes.
 
 1. Each prompt begins exactly one trace.
 2. A warm-up holds no prompt, and only work that began before the first.
@@ -20,7 +20,7 @@ from tests.support.transcripts import LONG_AGO, MODEL, Writer
 
 
 def assert_round_rules(spans, prompts, prompt_of_work):
-    """A prompt reads `WRITER TURN`. The work of a warm-up has None."""
+    """Check the four rules. Each prompt reads `WRITER TURN`, and the work of a warm-up has the prompt None."""
     assert_a_forest(spans)
     roots = {span.trace: span for span in spans if not span.parent}
     rounds = {root["otel_bridge.summary"]: root for root in roots.values() if root.kind == "round"}
@@ -30,7 +30,8 @@ def assert_round_rules(spans, prompts, prompt_of_work):
     for span in spans:
         if span.kind in ("model", "tool"):
             root = roots[span.trace]
-            found[span.get("gen_ai.response.id") or span["gen_ai.tool.call.id"]].append(root.get("otel_bridge.summary"))
+            work_id = span.get("gen_ai.response.id") or span["gen_ai.tool.call.id"]
+            found[work_id].append(root.get("otel_bridge.summary"))
             assert root.start <= span.start <= span.end <= root.end
             assert span.outcome == "ok"
             assert span.kind == "tool" or span["gen_ai.usage.output_tokens"] == 20
@@ -65,7 +66,7 @@ def test_check_faults_a_round_field_exactly_when_it_is_late():
 
 
 def busy_session(writer, random, prompts, prompt_of_work):
-    """Steps of a session. It may begin with a warm-up, and is now and then resumed by a new process."""
+    """Write a session, pausing after each step. It may begin with a warm-up, and new processes may resume it."""
     prompt = None
 
     def respond(*blocks, stop):
@@ -97,10 +98,11 @@ def busy_session(writer, random, prompts, prompt_of_work):
     if random.random() < 0.5:
         yield from work()
     for turn in range(1, random.randint(2, 5)):
-        prompts.append(prompt := f"{writer.session} {turn}")
+        prompt = f"{writer.session} {turn}"
+        prompts.append(prompt)
         yield writer.prompt(prompt)
         yield from work()
-        if random.random() < 0.7:  # older versions mark no end
+        if random.random() < 0.7:  # Older versions mark no end.
             writer.hook("Stop")
             yield writer.row("system", subtype="stop_hook_summary", hookErrors=[])
         if random.random() < 0.3:
@@ -128,7 +130,9 @@ def test_claude_code(seed, tmp_path):
     while running:
         writer = random.choice(list(running))
         writer.now = now
-        if next(running[writer], StopIteration) is StopIteration:
+        try:
+            next(running[writer])
+        except StopIteration:
             del running[writer]
         now = writer.now + 0.01
     write_lines(tmp_path / "hooks.jsonl", hooks)

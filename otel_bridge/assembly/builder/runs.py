@@ -144,8 +144,14 @@ class AgentRun(msgspec.Struct, eq=False):
             return False
         self._caller = anchor.run
         self.parent_id = anchor.span_id
+        # A run that was finished before it was placed has made its own span already.
+        attributes = self.attributes
+        for span in self._held:
+            if span.span_id == self.span_id:
+                span.parent_id = anchor.span_id
+                attributes = span.attributes
         if is_guess:
-            self.attributes[names.MATCH] = GUESS
+            attributes[names.MATCH] = GUESS
         self._release_held()
         return True
 

@@ -6,7 +6,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from otel_bridge.assembly.assembler import Output
@@ -22,7 +22,7 @@ ODD_VALUES = [None, "", "x", "\ud83d", 0, -1, 2**70, 1e308, True, [], {}, [None]
 
 @contextmanager
 def changed(case, change):
-    """A copy of the recording, with `change` applied to the lines of each file."""
+    """Yield a copy of the recording, with `change` applied to the lines of each file."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(shutil.copytree(case, Path(scratch) / "case", ignore=shutil.ignore_patterns("truth.json")))
         for path in sorted(folder.rglob("*.json*")):
@@ -35,7 +35,9 @@ def test_files_cut_anywhere(case, chance):
     def cut(lines):
         data = b"".join(lines)
         start, end = sorted(chance.choices(range(len(data) + 1), k=2))
-        return [data[chance.choice([0, start]) : chance.choice([end, None])]]
+        start = chance.choice([0, start])
+        end = chance.choice([end, len(data)])
+        return [data[start:end]]
 
     with changed(case, cut) as folder:
         assert_sound(convert(folder))
@@ -44,8 +46,11 @@ def test_files_cut_anywhere(case, chance):
 @given(cases, st.randoms(use_true_random=True))
 def test_lines_lost_repeated_and_swapped(case, chance):
     def mangle(lines):
-        lines = [line for line in lines for _ in range(chance.choices([0, 1, 2], [1, 8, 1])[0])]
-        return sorted(lines, key=lambda line: lines.index(line) + chance.gauss(0, 2))
+        kept = []
+        for line in lines:
+            (copies,) = chance.choices([0, 1, 2], weights=[1, 8, 1])
+            kept += [line] * copies
+        return sorted(kept, key=lambda line: kept.index(line) + chance.gauss(0, 2))
 
     with changed(case, mangle) as folder:
         assert_sound(convert(folder))
@@ -66,7 +71,6 @@ def test_files_written_twice_give_the_same_tokens(case):
     assert tokens(spans) == tokens(convert(case))
 
 
-@settings(max_examples=80)
 @given(cases, st.randoms(use_true_random=True))
 def test_values_of_any_type_anywhere(case, chance):
     def spoil(value):
@@ -76,9 +80,10 @@ def test_values_of_any_type_anywhere(case, chance):
             return {key: spoil(item) for key, item in value.items() if chance.random() > 0.01}
         return list(map(spoil, value)) if isinstance(value, list) else value
 
-    with changed(
-        case, lambda lines: [json.dumps(spoil(json.loads(line))).encode() + b"\n" for line in lines]
-    ) as folder:
+    def spoil_lines(lines):
+        return [json.dumps(spoil(json.loads(line))).encode() + b"\n" for line in lines]
+
+    with changed(case, spoil_lines) as folder:
         assert_sound(convert(folder, "--content", "full"))
 
 

@@ -1,11 +1,11 @@
-"""The outside grader, against what really happened in each recording."""
+"""The outside grader compares our spans with what really happened in each recording."""
 
 import pytest
 
 from tests.support.grader import assert_all_right
 from tests.support.places import shared
 
-pytestmark = pytest.mark.real
+pytestmark = pytest.mark.third_party
 
 
 @pytest.mark.parametrize(

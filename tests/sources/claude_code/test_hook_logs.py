@@ -1,4 +1,4 @@
-"""`import` of the logs that other people's hooks leave."""
+"""These tests import the logs that other people's hooks leave."""
 
 import json
 import shutil
@@ -22,7 +22,7 @@ def with_timing(spans):
     return tree(spans, lambda span: f"{span.name} [{span.outcome}, {span['otel_bridge.timing']}]")
 
 
-def test_ace():
+def test_an_ace_log_gives_a_round_whose_calls_have_no_known_start():
     spans = convert(LOGS / "ace")
     assert_sound(spans)
     assert tree(spans) == snapshot("""\
@@ -33,7 +33,7 @@ invoke_agent claude-code
   invoke_agent research
   execute_tool Task
 """)
-    assert {span["otel_bridge.timing"] for span in spans if span.kind == "tool"} == {"unknown"}  # it logs only ends
+    assert {span["otel_bridge.timing"] for span in spans if span.kind == "tool"} == {"unknown"}
 
 
 def test_mastery_has_no_times_and_says_so():
@@ -79,14 +79,17 @@ def test_array_cut_by_an_unlocked_rewrite_keeps_its_whole_entries(home):
     path = home / "logs" / "post_tool_use.json"
     path.write_text(path.read_text()[:-60])
     result = cli("import", home / "logs", "--output", home / "out.json")
-    assert (result.status, f"warning: {path}:" in result.err) == (0, True)
+    assert result.status == 0
+    assert f"warning: {path}:" in result.err
     assert named(convert(home / "logs"), "execute_tool Read")[0].outcome == "ok"
 
 
 @given(st.lists(st.sampled_from(RECORDED), min_size=1, max_size=30), st.booleans())
 def test_any_selection_repetition_and_order_is_sound(home, lines, keeps_times):
     path = home / "hooks.jsonl"
-    path.write_text("".join(f"{line if keeps_times else json.dumps(json.loads(line)['payload'])}\n" for line in lines))
+    if not keeps_times:
+        lines = [json.dumps(json.loads(line)["payload"]) for line in lines]
+    path.write_text("".join(f"{line}\n" for line in lines))
     assert_sound(convert(path))
 
 
@@ -118,5 +121,6 @@ def test_secrets_reach_no_output(home, level):
     session.stop(text)
     (home / "log.json").write_text(json.dumps(payloads))
     output = cli("import", home / "log.json", "--content", level, "--output", "-").out
-    assert ("execute_tool WebFetch" in output, SECRET[4:] in output) == (True, False)
+    assert "execute_tool WebFetch" in output
+    assert SECRET[4:] not in output
     assert ("private" in output) == (level != "none")

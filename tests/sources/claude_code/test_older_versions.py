@@ -1,4 +1,4 @@
-"""The four places where older versions keep subagents, and real histories from CLI 1.0 on."""
+"""These tests cover the four places where older versions keep subagents, and real histories from CLI 1.0 on."""
 
 import json
 from collections import Counter
@@ -23,7 +23,7 @@ invoke_agent claude-code
 
 
 def subagent_rows(main, folder, prompt="Find it.", **fields):
-    """A subagent's work from now on, as rows chained by `parentUuid`."""
+    """Return a subagent's work from now on, as rows chained by `parentUuid`."""
     agent = Writer(folder / "scratch", start=main.now)
     agent.prompt(prompt)
     agent.call()
@@ -43,6 +43,7 @@ def append(path, rows):
 
 
 def delegate(folder, keep, **result):
+    """Write a round with one Task call. `keep` writes the subagent's rows wherever its version would."""
     main = Writer(folder)
     main.prompt()
     call = main.start_call("Task", prompt="Find it.", subagent_type="Explore")
@@ -54,7 +55,10 @@ def delegate(folder, keep, **result):
 
 
 def test_in_the_main_file_it_is_found_by_its_prompt_and_marked_as_a_guess(tmp_path):
-    spans = convert(delegate(tmp_path, lambda main, _: append(main.path, subagent_rows(main, tmp_path))).path)
+    def keep(main, _):
+        append(main.path, subagent_rows(main, tmp_path))
+
+    spans = convert(delegate(tmp_path, keep).path)
     assert tree(spans) == DELEGATED
     assert one(spans, "invoke_agent Explore")["otel_bridge.match"] == "guess"
 
@@ -90,6 +94,24 @@ def test_a_warmup_request_is_no_agent(tmp_path):
     assert Counter(span.kind for span in spans) == {"warmup": 1, "round": 1, "model": 3, "tool": 1}
 
 
+def test_the_call_of_a_compacting_subagent_goes_under_the_compaction(tmp_path):
+    main = Writer(tmp_path)
+    main.prompt()
+    main.call()
+    compactor = Writer(tmp_path / main.session / "subagents", "agent-acompact-1", start=main.now)
+    marks = {"sessionId": main.session, "isSidechain": True, "agentId": "acompact-1"}
+    compactor.row("user", message={"role": "user", "content": "Summarize."}, **marks)
+    compactor.row("assistant", message={"id": "msg_summary", "model": "small", "content": []}, **marks)
+    main.now = compactor.now
+    main.row("system", subtype="compact_boundary", compactMetadata={"trigger": "auto"})
+    main.stop()
+    spans = convert(main.path)
+    summary = one(spans, "chat small")
+    assert summary.parent == one(spans, "compaction").id
+    assert summary["otel_bridge.purpose"] == "compact"
+    assert [span for span in spans if span.kind == "agent"] == []
+
+
 def test_a_response_split_over_rows_is_one_span_with_the_last_count(tmp_path):
     main = Writer(tmp_path)
     main.prompt()
@@ -98,9 +120,10 @@ def test_a_response_split_over_rows_is_one_span_with_the_last_count(tmp_path):
         main.row("assistant", message={"id": "msg_1", "model": MODEL, "content": [], "usage": usage})
     (call,) = named(convert(main.path), f"chat {MODEL}")
     assert (call["gen_ai.usage.input_tokens"], call["gen_ai.usage.output_tokens"]) == (9, 70)
-    assert call["otel_bridge.usage.output_is_lower_bound"]  # no row had a stop reason
+    assert call["otel_bridge.usage.output_is_lower_bound"]  # No row had a stop reason.
 
 
+@pytest.mark.third_party
 def test_real_histories_have_one_span_for_each_response_and_each_call():
     folder = shared("corpus", "claude-code-real")
     lines = (line for path in folder.rglob("*.jsonl") for line in path.read_text().split("\n"))
@@ -110,8 +133,7 @@ def test_real_histories_have_one_span_for_each_response_and_each_call():
     ]
     spans = convert(folder)
     assert_sound(spans)
-    responses, calls = (
-        Counter(span.get(key) for span in spans) for key in ("gen_ai.response.id", "gen_ai.tool.call.id")
-    )
+    responses = Counter(span.get("gen_ai.response.id") for span in spans)
+    calls = Counter(span.get("gen_ai.tool.call.id") for span in spans)
     assert {responses[answer["id"]] for answer in answers} == {1}
     assert {calls[block["id"]] for each in answers for block in each["content"] if block["type"] == "tool_use"} == {1}

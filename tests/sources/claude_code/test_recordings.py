@@ -1,4 +1,4 @@
-"""Sessions of the real CLI, against what the scripted API and the hooks saw."""
+"""These tests compare the spans of real sessions with what the scripted API and the hooks saw."""
 
 import json
 
@@ -590,14 +590,16 @@ def test_hooks_tell_the_wait_for_permission_from_the_execution():
 def test_serial_calls_of_one_response_do_not_overlap_even_without_hooks():
     calls = named(without_hooks("batched_serial_tools"), "execute_tool Bash")
     assert len(calls) == 3
-    assert calls[0].end <= calls[1].start and calls[1].end <= calls[2].start
+    assert calls[0].end <= calls[1].start
+    assert calls[1].end <= calls[2].start
 
 
 def test_a_round_woken_by_a_background_agent_links_to_it_and_to_the_round_before():
     spans = with_hooks("background_subagent")
     first, woken = named(spans, "invoke_agent claude-code")
     agent = one(spans, "invoke_agent general-purpose")
-    assert agent.trace == first.trace and agent.end > first.end
+    assert agent.trace == first.trace
+    assert agent.end > first.end
     assert {(span, facts["otel_bridge.link.reason"]) for _, span, facts in woken.links} == {
         (first.id, "previous_round"),
         (agent.id, "woken_by"),
@@ -620,7 +622,7 @@ def test_a_fork_read_alone_gives_the_copied_round_the_ids_of_the_original():
 
 
 def test_a_start_or_an_end_that_nobody_recorded_is_not_called_measured():
-    logged = convert(RECORDINGS / "hook-logs" / "ace")  # which has no prompt and no SubagentStart
+    logged = convert(RECORDINGS / "hook-logs" / "ace")  # This log has no prompt and no SubagentStart.
     assert one(logged, "invoke_agent research")["otel_bridge.timing"] == "unknown"
     assert one(logged, "invoke_agent claude-code")["otel_bridge.timing"] == "inferred"
     assert one(with_hooks("sigkill"), "invoke_agent claude-code")["otel_bridge.timing"] == "inferred"

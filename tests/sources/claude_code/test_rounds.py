@@ -1,4 +1,4 @@
-"""What opens a round, what does not, and when one is over."""
+"""These tests cover what opens a round, what does not, and when one is over."""
 
 import pytest
 
@@ -48,7 +48,7 @@ def test_these_rows_open_no_round(session, content, fields):
         ([{"type": "text", "text": "<ide_selection>a"}, {"type": "text", "text": "Why?"}], "prompt", "Why?"),
     ],
 )
-def test_these_do_once_the_model_answers(session, content, trigger, summary):
+def test_these_rows_open_a_round_once_the_model_answers(session, content, trigger, summary):
     say(session, content)
     session.stop()
     opened = one(convert(session.path, "--content", "summary"), ROUND)
@@ -70,7 +70,8 @@ def test_a_call_without_a_result_ends_with_its_own_round(session):
     first, second = named(spans, ROUND)
     call = one(spans, "execute_tool Bash")
     assert (first.outcome, call.outcome, call["otel_bridge.timing"]) == ("unfinished", "unfinished", "unknown")
-    assert call.parent == first.id and call.end <= first.end < second.start
+    assert call.parent == first.id
+    assert call.end <= first.end < second.start
 
 
 def test_a_result_without_a_call_is_still_a_span(session):
