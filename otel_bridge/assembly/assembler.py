@@ -1,7 +1,7 @@
 """An assembler turns the records of one format into spans. This module says what it is given and gives back."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import Any, Protocol
@@ -72,7 +72,7 @@ class FileInfo:
     path: str
     modified_ns: int
     first: Record  # the record by which the file was recognised, without its lists
-    companion: Record | None = None  # the first of `Format.companions` that exists
+    companion: Record | None = None  # the first of `Source.companions` that exists
 
 
 class Assembler(Protocol):
@@ -89,13 +89,3 @@ class Assembler(Protocol):
 
     def close(self) -> None:
         """Finish everything, since no more input will come."""
-
-
-@dataclass(frozen=True, slots=True)
-class Format:
-    """All files of a format go through one assembler, sorted by `order`."""
-
-    recognises: Callable[[Record], bool]
-    assembler: Callable[[Output, Options], Assembler]
-    order: Callable[[FileInfo], Any] = lambda file: file.path
-    companions: Callable[[str], Sequence[str]] = lambda name: ()  # names of files that may describe the file `name`

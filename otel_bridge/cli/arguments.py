@@ -1,4 +1,4 @@
-"""Flags that several commands share."""
+"""Several commands share these flags."""
 
 import re
 import time
@@ -10,19 +10,21 @@ from otel_bridge.model.times import SECOND, parse_time
 from otel_bridge.privacy.level import Level
 from otel_bridge.settings.endpoint import DEFAULT_URL, PROTOCOLS
 from otel_bridge.settings.load import KEYS, Settings, load_settings
-from otel_bridge.sources.registry import FORMATS
+from otel_bridge.sources.registry import format_names
 
 _AGO = re.compile(r"(\d{1,6}(?:\.\d+)?) ?(s|m|min|h|d|w)")
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def add_input_arguments(parser: ArgumentParser, *, since: bool = True) -> None:
-    parser.add_argument("paths", nargs="*", metavar="PATH", help="files, folders or - (default: Claude Code's history)")
+    """Add the flags that say what to read, and how."""
+    formats = format_names()
+    parser.add_argument("paths", nargs="*", metavar="PATH", help="files, folders or - (default: the agents' histories)")
     parser.add_argument(
         "--format",
-        choices=FORMATS,
+        choices=formats,
         metavar="NAME",
-        help=f"read every file as one of {', '.join(FORMATS)} (default: recognise each)",
+        help=f"read every file as one of {', '.join(formats)} (default: recognise each)",
     )
     parser.add_argument(
         "--zone",
@@ -34,6 +36,7 @@ def add_input_arguments(parser: ArgumentParser, *, since: bool = True) -> None:
 
 
 def add_delivery_arguments(parser: ArgumentParser, *, content: bool = True) -> None:
+    """Add the flags that say where spans go, and with `content` what they may hold."""
     parser.epilog = (
         "config.toml and OTELBRIDGE_* or OTEL_* variables change the defaults. `otel-bridge status` names the file."
     )
@@ -56,23 +59,28 @@ def add_delivery_arguments(parser: ArgumentParser, *, content: bool = True) -> N
 
 
 def flags_of(arguments: Namespace) -> dict[str, object]:
-    """The settings that were given as flags."""
+    """Return the settings that were given as flags."""
     flags = {key: getattr(arguments, key, None) for key in KEYS}
-    flags["headers"] = dict(getattr(arguments, "header", None) or ()) or None
+    if headers := getattr(arguments, "header", None):
+        flags["headers"] = dict(headers)
     return {key: value for key, value in flags.items() if value is not None}
 
 
 def settings_of(arguments: Namespace) -> Settings:
+    """Load the settings, with the flags laid over them."""
     return load_settings(**flags_of(arguments))
 
 
 def since_of(arguments: Namespace, zone: tzinfo | None) -> int:
+    """Return the time of `--since` in nanoseconds, or 0 if it was not given."""
     text = getattr(arguments, "since", None)
     if text is None:
         return 0
     if ago := _AGO.fullmatch(text.strip().lower()):
-        return max(time.time_ns() - int(float(ago[1]) * _SECONDS[ago[2]] * SECOND), 1)
-    if (time_ns := parse_time(text, zone)) is None:
+        seconds = float(ago[1]) * _SECONDS[ago[2]]
+        return max(time.time_ns() - int(seconds * SECOND), 0)
+    time_ns = parse_time(text, zone)
+    if time_ns is None:
         raise BridgeError(
             f"--since {text} is not a time, or could mean two. Try 36h, 7d, 2026-01-31 or 2026-01-31T09:00."
         )
@@ -80,6 +88,7 @@ def since_of(arguments: Namespace, zone: tzinfo | None) -> int:
 
 
 def positive_number(text: str) -> int:
+    """Read the value of a flag that counts something."""
     if not text.isdecimal() or not int(text):
         raise ArgumentTypeError("must be a whole number above 0")
     return int(text)

@@ -1,31 +1,33 @@
 """Turn history and logs into spans, and send those that the backend has not had. Nothing is lost if it is down."""
 
-import os
-import sys
 import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import IO
+from typing import TYPE_CHECKING
 
 from otel_bridge.cli.arguments import add_delivery_arguments, add_input_arguments, settings_of
 from otel_bridge.cli.delivery_report import report_delivery
 from otel_bridge.cli.input_files import input_files, make_reading, plan_jobs
 from otel_bridge.cli.messages import InputWarnings, say, say_some
 from otel_bridge.cli.progress import progress_bar
-from otel_bridge.delivery.background import BackgroundSender
-from otel_bridge.delivery.outbox import Outbox
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.times import HOUR
+from otel_bridge.reading.importer import Importer
 from otel_bridge.reading.tally import Tally
 from otel_bridge.settings.load import Settings
 from otel_bridge.views.text import clock, counted
 
-_LONGEST_PAUSE = 2.0
+if TYPE_CHECKING:
+    from otel_bridge.assembly.assembler import Output
+    from otel_bridge.extension.jobs import Job
+
+_MOST_SERVICES_LISTED = 5
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Add the flags of `import`."""
     add_input_arguments(parser)
     add_delivery_arguments(parser)
     parser.add_argument("-o", "--output", metavar="FILE", help="write OTLP/JSON lines to FILE or -, and keep no state")
@@ -34,141 +36,113 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    """Run `import`, and return its exit status."""
     if arguments.output and arguments.endpoint:
         raise BridgeError("give --endpoint or --output, not both")
     settings = settings_of(arguments)
     with input_files(arguments.paths) as files:
-        return _write(arguments, settings, files) if arguments.output else _send(arguments, settings, files)
+        if arguments.output:
+            return _write(arguments, settings, files)
+        return _send(arguments, settings, files)
 
 
 def _write(arguments: Namespace, settings: Settings, files: list[InputFile]) -> int:
-    from otel_bridge.delivery.json_lines import json_lines
     from otel_bridge.delivery.otlp import Resources
     from otel_bridge.extension.jobs import CLOSE
-    from otel_bridge.model.recent import Recent
+    from otel_bridge.reading.export import STDOUT, export, without_output
 
-    target = os.path.realpath(arguments.output)
-    same = [file for file in files if os.path.exists(target) and os.path.realpath(file.path) == target]
-    if same and (same[0].named or not _is_our_output(target)):
-        raise BridgeError(f"--output {arguments.output} is one of the inputs")
-    jobs, planning = plan_jobs([file for file in files if file not in same], arguments, settings)
+    plan = plan_jobs(without_output(files, arguments.output), arguments, settings)
     reading = make_reading(arguments, settings, settings.content, CLOSE)
     resources = Resources(settings.service_name, settings.resource_attributes)
-    warnings = InputWarnings()
-    tally = Tally()
-    warnings.note(planning.findings, planning.skipped)
-    written: Recent[bytes, bool] = Recent(200_000)
-    with _output(arguments.output) as output, progress_bar(sum(f.size for job in jobs for f in job.files)) as advance:
-        for job in jobs:
-            for batch in reading.batches(job):
-                warnings.note(batch.findings, batch.skipped)
-                if fresh := {span.span_id: span for span in batch.spans[::-1] if span.span_id not in written}:
-                    for span_id in fresh:
-                        written[span_id] = True
-                    output.writelines(json_lines(list(fresh.values())[::-1], resources))
-                    tally.count(list(fresh.values()))
-            advance(sum(file.size for file in job.files))
-    warnings.sum_up()
-    where = "stdout" if arguments.output == "-" else arguments.output
+    with _feedback(plan.out, plan.jobs) as on_batch:
+        tally = export(plan.jobs, reading, resources, arguments.output, on_batch)
+
+    where = "stdout" if arguments.output == STDOUT else arguments.output
     say(f"Wrote {counted(tally.spans, 'span')} in {counted(tally.traces, 'trace')} to {where}.")
     return 0
 
 
 def _send(arguments: Namespace, settings: Settings, files: list[InputFile]) -> int:
-    outbox = Outbox(settings.state, settings.endpoint.name, settings.max_disk_mb)
-    sender = BackgroundSender(outbox, settings.endpoint, _LONGEST_PAUSE)
-    before = outbox.without_repairs(outbox.balance())
-    tally = Tally()
     # With --format, a file that was passed over as foreign may now be read.
-    unchanged = set() if arguments.again or arguments.format else outbox.files_read(f.fingerprint for f in files)
-    finished = True
+    importer = Importer(settings, files, again=arguments.again, reread=bool(arguments.format))
+    outbox = importer.outbox
+    before = outbox.without_repairs(outbox.balance())
     try:
-        if len(unchanged) < len(files):
-            finished = _read_into(outbox, sender, arguments, settings, files, unchanged, tally)
-        drained = sender.drain()
+        if importer.has_news:
+            _read(importer, arguments, settings, files)
+        drained = importer.sender.drain()
     finally:
-        sender.stop()
+        importer.sender.stop()
     after = outbox.balance()
     outbox.close()
-    if tally.spans or not unchanged:
-        old = f"; {tally.spans - tally.new:,} of them had been imported before" if tally.new < tally.spans else ""
-        traces = f" in {counted(tally.traces, 'trace')}" if tally.traces else ""  # one counts once its root has ended
-        say(f"Read {counted(tally.spans, 'span')}{traces}{old}.")
-    else:
+
+    _say_what_was_read(importer)
+    is_delivered = report_delivery(settings.endpoint.name, before, after, importer.sender.problem, drained=drained)
+    if arguments.header and after.waiting and not drained:
+        say("Headers are not stored with spans, so give `flush` the --header too, with its --endpoint.")
+    if importer.gave_up:
+        say("The import stopped early. Run it again once the backend is up, and it goes on from here.")
+        return 1
+    if after.delivered > before.delivered and importer.tally.traces:
+        _say_where(settings, importer.tally)
+    return 0 if is_delivered else 1
+
+
+def _read(importer: Importer, arguments: Namespace, settings: Settings, files: list[InputFile]) -> None:
+    from otel_bridge.extension.jobs import CLOSE, EndOfInput
+
+    end_of_input = CLOSE if arguments.close else EndOfInput(time.time_ns())
+    reading = make_reading(arguments, settings, settings.content, end_of_input)
+    plan = plan_jobs(files, arguments, settings)
+    jobs = importer.changed(plan.jobs)
+    with _feedback(plan.out, jobs) as on_batch:
+        importer.read(jobs, reading, on_batch)
+
+
+@contextmanager
+def _feedback(planning: "Output", jobs: Sequence["Job"]) -> Iterator[Callable[["Output"], None]]:
+    """Yield the function that shows a batch's warnings and moves the progress bar."""
+    from otel_bridge.extension.jobs import size_of
+
+    warnings = InputWarnings()
+    warnings.note(planning)
+    with progress_bar(sum(map(size_of, jobs))) as advance:
+
+        def on_batch(batch: "Output") -> None:
+            warnings.note(batch)
+            advance(batch.bytes_read)
+
+        yield on_batch
+    warnings.sum_up()
+
+
+def _say_what_was_read(importer: Importer) -> None:
+    tally = importer.tally
+    if importer.unchanged and not tally.spans:
         say("Nothing is new since the last import. To send everything once more, use --again.")
+    else:
+        message = f"Read {counted(tally.spans, 'span')}"
+        if tally.traces:
+            message += f" in {counted(tally.traces, 'trace')}"
+        if tally.new < tally.spans:
+            message += f"; {tally.spans - tally.new:,} of them had been imported before"
+        say(f"{message}.")
+
     if tally.held:
         say("Held back work that may still be running. A later import sends it, or --close does now:")
         say_some(tally.held)
-    is_delivered = report_delivery(settings.endpoint.name, before, after, sender.problem, drained=drained)
-    if arguments.header and after.waiting and not drained:
-        say("Headers are not stored with spans, so give `flush` the --header too, with its --endpoint.")
-    if not finished:
-        say("The import stopped early. Run it again once the backend is up, and it goes on from here.")
-    elif after.delivered > before.delivered and tally.traces:
-        _say_where(settings, tally)
-    return 0 if is_delivered and finished else 1
-
-
-def _read_into(
-    outbox: Outbox,
-    sender: BackgroundSender,
-    arguments: Namespace,
-    settings: Settings,
-    files: list[InputFile],
-    unchanged: set[str],
-    tally: Tally,
-) -> bool:
-    from otel_bridge.extension.jobs import CLOSE, EndOfInput
-    from otel_bridge.reading.importer import Importer
-
-    reading = make_reading(
-        arguments, settings, settings.content, CLOSE if arguments.close else EndOfInput(time.time_ns())
-    )
-    jobs, planning = plan_jobs(files, arguments, settings)
-    warnings = InputWarnings()
-    warnings.note(planning.findings, planning.skipped)
-    jobs = [job for job in jobs if any(file.fingerprint not in unchanged for file in job.files)]
-    unfinished = dict(enumerate(jobs))
-    importer = Importer(settings, reading, again=arguments.again)
-    with progress_bar(sum(file.size for job in jobs for file in job.files)) as advance:
-        for step in importer.run(jobs, sender):
-            warnings.note(step.out.findings, step.out.skipped)
-            tally.merge(step.tally)
-            advance(step.out.bytes_read)
-            if step.finished is not None:
-                del unfinished[step.finished]
-    warnings.sum_up()
-    if not reading.since_ns:
-        open_files = {file for job in unfinished.values() for file in job.files}
-        done = {file.fingerprint for file in files if file not in open_files and file.path == file.label}
-        outbox.mark_files_read(done - unchanged)
-    return not importer.gave_up
 
 
 def _say_where(settings: Settings, tally: Tally) -> None:
-    services = settings.service_name or ", ".join(sorted(tally.services)[:5])
+    services = settings.service_name or ", ".join(sorted(tally.services)[:_MOST_SERVICES_LISTED])
     page = "In Jaeger, usually at http://localhost:16686" if settings.endpoint.is_local else "In your backend"
     say(f"{page}, search the service {services}.")
     if tally.first_ns < time.time_ns() - HOUR:
-        first, last = (clock(time_ns, settings.zone)[:16] for time_ns in (tally.first_ns, tally.last_ns))
+        first = _to_the_minute(tally.first_ns, settings)
+        last = _to_the_minute(tally.last_ns, settings)
         say(f"The traces date from {first} to {last}. Jaeger looks back one hour, and by its menu two days at most.")
         say("For more, choose Lookback > Custom Time Range, or look up a trace id from `otel-bridge show`.")
 
 
-def _is_our_output(path: str) -> bool:
-    with open(path, "rb") as file:
-        return file.read(17) in (b'{"resourceSpans":', b"")
-
-
-@contextmanager
-def _output(path: str) -> Iterator[IO[bytes]]:
-    if path == "-":
-        yield sys.stdout.buffer
-        return
-    try:
-        with open(path, "wb") as file:
-            yield file
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise BridgeError(f"cannot write {path}: {error.strerror}") from error
+def _to_the_minute(time_ns: int, settings: Settings) -> str:
+    return clock(time_ns, settings.zone).rpartition(":")[0]

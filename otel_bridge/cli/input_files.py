@@ -1,98 +1,55 @@
-"""From the paths on a command line to spans, with a word on whatever was left out."""
+"""The commands that read files share these steps, which tell the user about whatever was left out."""
 
-import os
-import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from otel_bridge.cli.arguments import since_of
-from otel_bridge.cli.messages import InputWarnings, say, say_some, warn
-from otel_bridge.files.discovery import InputFile, find_files
-from otel_bridge.model.errors import BridgeError
+from otel_bridge.cli.messages import say, say_some, warn
+from otel_bridge.files.discovery import InputFile
 from otel_bridge.privacy.level import Level
-from otel_bridge.settings.folders import claude_folder
+from otel_bridge.reading.inputs import history_paths, open_inputs
 from otel_bridge.settings.load import Settings
-from otel_bridge.sources.registry import ACCEPTED
+from otel_bridge.sources.registry import agent_names, load_source
 from otel_bridge.views.text import counted
 
 if TYPE_CHECKING:
-    from otel_bridge.assembly.assembler import Output
-    from otel_bridge.extension.jobs import EndOfInput, Job
+    from otel_bridge.extension.jobs import EndOfInput
     from otel_bridge.reading.batches import Reading
+    from otel_bridge.reading.planning import Plan
 
 
 @contextmanager
 def input_files(paths: Sequence[str]) -> Iterator[list[InputFile]]:
-    """Files are read more than once, so stdin and other pipes are copied first."""
+    """Yield the files behind the paths. Without paths, they are those of the agents' histories."""
     if not paths:
-        history = claude_folder() / "projects"
-        if not history.is_dir():
-            raise BridgeError(f"there is no Claude Code history in {history}. Name the files or folders to read.")
-        paths = [str(history)]
-    with ExitStack() as stack:
-        pipes = [p for p in paths if p == "-" or (os.path.exists(p) and not (os.path.isfile(p) or os.path.isdir(p)))]
-        files, unreadable = find_files(path for path in paths if path not in pipes)
-        for message in unreadable:
+        paths = history_paths([load_source(name) for name in agent_names()])
+    with open_inputs(paths) as inputs:
+        for message in inputs.warnings:
             warn(message)
-        if not (files or pipes or unreadable):
-            warn(f"found no file to read in {', '.join(paths)}")
-        yield files + [stack.enter_context(_copy_of(pipe)) for pipe in dict.fromkeys(pipes)]
+        yield inputs.files
 
 
 def make_reading(arguments: Namespace, settings: Settings, level: Level, end_of_input: "EndOfInput") -> "Reading":
-    from otel_bridge.assembly.assembler import Options
-    from otel_bridge.privacy.content import ContentPolicy
+    """Say how to read, from the command's flags and the settings."""
+    from otel_bridge.pipeline.configuration import options_from, policy_from
     from otel_bridge.reading.batches import Reading
 
-    options = Options(level, settings.zone, settings.stall_ms, settings.inherit_traceparent)
-    policy = ContentPolicy(level, settings.mask, cache_write_name=settings.cache_write_name)
-    return Reading(options, policy, end_of_input, since_of(arguments, settings.zone))
+    since_ns = since_of(arguments, settings.zone)
+    return Reading(options_from(settings, level), policy_from(settings, level), end_of_input, since_ns)
 
 
-def plan_jobs(files: Sequence[InputFile], arguments: Namespace, settings: Settings) -> tuple[list["Job"], "Output"]:
-    """The jobs, and what was found wrong while planning them."""
-    from otel_bridge.assembly.assembler import Output
-    from otel_bridge.reading.planning import plan
+def plan_jobs(files: Sequence[InputFile], arguments: Namespace, settings: Settings) -> "Plan":
+    """Plan the jobs, and warn of the files that were skipped."""
+    from otel_bridge.reading.planning import accepted_formats, plan
 
-    out = Output()
-    jobs, foreign, empty = plan(files, out, arguments.format, settings.zone)
-    if foreign:
-        warn(f"skipped {counted(len(foreign), 'file')} in no format that otel-bridge reads:")
-        say_some([f"{found.file.label}: {found.seen}" for found in foreign], most=3)
-        if not jobs:
-            say(ACCEPTED)
-    if empty:
-        warn(f"skipped {counted(len(empty), 'empty file')}, such as {empty[0].label}")
-    return jobs, out
-
-
-def read_all(
-    arguments: Namespace, settings: Settings, reading: "Reading", warnings: InputWarnings | None
-) -> Iterator["Output"]:
-    """Everything behind `arguments.paths`, in batches."""
-    with input_files(arguments.paths) as files:
-        jobs, planning = plan_jobs(files, arguments, settings)
-        for batch in (each for part in ([planning], *map(reading.batches, jobs)) for each in part):
-            if warnings is not None:
-                warnings.note(batch.findings, batch.skipped)
-            yield batch
-    if warnings is not None:
-        warnings.sum_up()
-
-
-@contextmanager
-def _copy_of(pipe: str) -> Iterator[InputFile]:
-    import shutil
-    import tempfile
-
-    with tempfile.TemporaryDirectory(prefix="otel-bridge-") as folder:
-        path = os.path.join(folder, "input")
-        try:
-            with open(path, "wb") as copy, sys.stdin.buffer if pipe == "-" else open(pipe, "rb") as source:
-                shutil.copyfileobj(source, copy)
-        except OSError as error:
-            raise BridgeError(f"cannot copy {pipe} to {folder}: {error.strerror}") from error
-        status = os.stat(path)
-        yield InputFile(path, status.st_size, status.st_mtime_ns, True, "<stdin>" if pipe == "-" else pipe)
+    planned = plan(files, arguments.format, settings.zone)
+    if planned.foreign:
+        warn(f"skipped {counted(len(planned.foreign), 'file')} in no format that otel-bridge reads:")
+        say_some([f"{other.file.label}: {other.description}" for other in planned.foreign], most=3)
+        if not planned.jobs:
+            say(accepted_formats())
+    if planned.empty:
+        warn(f"skipped {counted(len(planned.empty), 'empty file')}, such as {planned.empty[0].label}")
+    return planned

@@ -5,10 +5,12 @@ import time
 from argparse import ArgumentParser, Namespace
 
 from otel_bridge.cli.arguments import add_input_arguments, positive_number, settings_of
-from otel_bridge.cli.input_files import make_reading, read_all
+from otel_bridge.cli.input_files import input_files, make_reading, plan_jobs
 from otel_bridge.cli.messages import InputWarnings, open_console, say
 from otel_bridge.extension.jobs import EndOfInput
 from otel_bridge.privacy.level import Level
+from otel_bridge.reading.pool import run_jobs
+from otel_bridge.settings.load import Settings
 from otel_bridge.views.glyphs import glyphs_for
 from otel_bridge.views.report.export import write_csv, write_json
 from otel_bridge.views.report.gathering import GROUPINGS
@@ -21,6 +23,7 @@ _ROWS_SHOWN = 20
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Add the flags of `report`."""
     add_input_arguments(parser)
     parser.add_argument("--by", action="append", choices=GROUPINGS, help="split every table; may be repeated")
     parser.add_argument(
@@ -44,15 +47,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    """Run `report`, and return its exit status."""
     settings = settings_of(arguments)
-    reading = make_reading(arguments, settings, Level.NONE, EndOfInput(time.time_ns(), preview=True))
     report = Report(tuple(dict.fromkeys(arguments.by or ())), arguments.top, settings.zone)
-    # Paths are read together where possible, since one session may lie in several.
-    is_by_input = "input" in (arguments.by or ()) and arguments.paths
-    for paths in [[path] for path in dict.fromkeys(arguments.paths)] if is_by_input else [arguments.paths]:
-        report.begin_input(paths[0] if is_by_input else "")
-        for batch in read_all(Namespace(**vars(arguments) | {"paths": paths}), settings, reading, InputWarnings()):
-            report.add(batch.spans)
+    if "input" in (arguments.by or ()) and arguments.paths:
+        for path in dict.fromkeys(arguments.paths):
+            report.begin_input(path)
+            _read(report, [path], arguments, settings)
+    else:
+        # Paths are read together where possible, since one session may lie in several.
+        report.begin_input("")
+        _read(report, arguments.paths, arguments, settings)
+
     tables = report.finish(arguments.table or TABLES)
     if models := report.unpriced_models(tables):
         say(f"Costs leave out models that have no known price: {', '.join(models)}.")
@@ -62,6 +68,7 @@ def run(arguments: Namespace) -> int:
         say(f"The input holds nothing for {', '.join(arguments.table or ['any table'])}.")
         if "hooks" in (arguments.table or ()) and not arguments.paths:
             say("Wrapped hooks are in the backend, not the history. Pipe Jaeger's /api/v3/traces to `report -`.")
+
     if arguments.json:
         write_json(tables, sys.stdout)
     elif arguments.csv:
@@ -71,6 +78,18 @@ def run(arguments: Namespace) -> int:
     elif tables:
         _draw(tables, arguments)
     return 0
+
+
+def _read(report: Report, paths: list[str], arguments: Namespace, settings: Settings) -> None:
+    reading = make_reading(arguments, settings, Level.NONE, EndOfInput(time.time_ns(), preview=True))
+    warnings = InputWarnings()
+    with input_files(paths) as files:
+        plan = plan_jobs(files, arguments, settings)
+        warnings.note(plan.out)
+        for batch in run_jobs(plan.jobs, reading.batches):
+            warnings.note(batch)
+            report.add(batch.spans)
+    warnings.sum_up()
 
 
 def _draw(tables: list[Table], arguments: Namespace) -> None:

@@ -2,6 +2,7 @@
 
 import time
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 
 from rich.console import Console
 
@@ -9,14 +10,14 @@ from otel_bridge.cli.arguments import add_input_arguments, positive_number, sett
 from otel_bridge.cli.input_files import input_files, make_reading, plan_jobs
 from otel_bridge.cli.messages import InputWarnings, open_console, say
 from otel_bridge.extension.jobs import EndOfInput, Job
+from otel_bridge.files.discovery import InputFile
 from otel_bridge.privacy.level import Level
-from otel_bridge.reading.batches import Reading
-from otel_bridge.reading.latest import is_large, newest_first, tails
+from otel_bridge.reading.latest import TraceSearch
 from otel_bridge.settings.load import Settings
 from otel_bridge.views.detail.calls import calls_in
 from otel_bridge.views.detail.view import DetailView
 from otel_bridge.views.glyphs import glyphs_for
-from otel_bridge.views.selection import Criteria, Selection
+from otel_bridge.views.selection import Criteria
 from otel_bridge.views.text import counted
 from otel_bridge.views.traces import Trace
 from otel_bridge.views.waterfall import Waterfall
@@ -25,6 +26,7 @@ _DEFAULT_ROUNDS = 3
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Add the flags of `show`."""
     add_input_arguments(parser)
     how_many = parser.add_mutually_exclusive_group()
     how_many.add_argument(
@@ -46,16 +48,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    """Run `show`, and return its exit status."""
     settings = settings_of(arguments)
     is_bounded = arguments.all or arguments.session or arguments.trace or arguments.call or arguments.since
     last = arguments.last or (None if is_bounded else _DEFAULT_ROUNDS)
     criteria = Criteria(last, arguments.session, arguments.trace, arguments.call, arguments.failed)
-    level = Level.FULL if arguments.detail else Level.SUMMARY
-    reading = make_reading(arguments, settings, level, EndOfInput(time.time_ns(), preview=True))
-    traces = _select(arguments, settings, reading, criteria)
+    traces = _find_traces(arguments, settings, criteria)
     if not traces:
-        say("No round matches." if criteria != Criteria(last) or arguments.since else "The input holds no rounds.")
+        is_filtered = criteria != Criteria(last) or arguments.since
+        say("No round matches." if is_filtered else "The input holds no rounds.")
         return 1 if criteria.names_an_id else 0
+
     console = open_console()
     glyphs = glyphs_for(console.encoding, ascii_only=arguments.ascii)
     if arguments.detail:
@@ -81,37 +84,17 @@ def _print_calls(console: Console, detail: DetailView, traces: list[Trace], crit
         say(f"No {what} of a tool or function in {counted(len(traces), 'round')}. --all looks at every round.")
 
 
-def _select(arguments: Namespace, settings: Settings, reading: Reading, criteria: Criteria) -> list[Trace]:
-    selection = Selection(criteria)
+def _find_traces(arguments: Namespace, settings: Settings, criteria: Criteria) -> list[Trace]:
+    level = Level.FULL if arguments.detail else Level.SUMMARY
+    reading = make_reading(arguments, settings, level, EndOfInput(time.time_ns(), preview=True))
     warnings = InputWarnings()
+
+    def plan(files: Sequence[InputFile]) -> list[Job]:
+        planned = plan_jobs(files, arguments, settings)
+        warnings.note(planned.out)
+        return planned.jobs
+
     with input_files(arguments.paths) as files:
-        may_skip = is_large(files)
-        for group, older_ns in newest_first(files):
-            jobs, planning = plan_jobs(group, arguments, settings)
-            warnings.note(planning.findings, planning.skipped)
-            for job in sorted(jobs, key=_modified_ns, reverse=True):
-                if not (may_skip and selection.is_complete_from(_modified_ns(job))):
-                    _read(job, reading, criteria, selection, warnings)
-            if selection.is_complete_from(older_ns):
-                break
+        traces = TraceSearch(reading, criteria, warnings.note).run(files, plan)
     warnings.sum_up()
-    return selection.traces()
-
-
-def _read(job: Job, reading: Reading, criteria: Criteria, selection: Selection, warnings: InputWarnings) -> None:
-    if criteria.last is not None:
-        for tail, since_ns in tails(job):
-            trial = Selection(criteria)
-            for batch in reading.batches(tail):
-                trial.add(batch.spans)
-            if trial.is_complete_from(since_ns):
-                selection.add(span for trace in trial.traces() for span in trace.spans.values())
-                return
-    for batch in reading.batches(job):
-        warnings.note(batch.findings, batch.skipped)
-        selection.add(batch.spans)
-    selection.finish_open()
-
-
-def _modified_ns(job: Job) -> int:
-    return max(file.modified_ns for file in job.files)
+    return traces

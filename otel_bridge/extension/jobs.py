@@ -1,78 +1,71 @@
-"""A job is a set of files that must be read together. Jobs are independent, and may run in separate processes."""
+"""A job reads files that belong together. Jobs are independent, so each may run in another process."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from otel_bridge.assembly.assembler import FileInfo, Options, Output
+from otel_bridge.assembly.assembler import Options, Output
 from otel_bridge.files.discovery import InputFile
-from otel_bridge.files.records import ANY_OBJECT, RecordReader
 from otel_bridge.model import names
-from otel_bridge.model.findings import Location
 from otel_bridge.model.span import Outcome
-from otel_bridge.sources.registry import load_format
 
-RECORDS_PER_STEP = 500
+RECORDS_PER_STEP = 500  # A reader lets its caller take spans away this often, which bounds the memory.
 
 
 class EndOfInput(NamedTuple):
-    """What becomes of work that is still open where the input ends. By default it is closed."""
+    """Says what becomes of work that is still open where the input ends. By default it is closed."""
 
-    now_ns: int = 0  # if given, work that may still go on at this time is held back
-    preview: bool = False  # and then given out all the same, marked as running
+    now_ns: int = 0  # If this is given, work that may still go on at this time is held back.
+    preview: bool = False  # Open work is given out all the same, and marked as running.
 
 
 CLOSE = EndOfInput()
+PREVIEW_WITHOUT_TIMEOUTS = EndOfInput(preview=True)
 
 
 class Closable(Protocol):
-    def advance(self, now_ns: int) -> Sequence[str]: ...
+    """Holds open work that `finish` can bring to an end."""
 
-    def close(self) -> None: ...
+    def advance(self, now_ns: int) -> Sequence[str]:
+        """Finish what cannot go on any more at `now_ns`, and describe each round that still can."""
+
+    def close(self) -> None:
+        """Finish everything, because nothing more will come."""
 
 
 class Job(Protocol):
-    @property
-    def files(self) -> Sequence[InputFile]: ...
-
-    def run(self, out: Output, options: Options, end_of_input: EndOfInput) -> Iterator[None]:
-        """Pauses now and then, so that the caller can empty `out`."""
-
-
-@dataclass(slots=True)
-class FormatJob:
-    """All the files of one format, one after another."""
-
-    format: str
-    members: list[tuple[InputFile, FileInfo]]
-    companions: list[InputFile]
+    """Opens its own files and assembles them. It must be picklable. Inherit from it to get the defaults."""
 
     @property
     def files(self) -> Sequence[InputFile]:
-        return [file for file, _ in self.members] + self.companions
+        """Return the files that the job reads. `import` skips a job of which none has changed."""
 
     def run(self, out: Output, options: Options, end_of_input: EndOfInput) -> Iterator[None]:
-        assembler = load_format(self.format).assembler(out, options)
-        for file, info in self.members:
-            assembler.begin(info)
-            for count, (record, line) in enumerate(RecordReader(file.path, ANY_OBJECT, out, file.label).records(), 1):
-                assembler.feed(record, Location(file.label, line))
-                if not count % RECORDS_PER_STEP or len(out.spans) >= RECORDS_PER_STEP:
-                    yield
-            yield
-        finish(assembler, out, end_of_input)
+        """Append spans and findings to `out`. Yield now and then, so that the caller can take them away."""
+
+    def ends(self) -> Iterator[tuple["Job", int]]:
+        """Yield jobs for ever longer ends of a large input, each with the time from which its rounds are complete."""
+        return iter(())
+
+
+def size_of(job: Job) -> int:
+    """Return the number of bytes that a job reads."""
+    return sum(file.size for file in job.files)
 
 
 def finish(assembler: Closable, out: Output, end_of_input: EndOfInput) -> None:
-    if not end_of_input.now_ns:
+    """Close, hold back or preview the work that is open at the end of the input."""
+    if end_of_input == CLOSE:
         assembler.close()
-    elif not end_of_input.preview:
-        out.held += assembler.advance(end_of_input.now_ns)
-    else:
-        assembler.advance(end_of_input.now_ns)
-        finished = len(out.spans)
-        assembler.close()
-        for span in out.spans[finished:]:
-            if span.outcome == Outcome.UNFINISHED:
-                span.attributes[names.OUTCOME] = Outcome.RUNNING
-                span.attributes.pop(names.ERROR_TYPE, None)
+        return
+
+    running = assembler.advance(end_of_input.now_ns)
+    if not end_of_input.preview:
+        out.held += running
+        return
+
+    already_finished = len(out.spans)
+    assembler.close()
+    for span in out.spans[already_finished:]:
+        if span.outcome == Outcome.UNFINISHED:
+            span.attributes[names.OUTCOME] = Outcome.RUNNING
+            span.attributes.pop(names.ERROR_TYPE, None)

@@ -1,81 +1,92 @@
-"""Finds the files behind the paths that the user named. Opens none of them."""
+"""Discovery finds the files behind the paths that the user named. It opens none of them."""
 
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 from otel_bridge import __version__
 from otel_bridge.model.errors import BridgeError
 
-SUBAGENTS = "subagents"
-# Claude Code keeps long tool output and its notes beside the transcripts.
-_SKIPPED_FOLDERS = frozenset({"tool-results", "memory", ".git", ".venv", "node_modules", "__pycache__"})
-_SKIPPED_FILES = frozenset({".DS_Store", "Thumbs.db", "desktop.ini", "sessions-index.json"})
+# Operating systems and development tools leave these in any folder.
+_CLUTTER = frozenset({".git", ".venv", "node_modules", "__pycache__", ".DS_Store", "Thumbs.db", "desktop.ini"})
+_MACOS_METADATA_PREFIX = "._"
 
 
 class InputFile(NamedTuple):
+    """Describes a file as it was when it was found."""
+
     path: str
     size: int
     modified_ns: int
-    named: bool  # by the user, rather than found in a folder
-    label: str  # what messages call it
+    named: bool  # The user named it, rather than a folder that holds it.
+    label: str  # Messages call it this.
+
+    @property
+    def is_copy(self) -> bool:
+        """Say whether this is a temporary copy of a pipe, which has nothing beside it."""
+        return self.path != self.label
 
     @property
     def fingerprint(self) -> str:
-        """Changes when reading the file again could give something new."""
+        """Return a text that changes when reading the file again could give something new."""
         return f"{__version__}\0{os.path.abspath(self.path)}\0{self.size}\0{self.modified_ns}"
 
 
-class Found(NamedTuple):
-    files: list[InputFile]
-    unreadable: list[str]  # one message each
+def file_at(path: str) -> InputFile | None:
+    """Describe one file, or return None if there is no regular file at the path."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    if not stat.S_ISREG(status.st_mode):
+        return None
+    return InputFile(path, status.st_size, status.st_mtime_ns, named=False, label=path)
 
 
-def find_files(paths: Iterable[str]) -> Found:
-    found = Found([], [])
-    seen: set[tuple[int, int] | str] = set()
-    for path in paths:
+class FileFinder:
+    """Collects the files under several paths, each once however many links lead to it."""
+
+    def __init__(self, skips: Callable[[str], bool]) -> None:
+        self.files: list[InputFile] = []
+        self.unreadable: list[str] = []  # Each is a message about a file or folder that was passed over.
+        self._skips = skips
+        self._seen: set[tuple[int, int] | str] = set()
+
+    def add(self, path: str, *, named: bool = True) -> None:
+        """Add a file, or all files under a folder. Raise BridgeError if the path cannot be reached."""
         try:
             status = os.stat(path)
-        except (OSError, ValueError) as error:
-            raise BridgeError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from error
-        if stat.S_ISDIR(status.st_mode):
-            found.files.extend(_walk(path, seen, found.unreadable))
-        elif _is_new(path, status, seen):
-            found.files.append(InputFile(path, status.st_size, status.st_mtime_ns, True, path))
-            agents = os.path.join(path.removesuffix(".gz").removesuffix(".jsonl"), SUBAGENTS)
-            if os.path.isdir(agents):
-                found.files.extend(_walk(agents, seen, found.unreadable))
-    return found
-
-
-def _walk(folder: str, seen: set[tuple[int, int] | str], unreadable: list[str]) -> Iterator[InputFile]:
-    try:
-        if not _is_new(folder, os.stat(folder), seen):
-            return
-        with os.scandir(folder) as listing:
-            entries = sorted(listing, key=lambda entry: entry.name)
-    except OSError as error:
-        unreadable.append(f"cannot read {folder}: {error.strerror}")
-        return
-    for entry in entries:
-        try:
-            status = entry.stat()
         except OSError as error:
-            unreadable.append(f"cannot read {entry.path}: {error.strerror}")
-            continue
+            raise BridgeError(f"cannot read {path}: {error.strerror}") from error
+        self._add(path, status, named=named)
+
+    def _add(self, path: str, status: os.stat_result, *, named: bool) -> None:
+        # Some network file systems have no inode numbers.
+        identity = (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
+        if identity in self._seen:
+            return
+        self._seen.add(identity)
+
         if stat.S_ISDIR(status.st_mode):
-            if entry.name not in _SKIPPED_FOLDERS:
-                yield from _walk(entry.path, seen, unreadable)
-        elif entry.name in _SKIPPED_FILES or entry.name.startswith("._"):
-            continue
-        elif stat.S_ISREG(status.st_mode) and _is_new(entry.path, status, seen):
-            yield InputFile(entry.path, status.st_size, status.st_mtime_ns, False, entry.path)
+            self._walk(path)
+        elif stat.S_ISREG(status.st_mode):
+            self.files.append(InputFile(path, status.st_size, status.st_mtime_ns, named, path))
 
+    def _walk(self, folder: str) -> None:
+        try:
+            with os.scandir(folder) as listing:
+                entries = sorted(listing, key=lambda entry: entry.name)
+        except OSError as error:
+            self.unreadable.append(f"cannot read {folder}: {error.strerror}")
+            return
 
-def _is_new(path: str, status: os.stat_result, seen: set[tuple[int, int] | str]) -> bool:
-    key = (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
-    is_new = key not in seen
-    seen.add(key)
-    return is_new
+        for entry in entries:
+            if entry.name in _CLUTTER or entry.name.startswith(_MACOS_METADATA_PREFIX) or self._skips(entry.path):
+                continue
+            try:
+                status = entry.stat()
+            except OSError as error:
+                self.unreadable.append(f"cannot read {entry.path}: {error.strerror}")
+            else:
+                self._add(entry.path, status, named=False)

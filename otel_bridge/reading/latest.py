@@ -1,55 +1,92 @@
-"""Finds the newest traces of a large history without reading all of it."""
+"""`show` finds the newest traces of a large history without reading all of it."""
 
-import os
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
-from otel_bridge.extension.jobs import Job
-from otel_bridge.files.discovery import SUBAGENTS, InputFile
-from otel_bridge.files.opening import is_plain
-from otel_bridge.sources.claude_code.files.layout import time_at
-from otel_bridge.sources.claude_code.files.session_job import SessionJob
+from otel_bridge.assembly.assembler import Output
+from otel_bridge.extension.jobs import Job, size_of
+from otel_bridge.extension.source import RecognisedFile, Source
+from otel_bridge.files.discovery import InputFile
+from otel_bridge.reading.batches import Reading
+from otel_bridge.reading.recognition import recognise
+from otel_bridge.sources.registry import all_sources
+from otel_bridge.views.selection import Criteria, Selection
+from otel_bridge.views.traces import Trace
 
-_SMALL = 16 * 1024 * 1024  # read whole in well under a second
-_FIRST_TAIL = 1024 * 1024
-_GROWTH = 4
-
-
-def is_large(files: Sequence[InputFile]) -> bool:
-    return sum(file.size for file in files) > _SMALL
+_SMALL = 16 * 1024 * 1024  # This many bytes are read whole in well under a second.
 
 
-def newest_first(files: Sequence[InputFile]) -> Iterator[tuple[list[InputFile], int]]:
-    """Groups of files to plan together, each with the time after which no later group was written to.
+class TraceSearch:
+    """Reads the jobs that were written to last first, and stops when no older one can change the result."""
 
-    Sessions that share history, and the subagents of each, lie in one project's folder.
-    """
-    if not is_large(files):
-        yield list(files), 0
-        return
-    by_folder: dict[str, list[InputFile]] = {}
+    def __init__(self, reading: Reading, criteria: Criteria, on_batch: Callable[[Output], None]) -> None:
+        self._reading = reading
+        self._criteria = criteria
+        self._on_batch = on_batch
+        self._selection = Selection(criteria)
+
+    def run(self, files: Sequence[InputFile], plan: Callable[[Sequence[InputFile]], list[Job]]) -> list[Trace]:
+        """Return the traces that meet the criteria, the oldest first."""
+        is_large = sum(file.size for file in files) > _SMALL
+        groups = _independent_groups(files) if is_large else [files]
+        for group in sorted(groups, key=_modified_ns, reverse=True):
+            if is_large and self._selection.is_complete_from(_modified_ns(group)):
+                break
+            for job in sorted(plan(group), key=lambda job: _modified_ns(job.files), reverse=True):
+                if is_large and self._selection.is_complete_from(_modified_ns(job.files)):
+                    break
+                if not self._read_end(job):
+                    self._read_whole(job)
+        return self._selection.traces()
+
+    def _read_end(self, job: Job) -> bool:
+        """Look for the last rounds in the end of a large job, and say whether they were all there."""
+        if self._criteria.last is None or size_of(job) <= _SMALL:
+            return False
+
+        for end, since_ns in job.ends():
+            trial = Selection(self._criteria)
+            for batch in self._reading.batches(end):
+                trial.add(batch.spans)
+            if trial.is_complete_from(since_ns):
+                for trace in trial.traces():
+                    self._selection.add(trace.spans.values())
+                return True
+        return False
+
+    def _read_whole(self, job: Job) -> None:
+        for batch in self._reading.batches(job):
+            self._on_batch(batch)
+            self._selection.add(batch.spans)
+        self._selection.finish_open()
+
+
+def _independent_groups(files: Sequence[InputFile]) -> list[Sequence[InputFile]]:
+    """Split files into groups that give the same jobs when each is planned alone."""
+    sources = all_sources()
+    groups: dict[tuple[Source, str], list[InputFile]] = defaultdict(list)
+    loose = []
     for file in files:
-        session = file.path.partition(f"{os.sep}{SUBAGENTS}{os.sep}")[0]
-        by_folder.setdefault(session.rpartition(os.sep)[0], []).append(file)
-    folders = sorted(((max(f.modified_ns for f in group), group) for group in by_folder.values()), reverse=True)
-    for index, (_, group) in enumerate(folders, 1):
-        yield group, folders[index][0] if index < len(folders) else 0
+        if key := _group_of(file, sources):
+            groups[key].append(file)
+        else:
+            loose.append(file)
+
+    # A loose file of a source that has groups, such as a hook log, may belong with any of them.
+    grouped_formats = {name for source, _ in groups for name in source.formats}
+    for file in loose:
+        found = recognise(file, sources)
+        if isinstance(found, RecognisedFile) and found.format in grouped_formats:
+            return [files]
+    return [*groups.values(), loose]
 
 
-def tails(job: Job) -> Iterator[tuple[Job, int]]:
-    """Ever longer ends of a large session, each with the time at which it begins. Nothing for other jobs."""
-    if not isinstance(job, SessionJob):
-        return
-    session = max(job.sessions, key=lambda each: max(file.modified_ns for file in each.files))
-    others_ns = max((f.modified_ns for each in job.sessions if each is not session for f in each.files), default=0)
-    if len(session.mains) != 1 or (main := session.mains[0].file).size <= _SMALL or not is_plain(main.path):
-        return
-    size = _FIRST_TAIL
-    while main.size > size * _GROWTH:
-        offset = main.size - size
-        if since_ns := time_at(main.path, None, offset):
-            recent = (agent for agent in session.agents if agent.file.modified_ns >= since_ns)
-            agents = [agent for agent in recent if time_at(agent.file.path, None) >= since_ns]
-            hooks = replace(session.hooks, events=[e for e in session.hooks.events if e.time_ns >= since_ns])
-            yield SessionJob([replace(session, offset=offset, agents=agents, hooks=hooks)]), max(since_ns, others_ns)
-        size *= _GROWTH
+def _group_of(file: InputFile, sources: Sequence[Source]) -> tuple[Source, str] | None:
+    for source in sources:
+        if name := source.group_of(file.path):
+            return source, name
+    return None
+
+
+def _modified_ns(files: Sequence[InputFile]) -> int:
+    return max((file.modified_ns for file in files), default=0)

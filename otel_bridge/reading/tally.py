@@ -1,4 +1,4 @@
-"""What an import has read."""
+"""A tally counts what an import has read."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,26 +7,33 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from otel_bridge.model.span import Span
 
+_END_OF_TIME = 2**63
+
 
 @dataclass(slots=True)
 class Tally:
+    """Counts spans and traces. A trace counts once its root has ended."""
+
     spans: int = 0
-    new: int = 0  # spans that the destination had not had
+    new: int = 0  # The destination had not had this many of the spans.
     traces: int = 0
-    first_ns: int = 2**63
+    first_ns: int = _END_OF_TIME
     last_ns: int = 0
     services: set[str] = field(default_factory=set)
-    held: list[str] = field(default_factory=list)
+    held: list[str] = field(default_factory=list)  # Each describes a round that may still be running.
 
     def count(self, spans: Sequence["Span"]) -> None:
+        """Add spans to the tally."""
         self.spans += len(spans)
-        for root in (span for span in spans if span.is_root):
-            self.traces += 1
-            self.first_ns = min(self.first_ns, root.start_ns)
-            self.last_ns = max(self.last_ns, root.end_ns)
-            self.services.add(root.service)
+        for span in spans:
+            if span.is_root:
+                self.traces += 1
+                self.first_ns = min(self.first_ns, span.start_ns)
+                self.last_ns = max(self.last_ns, span.end_ns)
+                self.services.add(span.service)
 
     def merge(self, other: "Tally") -> None:
+        """Add the tally of another batch."""
         self.spans += other.spans
         self.new += other.new
         self.traces += other.traces

@@ -26,10 +26,6 @@ def state_folder(environment: Mapping[str, str] = os.environ) -> Path:
     return user_state_path(_NAME, appauthor=False)
 
 
-def claude_folder() -> Path:
-    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
-
-
 def _chosen_home(environment: Mapping[str, str]) -> Path | None:
     home = environment.get(HOME_VARIABLE)
     return Path(home).expanduser().absolute() if home else None

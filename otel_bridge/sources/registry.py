@@ -1,44 +1,49 @@
-"""The formats, in the order in which they are tried. Each module has a `FORMAT`, and is imported only when needed."""
+"""The registry lists the sources. It is the only module outside a source's folder that names one."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from otel_bridge.extension.source import Source
+
 if TYPE_CHECKING:
-    from otel_bridge.assembly.assembler import Format
     from otel_bridge.extension.live import Live
 
-DEFAULT_AGENT = "claude-code"
+DEFAULT_AGENT = "claude-code"  # A hook line or spool file that names no agent means this one.
 
-# The files of a Claude Code session are read side by side, so `inputs` has a reader of its own for these two.
-TRANSCRIPT = "claude-code"
-HOOK_LOG = "claude-hooks"
-
-_MODULES = {
-    "otlp-json": "otlp_json",
-    "claude-mpm": "claude_mpm",
-    "round-log": "round_log",
-    "entity-events": "entity_events",
-    "ag-ui": "ag_ui",
+# Each module has a `SOURCE`. A record is offered to the sources in this order.
+MODULES = {
+    "claude-code": "otel_bridge.sources.claude_code.source",
+    "otlp-json": "otel_bridge.sources.otlp_json.source",
+    "claude-mpm": "otel_bridge.sources.claude_mpm.source",
+    "round-log": "otel_bridge.sources.round_log.source",
+    "entity-events": "otel_bridge.sources.entity_events.source",
+    "ag-ui": "otel_bridge.sources.ag_ui.source",
 }
-OTHER_FORMATS = tuple(_MODULES)
-FORMATS = (TRANSCRIPT, HOOK_LOG, *OTHER_FORMATS)
-ACCEPTED = f"It reads {', '.join(FORMATS)}, as JSON Lines, a JSON array or server-sent events, plain or gzipped."
 
 
-def load_format(name: str) -> "Format":
-    found: Format = import_module(f"otel_bridge.sources.{_MODULES[name]}.source").FORMAT
-    return found
+def load_source(name: str) -> Source:
+    """Return the description of a registered source."""
+    source: Source = import_module(MODULES[name]).SOURCE
+    return source
+
+
+def all_sources() -> list[Source]:
+    """Return the description of every registered source."""
+    return [load_source(name) for name in MODULES]
+
+
+def format_names() -> list[str]:
+    """Return the values that `--format` accepts."""
+    return [name for source in all_sources() for name in source.formats]
 
 
 def agent_names() -> list[str]:
     """Return the values that `--agent` accepts, apart from `all`."""
-    return [DEFAULT_AGENT]
+    return [source.name for source in all_sources() if source.is_agent]
 
 
 def find_live(name: str) -> "Live | None":
     """Return the live support of an agent, or None if the name is unknown or the source has none."""
-    if name != DEFAULT_AGENT:
+    if name not in MODULES:
         return None
-    from otel_bridge.sources.claude_code.live.agent import ClaudeCodeLive
-
-    return ClaudeCodeLive()
+    return load_source(name).live()

@@ -176,7 +176,7 @@ def test_the_request_beside_an_empty_stream_is_not_called_foreign(tmp_path):
     ("data", "seen"),
     [
         (b'{"name": "Ada", "age": 36}', "JSON objects with the keys name, age"),
-        (b"PK\x03\x04", "a zip archive; unpack it first"),
+        (b"PK\x03\x04", "binary data; if it is an archive, unpack it first"),
         (b"<html>", "HTML or XML"),
         (b"a,b\n1,2\n", "text without JSON objects"),
         (b"\x89PNG\0\0\0\1", "binary data"),

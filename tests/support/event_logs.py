@@ -13,7 +13,7 @@ from otel_bridge.delivery.protobuf import Encoder
 from otel_bridge.model.findings import Location
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.level import Level
-from otel_bridge.sources.registry import load_format
+from otel_bridge.sources.registry import load_source
 from tests.support.spans import assert_sound, by_id, spans_of
 
 MODIFIED_NS = 1_760_000_000 * 10**9
@@ -32,7 +32,7 @@ class Feeder:
         self.out = Output()
         self.line = 0
         self._policy = ContentPolicy(level)
-        self.assembler = load_format(format).assembler(self.out, Options(level, **options))
+        self.assembler = load_source(format).assembler(self.out, Options(level, **options))
         self.assembler.begin(FileInfo("log", MODIFIED_NS, {}))
 
     def feed(self, records):

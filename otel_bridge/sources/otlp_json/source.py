@@ -1,7 +1,28 @@
-"""Describes this source to the rest of the program."""
+"""This source reads files of spans that are already in the OTLP/JSON format."""
 
-from otel_bridge.assembly.assembler import Format
-from otel_bridge.sources.otlp_json.assembly.assembler import OtlpAssembler
-from otel_bridge.sources.otlp_json.assembly.decoding import request_in
+from typing import TYPE_CHECKING, Any
 
-FORMAT = Format(lambda record: request_in(record) is not None, OtlpAssembler)
+from otel_bridge.extension.log_source import LogSource
+
+if TYPE_CHECKING:
+    from otel_bridge.assembly.assembler import Assembler, Options, Output
+
+
+class OtlpJsonSource(LogSource):
+    """Describes OTLP/JSON to the rest of the program."""
+
+    name = "otlp-json"
+    title = "OTLP/JSON"
+
+    def recognises(self, record: dict[str, Any]) -> bool:
+        from otel_bridge.sources.otlp_json.assembly.decoding import request_in
+
+        return request_in(record) is not None
+
+    def assembler(self, out: "Output", options: "Options") -> "Assembler":
+        from otel_bridge.sources.otlp_json.assembly.assembler import OtlpAssembler
+
+        return OtlpAssembler(out, options)
+
+
+SOURCE = OtlpJsonSource()

@@ -8,7 +8,7 @@ from otel_bridge.delivery.otlp import Resources
 from otel_bridge.model.findings import Location
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.level import Level
-from otel_bridge.sources.ag_ui.source import FORMAT
+from otel_bridge.sources.ag_ui.source import SOURCE
 from tests.support.places import RECORDINGS
 from tests.support.spans import assert_sound, spans_of, tree
 
@@ -92,7 +92,7 @@ def exported(spans, level=Level.NONE):
 def assemble(*records, level=Level.NONE, out=None, **options):
     """Assemble events and requests, given singly or in lists, as one file, and check that the trees are sound."""
     out = Output() if out is None else out
-    assembler = FORMAT.assembler(out, Options(Level(level), **{"prices": False} | options))
+    assembler = SOURCE.assembler(out, Options(Level(level), **{"prices": False} | options))
     assembler.begin(FileInfo("run.jsonl", T0_MS * 1_000_000, {}))
     flat = []
     for each in records:

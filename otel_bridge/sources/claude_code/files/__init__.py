@@ -1,1 +1,1 @@
-"""Claude Code's files: which belong to one session, which sessions share history, and reading them side by side."""
+"""This package finds the files of each session, groups the sessions that share history, and reads them."""

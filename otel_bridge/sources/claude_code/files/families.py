@@ -1,61 +1,91 @@
-"""Groups files by session, and sessions by the history that they share."""
+"""Planning groups files by session, and sessions into families that share history through a fork or a resume."""
 
+import math
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import tzinfo
 
 from otel_bridge.assembly.assembler import Output
-from otel_bridge.files.discovery import InputFile, find_files
+from otel_bridge.files.discovery import InputFile, file_at
 from otel_bridge.sources.claude_code.files.hook_logs import read_hook_logs
-from otel_bridge.sources.claude_code.files.layout import Transcript, agent_files_beside, describe
-from otel_bridge.sources.claude_code.files.session_job import SessionFiles, SessionJob
-
-_NEVER = 2**63
+from otel_bridge.sources.claude_code.files.layout import Transcript, describe
+from otel_bridge.sources.claude_code.files.paths import agent_files_beside
+from otel_bridge.sources.claude_code.files.session_job import SessionJob
+from otel_bridge.sources.claude_code.files.session_reader import SessionInput
 
 
 def plan_sessions(
-    transcripts: Sequence[InputFile], hook_logs: Sequence[InputFile], out: Output, zone: tzinfo | None
+    transcript_files: Sequence[InputFile], hook_logs: Sequence[InputFile], out: Output, zone: tzinfo | None
 ) -> list[SessionJob]:
-    sessions: dict[str, SessionFiles] = {}
-    for transcript in _with_older_agents([describe(file, zone) for file in transcripts], zone):
-        session = sessions.setdefault(transcript.session_id, SessionFiles(transcript.session_id))
-        (session.agents if transcript.agent_id else session.mains).append(transcript)
+    """Plan one job for each family of sessions."""
+    transcripts = [describe(file, zone) for file in transcript_files]
+    transcripts += _agents_beside_named_files(transcripts, zone)
+
+    sessions: dict[str, SessionInput] = {}
+    for transcript in transcripts:
+        session = sessions.setdefault(transcript.session_id, SessionInput(transcript.session_id))
+        if transcript.agent_id:
+            session.agents.append(transcript)
+        else:
+            session.mains.append(transcript)
     for session_id, log in read_hook_logs(hook_logs, out, zone).items():
-        sessions.setdefault(session_id, SessionFiles(session_id)).hooks = log
+        session = sessions.setdefault(session_id, SessionInput(session_id))
+        session.hooks = log
 
-    heads = {session_id: session_id for session_id in sessions}
+    return [SessionJob(sorted(family, key=_originals_first)) for family in _families(list(sessions.values()))]
 
-    def head_of(key: str) -> str:
-        while (parent := heads.setdefault(key, key)) != key:
-            heads[key] = key = heads.setdefault(parent, parent)
+
+def _families(sessions: list[SessionInput]) -> Iterable[list[SessionInput]]:
+    """Join the sessions that name each other or begin with the same row. This is a union-find."""
+    parents: dict[str, str] = {}
+
+    def root_of(key: str) -> str:
+        while key in parents:
+            key = parents[key]
         return key
 
-    for session in sessions.values():
+    for session in sessions:
         for main in session.mains:
-            for relative in main.other_sessions | ({f"uuid {main.first_uuid}"} if main.first_uuid else set()):
-                heads[head_of(relative)] = head_of(session.id)
-    families: dict[str, list[SessionFiles]] = defaultdict(list)
-    for session in sessions.values():
-        families[head_of(session.id)].append(session)
-    return [SessionJob(sorted(family, key=_originals_first)) for family in families.values()]
+            relatives = list(main.other_sessions)
+            if main.first_uuid:
+                relatives.append(f"row {main.first_uuid}")
+            for relative in relatives:
+                if root_of(relative) != root_of(session.id):
+                    parents[root_of(session.id)] = root_of(relative)
+
+    families: dict[str, list[SessionInput]] = defaultdict(list)
+    for session in sessions:
+        families[root_of(session.id)].append(session)
+    return families.values()
 
 
-def _with_older_agents(found: list[Transcript], zone: tzinfo | None) -> list[Transcript]:
-    named = [each for each in found if each.file.named and each.agent_id is None and each.file.path == each.file.label]
+def _agents_beside_named_files(transcripts: list[Transcript], zone: tzinfo | None) -> list[Transcript]:
+    """Find the subagents of version 2.0 for the main files that the user named one by one."""
+    named = [each for each in transcripts if each.file.named and each.agent_id is None and not each.file.is_copy]
     if not named:
-        return found
-    known = {os.path.abspath(each.file.path) for each in found}
-    one_per_folder = {os.path.dirname(each.file.path): each.file.path for each in named}.values()
-    paths = [path for main in one_per_folder for path in agent_files_beside(main) if os.path.abspath(path) not in known]
-    wanted = {each.session_id for each in named}
-    beside = (describe(file, zone) for file in find_files(filter(os.path.isfile, paths)).files)
-    return found + [each for each in beside if each.agent_id and each.session_id in wanted]
+        return []
+
+    known_paths = {os.path.abspath(each.file.path) for each in transcripts}
+    wanted_sessions = {each.session_id for each in named}
+    one_in_each_folder = {os.path.dirname(each.file.path): each.file.path for each in named}
+    agents = []
+    for main_path in one_in_each_folder.values():
+        for path in agent_files_beside(main_path):
+            file = file_at(path)
+            if file is None or os.path.abspath(path) in known_paths:
+                continue
+            known_paths.add(os.path.abspath(path))
+            agent = describe(file, zone)
+            if agent.agent_id and agent.session_id in wanted_sessions:
+                agents.append(agent)
+    return agents
 
 
-def _originals_first(session: SessionFiles) -> tuple[object, ...]:
-    """A fork's copy of history lacks request starts and subagents, so it must come second."""
+def _originals_first(session: SessionInput) -> tuple[float, ...]:
+    """Sort a fork after its original, because its copy of the history lacks request starts and subagents."""
     if not session.mains:
-        return (False, 0, False, 0)
+        return ()
     main = session.mains[0]
-    return (bool(main.other_sessions), main.begun_ns or _NEVER, not session.agents, main.file.modified_ns)
+    is_fork = bool(main.other_sessions)
+    return (is_fork, main.begun_ns or math.inf, not session.agents, main.file.modified_ns)

@@ -1,4 +1,4 @@
-"""Reads hook logs, and puts each session's events in order."""
+"""Hook logs are read whole while planning, and each session's events are put in order."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from otel_bridge.files.records import ANY_OBJECT, RecordReader
 from otel_bridge.model.findings import Location, Rule
 from otel_bridge.sources.claude_code.assembly.hook_events import TIME_KEYS, HookEvent, read_hook_event
 
-# Within one round. Events that are not listed come between the results and the stop.
+# This is the order of events within one round.
 _RANKS = {
     "SessionStart": 0,
     "UserPromptSubmit": 1,
@@ -25,16 +25,19 @@ _RANKS = {
     "StopFailure": 6,
     "SessionEnd": 7,
 }
+_RANK_OF_OTHERS = 5
 
 
 @dataclass(slots=True)
 class HookLog:
+    """Holds the hook events of one session, and the files that they came from."""
+
     events: list[HookEvent] = field(default_factory=list)
-    files: dict[InputFile, None] = field(default_factory=dict)
+    files: list[InputFile] = field(default_factory=list)
 
 
 def read_hook_logs(files: Iterable[InputFile], out: Output, zone: tzinfo | None) -> dict[str, HookLog]:
-    """By session id."""
+    """Return the log of each session by its id."""
     logs: dict[str, HookLog] = defaultdict(HookLog)
     for file in files:
         for record, line in RecordReader(file.path, ANY_OBJECT, out, file.label).records():
@@ -49,19 +52,26 @@ def read_hook_logs(files: Iterable[InputFile], out: Output, zone: tzinfo | None)
                     out.report_if_unreadable_time(record.get(key), location)
             log = logs[event.payload.session_id]
             log.events.append(event)
-            log.files[file] = None
+            if not log.files or log.files[-1] is not file:
+                log.files.append(file)
+
     for log in logs.values():
-        _put_in_order(log)
+        if all(event.time_ns for event in log.events):
+            log.events.sort(key=lambda event: event.time_ns)
+        elif len(log.files) > 1:
+            _sort_by_round(log.events)
     return logs
 
 
-def _put_in_order(log: HookLog) -> None:
-    if all(event.time_ns for event in log.events):
-        log.events.sort(key=lambda event: event.time_ns)
-    elif len(log.files) > 1:
-        # One file for each kind of event, mostly without times: only the prompt ids say what belongs together.
-        log.events.sort(key=lambda event: _RANKS.get(event.payload.hook_event_name, 5))
-        rounds = {prompt_id: n for n, prompt_id in enumerate(dict.fromkeys(e.payload.prompt_id for e in log.events))}
-        log.events.sort(
-            key=lambda e: len(rounds) if e.payload.hook_event_name == "SessionEnd" else rounds[e.payload.prompt_id]
-        )
+def _sort_by_round(events: list[HookEvent]) -> None:
+    """Order events without times that were logged to one file for each kind. Only their prompt ids connect them."""
+    events.sort(key=lambda event: _RANKS.get(event.payload.hook_event_name, _RANK_OF_OTHERS))
+    prompt_ids = dict.fromkeys(event.payload.prompt_id for event in events)
+    round_numbers = {prompt_id: number for number, prompt_id in enumerate(prompt_ids)}
+
+    def round_of(event: HookEvent) -> int:
+        if event.payload.hook_event_name == "SessionEnd":
+            return len(round_numbers)
+        return round_numbers[event.payload.prompt_id]
+
+    events.sort(key=round_of)

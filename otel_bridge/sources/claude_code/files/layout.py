@@ -1,7 +1,6 @@
-"""What a transcript's place and first rows say about it."""
+"""A transcript's path and first rows say which session and which agent it belongs to."""
 
 import os
-import re
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from itertools import islice
@@ -11,25 +10,22 @@ import msgspec
 
 from otel_bridge.assembly.assembler import Output
 from otel_bridge.assembly.lenient_json import REJECTED
-from otel_bridge.files.discovery import SUBAGENTS, InputFile
+from otel_bridge.files.discovery import InputFile
 from otel_bridge.files.opening import HEAD_BUFFER
 from otel_bridge.files.records import RecordReader
 from otel_bridge.model.times import parse_time
 from otel_bridge.sources.claude_code.assembly.routing import SIDE_CALLS
 from otel_bridge.sources.claude_code.assembly.rows import META_DECODER, AgentMeta
+from otel_bridge.sources.claude_code.files import paths
 
 T = TypeVar("T")
 
-META_SUFFIX = ".meta.json"
-SIDE_CALLS_FILE = "calls.jsonl.record"
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_AGENT_FILE = re.compile(r"agent-([\w-]+)\.")
-_SUBAGENT_PATH = re.compile(rf"(?<![^/\\])({_UUID.pattern})[/\\]{SUBAGENTS}[/\\]agent-([\w-]+)\.jsonl$")
-_UUID_LENGTH = 36
-_HEAD_ROWS = 60
+_HEAD_ROWS = 60  # This reaches past the attachments and snapshots that come before a first response.
 
 
-class _Head(msgspec.Struct, rename="camel"):
+class _HeadRow(msgspec.Struct, rename="camel"):
+    """Holds the few fields of a row that planning needs."""
+
     type: Any = None
     uuid: Any = None
     timestamp: Any = None
@@ -38,92 +34,115 @@ class _Head(msgspec.Struct, rename="camel"):
     forked_from: Any = None
     is_sidechain: Any = None
 
+    def session_ids(self) -> list[str]:
+        """Return the id of the row's session, and that of the session which it was copied from."""
+        candidates = [self.session_id, self.request_session_id]
+        if isinstance(self.forked_from, dict):
+            candidates.append(self.forked_from.get("sessionId"))
+        return [each for each in candidates if isinstance(each, str)]
 
-_HEAD = msgspec.json.Decoder(_Head)
+
+_HEAD_DECODER = msgspec.json.Decoder(_HeadRow)
 
 
 @dataclass(slots=True)
 class Transcript:
+    """Describes one transcript file."""
+
     file: InputFile
     session_id: str = ""
-    agent_id: str | None = None  # None for a main file
-    named_after_session: bool = False  # if not, the file may hold several
+    agent_id: str | None = None  # This is None for a main file.
+    named_after_session: bool = False  # If it is not, the file may hold several sessions.
     first_uuid: str = ""
-    begun_ns: int = 0  # when its own process began, from rows that a fork does not copy
-    other_sessions: set[str] = field(default_factory=set)  # that its first rows come from
+    begun_ns: int = 0  # Its own process began then, going by rows that a fork does not copy.
+    other_sessions: set[str] = field(default_factory=set)  # Its first rows were copied from these.
 
 
 def time_at(path: str, zone: tzinfo | None, offset: int = 0) -> int:
-    """Of the first row of a transcript after `offset` that has one, or 0."""
-    if not offset and (first := _first_record(path, _HEAD)) and (time_ns := parse_time(first.timestamp, zone)):
-        return time_ns
-    rows = RecordReader(path, _HEAD, Output()).records(offset, buffer=HEAD_BUFFER)
-    return next(filter(None, (parse_time(row.timestamp, zone) for row, _ in rows)), 0)
+    """Return the time of the first row after `offset` that has one, or 0."""
+    if not offset:
+        first = _first_line(path, _HEAD_DECODER)
+        if first is not None and (time_ns := parse_time(first.timestamp, zone)):
+            return time_ns
 
-
-def subagent_by_path(path: str) -> re.Match[str] | None:
-    """Its session and its id, for the usual place of a subagent's file. There are thousands, so none is opened."""
-    return _SUBAGENT_PATH.match(path, max(path.rfind(SUBAGENTS) - _UUID_LENGTH - 1, 0))
+    for row, _ in RecordReader(path, _HEAD_DECODER, Output()).records(offset, buffer=HEAD_BUFFER):
+        if time_ns := parse_time(row.timestamp, zone):
+            return time_ns
+    return 0
 
 
 def agent_of(path: str) -> str | None:
-    """The agent whose file this is, going by its name."""
+    """Return the id of the agent that a file's name states, or None for a main file."""
     name = os.path.basename(path)
-    match = _AGENT_FILE.match(name)
-    return SIDE_CALLS if name.startswith(SIDE_CALLS_FILE) else match[1] if match else None
+    if name.startswith(paths.SIDE_CALLS_FILE):
+        return SIDE_CALLS
+    match = paths.AGENT_FILE.match(name)
+    return match[1] if match else None
 
 
 def describe(file: InputFile, zone: tzinfo | None) -> Transcript:
-    if match := subagent_by_path(file.label):
-        return Transcript(file, match[1], match[2], named_after_session=True)
-    found = Transcript(file, agent_id=agent_of(file.label))
-    parts = os.path.abspath(file.label).split(os.sep)
-    if found.agent_id is None:
-        owner = parts[-1].partition(".")[0]
+    """Find out which session and agent a transcript belongs to, reading as little of it as possible."""
+    if match := paths.subagent_by_path(file.label):
+        return Transcript(file, session_id=match[1], agent_id=match[2], named_after_session=True)
+
+    transcript = Transcript(file, agent_id=agent_of(file.label))
+    name_in_path = _session_name_in(file.label, is_main=transcript.agent_id is None)
+    transcript.named_after_session = paths.UUID.fullmatch(name_in_path) is not None
+    session_ids = _read_head(transcript, zone)
+
+    if session_ids and not transcript.named_after_session:
+        transcript.session_id = session_ids[0]
     else:
-        owner = parts[-2 - parts[::-1].index(SUBAGENTS)] if SUBAGENTS in parts[1:] else ""
-    found.named_after_session = _UUID.fullmatch(owner) is not None
-    sessions: list[str] = []
-    for row, _ in islice(RecordReader(file.path, _HEAD, Output()).records(buffer=HEAD_BUFFER), _HEAD_ROWS):
-        fork = row.forked_from.get("sessionId") if isinstance(row.forked_from, dict) else None
-        sessions += [each for each in (row.session_id, row.request_session_id, fork) if isinstance(each, str)]
-        if row.type in ("queue-operation", "api-request"):
-            found.begun_ns = found.begun_ns or parse_time(row.timestamp, zone) or 0
-        elif isinstance(row.uuid, str) and not found.first_uuid:
-            found.first_uuid = row.uuid
-            if row.is_sidechain is not True and found.agent_id not in (None, SIDE_CALLS):
-                found.agent_id = None  # a main file that somebody named `agent-…`
-        if row.type == "assistant" or (found.agent_id and found.first_uuid and sessions):
-            break
-    found.session_id = owner if found.named_after_session else next(iter(sessions), owner or parts[-1])
-    found.other_sessions = set(sessions) - {found.session_id}
-    return found
+        transcript.session_id = name_in_path or os.path.basename(file.label)
+    transcript.other_sessions = set(session_ids) - {transcript.session_id}
+    return transcript
 
 
 def read_meta(agent_path: str) -> AgentMeta | None:
-    stem = agent_path.removesuffix(".gz").removesuffix(".jsonl")
-    if meta := _first_record(stem + META_SUFFIX, META_DECODER):
+    """Read the description that lies beside a subagent's transcript, if there is one."""
+    plain_path = paths.without_extension(agent_path) + paths.META_SUFFIX
+    if meta := _first_line(plain_path, META_DECODER):
         return meta
-    for path in (stem + META_SUFFIX, stem + META_SUFFIX + ".gz"):
-        for meta, _ in RecordReader(path, META_DECODER, Output()).records(buffer=HEAD_BUFFER):
-            return meta
+
+    for path in (plain_path, plain_path + ".gz"):
+        records = RecordReader(path, META_DECODER, Output()).records(buffer=HEAD_BUFFER)
+        if first := next(records, None):
+            return first[0]
     return None
 
 
-def _first_record(path: str, decoder: msgspec.json.Decoder[T]) -> T | None:
-    """A short cut for a file as the CLI wrote it. A history has thousands that are opened for this alone."""
+def _session_name_in(path: str, *, is_main: bool) -> str:
+    """Return the part of a path in which the CLI puts the session's id, or an empty string."""
+    if is_main:
+        return os.path.basename(path).partition(".")[0]
+    session_folder, found, _ = os.path.abspath(path).rpartition(f"{os.sep}{paths.SUBAGENTS}{os.sep}")
+    return os.path.basename(session_folder) if found else ""
+
+
+def _read_head(transcript: Transcript, zone: tzinfo | None) -> list[str]:
+    """Fill in what the rows up to the first response say, and return the session ids in them."""
+    session_ids: list[str] = []
+    rows = RecordReader(transcript.file.path, _HEAD_DECODER, Output()).records(buffer=HEAD_BUFFER)
+    for row, _ in islice(rows, _HEAD_ROWS):
+        session_ids += row.session_ids()
+        if row.type in ("queue-operation", "api-request"):
+            if not transcript.begun_ns:
+                transcript.begun_ns = parse_time(row.timestamp, zone) or 0
+        elif isinstance(row.uuid, str) and not transcript.first_uuid:
+            transcript.first_uuid = row.uuid
+            if row.is_sidechain is not True and transcript.agent_id != SIDE_CALLS:
+                transcript.agent_id = None  # It is a main file, even if somebody named it `agent-…`.
+
+        knows_enough = transcript.agent_id and transcript.first_uuid and session_ids
+        if knows_enough or row.type == "assistant":
+            break
+    return session_ids
+
+
+def _first_line(path: str, decoder: msgspec.json.Decoder[T]) -> T | None:
+    """Decode the first line of a file as the CLI wrote it. A history has thousands that are opened for this alone."""
     try:
         with open(path, "rb", buffering=0) as file:
             return decoder.decode(file.read(HEAD_BUFFER).partition(b"\n")[0])
     except (OSError, *REJECTED):
         return None
-
-
-def agent_files_beside(main_path: str) -> list[str]:
-    """Version 2.0 keeps the subagents of all sessions beside the main files."""
-    folder = os.path.dirname(main_path)
-    try:
-        found = sorted(os.listdir(folder or "."))
-    except OSError:
-        return []
-    return [os.path.join(folder, name) for name in found if _AGENT_FILE.match(name) and ".jsonl" in name]

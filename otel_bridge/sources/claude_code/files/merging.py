@@ -1,4 +1,4 @@
-"""Interleaves the rows of a session's files, and its hook events, by their times. Each file keeps its own order."""
+"""The rows of a session's files and its hook events are interleaved by their times. Each file keeps its own order."""
 
 import heapq
 from collections.abc import Iterable, Iterator
@@ -10,25 +10,35 @@ from otel_bridge.model.times import SECOND, parse_time
 from otel_bridge.sources.claude_code.assembly.hook_events import HookEvent
 from otel_bridge.sources.claude_code.assembly.rows import IGNORED_TYPES, READ_TYPES, TranscriptRow, is_idle_attachment
 
-# A hook can be stamped after the row that it sharpens, and must be known by the time that row is read.
+# A hook can be stamped after the row whose times it corrects, and must be known by the time that row is read.
 _HOOK_LEAD = 2 * SECOND
-_NEVER = 2**63
+_END_OF_TIME = 2**63
 
-Item = tuple[int, TranscriptRow | HookEvent, Location, str | None]  # the last is the agent whose file it comes from
+# An item is a time, a record, its location, and the agent whose file it comes from. A plain tuple is the fastest.
+Item = tuple[int, TranscriptRow | HookEvent, Location, str | None]
 
 
 class Stream(NamedTuple):
-    time_ns: int  # before which `items` is not touched, so that of thousands of files only a few are open at once
-    rank: int  # the lowest goes first on a tie: a subagent's last row, before the result that it leads to
+    """Holds the items of one file. Streams sort by the time of their next item."""
+
+    time_ns: int  # `items` is not touched before this time, so only a few of thousands of files are open at once.
+    rank: int  # The lowest goes first on a tie, so a subagent's last row comes before the result that it leads to.
     items: Iterator[Item]
     pending: Item | None = None
 
 
 def merged(streams: list[Stream]) -> Iterator[Item]:
+    """Yield the items of all streams in the order of their times."""
     heapq.heapify(streams)
     while streams:
         _, rank, items, pending = heapq.heappop(streams)
-        until_ns = streams[0].time_ns - (streams[0].rank < rank) if streams else _NEVER
+        if not streams:
+            until_ns = _END_OF_TIME
+        elif streams[0].rank < rank:
+            until_ns = streams[0].time_ns - 1
+        else:
+            until_ns = streams[0].time_ns
+
         if pending is not None:
             yield pending
         for item in items:
@@ -41,17 +51,20 @@ def merged(streams: list[Stream]) -> Iterator[Item]:
 def row_items(
     rows: Iterable[tuple[TranscriptRow, int]], path: str, agent_id: str | None, zone: tzinfo | None
 ) -> Iterator[Item]:
-    """Without the rows that change no span, which are more than half."""
+    """Yield the rows that can change a span, which are fewer than half. A row without a time gets the one before."""
     time_ns = 0
     for row, line in rows:
         kind = row.type
         if kind in IGNORED_TYPES or (kind == "attachment" and is_idle_attachment(row)):
             continue
         if kind in READ_TYPES and (parsed := parse_time(row.timestamp, zone)):
-            row.time_ns = time_ns = parsed
+            time_ns = parsed
+            row.time_ns = parsed
         yield time_ns, row, Location(path, line), agent_id
 
 
 def hook_items(events: Iterable[HookEvent], *, first: bool = False) -> Iterator[Item]:
-    """With `first`, ahead of every row."""
-    return ((0 if first else max(event.time_ns - _HOOK_LEAD, 0), event, event.location, None) for event in events)
+    """Yield hook events a little ahead of their times, or with `first` ahead of every row."""
+    for event in events:
+        time_ns = 0 if first else max(event.time_ns - _HOOK_LEAD, 0)
+        yield time_ns, event, event.location, None

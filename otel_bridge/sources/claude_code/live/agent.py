@@ -10,7 +10,8 @@ from otel_bridge.extension.live import Conflict, EventIdentity, Follower, Instal
 from otel_bridge.install.json_hooks import JsonHookFile
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.privacy.content import ContentPolicy
-from otel_bridge.settings.folders import HOME_VARIABLE, claude_folder
+from otel_bridge.settings.folders import HOME_VARIABLE
+from otel_bridge.sources.claude_code.files.paths import claude_folder
 from otel_bridge.sources.claude_code.live.follower import ClaudeCodeFollower
 from otel_bridge.sources.claude_code.live.hooks import HOOK_STYLE
 from otel_bridge.sources.claude_code.live.redaction import redact

@@ -4,8 +4,9 @@ import os
 import time
 from collections.abc import Iterator
 
-from otel_bridge.files.discovery import SUBAGENTS, InputFile
-from otel_bridge.sources.claude_code.files.layout import META_SUFFIX, agent_files_beside, agent_of, describe
+from otel_bridge.files.discovery import InputFile
+from otel_bridge.sources.claude_code.files.layout import describe
+from otel_bridge.sources.claude_code.files.paths import agent_files_beside, find_agent_files
 
 MAIN = ""  # the name under which the position in the transcript is saved
 _COARSEST_FILE_TIME = 2.0  # seconds; a second change within this may leave a folder's time as it is
@@ -25,10 +26,8 @@ class SessionFiles:
         if not os.path.isfile(transcript):
             return
         yield MAIN, transcript
-        for folder, _, names in os.walk(os.path.join(transcript.removesuffix(".jsonl"), SUBAGENTS)):
-            for name in names:
-                if agent_of(name) and not name.endswith(META_SUFFIX):
-                    yield name, os.path.join(folder, name)
+        for path in find_agent_files(transcript):
+            yield os.path.basename(path), path
         for path in self._files_beside(transcript):
             if self._owner_of(path) == self._session_id:
                 yield os.path.basename(path), path

@@ -14,7 +14,7 @@ from otel_bridge.assembly.assembler import FileInfo, Options, Output
 from otel_bridge.model.findings import Location
 from otel_bridge.privacy.level import Level
 from otel_bridge.sources.ag_ui.assembly import threads, totals, tree
-from otel_bridge.sources.ag_ui.source import FORMAT
+from otel_bridge.sources.ag_ui.source import SOURCE
 from tests.sources.ag_ui.making import (
     CAPTURED,
     asks_for,
@@ -131,7 +131,7 @@ def test_memory_follows_open_work(is_one_run, monkeypatch):
     monkeypatch.setattr(threads, "_THREADS_REMEMBERED", 500)
     monkeypatch.setattr(totals, "_MAX_INTERVALS", 500)
     out = Output()
-    assembler = FORMAT.assembler(out, Options(Level.FULL, prices=False))
+    assembler = SOURCE.assembler(out, Options(Level.FULL, prices=False))
     assembler.begin(FileInfo("a", 0, {}))
 
     def blocks_after(turns):

@@ -1,0 +1,76 @@
+"""`import --output` writes spans to a file as OTLP/JSON lines, and keeps no state."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO
+
+from otel_bridge.assembly.assembler import Output
+from otel_bridge.delivery.json_lines import json_lines
+from otel_bridge.delivery.otlp import Resources
+from otel_bridge.extension.jobs import Job
+from otel_bridge.files.discovery import InputFile
+from otel_bridge.model.errors import BridgeError
+from otel_bridge.model.recent import Recent
+from otel_bridge.reading.batches import Reading
+from otel_bridge.reading.pool import run_jobs
+from otel_bridge.reading.tally import Tally
+
+STDOUT = "-"
+_OUR_FIRST_BYTES = b'{"resourceSpans":'
+_SPANS_REMEMBERED = 200_000  # Their ids take about 30 MB.
+
+
+def without_output(files: Sequence[InputFile], output: str) -> list[InputFile]:
+    """Leave an earlier output out of the inputs. Raise BridgeError if writing `output` would destroy a log."""
+    if not os.path.isfile(output):
+        return list(files)
+
+    target = os.path.realpath(output)
+    others = []
+    for file in files:
+        if os.path.realpath(file.path) != target:
+            others.append(file)
+        elif file.named or not _is_our_output(target):
+            raise BridgeError(f"--output {output} is one of the inputs")
+    return others
+
+
+def export(
+    jobs: Sequence[Job], reading: Reading, resources: Resources, output: str, on_batch: Callable[[Output], None]
+) -> Tally:
+    """Write each span once, although several inputs may hold it."""
+    tally = Tally()
+    written: Recent[bytes, bool] = Recent(_SPANS_REMEMBERED)
+    with _open_output(output) as file:
+        for batch in run_jobs(jobs, reading.batches):
+            on_batch(batch)
+            fresh = []
+            for span in batch.spans:
+                if span.span_id not in written:
+                    written[span.span_id] = True
+                    fresh.append(span)
+            if fresh:
+                file.writelines(json_lines(fresh, resources))
+                tally.count(fresh)
+    return tally
+
+
+def _is_our_output(path: str) -> bool:
+    with open(path, "rb") as file:
+        return file.read(len(_OUR_FIRST_BYTES)) in (_OUR_FIRST_BYTES, b"")
+
+
+@contextmanager
+def _open_output(path: str) -> Iterator[IO[bytes]]:
+    if path == STDOUT:
+        yield sys.stdout.buffer
+        return
+    try:
+        with open(path, "wb") as file:
+            yield file
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise BridgeError(f"cannot write {path}: {error.strerror}") from error

@@ -1,0 +1,87 @@
+"""The paths on a command line become a list of files here."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
+
+from otel_bridge.extension.source import Source
+from otel_bridge.files.discovery import FileFinder, InputFile
+from otel_bridge.model.errors import BridgeError
+from otel_bridge.sources.registry import all_sources
+
+STDIN = "-"
+
+
+class Inputs(NamedTuple):
+    """Holds the files to read, and a warning about each place that gave none."""
+
+    files: list[InputFile]
+    warnings: list[str]
+
+
+def history_paths(agents: Sequence[Source]) -> list[str]:
+    """Return the histories of these agents that exist. Raise BridgeError if none does."""
+    candidates = [path for agent in agents for path in agent.history()]
+    existing = [str(path) for path in candidates if path.exists()]
+    if not existing:
+        titles = " or ".join(agent.title for agent in agents)
+        places = ", ".join(map(str, candidates))
+        raise BridgeError(f"there is no {titles} history in {places}. Name the files or folders to read.")
+    return existing
+
+
+@contextmanager
+def open_inputs(paths: Sequence[str]) -> Iterator[Inputs]:
+    """Find the files behind the paths. Files are read more than once, so stdin and other pipes are copied first."""
+    sources = all_sources()
+
+    def skips(path: str) -> bool:
+        return any(source.skips(path) for source in sources)
+
+    finder = FileFinder(skips)
+    pipes = []
+    for path in dict.fromkeys(paths):
+        if _is_pipe(path):
+            pipes.append(path)
+        elif os.path.isdir(path):
+            finder.add(path)
+        elif not skips(path):  # A shell pattern such as `folder/*` names a source's other files too.
+            finder.add(path)
+            for related in _read_with(path, sources):
+                finder.add(related, named=False)
+
+    warnings = finder.unreadable
+    if not (finder.files or pipes or warnings):
+        warnings = [f"found no file to read in {', '.join(paths)}"]
+    with ExitStack() as stack:
+        copies = [stack.enter_context(_copy_of(pipe)) for pipe in pipes]
+        yield Inputs(finder.files + copies, warnings)
+
+
+def _read_with(path: str, sources: Sequence[Source]) -> list[str]:
+    return [related for source in sources for related in source.read_with(path) if os.path.exists(related)]
+
+
+def _is_pipe(path: str) -> bool:
+    if path == STDIN:
+        return True
+    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
+
+
+@contextmanager
+def _copy_of(pipe: str) -> Iterator[InputFile]:
+    import shutil
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="otel-bridge-") as folder:
+        path = os.path.join(folder, "input")
+        try:
+            with open(path, "wb") as copy, sys.stdin.buffer if pipe == STDIN else open(pipe, "rb") as original:
+                shutil.copyfileobj(original, copy)
+        except OSError as error:
+            raise BridgeError(f"cannot copy {pipe} to {folder}: {error.strerror}") from error
+        status = os.stat(path)
+        label = "<stdin>" if pipe == STDIN else pipe
+        yield InputFile(path, status.st_size, status.st_mtime_ns, named=True, label=label)

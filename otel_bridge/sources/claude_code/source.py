@@ -1,0 +1,70 @@
+"""This source reads Claude Code's transcripts and logs of its hook events, and traces it while it runs."""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from otel_bridge.extension.source import RecognisedFile, Source
+from otel_bridge.sources.claude_code.files import paths
+
+if TYPE_CHECKING:
+    from datetime import tzinfo
+    from pathlib import Path
+
+    from otel_bridge.assembly.assembler import Output
+    from otel_bridge.extension.jobs import Job
+    from otel_bridge.extension.live import Live
+
+TRANSCRIPT = "claude-code"
+HOOK_LOG = "claude-hooks"
+
+
+class ClaudeCodeSource(Source):
+    """Describes Claude Code to the rest of the program."""
+
+    name = "claude-code"
+    title = "Claude Code"
+    formats = (TRANSCRIPT, HOOK_LOG)
+    is_agent = True
+
+    def format_of_path(self, path: str) -> str | None:
+        # A history has thousands of subagent files, so none is opened just to recognise it.
+        return TRANSCRIPT if paths.subagent_by_path(path) else None
+
+    def format_of_record(self, record: dict[str, Any]) -> str | None:
+        from otel_bridge.sources.claude_code.assembly.hook_events import is_hook_event
+        from otel_bridge.sources.claude_code.assembly.rows import is_row
+
+        if is_row(record):
+            return TRANSCRIPT
+        if is_hook_event(record):
+            return HOOK_LOG
+        return None
+
+    def plan(self, files: Sequence[RecognisedFile], out: "Output", zone: "tzinfo | None") -> Sequence["Job"]:
+        from otel_bridge.sources.claude_code.files.families import plan_sessions
+
+        transcripts = [found.file for found in files if found.format == TRANSCRIPT]
+        hook_logs = [found.file for found in files if found.format == HOOK_LOG]
+        return plan_sessions(transcripts, hook_logs, out, zone)
+
+    def skips(self, path: str) -> bool:
+        return paths.is_no_log(path)
+
+    def read_with(self, path: str) -> Sequence[str]:
+        return [paths.subagents_folder(path)]
+
+    def group_of(self, path: str) -> str | None:
+        # Sessions that share history, and the subagents of each, lie in one project's folder.
+        return paths.project_folder_of(os.path.abspath(path))
+
+    def history(self) -> list["Path"]:
+        return [paths.claude_folder() / "projects"]
+
+    def live(self) -> "Live":
+        from otel_bridge.sources.claude_code.live.agent import ClaudeCodeLive
+
+        return ClaudeCodeLive()
+
+
+SOURCE = ClaudeCodeSource()
