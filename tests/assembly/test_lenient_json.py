@@ -9,11 +9,15 @@ from otel_bridge.assembly.lenient_json import fit, load
 
 
 class Part(msgspec.Struct):
+    """This record has a required field and a constrained one."""
+
     id: str
     size: Annotated[int, msgspec.Meta(ge=0)] | None = None
 
 
 class Whole(msgspec.Struct, rename="camel"):
+    """This record has a renamed field, a union and an undecoded field."""
+
     user_name: str = ""
     parts: str | list[Part] | None = None
     raw: msgspec.Raw = msgspec.Raw(b"null")

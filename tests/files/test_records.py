@@ -48,6 +48,8 @@ def test_a_bad_byte_costs_one_character_and_is_reported(read, data):
 
 def test_a_bad_byte_is_noticed_in_a_field_that_stays_undecoded(read):
     class Lazy(msgspec.Struct):
+        """msgspec does not decode the field of this record."""
+
         text: msgspec.Raw
 
     records, problems = read(b'{"text": "caf\xe9"}\n', msgspec.json.Decoder(Lazy))
