@@ -1,1 +1,1 @@
-"""What all assemblers share. Nothing here touches a file, a clock or the network."""
+"""This package has what all assemblers share. Nothing here touches a file, a clock or the network."""

@@ -46,7 +46,7 @@ def test_a_clean_log(tmp_path, home):
     path = write_lines(tmp_path / "log", Logger().round().records)
     assert cli("check", path) == (0, "", "No findings in 1 trace.\n")
     assert json.loads(cli("check", path, "--json").out) == {"version": 1, "findings": [], "counts": {}, "running": []}
-    assert list(home.iterdir()) == []
+    assert list(home.rglob("*")) == [home / "project"]
 
 
 def test_running_work_is_a_fault_only_with_close(tmp_path):

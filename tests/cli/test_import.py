@@ -152,7 +152,7 @@ def test_output_keeps_no_state_and_never_overwrites_an_input(home, tmp_path):
     assert "is one of the inputs" in cli("import", tmp_path, "--output", path).err
     assert cli("import", path, "--output", tmp_path / "spans.jsonl").status == 0
     assert path.read_bytes() == before
-    assert list(home.iterdir()) == []
+    assert list(home.rglob("*")) == [home / "project"]
 
 
 def test_foreign_and_empty_files_in_a_folder_are_only_warned_of(tmp_path):
@@ -179,6 +179,7 @@ def test_the_request_beside_an_empty_stream_is_not_called_foreign(tmp_path):
         (b"PK\x03\x04", "binary data; if it is an archive, unpack it first"),
         (b"<html>", "HTML or XML"),
         (b"a,b\n1,2\n", "text without JSON objects"),
+        (bytes(8) + b'{"n": 1}', "binary data; if it is a log whose rotation left zero bytes at its start"),
         (b"\x89PNG\0\0\0\1", "binary data"),
     ],
 )
