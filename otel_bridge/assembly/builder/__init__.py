@@ -29,7 +29,7 @@ last, by `finish`, since it carries the totals. A run has two states that change
   its totals. `SpanBuilder.closed_run` brings one back from its ids, after a restart.
 * Rounds and warm-ups are placed from the start. A subagent is not, because its work can be read before the call that
   started it. It holds its spans back until it, and every subagent above it, is placed. So a source must place each
-  subagent in the end: under its call, under a round as a guess, or alone in a trace of its own.
+  subagent, before or after `finish`: under its call, under a round as a guess, or alone in a trace of its own.
 
 `open_round` numbers the round and links it to the one before. It does not finish that one, since rounds can overlap.
 
@@ -60,8 +60,7 @@ from otel_bridge.assembly.builder.operations import (
     text_part,
     tool_call_part,
 )
-from otel_bridge.assembly.builder.runs import AgentRun, Anchor
-from otel_bridge.assembly.builder.session import SpanBuilder, new_owners
+from otel_bridge.assembly.builder.runs import AgentRun, Anchor, SpanBuilder, new_owners
 
 __all__ = [
     "INTERRUPTED",

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from otel_bridge.model import names
 from otel_bridge.model.span import Attributes, Outcome, SpanEvent, Timing
 from otel_bridge.model.usage import Usage
+from otel_bridge.privacy.content import message
 
 
 class EndStatus(NamedTuple):
@@ -51,6 +53,27 @@ class ModelCall(Operation, kw_only=True):
     purpose: str = ""  # This is set for a request that the agent makes on its own account, such as "compact".
     parts: list[dict[str, Any]] | None = None  # The response is made of `text_part` and the two functions after it.
 
+    def add_attributes(self, attributes: Attributes) -> None:
+        """Add the attributes that the fields of a model call stand for, apart from tokens and cost."""
+        attributes[names.PROVIDER] = self.provider
+        if self.request_model:
+            attributes[names.REQUEST_MODEL] = self.request_model
+        if self.response_id:
+            attributes[names.RESPONSE_ID] = self.response_id
+        if self.response_model:
+            attributes[names.RESPONSE_MODEL] = self.response_model
+        if self.finish_reason:
+            attributes[names.FINISH_REASONS] = (self.finish_reason,)
+        if self.retries:
+            attributes[names.RETRIES] = self.retries
+        if self.purpose:
+            attributes[names.PURPOSE] = self.purpose
+
+    def output_message(self) -> dict[str, Any]:
+        """Return the response as a message of the conventions, which always has a finish reason."""
+        fallback = "unknown" if self.status.outcome is Outcome.OK else "error"
+        return message("assistant", self.parts or [], self.finish_reason or fallback)
+
 
 class PermissionWait(Operation):
     """A permission wait is the time for which a tool call waited for a person. It is cut to lie within the call."""
@@ -76,6 +99,15 @@ class Compaction(Operation, kw_only=True):
     tokens_before: int | None = None
     tokens_after: int | None = None
     model_calls: Sequence[ModelCall] = ()
+
+    def add_attributes(self, attributes: Attributes) -> None:
+        """Add the attributes that the fields of a compaction stand for."""
+        if self.trigger is not None:
+            attributes[names.TRIGGER] = self.trigger
+        if self.tokens_before is not None:
+            attributes[names.TOKENS_BEFORE] = self.tokens_before
+        if self.tokens_after is not None:
+            attributes[names.TOKENS_AFTER] = self.tokens_after
 
 
 def text_part(text: str) -> dict[str, Any]:

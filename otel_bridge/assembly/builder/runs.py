@@ -1,9 +1,10 @@
-"""A run turns operations into spans, and holds them back until it knows its trace."""
+"""The builder of a session opens runs. A run turns operations into spans, and holds them until it knows its trace."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
+from otel_bridge.assembly.assembler import Options, Output
 from otel_bridge.assembly.builder.operations import (
     SUCCESS,
     Compaction,
@@ -14,15 +15,125 @@ from otel_bridge.assembly.builder.operations import (
     ToolCall,
 )
 from otel_bridge.assembly.lenient_json import load
-from otel_bridge.assembly.turns import prompt_event, timing_without_end
+from otel_bridge.assembly.turns import previous_round, prompt_event, timing_without_end
 from otel_bridge.model import names
 from otel_bridge.model.prices import cost_of
-from otel_bridge.model.span import GUESS, Attributes, Kind, Link, Outcome, Span, SpanEvent, Timing, span_name
+from otel_bridge.model.recent import Recent
+from otel_bridge.model.span import (
+    GUESS,
+    Attributes,
+    Kind,
+    Link,
+    Outcome,
+    Span,
+    SpanEvent,
+    Timing,
+    base_attributes,
+    span_name,
+)
 from otel_bridge.model.usage import Totals
-from otel_bridge.privacy.content import message, text_message
+from otel_bridge.privacy.content import text_message
+from otel_bridge.privacy.level import Level
 
-if TYPE_CHECKING:
-    from otel_bridge.assembly.builder.session import SpanBuilder
+# This many come from about 300 MB of transcript. Beyond that, repeated spans are dropped on their way out.
+_SPAN_IDS_REMEMBERED = 50_000
+
+
+def new_owners() -> Recent[bytes, str]:
+    """Return an empty table of span ids and the sessions that own them, for builders to share."""
+    return Recent(_SPAN_IDS_REMEMBERED)
+
+
+class SpanBuilder:
+    """A span builder makes the spans of one session, and appends them to `out`.
+
+    `service` is the agent's name. Sessions that can hold copies of each other's history share `owners`, so that each
+    piece of work becomes a span once. A source that resumes from saved state sets `turn` and `last_round`.
+    """
+
+    def __init__(
+        self, service: str, session_id: str, out: Output, options: Options, owners: Recent[bytes, str] | None = None
+    ) -> None:
+        self.service = service
+        self.session_id = session_id
+        self.out = out
+        self.options = options
+        self.owners = new_owners() if owners is None else owners
+        self.keeps_summaries = options.level is not Level.NONE
+        self.keeps_content = options.level is Level.FULL
+        self.turn: int | None = 0  # This is the number of the last round, or None if earlier rounds were skipped.
+        self.last_round: AgentRun | None = None  # It may be open or closed.
+        self.times_are_unknown = False  # While a source sets this, every span has the timing `unknown`.
+        self._templates: dict[tuple[Kind, Outcome, Timing, str], Attributes] = {}
+
+    def claim(self, span_id: bytes) -> bool:
+        """Take a span id for this session. Return False if it was taken before, so that the work is a repeat."""
+        return self.owners.claim(span_id, self.session_id) is None
+
+    def has_claimed(self, span_id: bytes) -> bool:
+        """Say whether this very session took the id, rather than one that shares history with it."""
+        return self.owners.get(span_id) == self.session_id
+
+    def open_round(
+        self, trace_id: bytes, span_id: bytes, start_ns: int, trigger: str = "prompt", *, is_turn: bool = True
+    ) -> "AgentRun":
+        """Open the next round, with its turn number and a link to the round before.
+
+        A round that never reached the model, such as a blocked prompt, is no turn: it has no number and no links.
+        """
+        run = AgentRun(self, Kind.ROUND, span_id, start_ns, trace_id, end_ns=start_ns, agent_name=self.service)
+        run.attributes[names.TRIGGER] = trigger
+        if is_turn:
+            run.links = self._links_to_last_round()
+            self.last_round = run
+            if self.turn is not None:
+                self.turn += 1
+                run.attributes[names.TURN] = self.turn
+        return run
+
+    def open_warmup(self, trace_id: bytes, span_id: bytes, start_ns: int) -> "AgentRun":
+        """Open a trace for the work that an agent does before its first prompt."""
+        return AgentRun(self, Kind.WARMUP, span_id, start_ns, trace_id, end_ns=start_ns)
+
+    def open_subagent(self, span_id: bytes, start_ns: int, agent_name: str = "") -> "AgentRun":
+        """Open a run of a subagent. It holds its spans back until `place_under` or `place_alone` is called."""
+        return AgentRun(self, Kind.AGENT, span_id, start_ns, end_ns=start_ns, agent_name=agent_name)
+
+    def add_compaction_between_rounds(self, trace_id: bytes, compaction: Compaction) -> Span:
+        """Make a trace of a compaction that belongs neither to the last round nor to the next."""
+        root = AgentRun(self, Kind.COMPACTION, b"", compaction.start_ns, trace_id)
+        span = root.add_compaction(compaction)
+        root.totals.describe(span.attributes)
+        span.links = self._links_to_last_round()
+        return span
+
+    def closed_run(self, trace_id: bytes, span_id: bytes, kind: Kind = Kind.ROUND) -> "AgentRun":
+        """Return a stand-in for a run whose span has gone out, so that late work can join it."""
+        return AgentRun(self, kind, span_id, 0, trace_id, closed=True)
+
+    def restore_anchor(self, saved: str) -> "Anchor":
+        """Return the anchor that `Anchor.save` wrote. Its run is closed."""
+        trace_id, span_id = saved.split("-")
+        return self.closed_run(bytes.fromhex(trace_id), bytes.fromhex(span_id)).anchor
+
+    def attributes(self, kind: Kind, outcome: Outcome, timing: Timing, error_type: str = "") -> Attributes:
+        """Return a new dict of the attributes that every span of this session carries."""
+        if self.times_are_unknown:
+            timing = Timing.UNKNOWN
+        key = (kind, outcome, timing, error_type)
+        template = self._templates.get(key)
+        if template is None:
+            template = base_attributes(kind, outcome, timing, error_type)
+            if self.session_id:
+                template[names.CONVERSATION_ID] = self.session_id
+                template[names.SESSION_ID] = self.session_id
+            self._templates[key] = template
+        return template.copy()
+
+    def _links_to_last_round(self) -> list[Link]:
+        if self.last_round is None:
+            return []
+        return [previous_round(self.last_round.trace_id, self.last_round.span_id)]
 
 
 class AgentRun(msgspec.Struct, eq=False):
@@ -31,7 +142,7 @@ class AgentRun(msgspec.Struct, eq=False):
     `SpanBuilder` makes it. Until `finish`, a source may set the fields from `agent_name` to `links`.
     """
 
-    builder: "SpanBuilder"
+    builder: SpanBuilder
     kind: Kind
     span_id: bytes
     start_ns: int
@@ -77,15 +188,7 @@ class AgentRun(msgspec.Struct, eq=False):
     def add_model_call(self, call: ModelCall) -> Span:
         """Make the span of a model call, price it, and count it towards the totals."""
         attributes = self._common_attributes(Kind.MODEL, call)
-        attributes[names.PROVIDER] = call.provider
-        if call.request_model:
-            attributes[names.REQUEST_MODEL] = call.request_model
-        if call.response_id:
-            attributes[names.RESPONSE_ID] = call.response_id
-        if call.response_model:
-            attributes[names.RESPONSE_MODEL] = call.response_model
-        if call.finish_reason:
-            attributes[names.FINISH_REASONS] = (call.finish_reason,)
+        call.add_attributes(attributes)
         if call.usage is not None:
             cost = None
             model = call.response_model or call.request_model
@@ -93,13 +196,9 @@ class AgentRun(msgspec.Struct, eq=False):
                 cost = cost_of(call.usage, model, call.end_ns, provider=call.provider, fast=call.is_fast)
             call.usage.describe(attributes, cost)
             self.totals.add(call.usage, cost)
-        if call.retries:
-            attributes[names.RETRIES] = call.retries
-        if call.purpose:
-            attributes[names.PURPOSE] = call.purpose
         span = self._add(span_name(Kind.MODEL, call.request_model), call, attributes)
-        if call.parts is not None and self.builder.keeps_content:
-            span.content = {names.OUTPUT_MESSAGES: [message("assistant", call.parts, _finish_reason(call))]}
+        if self.builder.keeps_content and call.parts is not None:
+            span.content = {names.OUTPUT_MESSAGES: [call.output_message()]}
         return span
 
     def add_tool_call(self, call: ToolCall) -> Span:
@@ -122,12 +221,7 @@ class AgentRun(msgspec.Struct, eq=False):
             compaction.start_ns = min(compaction.start_ns, call.start_ns)
             self.add_model_call(call)
         attributes = self._common_attributes(Kind.COMPACTION, compaction)
-        if compaction.trigger is not None:
-            attributes[names.TRIGGER] = compaction.trigger
-        if compaction.tokens_before is not None:
-            attributes[names.TOKENS_BEFORE] = compaction.tokens_before
-        if compaction.tokens_after is not None:
-            attributes[names.TOKENS_AFTER] = compaction.tokens_after
+        compaction.add_attributes(attributes)
         return self._add(span_name(Kind.COMPACTION), compaction, attributes)
 
     def add_operation(self, kind: Kind, subject: str, operation: Operation) -> Span:
@@ -267,13 +361,6 @@ class Anchor(msgspec.Struct, frozen=True):
     def save(self) -> str:
         """Return the text that `SpanBuilder.restore_anchor` reads. Journals on users' disks hold it."""
         return f"{self.run.known_trace_id.hex()}-{self.span_id.hex()}"
-
-
-def _finish_reason(call: ModelCall) -> str:
-    """Return the finish reason of the output message, where the conventions require one."""
-    if call.finish_reason:
-        return call.finish_reason
-    return "unknown" if call.status.outcome is Outcome.OK else "error"
 
 
 def _decoded(value: Any) -> Any:
