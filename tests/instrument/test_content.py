@@ -20,7 +20,7 @@ KEY = "sk-ant-" + "planted1" * 3
 PASSWORD = "correct-horse"
 
 
-class Tools:
+class WeatherTools:
     """This class has a decorated method, whose `self` must not be recorded."""
 
     @tool
@@ -46,9 +46,9 @@ def test_each_level_records_more(app):
     seen = {}
     for level in ("none", "summary", "full"):
         configure(content=level)
-        Tools().forecast("Porto", unit="C")
+        WeatherTools().forecast("Porto", unit="C")
         with pytest.raises(ValueError):
-            Tools().forecast("Porto", -1)
+            WeatherTools().forecast("Porto", -1)
         good, bad = app.spans[-2:]
         events = [(name, sorted(details)) for name, _, details in bad.events]
         seen[level] = (content_of(good), bad.message, events)
@@ -70,16 +70,16 @@ def test_each_level_records_more(app):
 
 
 def test_the_level_comes_from_the_environment_and_is_none_by_default(app, monkeypatch):
-    Tools().forecast("Porto")
+    WeatherTools().forecast("Porto")
     monkeypatch.setenv("OTELBRIDGE_CONTENT", "summary")
     monkeypatch.setattr("otel_bridge.instrument.configuration._policy", None)
-    Tools().forecast("Porto")
+    WeatherTools().forecast("Porto")
     assert list(map(content_of, app.spans)) == [{}, {"otel_bridge.summary": 'city="Porto"'}]
 
 
 def test_broken_settings_mean_no_content(app, monkeypatch, swallowed):
     monkeypatch.setenv("OTELBRIDGE_CONTENT", "everything")
-    Tools().forecast("Porto")
+    WeatherTools().forecast("Porto")
     assert content_of(app.spans[0]) == {}
     assert "OTELBRIDGE_CONTENT" in str(swallowed.pop())
 

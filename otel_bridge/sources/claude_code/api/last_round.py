@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from otel_bridge.assembly.assembler import Output
 from otel_bridge.extension.jobs import PREVIEW_WITHOUT_TIMEOUTS
-from otel_bridge.files.discovery import file_at
+from otel_bridge.files.discovery import InputFile, file_at
 from otel_bridge.model import names
 from otel_bridge.model.findings import Location
 from otel_bridge.model.span import Kind, Outcome, Span
@@ -15,10 +15,7 @@ from otel_bridge.privacy.level import Level
 from otel_bridge.sources.claude_code.assembly.hook_events import HookEvent, read_hook_event
 from otel_bridge.sources.claude_code.files.ends import growing_ends
 from otel_bridge.sources.claude_code.files.hook_logs import HookLog
-from otel_bridge.sources.claude_code.files.layout import (
-    Transcript,
-    describe,
-)
+from otel_bridge.sources.claude_code.files.layout import Transcript, describe
 from otel_bridge.sources.claude_code.files.paths import agent_files_beside, find_agent_files
 from otel_bridge.sources.claude_code.files.session_job import SessionJob
 from otel_bridge.sources.claude_code.files.session_reader import SessionInput
@@ -40,47 +37,75 @@ def read_last_round(payload: dict[str, Any]) -> LastRound | None:
     expects_reply = event.payload.hook_event_name == "Stop" and bool(event.payload.last_assistant_message)
     deadline = time.monotonic() + _REPLY_TIMEOUT_SECONDS
     while True:
-        last_round = _read(event)
+        last_round = _find_last_round(event)
         is_running = last_round is not None and last_round.root.outcome == Outcome.RUNNING
         if not (expects_reply and is_running) or time.monotonic() > deadline:
             return last_round
         time.sleep(_POLL_SECONDS)
 
 
-def _read(event: HookEvent) -> LastRound | None:
+def _find_last_round(event: HookEvent) -> LastRound | None:
+    """Read ever longer ends of the transcript, until one holds the start of the last round."""
     main = file_at(os.path.expanduser(event.payload.transcript_path or ""))
-    for offset, since_ns in growing_ends(main) if main else [(0, 0)]:
-        session = SessionInput(event.payload.session_id, hooks=HookLog([event]), offset=offset)
-        if main is not None:
-            session.mains = [Transcript(main, session.id, named_after_session=True)]
-            session.agents = _agents(main.path, session.id, since_ns)
-        out = Output()
-        for _ in SessionJob([session]).run(out, options_without_settings(Level.FULL), PREVIEW_WITHOUT_TIMEOUTS):
-            pass
-        rounds = sorted((span for span in out.spans if span.kind == Kind.ROUND), key=lambda span: span.start_ns)
-        if rounds and (not offset or _has_a_true_start(rounds, event)):
-            root = rounds[-1]
-            work = [span for span in out.spans if span.trace_id == root.trace_id or span.end_ns >= root.start_ns]
-            return LastRound(root, sorted(work, key=lambda span: span.start_ns))
+    if main is None:
+        return _last_round_among(_assemble(SessionInput(event.payload.session_id, hooks=HookLog([event]))))
+
+    for offset, since_ns in growing_ends(main):
+        spans = _assemble(_session_input(event, main, offset, since_ns))
+        if offset == 0 or _holds_start_of_last_round(spans, event):
+            return _last_round_among(spans)
     return None
 
 
-def _has_a_true_start(rounds: list[Span], event: HookEvent) -> bool:
-    """Say whether the last round began in this end of the file.
-
-    Read from its middle, a round seems to begin at an injected message, or at a prompt typed while it runs.
-    """
-    on_disk = [root.attributes[names.TRIGGER] for root in rounds if root.start_ns < event.time_ns]
-    return len(on_disk) > 1 or any(trigger not in ("unknown", "system") for trigger in on_disk)
-
-
-def _agents(main: str, session_id: str, since_ns: int) -> list[Transcript]:
-    """Describe the subagent files that were written to since then. A long session has hundreds of older ones."""
-    own = _describe_recent(find_agent_files(main), since_ns)
-    beside = _describe_recent(agent_files_beside(main), since_ns)
-    return own + [agent for agent in beside if agent.session_id == session_id]
+def _session_input(event: HookEvent, main: InputFile, offset: int, since_ns: int) -> SessionInput:
+    """Return the end of the transcript from `offset`, the subagent files that belong to it, and the hook's event."""
+    session_id = event.payload.session_id
+    in_own_folder = _describe_recent(find_agent_files(main.path), since_ns)
+    beside = _describe_recent(agent_files_beside(main.path), since_ns)
+    return SessionInput(
+        session_id,
+        mains=[Transcript(main, session_id, named_after_session=True)],
+        agents=in_own_folder + [agent for agent in beside if agent.session_id == session_id],
+        hooks=HookLog([event]),
+        offset=offset,
+    )
 
 
 def _describe_recent(paths: list[str], since_ns: int) -> list[Transcript]:
-    files = [file_at(path) for path in paths]
-    return [describe(file, None) for file in files if file is not None and file.modified_ns >= since_ns]
+    """Describe the files that have been written to since then. A long session has hundreds of older ones."""
+    transcripts = []
+    for path in paths:
+        file = file_at(path)
+        if file is not None and file.modified_ns >= since_ns:
+            transcripts.append(describe(file, None))
+    return transcripts
+
+
+def _assemble(session: SessionInput) -> list[Span]:
+    """Return the spans with all their content, in the order of their starts. Open work is marked as running."""
+    out = Output()
+    steps = SessionJob([session]).run(out, options_without_settings(Level.FULL), PREVIEW_WITHOUT_TIMEOUTS)
+    for _ in steps:  # A job works only while it is iterated.
+        pass
+    return sorted(out.spans, key=lambda span: span.start_ns)
+
+
+def _holds_start_of_last_round(spans: list[Span], event: HookEvent) -> bool:
+    """Return whether the last round began in the end of the file that gave these spans.
+
+    Read from its middle, a round seems to begin at an injected message, or at a prompt typed while it runs.
+    """
+    rounds_on_disk = [span for span in spans if span.kind == Kind.ROUND and span.start_ns < event.time_ns]
+    if len(rounds_on_disk) > 1:
+        return True
+    return any(root.attributes[names.TRIGGER] not in ("unknown", "system") for root in rounds_on_disk)
+
+
+def _last_round_among(spans: list[Span]) -> LastRound | None:
+    roots = [span for span in spans if span.kind == Kind.ROUND]
+    if not roots:
+        return None
+
+    root = roots[-1]
+    work = [span for span in spans if span.trace_id == root.trace_id or span.end_ns >= root.start_ns]
+    return LastRound(root, work)
