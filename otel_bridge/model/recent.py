@@ -37,7 +37,10 @@ class Recent(Generic[K, V]):
         """Return what `key` already holds. If it holds nothing, store `value` and return None."""
         if key in self._new or key in self._old:
             return self.get(key)
-        self[key] = value
+        if len(self._new) < self._size:
+            self._new[key] = value  # This runs for every span, so it avoids a second call.
+        else:
+            self[key] = value
         return None
 
     def pop(self, key: K) -> V | None:

@@ -1,5 +1,6 @@
 """The builder of a session opens runs. A run turns operations into spans, and holds them until it knows its trace."""
 
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -37,6 +38,9 @@ from otel_bridge.privacy.level import Level
 
 # This many come from about 300 MB of transcript. Beyond that, repeated spans are dropped on their way out.
 _SPAN_IDS_REMEMBERED = 50_000
+
+# Nearly every span is named after one of a few models and tools.
+_span_name = lru_cache(maxsize=256)(span_name)
 
 
 def new_owners() -> Recent[bytes, str]:
@@ -116,14 +120,14 @@ class SpanBuilder:
         trace_id, span_id = saved.split("-")
         return self.closed_run(bytes.fromhex(trace_id), bytes.fromhex(span_id)).anchor
 
-    def attributes(self, kind: Kind, outcome: Outcome, timing: Timing, error_type: str = "") -> Attributes:
+    def attributes(self, kind: Kind, status: EndStatus, timing: Timing) -> Attributes:
         """Return a new dict of the attributes that every span of this session carries."""
         if self.times_are_unknown:
             timing = Timing.UNKNOWN
-        key = (kind, outcome, timing, error_type)
+        key = (kind, status.outcome, timing, status.error_type)
         template = self._templates.get(key)
         if template is None:
-            template = base_attributes(kind, outcome, timing, error_type)
+            template = base_attributes(kind, status.outcome, timing, status.error_type)
             if self.session_id:
                 template[names.CONVERSATION_ID] = self.session_id
                 template[names.SESSION_ID] = self.session_id
@@ -187,7 +191,7 @@ class AgentRun(msgspec.Struct, eq=False):
 
     def add_model_call(self, call: ModelCall) -> Span:
         """Make the span of a model call, price it, and count it towards the totals."""
-        attributes = self._common_attributes(Kind.MODEL, call)
+        attributes = self.builder.attributes(Kind.MODEL, call.status, call.timing)
         call.add_attributes(attributes)
         if call.usage is not None:
             cost = None
@@ -196,7 +200,7 @@ class AgentRun(msgspec.Struct, eq=False):
                 cost = cost_of(call.usage, model, call.end_ns, provider=call.provider, fast=call.is_fast)
             call.usage.describe(attributes, cost)
             self.totals.add(call.usage, cost)
-        span = self._add(span_name(Kind.MODEL, call.request_model), call, attributes)
+        span = self._add(_span_name(Kind.MODEL, call.request_model), call, attributes)
         if self.builder.keeps_content and call.parts is not None:
             span.content = {names.OUTPUT_MESSAGES: [call.output_message()]}
         return span
@@ -205,11 +209,11 @@ class AgentRun(msgspec.Struct, eq=False):
         """Make the span of a tool call, and that of its wait for permission."""
         if call.wait is not None:
             self._add_wait(call.wait, call)
-        attributes = self._common_attributes(Kind.TOOL, call)
+        attributes = self.builder.attributes(Kind.TOOL, call.status, call.timing)
         attributes[names.TOOL_NAME] = call.name
         if call.call_id:
             attributes[names.TOOL_CALL_ID] = call.call_id
-        span = self._add(span_name(Kind.TOOL, call.name), call, attributes)
+        span = self._add(_span_name(Kind.TOOL, call.name), call, attributes)
         if self.builder.keeps_content:
             span.content = {names.TOOL_ARGUMENTS: _decoded(call.arguments), names.TOOL_RESULT: _decoded(call.result)}
         return span
@@ -220,13 +224,14 @@ class AgentRun(msgspec.Struct, eq=False):
             call.parent_id = compaction.span_id
             compaction.start_ns = min(compaction.start_ns, call.start_ns)
             self.add_model_call(call)
-        attributes = self._common_attributes(Kind.COMPACTION, compaction)
+        attributes = self.builder.attributes(Kind.COMPACTION, compaction.status, compaction.timing)
         compaction.add_attributes(attributes)
         return self._add(span_name(Kind.COMPACTION), compaction, attributes)
 
     def add_operation(self, kind: Kind, subject: str, operation: Operation) -> Span:
         """Make a span of a kind for which nothing is derived, such as a hook or a message."""
-        return self._add(span_name(kind, subject), operation, self._common_attributes(kind, operation))
+        attributes = self.builder.attributes(kind, operation.status, operation.timing)
+        return self._add(span_name(kind, subject), operation, attributes)
 
     def include_totals_of(self, subagent: "AgentRun") -> None:
         """Count the model calls of a finished subagent towards this run, which waited for it."""
@@ -267,7 +272,7 @@ class AgentRun(msgspec.Struct, eq=False):
             if status.outcome is Outcome.UNFINISHED or not self.start_is_known:
                 timing = timing_without_end(self.start_ns, end_ns)
         builder = self.builder
-        attributes = builder.attributes(self.kind, status.outcome, timing, status.error_type)
+        attributes = builder.attributes(self.kind, status, timing)
         attributes.update(self.attributes)
         if self.kind is not Kind.WARMUP:
             attributes[names.AGENT_NAME] = self.agent_name or "agent"
@@ -293,10 +298,6 @@ class AgentRun(msgspec.Struct, eq=False):
             self.builder.out.spans.append(span)
         else:
             run._held.append(span)
-
-    def _common_attributes(self, kind: Kind, operation: Operation) -> Attributes:
-        status = operation.status
-        return self.builder.attributes(kind, status.outcome, operation.timing, status.error_type)
 
     def _add(self, name: str, operation: Operation, attributes: Attributes) -> Span:
         """Make and emit the span of an operation of any kind."""

@@ -31,7 +31,7 @@ from otel_bridge.sources.claude_code.assembly.rows import (
 )
 from otel_bridge.sources.claude_code.assembly.scope import SessionScope
 from otel_bridge.sources.claude_code.assembly.side_calls import SideCalls
-from otel_bridge.sources.claude_code.assembly.subagents import Subagent, Subagents
+from otel_bridge.sources.claude_code.assembly.subagents import Subagents, SubagentState
 
 SIDE_CALLS = "model-calls"  # The rows in the file of side requests have this agent id.
 _COMPACTOR_PREFIX = "acompact"  # Versions 2.1.0 to 2.1.49 compact through a subagent whose id begins like this.
@@ -113,7 +113,7 @@ class RowRouter:
             else:
                 self._prompt_in_mid_round(load_text(row.attachment.prompt), agent, time_ns)
 
-    def finish_subagent(self, agent: Subagent) -> None:
+    def finish_subagent(self, agent: SubagentState) -> None:
         """End a subagent's work although no caller has reported its end."""
         self.subagents.finish(agent)
         if agent.run is not None and agent.run is self.rounds.warmup:
@@ -141,7 +141,12 @@ class RowRouter:
         return self._checks is not None and self._checks.is_repeat(row, is_main=is_main)
 
     def _user_row(
-        self, row: TranscriptRow, message: RowMessage, agent: Subagent | None, conversation: Conversation, time_ns: int
+        self,
+        row: TranscriptRow,
+        message: RowMessage,
+        agent: SubagentState | None,
+        conversation: Conversation,
+        time_ns: int,
     ) -> None:
         """Take the results in a user row, and then its text."""
         has_result = False
@@ -200,7 +205,9 @@ class RowRouter:
             builder.times_are_unknown = prompt_has_no_time
             self.finish_warmup()
 
-    def _subagent_input(self, agent: Subagent, row: TranscriptRow, said: UserInput, text: str, time_ns: int) -> None:
+    def _subagent_input(
+        self, agent: SubagentState, row: TranscriptRow, said: UserInput, text: str, time_ns: int
+    ) -> None:
         self._take_notifications(text, time_ns)
         if agent.run is None:
             if text == _WARMUP_PROMPT or agent.id.startswith(_COMPACTOR_PREFIX):
@@ -214,7 +221,7 @@ class RowRouter:
             agent.conversation.touch(time_ns)
             agent.conversation.awaits_reply = True
 
-    def _before_subagent_response(self, agent: Subagent, row: TranscriptRow, time_ns: int) -> None:
+    def _before_subagent_response(self, agent: SubagentState, row: TranscriptRow, time_ns: int) -> None:
         if agent.run is not None:
             self.subagents.activate(agent)
             return
@@ -223,7 +230,7 @@ class RowRouter:
         if is_first_row and agent.next_call is None and agent.meta.agent_type is None:
             self._start_helper(agent, row, time_ns)
 
-    def _start_helper(self, agent: Subagent, row: TranscriptRow, time_ns: int) -> None:
+    def _start_helper(self, agent: SubagentState, row: TranscriptRow, time_ns: int) -> None:
         """Start a subagent that no call asked for. It gets no span of its own, only its model calls do."""
         rounds = self.rounds
         if agent.id.startswith(_COMPACTOR_PREFIX):
@@ -239,13 +246,13 @@ class RowRouter:
         agent.conversation.start_is_known = row.type == "user"
         self.subagents.activate(agent)
 
-    def _open_run(self, agent: Subagent | None) -> AgentRun | None:
+    def _open_run(self, agent: SubagentState | None) -> AgentRun | None:
         """Return the open run of a subagent, or the open round if there is no subagent."""
         if agent is None:
             return self.rounds.open
         return agent.run if agent.is_running else None
 
-    def _prompt_in_mid_round(self, text: str, agent: Subagent | None, time_ns: int) -> None:
+    def _prompt_in_mid_round(self, text: str, agent: SubagentState | None, time_ns: int) -> None:
         links = self._take_notifications(text, time_ns)
         run = self._open_run(agent)
         if run is not None:
@@ -268,7 +275,9 @@ class RowRouter:
         for agent in self.subagents.active():
             agent.conversation.call_approved(call_id, time_ns)
 
-    def _system_row(self, row: TranscriptRow, agent: Subagent | None, conversation: Conversation, time_ns: int) -> None:
+    def _system_row(
+        self, row: TranscriptRow, agent: SubagentState | None, conversation: Conversation, time_ns: int
+    ) -> None:
         if row.subtype == "api_error":
             conversation.request_failed(row, time_ns)
         elif row.subtype == "compact_boundary":
@@ -283,7 +292,7 @@ class RowRouter:
             self.rounds.may_be_over = True
 
     def _compaction_row(
-        self, row: TranscriptRow, agent: Subagent | None, conversation: Conversation, time_ns: int
+        self, row: TranscriptRow, agent: SubagentState | None, conversation: Conversation, time_ns: int
     ) -> None:
         """Put a compaction into the run that it held up, if there is one."""
         for other in self.subagents.active():

@@ -4,7 +4,6 @@ from collections import deque
 from typing import Any
 
 from otel_bridge.assembly.assembler import Options, Output
-from otel_bridge.assembly.builder import new_owners
 from otel_bridge.assembly.turns import IDLE_TIMEOUT, describe_open
 from otel_bridge.model.recent import Recent
 from otel_bridge.model.times import SECOND
@@ -21,14 +20,10 @@ _MOST_UNCONFIRMED = 10_000
 _EVENTS_OF_A_ROUND = ("Stop", "StopFailure", "Interrupt", "PreToolUse", "PostToolUse")
 
 
-def new_family() -> Recent[bytes, str]:
-    """Return what sessions that share history need in common, so that each piece of it becomes a span once."""
-    return new_owners()
-
-
 class ClaudeCodeSession:
     """This is the assembler of one session. `feed(row, location, agent_id)` takes its transcript rows.
 
+    Sessions that share history, such as a fork and its original, share `owners`, which `new_owners` makes.
     `fallback_ns` is the time given to work where no row has one.
     """
 
@@ -37,10 +32,10 @@ class ClaudeCodeSession:
         session_id: str,
         out: Output,
         options: Options,
-        family: Recent[bytes, str] | None = None,
+        owners: Recent[bytes, str] | None = None,
         fallback_ns: int = 0,
     ) -> None:
-        self._scope = SessionScope(session_id, out, options, family)
+        self._scope = SessionScope(session_id, out, options, owners)
         self._router = RowRouter(self._scope, fallback_ns, self._before_round)
         self._subagents = self._router.subagents
         self._rounds = self._router.rounds

@@ -33,7 +33,7 @@ class SpawningCall(NamedTuple):
     prompt_hash: int | None = None  # A hash is enough to compare prompts, which can be long.
 
 
-class Subagent:
+class SubagentState:
     """A subagent has one conversation, and one run for each time that it is started or revived."""
 
     def __init__(self, agent_id: str, scope: SessionScope, subagents: "Subagents") -> None:
@@ -62,31 +62,31 @@ class Subagents:
     def __init__(self, scope: SessionScope) -> None:
         self.call_anchors: dict[str, Anchor] = {}  # This has every tool call, by its id.
         self._scope = scope
-        self._by_id: dict[str, Subagent] = {}
-        self._by_row_uuid: dict[str, Subagent] = {}
-        self._active: dict[str, Subagent] = {}
+        self._by_id: dict[str, SubagentState] = {}
+        self._by_row_uuid: dict[str, SubagentState] = {}
+        self._active: dict[str, SubagentState] = {}
         self._spawning_calls: dict[str, SpawningCall] = {}
         self._background_commands: dict[str, Anchor] = {}  # Each is here under its task id and its call id.
 
-    def active(self) -> list[Subagent]:
+    def active(self) -> list[SubagentState]:
         """Return those with unfinished work, newest first, so that each comes before the one that started it."""
         return list(reversed(self._active.values()))
 
-    def activate(self, agent: Subagent) -> None:
+    def activate(self, agent: SubagentState) -> None:
         self._active[agent.id] = agent
 
-    def find(self, agent_id: str) -> Subagent | None:
+    def find(self, agent_id: str) -> SubagentState | None:
         return self._by_id.get(agent_id)
 
-    def get(self, agent_id: str) -> Subagent:
+    def get(self, agent_id: str) -> SubagentState:
         """Return the subagent with this id, which is added if it is new."""
         agent = self._by_id.get(agent_id)
         if agent is None:
-            agent = Subagent(agent_id, self._scope, self)
+            agent = SubagentState(agent_id, self._scope, self)
             self._by_id[agent_id] = agent
         return agent
 
-    def get_inline(self, row: TranscriptRow) -> Subagent:
+    def get_inline(self, row: TranscriptRow) -> SubagentState:
         """Return the subagent of a row of version 1.0, which is in the main file and names only the row before it."""
         agent = self._by_row_uuid.get(row.parent_uuid or "") or self.get(row.uuid or "")
         if row.uuid:
@@ -101,7 +101,7 @@ class Subagents:
             agent.meta = meta
             self._place_by_sidecar(agent)
 
-    def open_run(self, agent: Subagent, row: TranscriptRow, time_ns: int, prompt: str) -> AgentRun:
+    def open_run(self, agent: SubagentState, row: TranscriptRow, time_ns: int, prompt: str) -> AgentRun:
         """Start a subagent's next run at its first row."""
         builder = self._scope.builder
         span_id = ids.span_id("agent", agent.id, row.uuid or str(time_ns))
@@ -126,7 +126,7 @@ class Subagents:
             run.closed = True
         return run
 
-    def tie_to_call(self, agent_id: str, call_id: str) -> Subagent:
+    def tie_to_call(self, agent_id: str, call_id: str) -> SubagentState:
         """Take evidence that a call started a subagent's current run or, if none is open, its next."""
         agent = self.get(agent_id)
         call = self._spawning_calls.get(call_id)
@@ -178,7 +178,7 @@ class Subagents:
                 self.finish(agent, _NOTIFIED_STATUS.get(notification.status, SUCCESS), time_ns)
         return _woken_by(agent.run.anchor)
 
-    def finish(self, agent: Subagent, reported: EndStatus | None = None, reported_ns: int | None = None) -> None:
+    def finish(self, agent: SubagentState, reported: EndStatus | None = None, reported_ns: int | None = None) -> None:
         """End a subagent's run. `reported` and `reported_ns` are how and when its caller saw it end."""
         self._active.pop(agent.id, None)
         run = agent.run
@@ -243,7 +243,7 @@ class Subagents:
             self.finish(agent, status, time_ns)
             call.run.include_totals_of(agent.run)
 
-    def _unnamed_agent_of(self, call: PendingCall) -> Subagent | None:
+    def _unnamed_agent_of(self, call: PendingCall) -> SubagentState | None:
         """Find the subagent of a call whose result names none: it failed, never ended, or comes from version 1.0."""
         running = [agent for agent in self._active.values() if agent.is_running]
         for agent in running:
@@ -267,21 +267,21 @@ class Subagents:
         call = self._spawning_calls.get(call_id)
         return call is None or run.parent_id in (b"", call.anchor.span_id)
 
-    def _place(self, agent: Subagent, call: SpawningCall, *, is_guess: bool = False) -> bool:
+    def _place(self, agent: SubagentState, call: SpawningCall, *, is_guess: bool = False) -> bool:
         """Put a subagent's run under a call, and say whether that was possible."""
         if agent.run is None or not agent.run.place_under(call.anchor, is_guess=is_guess):
             return False
         agent.call = call
         return True
 
-    def _place_by_sidecar(self, agent: Subagent) -> None:
+    def _place_by_sidecar(self, agent: SubagentState) -> None:
         # The sidecar names the first call even after a revival, so it is good only for the first run.
         if agent.call is None and agent.is_running:
             call = self._spawning_calls.get(agent.meta.tool_use_id or "")
             if call is not None:
                 self._place(agent, call)
 
-    def _place_by_guess(self, agent: Subagent, run: AgentRun) -> None:
+    def _place_by_guess(self, agent: SubagentState, run: AgentRun) -> None:
         """Place a run that cannot wait for evidence any longer, in the likeliest place that there is."""
         if run.is_placed:
             return

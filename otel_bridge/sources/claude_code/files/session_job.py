@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from otel_bridge.assembly.assembler import Options, Output
+from otel_bridge.assembly.builder import new_owners
 from otel_bridge.extension.jobs import EndOfInput, Job, finish
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.files.opening import is_plain
-from otel_bridge.sources.claude_code.assembly.session import new_family
 from otel_bridge.sources.claude_code.files.ends import growing_ends
 from otel_bridge.sources.claude_code.files.hook_logs import HookLog
 from otel_bridge.sources.claude_code.files.layout import time_at
@@ -26,7 +26,7 @@ class SessionJob(Job):
         return list(dict.fromkeys(file for session in self.sessions for file in session.files))
 
     def run(self, out: Output, options: Options, end_of_input: EndOfInput) -> Iterator[None]:
-        family = new_family()
+        family = new_owners()
         for session in self.sessions:
             reader = SessionReader(session, out, options, family)
             yield from reader.read()

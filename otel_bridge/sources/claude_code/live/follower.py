@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 
 from otel_bridge.assembly.assembler import Options, Output, Record
+from otel_bridge.assembly.builder import new_owners
 from otel_bridge.extension.jobs import RECORDS_PER_STEP
 from otel_bridge.extension.live import Follower
 from otel_bridge.files.discovery import InputFile
@@ -15,7 +16,7 @@ from otel_bridge.model.times import SECOND
 from otel_bridge.sources.claude_code.assembly.hook_events import HookEvent, HookPayload, read_hook_event
 from otel_bridge.sources.claude_code.assembly.routing import SIDE_CALLS
 from otel_bridge.sources.claude_code.assembly.rows import ROW_DECODER
-from otel_bridge.sources.claude_code.assembly.session import ClaudeCodeSession, new_family
+from otel_bridge.sources.claude_code.assembly.session import ClaudeCodeSession
 from otel_bridge.sources.claude_code.files.layout import agent_of, describe, read_meta, time_at
 from otel_bridge.sources.claude_code.files.merging import Stream, hook_items, merged, row_items
 from otel_bridge.sources.claude_code.live.session_files import MAIN, SessionFiles
@@ -35,7 +36,7 @@ class ClaudeCodeFollower(Follower):
         self._session_id = session_id
         self._out = out
         self._zone = options.zone
-        self._family = new_family()
+        self._family = new_owners()
         self._session = ClaudeCodeSession(session_id, out, options, self._family, time.time_ns())
         self._files = SessionFiles(session_id)
         self._tails = Tails()

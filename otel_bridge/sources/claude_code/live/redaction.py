@@ -1,14 +1,12 @@
 """This cuts a hook event down to what spans need at the content level, since it is on disk until its round is over."""
 
-from hashlib import blake2b
-
 from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.fields import text
-from otel_bridge.assembly.lenient_json import to_json
 from otel_bridge.hook.redaction import mask_value, redact_text
 from otel_bridge.privacy.commands import executable_of
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.level import Level
+from otel_bridge.sources.claude_code.assembly.hook_events import input_digest
 from otel_bridge.sources.claude_code.assembly.prompts import NOTIFICATION, notifications
 from otel_bridge.sources.claude_common.outcomes import outcome_marker
 from otel_bridge.sources.claude_common.tools import SUMMARY_FIELDS
@@ -51,7 +49,7 @@ def redact(event: Record, policy: ContentPolicy) -> Record:
     redacted = event | {"payload": kept}
     if "tool_input" in payload:
         # A PermissionRequest names its call only by the input, which may be cut away here.
-        redacted["input_digest"] = blake2b(to_json(payload["tool_input"]), digest_size=4).hexdigest()
+        redacted["input_digest"] = input_digest(payload["tool_input"])
     return redacted
 
 
