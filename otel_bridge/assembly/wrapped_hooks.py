@@ -148,9 +148,9 @@ def add_hook_span(parent: Anchor, hook: HookInvocation, *, is_guess: bool = Fals
     parent.run.add_operation(Kind.HOOK, run.name, operation)
 
 
-def finish_blocked_round(blocked: AgentRun, prompt: str, hook: HookInvocation) -> None:
+def finish_blocked_round(blocked: AgentRun, prompt: str, hook: HookInvocation, prompt_length: int = 0) -> None:
     """Fill in and finish the round of a prompt that a hook blocked, of which the agent keeps no record."""
-    blocked.add_prompt(prompt, hook.start_ns)
+    blocked.add_prompt(prompt, hook.start_ns, length=prompt_length)
     add_hook_span(blocked.anchor, hook)
     blocked.finish(hook.run.end_ns, EndStatus(Outcome.DENIED))
 

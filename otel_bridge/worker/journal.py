@@ -47,7 +47,7 @@ def open_sessions(state: Path) -> list[SessionKey]:
     return keys
 
 
-class Journal:
+class SessionJournal:
     """Reads and writes the journal of one session."""
 
     def __init__(self, state: Path, key: SessionKey) -> None:

@@ -22,7 +22,7 @@ from otel_bridge.pipeline.pipeline import Pipeline
 from otel_bridge.settings.load import Settings
 from otel_bridge.sources.registry import find_live
 from otel_bridge.worker.housekeeping import DAY, clean_up
-from otel_bridge.worker.journal import Journal, SessionKey, open_sessions
+from otel_bridge.worker.journal import SessionJournal, SessionKey, open_sessions
 from otel_bridge.worker.session import LiveSession
 from otel_bridge.worker.status import FLUSH_REQUEST, WorkerStatus
 
@@ -186,7 +186,7 @@ class Worker:
         log.error("session %s: %s", key.file_name, describe_fault(error))
         self._status.count_ignored("a fault in otel-bridge stopped a session's tracing; see the log")
         self._sessions.pop(key, None)
-        Journal(self._state, key).discard_open_work()
+        SessionJournal(self._state, key).discard_open_work()
 
     def _answer_flush(self) -> None:
         """Delete the request once every session has settled, or has been waited for long enough."""

@@ -10,7 +10,7 @@ from otel_bridge.hook.launcher.wrapping import START_EVENTS, TRACE_FIELDS, TRACE
 from otel_bridge.hook.redaction import redact_run
 from otel_bridge.model.times import SECOND
 from otel_bridge.privacy.content import ContentPolicy
-from otel_bridge.worker.journal import Journal, SessionKey
+from otel_bridge.worker.journal import SessionJournal, SessionKey
 from otel_bridge.worker.processes import AgentProcess
 from otel_bridge.worker.status import write_hint
 
@@ -41,7 +41,7 @@ class LiveSession:
         self._live = live
         self._policy = policy
         self._clock = clock
-        self._journal = Journal(state, key)
+        self._journal = SessionJournal(state, key)
         self._traces_file = state / "traces" / key.file_name
         self._published_traces: dict[str, bytes] = {}
         self._process: AgentProcess | None = None

@@ -1,4 +1,4 @@
-"""The installed hook: it spools, starts a worker, says nothing and exits 0, whatever happens."""
+"""The installed hook spools, starts a worker, says nothing and exits with 0, whatever happens."""
 
 import json
 import os
@@ -20,8 +20,11 @@ from tests.support.running import cli, wait_for
 
 EVENT = {"session_id": "s1", "hook_event_name": "UserPromptSubmit", "prompt": "Grüße 🙂"}
 SILENT = (0, b"", b"")
+NO_OBJECTS = [b"\n", b"{", b"[1]", b"null", b'"text"', b"\xff\xfe\xfd", b"\0\0\0", b"[" * 100_000]
 BAD_INPUT = [
-    *(b"", b"\n", b"{", b"[1]", b"null", b'"text"', b"\xff\xfe\xfd", b"\0\0\0", b"[" * 100_000, b"{}"),
+    b"",
+    *NO_OBJECTS,
+    b"{}",
     b'{"session_id": 7, "hook_event_name": []}',
     b'{"session_id": "s", "hook_event_name": "Stop", "cursor_version": "2.1"}',
 ]
@@ -41,6 +44,7 @@ def test_spools_the_payload_for_its_user_alone(installed):
         assert ending(installed.fire(EVENT, CLAUDE_PID=str(os.getpid()))) == SILENT
     (record,) = installed.spooled()
     (path,) = spool.waiting(installed.state)
+    assert b"\0agent=claude-code\0" in path.read_bytes()
     assert (record["payload"], record["pid"]) == (EVENT, os.getpid())
     assert before < record["received_ns"] < time.time_ns()
     assert [each.stat().st_mode & 0o777 for each in (path, path.parent, installed.state)] == [0o600, 0o700, 0o700]
@@ -69,7 +73,7 @@ def test_bad_input_is_counted_and_stops_nothing(installed, sink):
     installed.session().round()
     wait_for(lambda: len(sink.spans) == 4)
     assert WorkerStatus.read(installed.state).ignored_events == {
-        "not a JSON object": 8,
+        "not a JSON object": len(NO_OBJECTS),
         "no session_id or no hook_event_name": 2,
         "from Cursor, through a hook that is meant for Claude Code": 1,
     }
@@ -110,14 +114,16 @@ def test_spool_cap(installed, cap):
     if cap == "bytes":  # a file's name has its size
         (installed.state / "spool" / f"1-0-{spooling.MAX_SPOOL_BYTES - 10}").touch()
     else:
-        for number in range(spooling.MAX_SPOOL_FILES):
-            os.close(os.open(f"{installed.state}/spool/{number}-0-0", os.O_CREAT))
+        # A lower cap in the installed copy saves making 50,000 files.
+        copy = installed.state / "launcher" / "spooling.py"
+        copy.write_text(copy.read_text().replace(f"= {spooling.MAX_SPOOL_FILES:_}", "= 20"))
+        for number in range(20):
+            (installed.state / "spool" / f"{number}-0-0").touch()
     before = len(os.listdir(installed.state / "spool"))
     with installed.no_worker():
         assert {ending(installed.fire(EVENT)) for _ in range(2)} == {SILENT}
     assert len(os.listdir(installed.state / "spool")) == before
     assert "2 events dropped (over the spool's cap" in cli("status").out
-    shutil.rmtree(installed.state / "spool")
 
 
 def test_oversized_payload_is_read_to_its_end_and_counted(installed):
@@ -166,12 +172,22 @@ def test_worker_is_detached_by_a_python_that_cannot_spawn_a_session(installed, m
     assert is_running(installed.state)
 
 
-def test_worker_gets_neither_the_agents_key_nor_its_code(installed, sink, project):
+def test_worker_gets_what_delivery_needs_and_no_agents_key_or_code(installed, sink, project):
     (project / "msgspec.py").write_text("raise SystemExit")
-    variables = {"ANTHROPIC_API_KEY": "dummy", "CLAUDE_CODE_OAUTH_TOKEN": "dummy", "PYTHONPATH": str(project)}
-    installed.session(**variables, OTELBRIDGE_SERVICE_NAME="inherited").round()
+    keys = ("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "OPENAI_API_KEY", "GEMINI_API_KEY", "AWS_SESSION_TOKEN")
+    withheld = dict.fromkeys(keys, "dummy") | {"PYTHONPATH": str(project), "A_FUTURE_AGENTS_KEY": "dummy"}
+    needed = {
+        "https_proxy": sink.url,
+        "NO_PROXY": "127.0.0.1",
+        "SSL_CERT_DIR": str(project),
+        "TZ": "Europe/Oslo",
+        "OTELBRIDGE_SERVICE_NAME": "inherited",
+    }
+    installed.session(**withheld, **needed).round()
     wait_for(lambda: len(sink.spans) == 4)
-    assert worker_process(installed.state).environ().keys() & variables.keys() == set()
+    environment = worker_process(installed.state).environ()
+    assert environment.keys() & withheld.keys() == set()
+    assert environment.items() >= needed.items()
     assert sink.spans[0].resource["service.name"] == "inherited"
 
 

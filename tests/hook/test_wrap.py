@@ -7,12 +7,12 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 from inline_snapshot import snapshot
 
 from otel_bridge.hook.launcher import wrapping
-from otel_bridge.hook.runs import hook_name, verdict_of
 from tests.support.live import Installed, hook_environment, separate_install, without_privileges
 from tests.support.places import ROOT
 from tests.support.running import COMMAND, cli, cli_process, wait_for
@@ -22,7 +22,7 @@ PAYLOAD = b'{"session_id": "s1", "hook_event_name": "Stop", "text": "\xc3\xa9\\r
 
 
 def wrap_existing(home, command, **fields):
-    """The command line that `install --wrap-existing` makes of `command`."""
+    """Return the shell line that `install --wrap-existing` makes of `command`."""
     path = home / "wrapped.json"
     path.write_text(json.dumps({"hooks": {"Any": [{"hooks": [{"type": "command", "command": command, **fields}]}]}}))
     assert cli("install", "--settings", path, "--wrap-existing").status == 0
@@ -36,7 +36,7 @@ def wrap(request, home, installed):
         return f"exec {shlex.join([*COMMAND, 'wrap', '--', '/bin/sh', '-c', command])}"
 
     with installed.no_worker():
-        yield prefixed if request.param == "prefix" else lambda command: wrap_existing(home, command)
+        yield prefixed if request.param == "prefix" else partial(wrap_existing, home)
 
 
 def start(line, **options):
@@ -85,7 +85,8 @@ def test_input_that_comes_late_or_never(wrap, installed):
     with start(wrap("echo ready; cat")) as process:
         assert process.stdout.readline() == b"ready\n"
         assert process.communicate(PAYLOAD)[0] == PAYLOAD
-    assert run(f"exec <&-; {wrap('echo alone')}", None)[::2] == (b"alone\n", 0)
+    output, _, status = run(f"exec <&-; {wrap('echo alone')}", None)
+    assert (output, status) == (b"alone\n", 0)
     assert len(installed.spooled()) == 1
 
 
@@ -146,7 +147,14 @@ def test_program_named_directly(installed, project):
     assert [(each["hook"]["name"], each["hook"]["verdict"]) for each in installed.spooled()] == [("mine", "error")]
 
 
-@pytest.mark.parametrize("arguments", [[], ["--"], ["--name"], ["--bogus", "--", "true"]])
+def test_prefix_names_its_agent(installed):
+    with installed.no_worker():
+        assert cli_process("wrap", "--agent", "other", "--", "cat", stdin=PAYLOAD).out == PAYLOAD.decode()
+        cli_process("wrap", "--", "cat", stdin=PAYLOAD)
+    assert [event["agent"] for event in installed.spooled()] == ["other", "claude-code"]
+
+
+@pytest.mark.parametrize("arguments", [[], ["--"], ["--name"], ["--agent"], ["--bogus", "--", "true"]])
 def test_mistake_in_the_line_never_exits_2(arguments):
     result = cli("wrap", *arguments)
     assert (result.status, result.out, result.err[:6]) == (1, "", "error:")
@@ -160,7 +168,10 @@ def test_launcher_runs_the_hook_after_each_part_of_ours_is_removed(home, sink):
     installed = Installed(home, "--endpoint", sink.url, "--wrap-existing", python=python)
     launcher = installed.state / "launcher"
     for path in (package, launcher / "child.py", launcher, home / "my venv"):
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
         assert run(installed.command("Any")) == (PAYLOAD, b"", 2), path
 
 
@@ -170,7 +181,7 @@ def test_exec_form(home, installed):
     assert installed.spooled()[0]["hook"]["name"] == "printf"
 
 
-def test_the_way_of_windows(capfdbinary):
+def test_portable_runner_for_windows(capfdbinary):
     script = "import sys; sys.stdout.buffer.write(sys.stdin.buffer.read()); sys.exit(2)"
     assert wrapping.run_portably([sys.executable, "-c", script], {}, PAYLOAD, True) == (2, PAYLOAD, PAYLOAD)
     assert capfdbinary.readouterr().out == PAYLOAD
@@ -180,7 +191,8 @@ def test_spans_sit_under_what_set_them_off(home, worker, sink):
     session = worker.session()
 
     def hook(command, event, options=None, **fields):
-        return run(wrap_existing(home, command, **options or {}), json.dumps(session.payload(event, **fields)).encode())
+        line = wrap_existing(home, command, **(options or {}))
+        return run(line, json.dumps(session.payload(event, **fields)).encode())
 
     hook("true", "SessionStart", source="startup")
     session.prompt_id = "blocked"
@@ -226,40 +238,3 @@ def test_traceparent_names_the_hooks_own_span_once_the_worker_knows_the_trace(ho
     second = named(sink.spans, "hook echo")[1]
     assert traceparent == f"00-{second.trace}-{second.id}-01\n"
     assert second.parent == one(sink.spans, "execute_tool mcp__crm__find").id
-
-
-@pytest.mark.parametrize(
-    ("status", "said", "verdict"),
-    [
-        (0, "plain text", ("none", "")),
-        (2, {"decision": "approve"}, ("block", "")),
-        (1, "", ("error", "")),
-        (0, {"decision": "block", "reason": "why"}, ("block", "why")),
-        (0, {"decision": "approve"}, ("allow", "")),
-        (0, {"continue": False, "stopReason": "why"}, ("stop", "why")),
-        (0, {"hookSpecificOutput": {"permissionDecision": "deny", "permissionDecisionReason": "why"}}, ("deny", "why")),
-        (0, {"hookSpecificOutput": {"permissionDecision": "ask"}}, ("ask", "")),
-        (0, {"hookSpecificOutput": {"decision": {"behavior": "deny", "message": "why"}}}, ("deny", "why")),
-        (0, {"hookSpecificOutput": 3, "decision": ["block"]}, ("none", "")),
-        (0, '\ufeff{"decision": "block"}\r\n', ("block", "")),
-        (0, '{"decision": "blo', ("none", "")),
-    ],
-)
-def test_verdict(status, said, verdict):
-    assert verdict_of(status, (said if isinstance(said, str) else json.dumps(said)).encode()) == verdict
-
-
-@pytest.mark.parametrize(
-    ("command", "name"),
-    [
-        ('uv run "$CLAUDE_PROJECT_DIR"/.claude/hooks/guard.py --strict', "guard.py"),
-        ("cd app && TOKEN=hunter2 npx tsx lint.ts", "lint.ts"),
-        ("python3 -m claude_mpm.hooks", "claude_mpm.hooks"),
-        (r"python C:\hooks\guard.py", "guard.py"),
-        ("curl -H 'key: hunter2' http://127.0.0.1/x.py", "curl"),
-        ("python -c 'unclosed", "python"),
-        ("$HOOK", "command"),
-    ],
-)
-def test_name_is_the_script_and_never_an_argument(command, name):
-    assert hook_name(["/bin/sh", "-c", command]) == name

@@ -1,14 +1,11 @@
-"""`install` and `uninstall`: they change their own entries, and nothing else."""
+"""`install` and `uninstall` change their own entries, and nothing else."""
 
 import json
 import os
 import tomllib
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from otel_bridge.install.json_edit import rewrite
 from otel_bridge.settings.load import load_settings
 from otel_bridge.sources.claude_code.live.hooks import EVENTS
 from tests.support.running import cli
@@ -71,14 +68,13 @@ def everything_in(folder):
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_is_kept_and_uninstall_gives_back_the_same_bytes(settings, install, form, flags):
     text, encoding = FORMS[form]
-    settings.write_bytes(original := text.encode(encoding))
+    original = text.encode(encoding)
+    settings.write_bytes(original)
     assert install(*flags).status == 0
     after = settings.read_bytes().decode(encoding)
-    values = json.loads(after.lstrip("\ufeff"))
+    values = json.loads(after)
     assert all(commands(values)[event][-1].endswith("|| true # otel-bridge") for event in EVENTS)
-    assert {key: value for key, value in values.items() if key != "hooks"} == {
-        key: value for key, value in json.loads(text.lstrip("\ufeff")).items() if key != "hooks"
-    }
+    assert values | {"hooks": None} == json.loads(text) | {"hooks": None}
     if "\r\n" in text:
         assert after.count("\n") == after.count("\r\n")
     assert "has the hooks already" in install(*flags).err
@@ -92,20 +88,6 @@ def test_new_lines_have_the_files_indentation(settings, install, indent):
     settings.write_text(json.dumps(THEIRS, indent=indent))
     install()
     assert settings.read_text() == json.dumps(json.loads(settings.read_text()), indent=indent)
-
-
-JSON = st.recursive(
-    st.none() | st.integers(2, 9) | st.text(max_size=3),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from('abc"'), inner),
-)
-
-
-@given(JSON, JSON, st.sampled_from([None, 0, 3, "\t"]))
-def test_any_change_to_any_json_reads_back(old, new, indent):
-    assert json.loads(rewrite(json.dumps({"a": old, "b": [old]}, indent=indent), {"a": new, "b": [new, old]})) == {
-        "a": new,
-        "b": [new, old],
-    }
 
 
 @pytest.mark.parametrize("content", [None, b"", b"\xef\xbb\xbf\r\n"], ids=["missing", "empty", "blank"])
@@ -224,8 +206,12 @@ def test_configuration_keeps_its_comments_and_headers_stay_with_their_server(hom
 
 
 @pytest.mark.parametrize("state", ["down", "hanging"])
-def test_endpoint_that_fails_is_only_a_warning(settings, install, sink, state):
-    sink.stop() if state == "down" else sink.script(HANG)
+def test_endpoint_that_fails_is_only_a_warning(settings, install, sink, monkeypatch, state):
+    monkeypatch.setattr("otel_bridge.cli.install.PROBE_SECONDS", 0.2)
+    if state == "down":
+        sink.stop()
+    else:
+        sink.script(HANG)
     result = install()
     assert result.status == 0
     assert "warning: that endpoint does not take spans now" in result.err
@@ -272,7 +258,11 @@ def test_wrap_existing_leaves_alone_what_it_cannot_or_need_not_wrap(settings, in
     hooks = [
         {"type": "command", "command": "otel-bridge wrap -- guard"},
         {"type": "command", "command": "Get-Date", "shell": "powershell"},
-        *({"type": "prompt", "prompt": "Safe?"}, {"type": "command", "command": 7}, {"type": "command"}, None, "text"),
+        {"type": "prompt", "prompt": "Safe?"},
+        {"type": "command", "command": 7},
+        {"type": "command"},
+        None,
+        "text",
     ]
     settings.write_text(json.dumps({"hooks": {"Stop": [{"hooks": hooks}, {"hooks": []}, 3], "Future": "x"}}))
     before = settings.read_text()

@@ -1,14 +1,8 @@
-"""Everything that format 1 leaves in a home. Every later version must open it, so the archive is never made anew.
-
-Session a… was delivered. Session b… has one round waiting in the outbox, and one that is open in the worker's journal,
-with its last events still in the spool. `serve` was killed in a round. A hook of the user's is wrapped.
-"""
+"""Each kind of file that the first release left in a home still opens."""
 
 import json
 import os
 import subprocess
-import sys
-import tarfile
 from collections import Counter
 from contextlib import closing
 
@@ -22,25 +16,14 @@ from otel_bridge.hook import spool
 from otel_bridge.hook.launcher.spooling import try_lock
 from otel_bridge.settings.load import load_settings
 from tests.sources.claude_mpm.serving import Serve
-from tests.support.places import ROOT
+from tests.stored.format_1 import DELIVERED, OLD_ENDPOINT, UNDER_WAY, stored_lines, unpack_format_1
 from tests.support.running import cli, convert, wait_for
 from tests.support.spans import assert_sound, named, one, tree
-
-OLD_ENDPOINT = "http://127.0.0.1:46137"
-A, B = (f"{letter * 8}-0000-4000-8000-000000000000" for letter in "ab")
 
 
 @pytest.fixture(autouse=True)
 def unpacked(home, sink, monkeypatch):
-    places = {"@HOME@": home, "@PYTHON@": sys.executable, "@PACKAGE@": ROOT / "otel_bridge", OLD_ENDPOINT: sink.url}
-    with tarfile.open(ROOT / "tests" / "stored" / "format-1.tar.gz") as archive:
-        for member in archive:
-            path = home / member.name
-            data = archive.extractfile(member).read()
-            for mark, location in places.items() if ".db" not in path.name else ():
-                data = data.replace(mark.encode(), str(location).encode())
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(data)
+    unpack_format_1(home, sink.url)
     monkeypatch.chdir(home)
 
 
@@ -54,13 +37,13 @@ def test_the_outbox_the_journal_and_the_spool_give_the_rest_of_the_session(home,
     wait_for(lambda: len(sink.spans) == 8)
     assert_sound(sink.spans)
     assert {span.id for span in sink.spans} == {
-        span.id for span in convert(home / ".claude/projects/shop" / f"{B}.jsonl")
+        span.id for span in convert(home / ".claude/projects/shop" / f"{UNDER_WAY}.jsonl")
     }
     assert {span["otel_bridge.timing"] for span in named(sink.spans, "execute_tool Bash")} == {"measured"}
 
 
 def test_what_was_sent_is_still_known_by_the_same_ids(home):
-    spans = convert(home / ".claude/projects/shop" / f"{A}.jsonl")
+    spans = convert(home / ".claude/projects/shop" / f"{DELIVERED}.jsonl")
     with closing(Outbox(home / "bridge" / "state", f"{OLD_ENDPOINT}/v1/traces")) as outbox:
         assert outbox.balance().delivered == len(spans) == 4
         assert outbox.add([EncodedSpan(bytes.fromhex(span.id), EncodedScope(b"", b""), b"") for span in spans]) == 0
@@ -69,9 +52,7 @@ def test_what_was_sent_is_still_known_by_the_same_ids(home):
 def test_the_installed_lines_run_and_can_be_taken_out(home):
     state = home / "bridge" / "state"
     settings = home / ".claude" / "settings.json"
-    lines = [
-        hook["command"] for group in json.loads(settings.read_text())["hooks"]["PreToolUse"] for hook in group["hooks"]
-    ]
+    lines = stored_lines(home, "PreToolUse")
     payload = json.dumps({"session_id": "c", "hook_event_name": "PreToolUse"}).encode()
     lock = try_lock(str(state))  # so that no worker takes the events away
     printed = [subprocess.run(["/bin/sh", "-c", line], input=payload, capture_output=True).stdout for line in lines]
@@ -86,8 +67,8 @@ def test_the_installed_lines_run_and_can_be_taken_out(home):
 
 
 def test_a_hook_is_not_told_again_what_it_has_seen(home):
-    path = home / ".claude/projects/shop" / f"{A}.jsonl"
-    payload = {"session_id": A, "transcript_path": str(path), "hook_event_name": "PreCompact"}
+    path = home / ".claude/projects/shop" / f"{DELIVERED}.jsonl"
+    payload = {"session_id": DELIVERED, "transcript_path": str(path), "hook_event_name": "PreCompact"}
     assert [len(current_round(payload, new_only=True, reader=name).tool_calls) for name in ("mine", "new")] == [0, 1]
 
 

@@ -1,4 +1,4 @@
-"""What the worker makes of hook events and growing transcripts, a step at a time."""
+"""The worker turns hook events and growing transcripts into spans. Here it runs a step at a time."""
 
 import json
 import os
@@ -12,6 +12,7 @@ from inline_snapshot import snapshot
 from otel_bridge.delivery.database import OutboxError
 from otel_bridge.delivery.outbox import Outbox
 from otel_bridge.hook import spool
+from otel_bridge.model import names
 from otel_bridge.model.times import parse_time
 from otel_bridge.worker import journal
 from otel_bridge.worker.session import LiveSession
@@ -27,13 +28,21 @@ DAY = 86_400
 
 
 def facts(spans):
-    starts = {s.id: s.start for s in spans if s["otel_bridge.timing"] == "measured"}
-    tokens = {s.id: s.get("gen_ai.usage.output_tokens") for s in spans}
-    return {s.id: (s.name, s.trace, s.parent, s.outcome, starts.get(s.id), tokens[s.id]) for s in spans}
+    """Return, by span id, what live tracing and an import must agree on."""
+    found = {}
+    for span in spans:
+        start = span.start if span["otel_bridge.timing"] == "measured" else None
+        tokens = span.get("gen_ai.usage.output_tokens")
+        found[span.id] = (span.name, span.trace, span.parent, span.outcome, start, tokens)
+    return found
+
+
+def prompt_lengths(spans):
+    return [attributes[names.PROMPT_LENGTH] for _, _, attributes in one(spans, "invoke_agent claude-code").events]
 
 
 def recorded_moments(folder, projects):
-    """Each hook event, and each line of each file, with the time at which it would be on disk."""
+    """Return each hook event, and each line of each file, with the time at which it would be on disk."""
     moments = []
     for line in (folder / "hooks.jsonl").read_text().splitlines():
         record = json.loads(line)
@@ -134,7 +143,11 @@ def test_escape_that_fires_no_hook(worker, sink):
 
 
 def test_two_levels_and_a_later_import_send_nothing_twice(worker, sink):
-    session = Writer(worker.installed.projects / "shop", start=None, fire=lambda p: [worker.hook(p), worker.hook(p)])
+    def fire_twice(payload):
+        worker.hook(payload)
+        worker.hook(payload)
+
+    session = Writer(worker.installed.projects / "shop", start=None, fire=fire_twice)
     for event in ("PreCompact", "Stop", "SubagentStop"):
         session.round()
         worker.step()
@@ -204,6 +217,43 @@ invoke_agent claude-code
   execute_tool Bash
 """)
     assert_sound(sink.spans)
+
+
+@pytest.mark.parametrize("level", ["none", "summary", "full"])
+def test_hooks_alone_give_the_same_outcomes_and_prompt_lengths_at_every_level(worker, sink, home, level):
+    worker.installed.configure(f'content = "{level}"')
+    nowhere = {"transcript_path": str(home / "never-written.jsonl")}
+    session = Writer(home / "elsewhere", start=None, fire=lambda payload: worker.hook(payload | nowhere))
+    prompt = f"Use {SECRET}\n" + "and go on " * 100
+    session.prompt(prompt)
+    session.hook("UserPromptSubmit", prompt="Also this.")
+    for error in ("Permission to use Bash was denied", "Interrupted by user", "InputValidationError: x", "Exit code 2"):
+        session.call(result=error, failed=True)
+    worker.step()
+    assert b"  " not in (worker.state / "sessions" / f"{session.session}.open").read_bytes()
+    session.stop()
+    worker.step(6)
+    worker.deliver(6)
+    calls = sorted(named(sink.spans, "execute_tool Bash"), key=lambda span: span.end)
+    assert [(call.outcome, call.get("error.type")) for call in calls] == snapshot(
+        [
+            ("denied", "permission_denied"),
+            ("interrupted", "interrupted"),
+            ("error", "invalid_input"),
+            ("error", "tool_error"),
+        ]
+    )
+    assert prompt_lengths(sink.spans) == [len(prompt), len("Also this.")]
+
+
+def test_released_journal_has_a_prompts_length_as_padding(worker, sink):
+    payloads = [{"hook_event_name": "UserPromptSubmit", "prompt": " " * 42}, {"hook_event_name": "Stop"}]
+    events = [{"received_ns": time.time_ns(), "payload": payload | {"session_id": "s"}} for payload in payloads]
+    (worker.state / "sessions").mkdir()
+    (worker.state / "sessions" / "s.open").write_text("\n".join(map(json.dumps, events)))
+    worker.step(6)
+    worker.deliver(6)
+    assert prompt_lengths(sink.spans) == [42]
 
 
 def test_fork_leaves_copied_rounds_to_its_original(worker, sink):
@@ -354,10 +404,8 @@ def test_odd_values_in_every_field_stop_nothing(worker, sink):
     worker.deliver(2 * DAY)
     assert spool.waiting(worker.state) == []
     report = WorkerStatus.read(worker.state)
-    assert (report.error, list(report.ignored_events)) == (
-        "",
-        ["no session_id or no hook_event_name"],
-    )
+    assert report.error == ""
+    assert list(report.ignored_events) == ["no session_id or no hook_event_name"]
     assert_sound(sink.spans)
     assert {path.suffix for path in (worker.state / "sessions").iterdir()} == {".idle"}
 
@@ -377,9 +425,11 @@ def test_stale_state_is_cleaned_up(worker):
     for name, days in ages.items():
         (worker.state / name).parent.mkdir(exist_ok=True)
         (worker.state / name).touch()
-        os.utime(worker.state / name, (time.time() - days * DAY,) * 2)
+        changed = time.time() - days * DAY
+        os.utime(worker.state / name, (changed, changed))
     worker.step()
-    assert [name for name in ages if (worker.state / name).exists()] == list(ages)[5:]
+    left = [name for name in ages if (worker.state / name).exists()]
+    assert left == ["sessions/recent.idle", "cursors/recent", "traces/recent", "spool/.being-written"]
 
 
 def test_worker_retries_for_an_hour_and_the_next_one_goes_on(worker, sink):

@@ -1,4 +1,4 @@
-"""The worker as a process of its own, started by real hooks."""
+"""The worker runs as a process of its own, which real hooks start."""
 
 import os
 import random
@@ -19,7 +19,7 @@ from tests.support.spans import assert_sound, by_id, named, one, tree
 
 @pytest.fixture
 def agent():
-    """Stands for the CLI's process."""
+    """Run a process that stands for the agent."""
     with subprocess.Popen(["sleep", "300"]) as process:
         yield process
         process.kill()
@@ -55,9 +55,8 @@ def test_killed_agent_gets_its_open_spans_and_its_root(installed, sink, agent):
     agent.kill()
     wait_for(lambda: len(sink.spans) == 3)
     assert_sound(sink.spans)
-    assert [one(sink.spans, name).outcome for name in ("execute_tool Bash", "invoke_agent claude-code")] == [
-        "unfinished"
-    ] * 2
+    assert one(sink.spans, "execute_tool Bash").outcome == "unfinished"
+    assert one(sink.spans, "invoke_agent claude-code").outcome == "unfinished"
 
 
 def test_goes_on_after_kill_9_in_the_middle_of_a_call(installed, sink):
@@ -148,18 +147,23 @@ def test_fifty_hooks_at_once_with_the_worker_killed_at_random(installed, sink):
     together = threading.Barrier(50)
 
     def at_once(pool, action, calls):
-        return list(pool.map(lambda each: (together.wait(), action(*each)), calls))
+        def act(call):
+            together.wait()
+            action(*call)
+
+        list(pool.map(act, calls))
+
+    def wait_until_the_worker_reads_an_event():
+        last_seen = WorkerStatus.read(installed.state).last_event_ns
+        while WorkerStatus.read(installed.state).last_event_ns == last_seen:
+            if is_over.wait(0.01):
+                return
 
     def kill_now_and_then():
         while not is_over.wait(chance.uniform(0, 0.4)):
-            # At any moment of its start, or at one when it is at work.
-            last_seen = WorkerStatus.read(installed.state).last_event_ns
-            while (
-                len(kills) % 2
-                and WorkerStatus.read(installed.state).last_event_ns == last_seen
-                and not is_over.wait(0.01)
-            ):
-                pass
+            # Every other kill comes while the worker is at work, and the rest at any moment of its start.
+            if len(kills) % 2:
+                wait_until_the_worker_reads_an_event()
             if kill_worker(installed.state, once=True):
                 kills.append(True)
 

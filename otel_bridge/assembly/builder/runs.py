@@ -181,9 +181,9 @@ class AgentRun(msgspec.Struct, eq=False):
         return self._outermost().trace_id
 
     def add_prompt(self, text: str | None, time_ns: int, trigger: str = "prompt", length: int = 0) -> None:
-        """Record a prompt. The first one is the run's summary. Where only its `length` is known, `text` is None."""
+        """Record a prompt. The first one is the run's summary. `length` is for a `text` that is cut or None."""
         if text is not None:
-            length = len(text)
+            length = length or len(text)
             self.summary = self.summary or text
             if self.builder.keeps_content:
                 self.prompts.append(text)

@@ -40,6 +40,7 @@ class HookPayload(msgspec.Struct, omit_defaults=True):
     agent_id: str | None = None
     agent_type: str | None = None
     prompt: str | None = None
+    prompt_length: int = 0  # The worker adds this when it cuts the prompt down.
     tool_name: str = ""
     tool_use_id: str | None = None
     tool_input: Raw = NOTHING

@@ -126,10 +126,12 @@ class HookRows:
     def _prompt_row(self, payload: HookPayload) -> TranscriptRow:
         text = payload.prompt or ""
         if payload.prompt_id and payload.prompt_id == self._prompt_id:
-            return TranscriptRow("attachment", attachment=Attachment("queued_command", Raw(to_json(text))))
+            attachment = Attachment("queued_command", Raw(to_json(text)))
+            return TranscriptRow("attachment", attachment=attachment, prompt_length=payload.prompt_length)
         self._prompt_id = payload.prompt_id
         self._in_round = True
-        return TranscriptRow("user", uuid=payload.prompt_id, message=RowMessage(content=text))
+        message = RowMessage(content=text)
+        return TranscriptRow("user", uuid=payload.prompt_id, message=message, prompt_length=payload.prompt_length)
 
     def _compaction_row(self, event: HookEvent) -> TranscriptRow:
         metadata = CompactMetadata(event.payload.trigger)

@@ -85,4 +85,4 @@ class HookSpans:
         if own_prompt_id:
             rounds.by_prompt_id[own_prompt_id] = blocked
             rounds.blocked_prompt_ids.add(own_prompt_id)
-        finish_blocked_round(blocked, payload.prompt or "", hook)
+        finish_blocked_round(blocked, payload.prompt or "", hook, payload.prompt_length)

@@ -202,7 +202,7 @@ class Rounds:
             run.attributes[names.AGENT_VERSION] = row.version
         run.start_is_known = said.trigger != "unknown"
         if run.start_is_known:
-            run.add_prompt(said.text, run.start_ns, said.trigger)
+            run.add_prompt(said.text, run.start_ns, said.trigger, row.prompt_length)
 
     def _use_prompt_hook(self, run: AgentRun) -> None:
         """Start the round when its prompt was submitted, and put it into its caller's trace if that is wanted."""

@@ -111,7 +111,7 @@ class RowRouter:
             if row.attachment.type == "model_call":
                 self.side_calls.add_model_call(row, row.attachment, time_ns)
             else:
-                self._prompt_in_mid_round(load_text(row.attachment.prompt), agent, time_ns)
+                self._prompt_in_mid_round(load_text(row.attachment.prompt), agent, time_ns, row.prompt_length)
 
     def finish_subagent(self, agent: SubagentState) -> None:
         """End a subagent's work although no caller has reported its end."""
@@ -252,12 +252,12 @@ class RowRouter:
             return self.rounds.open
         return agent.run if agent.is_running else None
 
-    def _prompt_in_mid_round(self, text: str, agent: SubagentState | None, time_ns: int) -> None:
+    def _prompt_in_mid_round(self, text: str, agent: SubagentState | None, time_ns: int, length: int = 0) -> None:
         links = self._take_notifications(text, time_ns)
         run = self._open_run(agent)
         if run is not None:
             trigger = "notification" if text.startswith(NOTIFICATION) else "queued"
-            run.add_prompt(text, max(time_ns, run.start_ns), trigger)
+            run.add_prompt(text, max(time_ns, run.start_ns), trigger, length)
             run.links += links
 
     def _take_notifications(self, text: str, time_ns: int) -> list[Link]:

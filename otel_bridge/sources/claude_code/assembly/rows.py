@@ -163,6 +163,8 @@ class TranscriptRow(msgspec.Struct, gc=False, rename="camel"):
     tool_use_id: str | None = None
     # A reader that has parsed `timestamp` leaves the result here, so that it is parsed once.
     time_ns: int = msgspec.field(default=0, name="otel_bridge.time_ns")
+    # A row that was made from a hook event has the length here, if the prompt's text was cut down.
+    prompt_length: int = msgspec.field(default=0, name="otel_bridge.prompt_length")
 
 
 class AgentMeta(msgspec.Struct, rename="camel"):

@@ -40,7 +40,7 @@ def redact(event: Record, policy: ContentPolicy) -> Record:
     if isinstance(payload.get("tool_calls"), list):
         kept["tool_calls"] = [_batch_call(call, policy) for call in payload["tool_calls"] if isinstance(call, dict)]
     if "prompt" in payload:
-        kept["prompt"] = _prompt(text(payload, "prompt"), policy)
+        kept |= _prompt(text(payload, "prompt"), policy)
     if "error" in payload:
         kept["error"] = _result_text(text(payload, "error"), policy)
     if "last_assistant_message" in payload:
@@ -90,12 +90,13 @@ def _arguments(arguments: Record, policy: ContentPolicy) -> Record:
     return kept
 
 
-def _prompt(prompt: str, policy: ContentPolicy) -> str:
-    """Redact a prompt. Of a notification that background work has ended, the ids and the status stay."""
+def _prompt(prompt: str, policy: ContentPolicy) -> Record:
+    """Return the fields for a prompt. Of a notification that background work has ended, the ids and the status stay."""
     if not prompt.startswith(NOTIFICATION) or policy.level is Level.FULL:
-        return redact_text(prompt, policy).ljust(len(prompt))
+        return {"prompt": redact_text(prompt, policy), "prompt_length": len(prompt)}
     tags = "<task-id>{}</task-id><tool-use-id>{}</tool-use-id><status>{}</status>"
-    return "".join(NOTIFICATION + tags.format(*map(policy.label, fields)) for fields in notifications(prompt))
+    parts = [NOTIFICATION + tags.format(*map(policy.label, fields)) for fields in notifications(prompt)]
+    return {"prompt": "".join(parts)}
 
 
 def _result_text(result: str, policy: ContentPolicy) -> str:
