@@ -10,12 +10,12 @@ from otel_bridge.hook import spool
 from otel_bridge.hook.launcher.spooling import try_lock
 from otel_bridge.hook.launcher_files import write_launcher
 from otel_bridge.worker.status import WorkerStatus
-from tests.stored.format_1 import OLD_PORT, UNDER_WAY, stored_lines, unpack_format_1
+from tests.stored.format_1 import DELIVERED, OLD_PORT, UNDER_WAY, stored_lines, unpack_format_1
 from tests.support.live import hook_environment
 from tests.support.places import ROOT
 from tests.support.running import cli, convert, wait_for
 from tests.support.sink import Sink
-from tests.support.spans import assert_sound, named
+from tests.support.spans import assert_sound, named, one
 from tests.support.transcripts import Writer
 
 
@@ -76,6 +76,23 @@ def test_waiting_spans_open_work_and_new_rounds_arrive_once(home, old_backend):
     status = cli("status")
     assert status.status == 0
     assert "(14 of ours, 1 wrapped)" in status.out
+
+
+def test_delivered_session_goes_on_from_its_released_checkpoint(home, sink):
+    unpack_format_1(home, sink.url)
+    projects = home / ".claude" / "projects" / "shop"
+    session = Writer(projects, DELIVERED, start=None, fire=lambda payload: run_stored_hooks(home, payload))
+    first_round = one(convert(session.path), "invoke_agent claude-code")
+    session.path.write_bytes(b"x" * session.path.stat().st_size)  # so that only the checkpoint knows of that round
+    session._count = 100  # for ids that the stored round does not have
+    session.round(calls=0)
+
+    def rounds():
+        return [span for span in named(sink.spans, "invoke_agent claude-code") if span["session.id"] == DELIVERED]
+
+    (second_round,) = wait_for(rounds)
+    assert [target for _, target, _ in second_round.links] == [first_round.id]
+    assert WorkerStatus.read(home / "bridge" / "state").damaged_rows == 0
 
 
 def test_hooks_work_between_any_two_files_of_the_launchers_upgrade(home, sink, tmp_path):

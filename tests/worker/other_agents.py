@@ -1,10 +1,13 @@
 """These two made-up agents are traced from hook events alone. One has JSON hooks, and the other has a plugin."""
 
 import json
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 from otel_bridge.assembly.builder import SpanBuilder
 from otel_bridge.extension.live import EventIdentity, FileEdit, Follower, HookCounts, HookFile, InstallLevel, Live
+from otel_bridge.extension.source import Source
 from otel_bridge.install.hook_lines import HookStyle, hook_arguments
 from otel_bridge.install.json_hooks import JsonHookFile
 from otel_bridge.model import ids
@@ -125,8 +128,31 @@ class PluggedLive(HookedLive):
         return event
 
 
+class LiveOnlySource(Source):
+    """Describes an agent that keeps no history."""
+
+    formats = ()
+    is_agent = True
+
+    def __init__(self, live):
+        self.name = live.name
+        self.title = live.title
+        self._live = live
+
+    def format_of_record(self, record):
+        return None
+
+    def plan(self, files, out, zone):
+        return []
+
+    def live(self):
+        return self._live
+
+
 def register_other_agents(monkeypatch):
-    lives = {live.name: live for live in (registry.find_live("claude-code"), HookedLive(), PluggedLive())}
-    for module in ("otel_bridge.worker.loop", "otel_bridge.cli.hook_arguments", "tests.support.live"):
-        monkeypatch.setattr(f"{module}.find_live", lives.get)
-    monkeypatch.setattr("otel_bridge.cli.hook_arguments.agent_names", lambda: list(lives))
+    """Register the two agents after Claude Code, and hide all other sources."""
+    monkeypatch.setattr(registry, "MODULES", {"claude-code": registry.MODULES["claude-code"]})
+    for live in (HookedLive(), PluggedLive()):
+        module = f"{__name__}_{live.name}"
+        monkeypatch.setitem(sys.modules, module, SimpleNamespace(SOURCE=LiveOnlySource(live)))
+        registry.MODULES[live.name] = module
