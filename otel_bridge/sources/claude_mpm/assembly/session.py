@@ -1,308 +1,326 @@
-"""One session: where its rounds begin and end, and which round each event belongs to."""
+"""Decides where the rounds of one session begin and end, and which round each event belongs to."""
 
 from typing import Any, NamedTuple
 
-from otel_bridge.assembly.assembler import Output
-from otel_bridge.assembly.turns import (
-    CALL_TIMEOUT,
-    IDLE_TIMEOUT,
-    conversation,
-    describe_open,
-    previous_round,
-    prompt_event,
-    timing_without_end,
-)
+from otel_bridge.assembly.assembler import Options, Output
+from otel_bridge.assembly.builder import AgentRun, SpanBuilder
+from otel_bridge.assembly.turns import CALL_TIMEOUT, IDLE_TIMEOUT, describe_open
 from otel_bridge.model import ids, names
 from otel_bridge.model.findings import Rule
-from otel_bridge.model.span import GUESS, Attributes, Kind, Link, Outcome, Span, Timing, base_attributes, span_name
+from otel_bridge.model.span import Kind
 from otel_bridge.model.times import SECOND
 from otel_bridge.sources.claude_common.tools import SPAWNING_TOOLS
-from otel_bridge.sources.claude_mpm.assembly.delegations import Delegations
-from otel_bridge.sources.claude_mpm.assembly.events import Event, Step
-from otel_bridge.sources.claude_mpm.assembly.spans import SERVICE, Half, Run, least_certain, session_attributes
-from otel_bridge.sources.claude_mpm.assembly.tools import Call, Tools
+from otel_bridge.sources.claude_mpm.assembly.events import SERVICE, LocatedEvent, MpmEvent, MpmEventType
+from otel_bridge.sources.claude_mpm.assembly.rounds import MpmRound
+from otel_bridge.sources.claude_mpm.assembly.subagents import SubagentPairing
+from otel_bridge.sources.claude_mpm.assembly.tools import MpmToolCall, ToolPairing
 
-_JITTER = SECOND  # each event is posted by a process or thread of its own
-_PROMPT_HOOK = "UserPromptSubmit"
+# Each event is posted by a process or thread of its own, so two that are this close can swap places.
+_JITTER = SECOND
+# A prompt and the run of its hook are stamped by one process, and either may be off by the jitter.
+_PROMPT_HOOK_WINDOW = 2 * _JITTER
+# The hook that posts a stop also posts the response, after reading it from the transcript.
+_LATE_RESPONSE_WINDOW = 5 * _JITTER
 
 
-class Checkpoint(NamedTuple):
-    """A new `Session` with `state`, fed the events from `line` on, is where this one is. Holds no user's text."""
+class SessionCheckpoint(NamedTuple):
+    """Says how to rebuild a session: restore `state`, then feed the events from `line` on. It holds no user's text."""
 
     state: dict[str, Any]
-    line: int | None  # None if it needs no event
+    line: int | None  # This is None if no event is needed.
 
 
-class Session:
-    def __init__(self, out: Output, state: dict[str, Any] | None = None) -> None:
-        self.heard_ns = 0
-        self._out = out
-        self._tools = Tools()
-        self._delegations = Delegations()
-        self._turn = 0
-        self._unstopped_turn: int | None = None  # if a queued prompt overtook that round, its stop is still to come
-        self._id: object = "unknown"
-        self._last_ns = 0
-        self._run: Run | None = None  # the latest, open or closed
-        self._previous: Link | None = None
-        self._previous_alias = ""  # of that round's prompt
-        self._context: Attributes = {}
-        self._reply: Event | None = None
-        self._prompt_hook: Half | None = None  # it can be posted before its prompt
+class MpmSession:
+    """Holds the open work of one session."""
+
+    def __init__(self, out: Output, options: Options, state: dict[str, Any] | None = None) -> None:
+        """Begin a session, or go on from the `state` of a checkpoint."""
+        self.last_heard_ns = 0  # In `serve` this is the time of arrival, so that a wrong clock closes nothing.
+        self._builder = SpanBuilder(SERVICE, "", out, options)
+        self._tools = ToolPairing()
+        self._subagents = SubagentPairing()
+        self._last_event_ns = 0
+        self._round: MpmRound | None = None  # This is the latest round or warm-up, open or closed.
+        self._last_closed_round: AgentRun | None = None
+        self._last_closed_correlation_id = ""
+        # If a queued prompt overtook the round with this number, its stop is still to come.
+        self._unstopped_turn: int | None = None
+        # The run of the prompt hook waits here, since it can be posted before its prompt.
+        self._prompt_hook: LocatedEvent | None = None
         if state:
             self._restore(state)
-        self._resume = Checkpoint(self._state(), None)
+        self._checkpoint = SessionCheckpoint(self._save(), None)
 
     @property
-    def idle(self) -> bool:
-        return self._open is None and self._prompt_hook is None and self._tools.idle and self._delegations.idle
+    def is_idle(self) -> bool:
+        if self._open_round is not None or self._prompt_hook is not None:
+            return False
+        return self._tools.is_idle and self._subagents.is_idle
 
     @property
-    def patience_ns(self) -> int:
-        return CALL_TIMEOUT if self._tools.has_open_calls or not self._delegations.idle else IDLE_TIMEOUT
+    def deadline_ns(self) -> int | None:
+        """Return the time at which silence ends the open work, or None if nothing is open."""
+        return None if self.is_idle else self.last_heard_ns + self._timeout_ns
 
-    def checkpoint(self) -> Checkpoint:
-        return Checkpoint(self._state(), None) if self.idle else self._resume
+    def checkpoint(self) -> SessionCheckpoint:
+        """Return the latest point from which this session can be rebuilt."""
+        return SessionCheckpoint(self._save(), None) if self.is_idle else self._checkpoint
 
     def describe(self) -> str:
-        run = self._open
-        start = run.start if run else self._prompt_hook
-        what = "background work" if run is None else f"round {self._turn}" if run.kind is Kind.ROUND else "the warm-up"
-        return describe_open(what, self._id, start.time_ns if start else self._last_ns)
+        """Name the open work, for a message to the user."""
+        current = self._open_round
+        if current is None:
+            what = "background work"
+            since_ns = self._last_event_ns if self._prompt_hook is None else self._prompt_hook.time_ns
+        else:
+            what = "the warm-up" if current.is_warmup else f"round {self._turn}"
+            since_ns = current.run.start_ns
+        return describe_open(what, self._builder.session_id or "unknown", since_ns)
 
-    def feed(self, half: Half, fallback_ns: int) -> None:
-        event = half.event
-        self._id = event.attributes.get(names.SESSION_ID, self._id)
-        if not event.time_ns:
-            event.time_ns = self._last_ns or fallback_ns
-        elif event.time_ns - self._last_ns >= self.patience_ns:
-            self.close()
-        elif event.time_ns < self._last_ns - _JITTER:
-            early = (self._last_ns - event.time_ns) / SECOND
-            self._out.report(
-                Rule.OUT_OF_ORDER, half.location, f"this {event.step} is stamped {early:g} s before the last"
-            )
-        if self.idle:
-            self._resume = Checkpoint(self._state(), half.location.line)
-        if event.step is Step.PROMPT:
-            self._begin(half, "prompt")
+    def feed(self, located: LocatedEvent, fallback_ns: int) -> None:
+        """Take the next event. If neither it nor an earlier one has a time, it gets `fallback_ns`."""
+        event = located.event
+        # A checkpoint does not hold the session's id, but each event does.
+        self._builder.session_id = event.attributes.get(names.SESSION_ID, "")
+        self._check_time(located, fallback_ns)
+        if self.is_idle:
+            self._checkpoint = SessionCheckpoint(self._save(), located.location.line)
+        if event.type is MpmEventType.PROMPT:
+            self._begin_round(located, "prompt")
         else:
             self._begin_unposted_prompt()
-            self._route(half)
-        self._last_ns = event.time_ns
-        self.heard_ns = event.arrived_ns or event.time_ns
-        if self._open is not None:
-            self._open.end_ns = max(self._open.end_ns, event.time_ns if event.step is not Step.HOOK else 0)
-            self._context = event.context | self._context
+            self._route(located)
+        self._last_event_ns = event.time_ns
+        self.last_heard_ns = event.arrived_ns or event.time_ns
+        if current := self._open_round:
+            current.note_context(event)
+            # The run of a hook extends its round when its span is made, which may be in the next round.
+            if event.type is not MpmEventType.HOOK:
+                current.extend_to(event.time_ns)
 
     def close(self) -> None:
+        """Finish all open work as it is, including that in the background."""
         self._begin_unposted_prompt()
-        self._finish(None, for_good=True)
+        self._close_round(keep_background=False)
 
     @property
-    def _open(self) -> Run | None:
-        return self._run if self._run is not None and self._run.start is not None else None
-
-    def _route(self, half: Half) -> None:
-        event = half.event
-        if event.step is Step.SESSION_END:
-            self._finish(None, for_good=True)
-        elif event.step is Step.HOOK:
-            self._hook(half)
-        elif event.step is Step.RESPONSE:
-            self._respond(half)
-        elif event.step is Step.STOP:
-            self._stop(half)
-        elif event.step is Step.TOOL_END:
-            self._tools.end(half, self._run or self._warm_up(half))
-        elif event.step is Step.AGENT_STOP:
-            self._delegations.stop(half, self._run or self._warm_up(half))
-        elif event.step is Step.AGENT_START:
-            self._delegations.start(half, self._run_for_new_work(half))
-        else:
-            run = self._run_for_new_work(half)
-            delegates = event.name in SPAWNING_TOOLS
-            call = Call(half, *self._delegations.parent_for(half, run, delegates=delegates))
-            if self._tools.start(call) and delegates:
-                self._delegations.call_started(call)
-
-    def _hook(self, half: Half) -> None:
-        event = half.event
-        run = self._open
-        hook = event.attributes.get(names.HOOK_EVENT)
-        if hook == _PROMPT_HOOK and not (run and run.start and _is_its_prompt(run.start, half)):
-            self._prompt_hook = half
-            return
-        if self._run is None or (run is None and hook == "SessionStart"):
-            self._finish(None)
-            run = self._warm_up(half)
-        run = run or self._run
-        assert run is not None
-        run.emit(run.child(Kind.HOOK, event.name, None, half))
-
-    def _respond(self, half: Half) -> None:
-        if (run := self._sent_round_of(half)) is not None:
-            span = run.child(Kind.MESSAGE, "", None, half)
-            span.content = conversation(None, _said(half.event))
-            run.emit(span)
-            return
-        if self._open is None or self._open.kind is Kind.WARMUP:
-            self._out.report(Rule.END_WITHOUT_START, half.location, "this response has no prompt")
-            self._begin(half, "unknown")
-        self._reply = half.event
-
-    def _sent_round_of(self, response: Half) -> Run | None:
-        """For a response that comes after its round has gone out."""
-        run = self._run
-        previous = self._previous
-        alias = response.event.alias
-        if run is not None and run.start is None:
-            if response.time_ns < run.end_ns + 5 * _JITTER:
-                return run
-        elif run is not None and run.start is not None and alias == run.start.event.alias:
-            return None
-        if previous is not None and alias and alias == self._previous_alias:
-            return Run(self._out, Kind.ROUND, previous.trace_id, previous.span_id, response.time_ns)
+    def _open_round(self) -> MpmRound | None:
+        if self._round is not None and self._round.is_open:
+            return self._round
         return None
 
-    def _stop(self, half: Half) -> None:
-        run = self._open
-        if run is not None and run.start is not None and self._previous and _is_just_before(half, run.start):
-            self._out.report(Rule.OUT_OF_ORDER, half.location, "this stop comes after the prompt of the next round")
-            return
-        if run is None and self._run is not None and half.time_ns <= self._run.end_ns:
-            self._out.report(Rule.DUPLICATE, half.location, "this stop belongs to a round that had ended")
-        elif (
-            run is None and self._run is not None and (half.event.is_expected or self._unstopped_turn == self._turn - 1)
-        ):
-            self._unstopped_turn = None
-        elif run is None:
-            self._out.report(Rule.END_WITHOUT_START, half.location, "a round ends here, but no prompt began it")
-            self._begin(half, "unknown")
-        elif run.kind is Kind.WARMUP and run.start is not None:
-            self._out.report(Rule.ROUND_WITHOUT_PROMPT, run.start.location, "the round that starts here has no prompt")
-        self._finish(half.event)
+    @property
+    def _turn(self) -> int:
+        return self._builder.turn or 0
 
-    def _run_for_new_work(self, half: Half) -> Run:
-        run = self._run
-        if run is None:
-            return self._warm_up(half)
-        if run.start is not None or half.time_ns < run.end_ns or not self._delegations.idle:
-            return run
-        self._out.report(
-            Rule.ROUND_WITHOUT_PROMPT, half.location, "work goes on after its round's end, with no new prompt"
-        )
-        return self._begin(half, "unknown")
+    @property
+    def _timeout_ns(self) -> int:
+        is_waiting = self._tools.has_open_calls or not self._subagents.is_idle
+        return CALL_TIMEOUT if is_waiting else IDLE_TIMEOUT
+
+    def _report(self, rule: Rule, at: LocatedEvent, message: str) -> None:
+        self._builder.out.report(rule, at.location, message)
+
+    def _check_time(self, located: LocatedEvent, fallback_ns: int) -> None:
+        """Fill in a missing time, close the open work after a long silence, or report a step back in time."""
+        event = located.event
+        elapsed_ns = event.time_ns - self._last_event_ns
+        if not event.time_ns:
+            event.time_ns = self._last_event_ns or fallback_ns
+        elif elapsed_ns >= self._timeout_ns:
+            self.close()
+        elif elapsed_ns < -_JITTER:
+            message = f"this {event.type} is stamped {-elapsed_ns / SECOND:g} s before the last"
+            self._report(Rule.OUT_OF_ORDER, located, message)
+
+    def _route(self, located: LocatedEvent) -> None:
+        match located.event.type:
+            case MpmEventType.SESSION_END:
+                self._close_round(keep_background=False)
+            case MpmEventType.HOOK:
+                self._on_hook_run(located)
+            case MpmEventType.RESPONSE:
+                self._on_response(located)
+            case MpmEventType.STOP:
+                self._on_stop(located)
+            case MpmEventType.TOOL_START:
+                self._on_tool_start(located)
+            case MpmEventType.TOOL_END:
+                self._tools.end(located, self._round or self._begin_warmup(located))
+            case MpmEventType.AGENT_START:
+                self._subagents.start(located, self._round_for_new_work(located))
+            case MpmEventType.AGENT_STOP:
+                self._subagents.stop(located, self._round or self._begin_warmup(located))
+
+    def _on_tool_start(self, start: LocatedEvent) -> None:
+        parent = self._subagents.parent_of_call(start, self._round_for_new_work(start))
+        call = MpmToolCall(start, parent)
+        is_new = self._tools.start(call)
+        if is_new and start.event.name in SPAWNING_TOOLS:
+            self._subagents.note_task_call(call)
+
+    def _on_hook_run(self, hook: LocatedEvent) -> None:
+        current = self._round
+        hook_event = hook.event.attributes.get(names.HOOK_EVENT)
+        if hook_event == "UserPromptSubmit":
+            follows_its_prompt = current is not None and _is_prompt_of_hook(current.start, hook)
+            if not follows_its_prompt:
+                self._prompt_hook = hook
+                return
+        if current is None or (hook_event == "SessionStart" and not current.is_open):
+            self._close_round()
+            current = self._begin_warmup(hook)
+        current.add_hook_run(hook.event)
+
+    def _on_response(self, response: LocatedEvent) -> None:
+        if closed := self._closed_round_of(response.event):
+            closed.add_late_response(response.event)
+            return
+        current = self._open_round
+        if current is None or current.is_warmup:
+            self._report(Rule.END_WITHOUT_START, response, "this response has no prompt")
+            current = self._begin_round(response, "unknown")
+        current.reply = response.event
+
+    def _closed_round_of(self, response: MpmEvent) -> MpmRound | None:
+        """Return the round that the response answers, if its span has gone out already."""
+        latest = self._round
+        if latest is not None:
+            if latest.start is None:
+                if response.time_ns < latest.run.end_ns + _LATE_RESPONSE_WINDOW:
+                    return latest
+            elif response.correlation_id == latest.start.event.correlation_id:
+                return None
+        closed = self._last_closed_round
+        if closed is not None and response.correlation_id and response.correlation_id == self._last_closed_correlation_id:
+            return MpmRound(self._builder.closed_run(closed.trace_id, closed.span_id))
+        return None
+
+    def _on_stop(self, stop: LocatedEvent) -> None:
+        latest = self._round
+        if latest is not None and latest.start is not None:
+            if self._last_closed_round is not None and _is_just_before(stop, latest.start):
+                self._report(Rule.OUT_OF_ORDER, stop, "this stop comes after the prompt of the next round")
+                return
+            if latest.is_warmup:
+                self._report(Rule.ROUND_WITHOUT_PROMPT, latest.start, "the round that starts here has no prompt")
+        elif latest is not None and stop.time_ns <= latest.run.end_ns:
+            self._report(Rule.DUPLICATE, stop, "this stop belongs to a round that had ended")
+        elif latest is not None and (stop.event.is_expected or self._unstopped_turn == self._turn - 1):
+            # A hook refused the first stop, or this one was still owed by a round that a prompt overtook.
+            self._unstopped_turn = None
+        else:
+            self._report(Rule.END_WITHOUT_START, stop, "a round ends here, but no prompt began it")
+            self._begin_round(stop, "unknown")
+        self._close_round(stop.event)
+
+    def _round_for_new_work(self, start: LocatedEvent) -> MpmRound:
+        latest = self._round
+        if latest is None:
+            return self._begin_warmup(start)
+        was_posted_late = start.time_ns < latest.run.end_ns
+        if latest.is_open or was_posted_late or not self._subagents.is_idle:
+            return latest
+        self._report(Rule.ROUND_WITHOUT_PROMPT, start, "work goes on after its round's end, with no new prompt")
+        return self._begin_round(start, "unknown")
 
     def _begin_unposted_prompt(self) -> None:
-        """claude-mpm posts no prompt for its own `/mpm` commands, only the run of its hook."""
+        """Begin a round at a waiting run of the prompt hook. claude-mpm posts no prompt for its `/mpm` commands."""
         if self._prompt_hook is not None:
-            self._begin(self._prompt_hook, "command")
+            self._begin_round(self._prompt_hook, "command")
 
-    def _begin(self, half: Half, trigger: str) -> Run:
-        if self._prompt_hook not in (None, half) and not _is_its_prompt(half, self._prompt_hook or half):
+    def _begin_round(self, start: LocatedEvent, trigger: str) -> MpmRound:
+        """Close the open round, and begin the next at this event."""
+        waiting = self._prompt_hook
+        if waiting is not None and waiting is not start and not _is_prompt_of_hook(start, waiting):
             self._begin_unposted_prompt()
         hook = self._prompt_hook
         self._prompt_hook = None
-        self._finish(None)
-        if self.idle:  # or else background work needs the events of its own round
-            self._tools = Tools()
-            if half.event.step is Step.PROMPT:
-                self._resume = Checkpoint(self._state(), (hook or half).location.line)
-        self._turn += 1
-        self._context = {names.TRIGGER: trigger, names.TURN: self._turn, **half.event.context}
-        run = self._start_run(Kind.ROUND, half)
+        self._close_round()
+        # Background work still needs the events of its own round, so the checkpoint moves only without any.
+        if self.is_idle:
+            # A session that is rebuilt from here remembers no earlier call, so this one must not either.
+            self._tools = ToolPairing()
+            if start.event.type is MpmEventType.PROMPT:
+                first_needed = hook or start
+                self._checkpoint = SessionCheckpoint(self._save(), first_needed.location.line)
+
+        event = start.event
+        run = self._builder.open_round(_trace_id(Kind.ROUND, event), event.span_id(Kind.ROUND), event.time_ns, trigger)
+        self._round = MpmRound(run, start)
+        self._round.note_context(event)
         if hook is not None:
-            run.emit(run.child(Kind.HOOK, hook.event.name, None, hook))
-        return run
+            self._round.add_hook_run(hook.event)
+        return self._round
 
-    def _warm_up(self, half: Half) -> Run:
-        self._context = {}
-        return self._start_run(Kind.WARMUP, half)
+    def _begin_warmup(self, start: LocatedEvent) -> MpmRound:
+        event = start.event
+        run = self._builder.open_warmup(_trace_id(Kind.WARMUP, event), event.span_id(Kind.WARMUP), event.time_ns)
+        self._round = MpmRound(run, start)
+        return self._round
 
-    def _start_run(self, kind: Kind, half: Half) -> Run:
-        trace_id = ids.trace_id(SERVICE, kind, half.event.key)
-        self._run = Run(self._out, kind, trace_id, half.span_id(kind), half.time_ns, half)
-        return self._run
-
-    def _finish(self, stop: Event | None, *, for_good: bool = False) -> None:
-        run = self._run
-        if run is None:
+    def _close_round(self, stop: MpmEvent | None = None, *, keep_background: bool = True) -> None:
+        """Close the open calls and subagents, and then the latest round if it is still open."""
+        latest = self._round
+        if latest is None:
             return
         if stop is not None:
-            run.end_ns = max(run.end_ns, stop.time_ns)
-        self._tools.settle_ends(run)
-        self._tools.close(run, self._delegations.close(run, for_good=for_good))
-        if run.start is not None:
-            self._out.spans.append(self._span_of(run, run.start, stop))
-            if run.kind is Kind.ROUND:
-                self._previous = previous_round(run.trace_id, run.span_id)
-                self._previous_alias = run.start.event.alias
-                self._unstopped_turn = self._unstopped_turn if stop else self._turn
-        run.start = self._reply = None
+            latest.extend_to(stop.time_ns)
+        self._tools.flush_ends(latest)
+        background_agent_ids = self._subagents.close(latest, keep_background=keep_background)
+        self._tools.close_calls(background_agent_ids)
+        if latest.start is None:
+            return
+        if not latest.is_warmup:
+            self._last_closed_round = latest.run
+            self._last_closed_correlation_id = latest.start.event.correlation_id
+            if stop is None:
+                self._unstopped_turn = self._turn
+        latest.finish(stop)
 
-    def _span_of(self, run: Run, start: Half, stop: Event | None) -> Span:
-        first = start.event
-        reply = self._reply
-        last = stop or reply
-        outcome = last.outcome if last else Outcome.OK if run.kind is Kind.WARMUP else Outcome.UNFINISHED
-        timing = least_certain(first.timing, (last or first).timing)
-        if outcome is Outcome.UNFINISHED:
-            self._out.report(Rule.START_WITHOUT_END, start.location, "the round that starts here never ended")
-            timing = least_certain(timing, timing_without_end(first.time_ns, run.end_ns))
-        if run.kind is Kind.ROUND and first.step not in (Step.PROMPT, Step.HOOK):
-            timing = Timing.UNKNOWN
-        attributes = base_attributes(run.kind, outcome, timing, last.error_type if last else "")
-        attributes |= session_attributes(first) | self._context
-        name = span_name(run.kind, SERVICE if run.kind is Kind.ROUND else "")
-        span = Span(run.trace_id, run.span_id, b"", name, first.time_ns, run.end_ns, attributes, SERVICE)
-        if run.kind is Kind.WARMUP:
-            span.start_ns -= first.duration_ns or 0
-            return span
-        attributes[names.AGENT_NAME] = SERVICE
-        span.links = [self._previous] if self._previous else []
-        span.error = stop.error if stop else ""
-        span.content = conversation(_said(first) if first.step is Step.PROMPT else None, _said(reply or stop))
-        if reply is not None:
-            attributes[names.RESPONSE_LENGTH] = reply.attributes[names.RESPONSE_LENGTH]
-        if first.step is Step.PROMPT:
-            span.events = [prompt_event(first.time_ns, first.attributes[names.PROMPT_LENGTH])]
-            span.summary = first.summary
-            if reply is not None and not (first.alias and first.alias == reply.alias):
-                attributes[names.MATCH] = GUESS
-        return span
-
-    def _state(self) -> dict[str, Any]:
-        run = self._run
-        previous = self._previous
-        return {
+    def _save(self) -> dict[str, Any]:
+        """Return the state of an idle session, in the form that journals on users' disks have."""
+        state: dict[str, Any] = {
             "turn": self._turn,
-            "last_ns": self._last_ns,
+            "last_ns": self._last_event_ns,
             "unstopped_turn": self._unstopped_turn,
-            "run": run and [run.kind.value, run.trace_id.hex(), run.span_id.hex(), run.end_ns],
-            "previous": previous and [previous.trace_id.hex(), previous.span_id.hex(), self._previous_alias],
+            "run": None,
+            "previous": None,
         }
+        if self._round is not None:
+            run = self._round.run
+            state["run"] = [run.kind.value, run.trace_id.hex(), run.span_id.hex(), run.end_ns]
+        if closed := self._last_closed_round:
+            state["previous"] = [closed.trace_id.hex(), closed.span_id.hex(), self._last_closed_correlation_id]
+        return state
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self._turn = int(state["turn"])
-        self._last_ns = int(state["last_ns"])
+        builder = self._builder
+        builder.turn = int(state["turn"])
+        self._last_event_ns = int(state["last_ns"])
         self._unstopped_turn = state["unstopped_turn"]
         if state["run"]:
             kind, trace_id, span_id, end_ns = state["run"]
-            self._run = Run(self._out, Kind(kind), bytes.fromhex(trace_id), bytes.fromhex(span_id), int(end_ns))
+            self._round = MpmRound(builder.closed_run(bytes.fromhex(trace_id), bytes.fromhex(span_id), Kind(kind)))
+            self._round.extend_to(int(end_ns))
         if state["previous"]:
-            trace_id, span_id, self._previous_alias = state["previous"]
-            self._previous = previous_round(bytes.fromhex(trace_id), bytes.fromhex(span_id))
+            trace_id, span_id, correlation_id = state["previous"]
+            self._last_closed_round = builder.closed_run(bytes.fromhex(trace_id), bytes.fromhex(span_id))
+            self._last_closed_correlation_id = correlation_id
+            builder.last_round = self._last_closed_round
 
 
-def _is_its_prompt(prompt: Half, hook: Half) -> bool:
-    return prompt.event.step is Step.PROMPT and abs(prompt.time_ns - hook.time_ns) < 2 * _JITTER
+def _trace_id(kind: Kind, start: MpmEvent) -> bytes:
+    return ids.trace_id(SERVICE, kind, start.key)
 
 
-def _is_just_before(stop: Half, prompt: Half) -> bool:
-    """A prompt that was queued follows the last round's stop so closely that their posts can swap."""
+def _is_prompt_of_hook(candidate: LocatedEvent | None, hook: LocatedEvent) -> bool:
+    """Tell whether the event is the prompt for which this run of the prompt hook was made."""
+    if candidate is None or candidate.event.type is not MpmEventType.PROMPT:
+        return False
+    return abs(candidate.time_ns - hook.time_ns) < _PROMPT_HOOK_WINDOW
+
+
+def _is_just_before(stop: LocatedEvent, prompt: LocatedEvent) -> bool:
+    """Tell whether the stop is that of the round before. A queued prompt follows it so closely that they can swap."""
     return stop.event.timing is prompt.event.timing and 0 < prompt.time_ns - stop.time_ns <= _JITTER
-
-
-def _said(event: Event | None) -> str | None:
-    return event.content if event is not None and isinstance(event.content, str) else None

@@ -1,293 +1,368 @@
-"""The work of one session in one process: where its rounds begin and end, and which round each event belongs to."""
+"""Decides where the rounds of one process begin and end, and which round each event belongs to."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 from otel_bridge.assembly.fields import identifier, mapping, text
-from otel_bridge.assembly.streaming import StreamMeter
-from otel_bridge.assembly.turns import CALL_TIMEOUT, IDLE_TIMEOUT, describe_open, previous_round
-from otel_bridge.model.findings import Rule
+from otel_bridge.assembly.turns import CALL_TIMEOUT, IDLE_TIMEOUT, describe_open
+from otel_bridge.model.findings import Location, Rule
 from otel_bridge.model.limits import MAX_OPEN_CALLS
-from otel_bridge.model.span import Kind, Link, Outcome
-from otel_bridge.privacy.level import Level
+from otel_bridge.model.span import Kind, Outcome
 from otel_bridge.sources.claude_common.tools import SPAWNING_TOOLS
-from otel_bridge.sources.round_log.assembly.calls import UNFINISHED, Call, Result, results_in
-from otel_bridge.sources.round_log.assembly.causes import Causes
-from otel_bridge.sources.round_log.assembly.claims import Claims
-from otel_bridge.sources.round_log.assembly.responses import Response
-from otel_bridge.sources.round_log.assembly.rounds import Round
-from otel_bridge.sources.round_log.assembly.scope import Moment, Scope
+from otel_bridge.sources.round_log.assembly.calls import StreamedToolCall
+from otel_bridge.sources.round_log.assembly.lines import LineInfo, Payload, block_index
+from otel_bridge.sources.round_log.assembly.request_times import RequestTimes
+from otel_bridge.sources.round_log.assembly.responses import StreamedResponse
+from otel_bridge.sources.round_log.assembly.results import LoggedResult, missing_result, results_in
+from otel_bridge.sources.round_log.assembly.round_field import RoundFieldChecker
+from otel_bridge.sources.round_log.assembly.rounds import LoggedRound
+from otel_bridge.sources.round_log.assembly.scope import ProcessScope
 
-Payload = dict[str, Any]
-_MOST_HOSTS = 50  # Claude Code runs ten subagents at once
+
+class _CallInResponse(NamedTuple):
+    """Holds a call that has no result yet, and the response that asked for it."""
+
+    call: StreamedToolCall
+    response: StreamedResponse
 
 
-class Process:
-    def __init__(self, scope: Scope) -> None:
-        self.scope = scope
-        self.claims = Claims(scope.out)
-        self.claim = ""  # on the last line
+class _EarlyResult(NamedTuple):
+    """Holds a result whose call has not been seen, and the round that stays open for it."""
+
+    result: LoggedResult
+    round: LoggedRound
+
+
+class LoggedProcess:
+    """Holds the open work of one session in one process. It has an `on_` method for each type of line."""
+
+    def __init__(self, scope: ProcessScope) -> None:
         self.last_ns = 0
-        self.turn = 0
-        self.streams: dict[str, Response] = {}  # by request id
-        self._round: Round | None = None  # the latest, open or closed; late work joins it
-        self._overtaken: Round | None = None  # the one before it, while it may still be owed its `stop`
-        self._previous: Link | None = None
-        self._calls: dict[str, Call] = {}
-        self._delegations: dict[str, Call] = {}
-        self._early: dict[str, tuple[Result, Round]] = {}  # results whose call has not been seen
-        self._started: Moment | None = None
-        self._causes = Causes()
-        self._told_of_late_work = False
+        self.claimed_round = ""  # This is the `round` field of the last line.
+        self.responses: dict[str, StreamedResponse] = {}  # These are still streaming. The key is the request id.
+        self._scope = scope
+        self._builder = scope.builder
+        self._round_field = RoundFieldChecker(scope.builder.out)
+        self._request_times = RequestTimes()
+        self._session_start: LineInfo | None = None
+        # This is the latest round, open or closed. Late work joins it.
+        self._round: LoggedRound | None = None
+        # This is the round before it, if a prompt overtook it and its `stop` may still come.
+        self._overtaken_round: LoggedRound | None = None
+        self._calls: dict[str, _CallInResponse] = {}
+        self._task_calls: dict[str, StreamedToolCall] = {}
+        self._early_results: dict[str, _EarlyResult] = {}
+        self._has_reported_late_work = False
 
     @property
     def deadline_ns(self) -> int | None:
-        """When what is open counts as over if nothing more is heard."""
+        """Return the time at which silence ends the open work, or None if nothing is open."""
         if self._calls:
             return self.last_ns + CALL_TIMEOUT
-        is_open = self.streams or self._early or (self._round is not None and not self._round.closed)
-        return self.last_ns + IDLE_TIMEOUT if is_open else None
+        has_open_round = self._round is not None and not self._round.run.closed
+        if has_open_round or self.responses or self._early_results:
+            return self.last_ns + IDLE_TIMEOUT
+        return None
 
     def describe(self) -> str:
-        since_ns = self._round.start.time_ns if self._round else self.last_ns
-        what = f"round {self.turn}" if self._round and self._round.kind is Kind.ROUND else "the warm-up"
-        return describe_open(what, self.scope.session_id, since_ns)
+        """Name the open round, for a message to the user."""
+        current = self._round
+        if current is None:
+            return describe_open("the warm-up", self._builder.session_id, self.last_ns)
+        what = "the warm-up" if current.is_warmup else f"round {self._builder.turn}"
+        return describe_open(what, self._builder.session_id, current.start.time_ns)
 
     def close(self) -> None:
-        self._give_up(lambda run: True)
+        """Finish all open work as it is."""
+        self._close_work(lambda _: True)
         if self._round is not None:
-            self._round.leave(self.last_ns)
+            self._round.end_turn(self.last_ns)
 
-    def session_started(self, payload: Payload, key: str, at: Moment) -> None:
-        run = self._round
-        # In a container, every run of a session can have the same process id.
-        if run is not None and text(payload, "source") != "compact" and (run.closed or (self._started and run.turn)):
-            self.close()
-            self._round = self._overtaken = None
-        self._started = at
-        self._causes.note(at.time_ns)
+    def note_claimed_round(self, claimed_round: str, event_type: str, location: Location) -> None:
+        """Take the `round` field of a prompt, or of a line on which it changes."""
+        self.claimed_round = claimed_round
+        if claimed_round:
+            after_a_prompt = self._builder.last_round is not None
+            self._round_field.check(claimed_round, event_type, location, after_a_prompt=after_a_prompt)
 
-    def session_ended(self, payload: Payload, key: str, at: Moment) -> None:
+    def on_session_start(self, payload: Payload, line: LineInfo) -> None:
+        """Begin afresh if this is a new run. In a container, every run of a session can have the same process id."""
+        current = self._round
+        if current is not None and text(payload, "source") != "compact":
+            is_second_start = self._session_start is not None and not current.is_warmup
+            if current.run.closed or is_second_start:
+                self.close()
+                self._round = None
+                self._overtaken_round = None
+        self._session_start = line
+        self._request_times.note_cause(line.time_ns)
+
+    def on_session_end(self, payload: Payload, line: LineInfo) -> None:
         self.close()
 
-    def prompted(self, payload: Payload, key: str, at: Moment) -> None:
-        scope = self.scope
+    def on_user_prompt(self, payload: Payload, line: LineInfo) -> None:
+        """Begin a round, and end the turn of the one before it."""
         prompt = text(payload, "prompt")
-        when = str(at.time_ns) if at.is_timed else f"turn {self.turn}"
-        parts = ("round", text(payload, "message_uuid") or f"{when} {len(prompt)}")
-        if not scope.is_new(scope.span_id(*parts)):
-            scope.report(Rule.DUPLICATE, at, "this prompt was recorded before")
+        when = str(line.time_ns) if line.is_timed else f"turn {self._builder.turn}"
+        id_parts = ("round", text(payload, "message_uuid") or f"{when} {len(prompt)}")
+        span_id = self._scope.span_id(*id_parts)
+        if not self._builder.claim(span_id):
+            self._scope.report(Rule.DUPLICATE, line, "this prompt was recorded before")
             return
-        self._give_up(lambda run: 0 < run.left_ns < at.time_ns - IDLE_TIMEOUT)
+        self._close_work(lambda earlier: earlier.turn_ended_before(line.time_ns - IDLE_TIMEOUT))
+
         previous = self._round
-        self.turn = self.turn + 1
-        self._round = run = self._new_round(Kind.ROUND, parts, at)
-        run.turn = self.turn
-        run.prompt_length = len(prompt)
-        run.prompt = "" if scope.options.level is Level.NONE else prompt
-        self._told_of_late_work = False
-        self._overtaken = None
-        self._causes.note(at.time_ns)
-        run.previous = self._previous
-        self._previous = previous_round(run.trace_id, run.span_id)
+        run = self._builder.open_round(self._scope.trace_id(*id_parts), span_id, line.time_ns)
+        run.add_prompt(prompt or None, line.time_ns)
+        self._round = LoggedRound(self._scope, run, line)
+        self._request_times.note_cause(line.time_ns)
+        self._has_reported_late_work = False
+        self._overtaken_round = None
         if previous is not None:
-            previous.leave(at.time_ns)
-            if previous.kind is Kind.ROUND:
-                self._overtaken = None if previous.was_stopped or previous.closed else previous
+            previous.end_turn(line.time_ns)
+            if not (previous.is_warmup or previous.was_stopped or previous.run.closed):
+                self._overtaken_round = previous
 
-    def stopped(self, payload: Payload, key: str, at: Moment) -> None:
-        run = self._round
-        overtaken = self._overtaken
-        if payload.get("is_subagent") is True or (run is not None and at.time_ns < run.start.time_ns):
+    def on_stop(self, payload: Payload, line: LineInfo) -> None:
+        """End the turn of the round that the main agent's `stop` belongs to."""
+        current = self._round
+        if payload.get("is_subagent") is True:
             return
-        if run is None or run.kind is Kind.WARMUP:
-            self.scope.report(Rule.END_WITHOUT_START, at, "a round ends here, but no prompt began it")
-        if run is None:
+        if current is not None and line.time_ns < current.start.time_ns:
             return
-        if overtaken is not None and not run.responses and overtaken.end_ns >= run.start.time_ns:
-            run = overtaken  # it went on past the prompt, which has had no answer yet
-        self._overtaken = None
-        run.end_ns = max(run.end_ns, at.time_ns)
-        run.was_stopped = True
-        run.end_is_timed = at.is_timed
-        if run is self._round:
-            self._causes.note(0)
-        streaming = {response.round for response in self.streams.values()}
-        self._give_up(lambda each: each is run and each not in streaming)
-        run.leave(at.time_ns)
+        if current is None or current.is_warmup:
+            self._scope.report(Rule.END_WITHOUT_START, line, "a round ends here, but no prompt began it")
+        if current is None:
+            return
 
-    def turn_ended(self, payload: Payload, key: str, at: Moment) -> None:
-        """It follows `stop`, and stands alone in older logs."""
-        run = self._round
-        if run is not None and run.kind is Kind.ROUND and run.responses and not run.was_stopped:
-            self.stopped(payload, key, at)
-
-    def message_started(self, payload: Payload, key: str, at: Moment) -> None:
-        api_message = mapping(payload, "message")
-        response = self.streams.get(key)
-        message_id = identifier(api_message, "id")
-        if response is not None and not response.has_start:
-            self.scope.report(Rule.OUT_OF_ORDER, at, "message_start comes after other events of its response")
-            self.scope.is_new(self.scope.span_id("chat", key, message_id))
-        elif self.scope.is_new(span_id := self.scope.span_id("chat", key, message_id)):
-            if response is not None:
-                self._finish_response(key)
-            self.scope.is_new(self.scope.span_id("stream", key))
-            response = self._open_response(key, span_id, at)
+        overtaken = self._overtaken_round
+        self._overtaken_round = None
+        if overtaken is not None and not current.has_response and overtaken.run.end_ns >= current.start.time_ns:
+            # The earlier round went on past the new prompt, which has had no answer yet.
+            stopped = overtaken
         else:
-            self.scope.report(Rule.DUPLICATE, at, f"response {message_id or key} was recorded before")
+            stopped = current
+            self._request_times.note_cause(None)
+        stopped.note_stop(line)
+        is_streaming = any(response.round is stopped for response in self.responses.values())
+        if not is_streaming:
+            self._close_work(lambda candidate: candidate is stopped)
+        stopped.end_turn(line.time_ns)
+
+    def on_turn_end(self, payload: Payload, line: LineInfo) -> None:
+        """End the turn in an older log, where this line stands alone. In a newer one it follows `stop`."""
+        current = self._round
+        if current is not None and not current.is_warmup and current.has_response and not current.was_stopped:
+            self.on_stop(payload, line)
+
+    def on_message_start(self, payload: Payload, line: LineInfo) -> None:
+        """Open a response, or complete one whose other events came first."""
+        scope = self._scope
+        api_message = mapping(payload, "message")
+        message_id = identifier(api_message, "id")
+        span_id = scope.span_id("chat", line.request_id, message_id)
+        is_new = self._builder.claim(span_id)
+        response = self.responses.get(line.request_id)
+        if response is not None and not response.has_start:
+            scope.report(Rule.OUT_OF_ORDER, line, "message_start comes after other events of its response")
+        elif is_new:
+            if response is not None:
+                self._finish_response(line.request_id)
+            # This keeps `response_for` from opening another response for events that come after this one's end.
+            self._builder.claim(scope.span_id("stream", line.request_id))
+            response = self._open_response(span_id, line)
+        else:
+            scope.report(Rule.DUPLICATE, line, f"response {message_id or line.request_id} was recorded before")
             return
         response.begin(api_message)
-        if (requested_ns := self._causes.request_time(response.model)) >= response.round.start.time_ns:
+        requested_ns = self._request_times.request_time(response.model)
+        if requested_ns is not None and requested_ns >= response.round.start.time_ns:
             response.requested_ns = requested_ns
 
-    def block_started(self, payload: Payload, key: str, at: Moment) -> None:
-        if (response := self.response_for(key, at)) is not None:
-            block = mapping(payload, "content_block")
-            call = self._open_call(block, response, at) if block.get("type") == "tool_use" else None
-            response.open_block(index_of(payload), text(block, "type"), call)
+    def on_block_start(self, payload: Payload, line: LineInfo) -> None:
+        response = self.response_for(line)
+        if response is None:
+            return
+        block = mapping(payload, "content_block")
+        block_type = text(block, "type")
+        call = self._open_call(block, response, line) if block_type == "tool_use" else None
+        response.open_block(block_index(payload), block_type, call)
 
-    def block_stopped(self, payload: Payload, key: str, at: Moment) -> None:
-        if (response := self.response_for(key, at)) and response.close_block(index_of(payload), at.time_ns):
-            self._causes.note(at.time_ns)  # a small model is asked to vet the command
+    def on_block_stop(self, payload: Payload, line: LineInfo) -> None:
+        response = self.response_for(line)
+        if response is None:
+            return
+        completes_a_call = response.close_block(block_index(payload), line.time_ns)
+        if completes_a_call:
+            # Claude Code now asks a small model to vet the command.
+            self._request_times.note_cause(line.time_ns)
 
-    def message_changed(self, payload: Payload, key: str, at: Moment) -> None:
-        if (response := self.response_for(key, at)) is not None:
+    def on_message_delta(self, payload: Payload, line: LineInfo) -> None:
+        if response := self.response_for(line):
             response.stop_reason = text(mapping(payload, "delta"), "stop_reason") or response.stop_reason
             response.note_usage(mapping(payload, "usage"))
 
-    def message_stopped(self, payload: Payload, key: str, at: Moment) -> None:
-        if (response := self.response_for(key, at)) is not None:
+    def on_message_stop(self, payload: Payload, line: LineInfo) -> None:
+        if response := self.response_for(line):
             response.has_stop = True
-            self._finish_response(key)
+            self._finish_response(line.request_id)
 
-    def result_came(self, payload: Payload, key: str, at: Moment) -> None:
-        self._causes.note(at.time_ns)
-        for call_id, result in results_in(payload, at).items():
-            if (call := self._calls.get(call_id)) is not None:
-                if at.time_ns < call.written_ns:
-                    self.scope.report(Rule.OUT_OF_ORDER, at, f"the result of {call_id} is stamped before the call")
+    def on_tool_result(self, payload: Payload, line: LineInfo) -> None:
+        """Finish the calls that the line answers. A resumed session replays old results, which are no fault."""
+        self._request_times.note_cause(line.time_ns)
+        is_replay = payload.get("is_replay") is True
+        for call_id, result in results_in(payload, line).items():
+            if call_id in self._calls:
+                call = self._calls[call_id].call
+                if call.written_ns is not None and line.time_ns < call.written_ns:
+                    self._scope.report(Rule.OUT_OF_ORDER, line, f"the result of {call_id} is stamped before the call")
                 self._finish_call(call, result)
-            elif call_id in self._early or self.scope.span_id("tool", call_id) in self.scope.known:
-                if payload.get("is_replay") is not True:
-                    self.scope.report(Rule.DUPLICATE, at, f"tool call {call_id} had ended before this result")
-            elif payload.get("is_replay") is not True:
-                self._make_room(at)
-                run = self._round_for_work(at)
-                run.open_work += 1
-                self._early[call_id] = (result, run)
+            elif not is_replay:
+                self._take_result_without_call(call_id, result)
 
-    def response_for(self, key: str, at: Moment) -> Response | None:
-        """None for an event of a response that has ended."""
-        response = self.streams.get(key)
-        if response is not None:
-            response.last_ns = max(response.last_ns, at.time_ns)
-        elif self.scope.is_new(span_id := self.scope.span_id("stream", key)):
-            response = self._open_response(key, span_id, at)
-        elif self.scope.is_new(self.scope.span_id("stray", key)):
-            self.scope.report(Rule.OUT_OF_ORDER, at, f"events of request {key} go on after its response has ended")
-        return response
+    def response_for(self, line: LineInfo) -> StreamedResponse | None:
+        """Return the line's response, which is opened if its start is missing. Return None if it has ended."""
+        scope = self._scope
+        if response := self.responses.get(line.request_id):
+            response.last_ns = max(response.last_ns, line.time_ns)
+            return response
+        span_id = scope.span_id("stream", line.request_id)
+        if self._builder.claim(span_id):
+            return self._open_response(span_id, line)
+        is_first_stray_event = self._builder.claim(scope.span_id("stray", line.request_id))
+        if is_first_stray_event:
+            message = f"events of request {line.request_id} go on after its response has ended"
+            scope.report(Rule.OUT_OF_ORDER, line, message)
+        return None
 
-    def _new_round(self, kind: Kind, parts: tuple[str, ...], at: Moment) -> Round:
-        scope = self.scope
-        return Round(scope, kind, scope.trace_id(*parts), scope.span_id(*parts), at, at.time_ns, StreamMeter())
-
-    def _round_for_work(self, at: Moment) -> Round:
+    def _round_for_work(self, line: LineInfo) -> LoggedRound:
+        """Return the round that new work belongs to."""
         if self._round is None:
-            start = self._started if self._started and 0 <= at.time_ns - self._started.time_ns < IDLE_TIMEOUT else at
-            # Process ids are used again, so the time is part of the id.
-            parts = ("warmup", str(start.time_ns) if start.is_timed else "")
-            self._round = self._new_round(Kind.WARMUP, parts, start)
-            self._round.closed = not self.scope.is_new(self._round.span_id)
-        elif self._round.was_stopped and self._round.turn and not (at.claim or self._told_of_late_work):
-            self._told_of_late_work = True  # where lines have a `round` field, `Claims` knows better
-            self.scope.report(Rule.ROUND_WITHOUT_PROMPT, at, "work goes on after its round's end, with no new prompt")
+            self._round = self._begin_warmup(line)
+        is_late = self._round.was_stopped and not self._round.is_warmup
+        # Where lines have a `round` field, its checker reports this more exactly.
+        if is_late and not line.claimed_round and not self._has_reported_late_work:
+            self._has_reported_late_work = True
+            message = "work goes on after its round's end, with no new prompt"
+            self._scope.report(Rule.ROUND_WITHOUT_PROMPT, line, message)
         return self._round
 
-    def _open_response(self, key: str, span_id: bytes, at: Moment) -> Response:
-        self._make_room(at)
-        run = self._round_for_work(at)
-        run.open_work = run.open_work + 1
-        run.responses = run.responses + 1
-        run.outcome = Outcome.UNFINISHED
-        response = self.streams[key] = Response(run, span_id, at, at.time_ns)
-        if 0 < len(self._delegations) <= _MOST_HOSTS:
-            response.hosts = [call for call in self._delegations.values() if call.round is run and call.written_ns]
+    def _begin_warmup(self, line: LineInfo) -> LoggedRound:
+        start = line
+        if self._session_start is not None and 0 <= line.time_ns - self._session_start.time_ns < IDLE_TIMEOUT:
+            start = self._session_start
+        # Process ids are used again, so the time is part of the id.
+        id_parts = ("warmup", str(start.time_ns) if start.is_timed else "")
+        trace_id = self._scope.trace_id(*id_parts)
+        span_id = self._scope.span_id(*id_parts)
+        if self._builder.claim(span_id):
+            run = self._builder.open_warmup(trace_id, span_id, start.time_ns)
+        else:
+            # The log repeats a warm-up whose span has gone out.
+            run = self._builder.closed_run(trace_id, span_id, Kind.WARMUP)
+            run.end_ns = start.time_ns
+        return LoggedRound(self._scope, run, start)
+
+    def _open_response(self, span_id: bytes, line: LineInfo) -> StreamedResponse:
+        self._make_room(line)
+        owner = self._round_for_work(line)
+        owner.hold_for_response()
+        response = StreamedResponse(owner, span_id, line, line.time_ns)
+        for call in self._task_calls.values():
+            if call.round is owner and call.written_ns is not None:
+                response.possible_parents.append(call)
+        self.responses[line.request_id] = response
         return response
 
-    def _finish_response(self, key: str) -> None:
-        response = self.streams.pop(key)
-        calls = response.open_calls()
+    def _finish_response(self, request_id: str) -> None:
+        response = self.responses.pop(request_id)
         if response.has_stop:
-            if not response.hosts and response.stop_reason != "tool_use" and not calls:
+            calls = response.open_calls()
+            is_final_answer = not calls and response.stop_reason != "tool_use" and not response.possible_parents
+            if is_final_answer:
                 response.round.outcome = Outcome.OK
-            if any(call.name in SPAWNING_TOOLS for call in calls):
-                self._causes.note(response.last_ns)
-            elif calls:
-                self._causes.answered(response.model, response.last_ns, 0)
-            else:
-                self._causes.answered(response.model, response.start.time_ns, response.last_ns)
+            self._note_next_request(response, calls)
         response.finish()
 
-    def _open_call(self, block: Payload, response: Response, at: Moment) -> Call | None:
-        call_id = identifier(block, "id") or f"{response.span_id.hex()}-{at.time_ns}"
-        span_id = self.scope.span_id("tool", call_id)
-        run = response.round
-        if not self.scope.is_new(span_id):
-            self.scope.report(Rule.DUPLICATE, at, f"tool call {call_id} was recorded before")
+    def _note_next_request(self, response: StreamedResponse, open_calls: list[StreamedToolCall]) -> None:
+        """Note what a complete response says about the time of the request after it."""
+        if any(call.name in SPAWNING_TOOLS for call in open_calls):
+            # A subagent makes its first request at once.
+            self._request_times.note_cause(response.last_ns)
+        elif open_calls:
+            self._request_times.note_response(response.model, response.last_ns, next_request_ns=None)
+        else:
+            self._request_times.note_response(response.model, response.start.time_ns, response.last_ns)
+
+    def _open_call(self, block: Payload, response: StreamedResponse, line: LineInfo) -> StreamedToolCall | None:
+        """Open the call that a `tool_use` block begins. Return None for a repeat."""
+        scope = self._scope
+        call_id = identifier(block, "id") or f"{response.span_id.hex()}-{line.time_ns}"
+        span_id = scope.span_id("tool", call_id)
+        if not self._builder.claim(span_id):
+            scope.report(Rule.DUPLICATE, line, f"tool call {call_id} was recorded before")
             return None
-        call = self._calls[call_id] = Call(call_id, text(block, "name") or "unknown", span_id, run, at, response)
+        call = StreamedToolCall(call_id, text(block, "name") or "unknown", span_id, response.round, line)
         call.arguments = mapping(block, "input")
-        run.open_work = run.open_work + 1
-        run.first_call_ns = run.first_call_ns or at.time_ns
+        call.round.hold_for_call(line.time_ns)
+        self._calls[call_id] = _CallInResponse(call, response)
         if call.name in SPAWNING_TOOLS:
-            self._delegations[call_id] = call
-        if call_id in self._early:
-            result, holder = self._early.pop(call_id)
-            self.scope.report(Rule.OUT_OF_ORDER, result.at, f"the result of {call_id} comes before the call")
-            self._finish_call(call, result)
-            holder.release()
+            self._task_calls[call_id] = call
+
+        if early := self._early_results.pop(call_id, None):
+            scope.report(Rule.OUT_OF_ORDER, early.result.line, f"the result of {call_id} comes before the call")
+            self._finish_call(call, early.result)
+            early.round.release()
         elif len(self._calls) > MAX_OPEN_CALLS:
-            oldest = next(iter(self._calls.values()))
+            oldest = next(iter(self._calls.values())).call
             message = f"over {MAX_OPEN_CALLS:,} tool calls are open; {oldest.id} is closed as unfinished"
-            self.scope.report(Rule.OVER_LIMIT, at, message)
-            self._finish_call(oldest, Result(oldest.start, UNFINISHED))
+            scope.report(Rule.OVER_LIMIT, line, message)
+            self._finish_call(oldest, missing_result(oldest.start, oldest.start.time_ns))
         return call
 
-    def _finish_call(self, call: Call, result: Result) -> None:
-        del self._calls[call.id]
-        self._delegations.pop(call.id, None)
-        run = call.round
-        outcome = result.ending.outcome
-        if outcome is Outcome.INTERRUPTED or result.ending.error_type == "rejected":
-            run.outcome = Outcome.INTERRUPTED
-        elif run.left_ns and outcome is not Outcome.UNFINISHED:
-            run.outcome = Outcome.OK  # the agent went on to the next prompt, which was typed while it worked
-        if call.response is not None:
-            call.response.settle_parent(result.parent_call_id)
-        call.finish(result)
+    def _finish_call(self, call: StreamedToolCall, result: LoggedResult) -> None:
+        response = self._calls.pop(call.id).response
+        self._task_calls.pop(call.id, None)
+        outcome = result.status.outcome
+        if outcome is Outcome.INTERRUPTED or result.status.error_type == "rejected":
+            call.round.outcome = Outcome.INTERRUPTED
+        elif call.round.turn_ended_ns is not None and outcome is not Outcome.UNFINISHED:
+            # The agent went on to the next prompt, which was typed while it worked.
+            call.round.outcome = Outcome.OK
+        response.finish_call(call, result)
 
-    def _make_room(self, at: Moment) -> None:
-        if len(self.streams) + len(self._early) >= MAX_OPEN_CALLS:
+    def _take_result_without_call(self, call_id: str, result: LoggedResult) -> None:
+        """Report a repeated result, or keep an early one until its call comes."""
+        scope = self._scope
+        if call_id in self._early_results or self._builder.has_claimed(scope.span_id("tool", call_id)):
+            scope.report(Rule.DUPLICATE, result.line, f"tool call {call_id} had ended before this result")
+            return
+        self._make_room(result.line)
+        owner = self._round_for_work(result.line)
+        owner.hold()
+        self._early_results[call_id] = _EarlyResult(result, owner)
+
+    def _make_room(self, line: LineInfo) -> None:
+        if len(self.responses) + len(self._early_results) >= MAX_OPEN_CALLS:
             message = f"over {MAX_OPEN_CALLS:,} responses and results are open; all are closed as they are"
-            self.scope.report(Rule.OVER_LIMIT, at, message)
-            self._give_up(lambda run: True)
+            self._scope.report(Rule.OVER_LIMIT, line, message)
+            self._close_work(lambda _: True)
 
-    def _give_up(self, is_over: Callable[[Round], bool]) -> None:
-        """Finish all that is open in some rounds. A subagent's work goes before the call that started it."""
-        for key in [key for key, response in self.streams.items() if is_over(response.round)]:
-            self._finish_response(key)
-        for call in [call for call in reversed(self._calls.values()) if is_over(call.round)]:
-            self.scope.report(Rule.START_WITHOUT_END, call.start, f"tool call {call.id} has no result")
-            self._finish_call(call, Result(call.start._replace(time_ns=call.round.end_ns), UNFINISHED))
-        for call_id in [call_id for call_id, (_, run) in self._early.items() if is_over(run)]:
-            result, run = self._early.pop(call_id)
-            self.scope.report(Rule.END_WITHOUT_START, result.at, f"tool call {call_id} has a result but no call")
-            span_id = self.scope.span_id("tool", call_id)
-            self.scope.is_new(span_id)
-            Call(call_id, "unknown", span_id, run, result.at, None).finish(result)
-
-
-def index_of(payload: Payload) -> object:
-    index = payload.get("index")
-    return index if type(index) is int else identifier(payload, "index")
+    def _close_work(self, is_over: Callable[[LoggedRound], bool]) -> None:
+        """Finish the open responses, calls and early results of the rounds that `is_over` picks."""
+        scope = self._scope
+        for request_id, response in list(self.responses.items()):
+            if is_over(response.round):
+                self._finish_response(request_id)
+        # The newest go first, so that a subagent's calls end before the Task call that started it.
+        for call, _ in reversed(list(self._calls.values())):
+            if is_over(call.round):
+                scope.report(Rule.START_WITHOUT_END, call.start, f"tool call {call.id} has no result")
+                self._finish_call(call, missing_result(call.start, call.round.run.end_ns))
+        for call_id, (result, owner) in list(self._early_results.items()):
+            if is_over(owner):
+                del self._early_results[call_id]
+                scope.report(Rule.END_WITHOUT_START, result.line, f"tool call {call_id} has a result but no call")
+                span_id = scope.span_id("tool", call_id)
+                self._builder.claim(span_id)
+                StreamedToolCall(call_id, "unknown", span_id, owner, result.line).finish(result, owner.run.span_id)

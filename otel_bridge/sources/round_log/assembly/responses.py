@@ -1,214 +1,245 @@
-"""One model response, measured as its events arrive. Its text is kept only if it is wanted."""
+"""Measures one model response as its events arrive. Its text is kept only if the content level wants it."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
-from otel_bridge.assembly.fields import count, identifier, mapping, text
+from otel_bridge.assembly.builder import SUCCESS, UNFINISHED, ModelCall, reasoning_part, text_part, tool_call_part
+from otel_bridge.assembly.fields import identifier, mapping, text
 from otel_bridge.assembly.streaming import StreamMeter, milliseconds
 from otel_bridge.model import names
 from otel_bridge.model.findings import Rule
-from otel_bridge.model.limits import MAX_OPEN_CALLS, MAX_RECORD_BYTES
-from otel_bridge.model.prices import cost_of
-from otel_bridge.model.span import GUESS, Attributes, Kind, Outcome, Span, Timing, span_name
+from otel_bridge.model.span import Timing
 from otel_bridge.model.times import SECOND
-from otel_bridge.model.usage import Usage
-from otel_bridge.privacy.content import message
-from otel_bridge.privacy.level import Level
-from otel_bridge.sources.claude_common import PROVIDER, SERVICE
+from otel_bridge.sources.claude_common import PROVIDER
 from otel_bridge.sources.claude_common.tools import DESCRIBED_BY_ARGUMENTS
-from otel_bridge.sources.round_log.assembly.calls import Call
-from otel_bridge.sources.round_log.assembly.lines import embedded
-from otel_bridge.sources.round_log.assembly.rounds import Round
-from otel_bridge.sources.round_log.assembly.scope import Moment
+from otel_bridge.sources.claude_common.usage import ApiUsage, merge_usage
+from otel_bridge.sources.round_log.assembly.calls import StreamedToolCall
+from otel_bridge.sources.round_log.assembly.lines import LineInfo, Payload, embedded_object
+from otel_bridge.sources.round_log.assembly.results import LoggedResult
+from otel_bridge.sources.round_log.assembly.rounds import LoggedRound
 
-_TEXT_FIELDS = ("text", "partial_json", "thinking")
-_COUNTS = (
-    "input_tokens",
-    "output_tokens",
-    "cache_read_input_tokens",
-    "cache_creation_input_tokens",
-    "ephemeral_1h_input_tokens",
-    "web_search_requests",
-)
+# A delta holds its piece of a block in one of these fields.
+_TEXT = "text"
+_ARGUMENTS = "partial_json"
+_THINKING = "thinking"
 
 
 @dataclass(slots=True, eq=False)
-class _Block:
-    field: str  # of a delta: the one that holds this block's text
-    meter: StreamMeter | None  # only the answer's text is measured
-    pieces: list[str] | None
-    call: Call | None = None
+class _StreamedBlock:
+    """Gathers the deltas of one content block."""
+
+    delta_field: str
+    meter: StreamMeter | None  # Only the answer's text is measured.
+    pieces: list[str] | None  # This is None if the text is not wanted.
+    call: StreamedToolCall | None
+
+    @property
+    def text(self) -> str:
+        return "".join(self.pieces or ())
 
 
 @dataclass(slots=True, eq=False)
-class Response:
-    round: Round
+class StreamedResponse:
+    """Holds a response until it has ended and its parent is known. Its tool calls get the same parent."""
+
+    round: LoggedRound
     span_id: bytes
-    start: Moment
+    start: LineInfo
     last_ns: int
-    requested_ns: int = 0  # inferred from what caused the request; 0 if nothing did
+    requested_ns: int | None = None  # This is inferred from what caused the request, if anything did.
     has_start: bool = False
     has_stop: bool = False
-    id: str = ""
     model: str = ""
     stop_reason: str = ""
-    hosts: list[Call] = field(default_factory=list)  # the delegations that were under way when it began
-    parent_id: bytes = b""
-    parent_is_guess: bool = False
-    _first_chunk_ns: int = 0
-    _kept_characters: int = 0
-    _counts: dict[str, int] = field(default_factory=dict)
-    _blocks: dict[object, _Block] = field(default_factory=dict)
-    _span: Span | None = None  # finished, and waiting to learn its parent
+    # These are the Task calls that were open when the response began.
+    possible_parents: list[StreamedToolCall] = field(default_factory=list)
+    _id: str = ""
+    _parent_id: bytes = b""
+    _parent_is_guess: bool = False
+    _first_chunk_ns: int | None = None
+    _usage: ApiUsage | None = None
+    _blocks: dict[int | str, _StreamedBlock] = field(default_factory=dict)
+    _waiting_for_parent: ModelCall | None = None
 
     def begin(self, api_message: dict[str, Any]) -> None:
+        """Take the message of `message_start`."""
         self.has_start = True
-        self.id = identifier(api_message, "id")
+        self._id = identifier(api_message, "id")
         self.model = text(api_message, "model")
         self.note_usage(mapping(api_message, "usage"))
 
     def note_usage(self, usage: dict[str, Any]) -> None:
-        """Counts are running totals, so the largest is the latest."""
-        for holder in (usage, mapping(usage, "cache_creation"), mapping(usage, "server_tool_use")):
-            for key in holder.keys() & _COUNTS:
-                self._counts[key] = max(self._counts.get(key, 0), count(holder, key))
+        self._usage = merge_usage(self._usage, usage)
 
-    def open_block(self, index: object, kind: str, call: Call | None = None) -> None:
-        """`kind` is the type of the block, or of its first delta where its start is missing."""
-        options = self.round.scope.options
-        is_kept = options.level is Level.FULL or (
-            call is not None and (options.level is Level.SUMMARY or call.name in DESCRIBED_BY_ARGUMENTS)
-        )
-        holds = "text" if kind.startswith("text") else "thinking" if kind.startswith("thinking") else "partial_json"
-        meter = StreamMeter(options.stall_ms) if holds == "text" else None
-        if len(self._blocks) < MAX_OPEN_CALLS and (call is not None or index not in self._blocks):
-            self._blocks[index] = _Block(holds, meter, [] if is_kept else None, call)
+    def open_block(self, index: int | str, block_type: str, call: StreamedToolCall | None = None) -> None:
+        """Begin a block. `block_type` may also be the type of a delta. Only a tool call replaces an open block."""
+        if call is None and index in self._blocks:
+            return
+        builder = self.round.scope.builder
+        needs_arguments = call is not None and (builder.keeps_summaries or call.name in DESCRIBED_BY_ARGUMENTS)
+        pieces: list[str] | None = [] if builder.keeps_content or needs_arguments else None
+        delta_field = _delta_field_of(block_type)
+        meter = StreamMeter(builder.options.stall_ms) if delta_field == _TEXT else None
+        self._blocks[index] = _StreamedBlock(delta_field, meter, pieces, call)
 
-    def add_delta(self, index: object, payload: dict[str, Any], time_ns: int | None) -> None:
-        """Nine lines in ten come here."""
-        delta = payload.get("delta")
+    def add_delta(self, index: int | str, payload: Payload, time_ns: int | None) -> None:
+        """Take the next piece of a block. Nine lines in ten come here, so it is written for speed."""
         block = self._blocks.get(index)
         if block is None:
-            holds = [key for key in _TEXT_FIELDS if isinstance(delta, dict) and key in delta]
-            self.open_block(index, holds[0] if holds else text(payload, "delta_type") or "text")
-            if (block := self._blocks.get(index)) is None:
-                return
+            self.open_block(index, _type_of_delta(payload))
+            block = self._blocks[index]
         if time_ns is not None:
             if time_ns > self.last_ns:
                 self.last_ns = time_ns
-            if not self._first_chunk_ns:
+            if self._first_chunk_ns is None:
                 self._first_chunk_ns = time_ns
-        piece = delta.get(block.field) if type(delta) is dict else delta
+        delta = payload.get("delta")
+        piece = delta.get(block.delta_field) if type(delta) is dict else delta
         if type(piece) is str and piece:
             if block.meter is not None:
                 block.meter.add(len(piece), time_ns)
-            if block.pieces is not None and self._kept_characters < MAX_RECORD_BYTES:
-                self._kept_characters += len(piece)
+            if block.pieces is not None:
                 block.pieces.append(piece)
 
-    def close_block(self, index: object, time_ns: int) -> bool:
-        """Returns whether this completes a tool call."""
+    def close_block(self, index: int | str, time_ns: int) -> bool:
+        """End a block, and return whether that completes a tool call."""
         block = self._blocks.get(index)
-        if block is None or block.call is None or block.call.written_ns:
+        if block is None or block.call is None or block.call.written_ns is not None:
             return False
         block.call.written_ns = time_ns
-        block.call.arguments = embedded("".join(block.pieces or ())) or block.call.arguments
+        block.call.arguments = embedded_object(block.text) or block.call.arguments
         return True
 
-    def open_calls(self) -> list[Call]:
-        return [block.call for block in self._blocks.values() if block.call and block.call.response]
+    def open_calls(self) -> list[StreamedToolCall]:
+        """Return the response's tool calls that have no result yet."""
+        calls = [block.call for block in self._blocks.values() if block.call is not None]
+        return [call for call in calls if not call.has_ended]
 
-    def settle_parent(self, host_id: str = "") -> None:
-        """Nothing in a stream names its agent. Only the result of one of its calls may name the delegation."""
-        if not self.parent_id:
-            hosts = [host for host in self.hosts if host.response is not None]  # those still under way
-            named = [host for host in hosts if host.id == host_id]
-            self.parent_is_guess = not named and len(hosts) == len(self.hosts) == 1
-            self.parent_id = (named or hosts)[0].subagent() if named or self.parent_is_guess else self.round.span_id
-            self.hosts = []
-        if self._span is not None:
-            span = self._span
-            self._span = None
-            span.parent_id = self.parent_id
-            if self.parent_is_guess:
-                span.attributes[names.MATCH] = GUESS
-            self.round.emit(span)
-            self.round.release()
+    def finish_call(self, call: StreamedToolCall, result: LoggedResult) -> None:
+        """Finish one of the response's tool calls. The first result decides the parent of them all."""
+        self._settle_parent(result.parent_call_id)
+        call.finish(result, self._parent_id, parent_is_guess=self._parent_is_guess)
 
     def finish(self) -> None:
-        run = self.round
-        what = f"response {self.id}" if self.id else "a response"
+        """End the response. Its span waits if the result of one of its calls may still name its subagent."""
+        what = f"response {self._id}" if self._id else "a response"
         if not self.has_start:
-            run.scope.report(Rule.END_WITHOUT_START, self.start, f"{what} has events but no message_start")
+            self.round.scope.report(Rule.END_WITHOUT_START, self.start, f"{what} has events but no message_start")
         elif not self.has_stop:
-            run.scope.report(Rule.START_WITHOUT_END, self.start, f"{what} has no message_stop")
-        if self.has_stop or self.stop_reason:
+            self.round.scope.report(Rule.START_WITHOUT_END, self.start, f"{what} has no message_stop")
+        if self._is_complete:
             for index in self._blocks:
                 self.close_block(index, self.last_ns)
-        waits = self.hosts and self.open_calls()
-        self._span = self._make_span()
+        may_learn_parent = self.possible_parents and self.open_calls()
+        self._waiting_for_parent = self._to_model_call()
         self._blocks = {}
-        if self.parent_id or not waits:
-            self.settle_parent()
+        if not may_learn_parent:
+            self._settle_parent()
 
-    def _make_span(self) -> Span:
-        run = self.round
-        outcome = Outcome.OK if self.has_stop or self.stop_reason else Outcome.UNFINISHED
-        timing = Timing.INFERRED if self.has_start and outcome is Outcome.OK else Timing.UNKNOWN
-        attributes = run.scope.attributes(Kind.MODEL, outcome, timing, self.start)
-        attributes[names.PROVIDER] = PROVIDER
-        if self.model:
-            attributes[names.REQUEST_MODEL] = attributes[names.RESPONSE_MODEL] = self.model
-        if self.id:
-            attributes[names.RESPONSE_ID] = self.id
-        if self.stop_reason:
-            attributes[names.FINISH_REASONS] = (self.stop_reason,)
-        if self._counts:
-            self._describe_usage(attributes)
-        start_ns = min(self.requested_ns or self.start.time_ns, self.start.time_ns)
-        name = span_name(Kind.MODEL, self.model)
-        span = Span(run.trace_id, self.span_id, b"", name, start_ns, self.last_ns, attributes, SERVICE)
-        self._describe_stream(span)
-        if run.scope.options.level is Level.FULL and (parts := [*filter(None, map(_part, self._blocks.values()))]):
-            span.content = {names.OUTPUT_MESSAGES: [message("assistant", parts, self.stop_reason or "error")]}
-            if not self.hosts and not run.closed:
-                run.reply = "".join(part["content"] for part in parts if part["type"] == "text") or run.reply
-        return span
+    @property
+    def _is_complete(self) -> bool:
+        return self.has_stop or bool(self.stop_reason)
 
-    def _describe_usage(self, attributes: Attributes) -> None:
-        fresh, output, cache_read, cache_write, one_hour, searches = (self._counts.get(key, 0) for key in _COUNTS)
-        usage = Usage(fresh + cache_read + cache_write, output, cache_read, cache_write, min(one_hour, cache_write))
-        usage.web_searches = searches
-        usage.output_is_lower_bound = not self.stop_reason
-        is_priced = self.model and self.round.scope.options.prices
-        cost = cost_of(usage, self.model, self.last_ns, provider=PROVIDER) if is_priced else None
-        usage.describe(attributes, cost)
-        self.round.totals.add(usage, cost)
+    def _settle_parent(self, named_call_id: str = "") -> None:
+        """Choose the parent unless it is chosen, and make the span if the response has ended."""
+        if not self._parent_id:
+            self._choose_parent(named_call_id)
+            self.possible_parents = []
+        model_call = self._waiting_for_parent
+        if model_call is not None:
+            self._waiting_for_parent = None
+            model_call.parent_id = self._parent_id
+            model_call.is_guess = self._parent_is_guess
+            self.round.run.add_model_call(model_call)
+            self.round.release()
 
-    def _describe_stream(self, span: Span) -> None:
-        attributes = span.attributes
-        blocks = self._blocks.values()
-        whole = StreamMeter()
-        for block in blocks:
-            if block.meter is not None:
-                whole.merge(block.meter)
-                if not self.round.closed:
-                    self.round.note_text(block.meter)
-        is_all_text = bool(self.stop_reason) and all(block.meter is not None for block in blocks)
-        whole.describe(attributes, self._counts.get("output_tokens") if is_all_text else None)
-        span.events = whole.stall_events()
-        if self.has_start and self.start.is_timed and self._first_chunk_ns >= span.start_ns:
-            attributes[names.TIME_TO_FIRST_CHUNK] = (self._first_chunk_ns - span.start_ns) / SECOND
-            if not self.requested_ns:
+    def _choose_parent(self, named_call_id: str) -> None:
+        running = [call for call in self.possible_parents if not call.has_ended]
+        named = [call for call in running if call.id == named_call_id]
+        if named:
+            self._parent_id = named[0].open_subagent()
+        elif running and len(self.possible_parents) == 1:
+            self._parent_id = running[0].open_subagent()
+            self._parent_is_guess = True
+        else:
+            self._parent_id = self.round.run.span_id
+
+    def _to_model_call(self) -> ModelCall:
+        is_timed = self.has_start and self.start.is_timed and self._is_complete
+        call = ModelCall(
+            self.span_id,
+            start_ns=min(self.requested_ns or self.start.time_ns, self.start.time_ns),
+            end_ns=self.last_ns,
+            timing=Timing.INFERRED if is_timed else Timing.UNKNOWN,
+            status=SUCCESS if self._is_complete else UNFINISHED,
+            provider=PROVIDER,
+            request_model=self.model,
+            response_model=self.model,
+            response_id=self._id,
+            finish_reason=self.stop_reason,
+        )
+        if self._usage is not None:
+            call.usage = self._usage.to_usage(is_final=bool(self.stop_reason))
+            call.is_fast = self._usage.is_fast
+        self._add_measurements(call)
+        if self.round.scope.builder.keeps_content:
+            self._add_content(call)
+        return call
+
+    def _add_measurements(self, call: ModelCall) -> None:
+        """Put the figures of the stream on the call, and count its text towards the round."""
+        meters = [block.meter for block in self._blocks.values() if block.meter is not None]
+        all_text = StreamMeter()
+        for meter in meters:
+            all_text.merge(meter)
+            self.round.add_text(meter)
+        # The stated tokens give the rate of the text only if the response holds nothing else.
+        text_tokens = None
+        if call.usage is not None and self.stop_reason and len(meters) == len(self._blocks):
+            text_tokens = call.usage.output
+        attributes = self.start.attributes()
+        all_text.describe(attributes, text_tokens)
+
+        first_chunk_ns = self._first_chunk_ns
+        if self.has_start and self.start.is_timed and first_chunk_ns is not None and first_chunk_ns >= call.start_ns:
+            attributes[names.TIME_TO_FIRST_CHUNK] = (first_chunk_ns - call.start_ns) / SECOND
+            if self.requested_ns is None:
                 attributes[names.FIRST_CHUNK_IS_LOWER_BOUND] = True
-            if whole.first_ns >= span.start_ns:
-                attributes[names.TIME_TO_FIRST_CONTENT_MS] = milliseconds(whole.first_ns - span.start_ns)
+            if all_text.first_ns >= call.start_ns:
+                attributes[names.TIME_TO_FIRST_CONTENT_MS] = milliseconds(all_text.first_ns - call.start_ns)
+        call.attributes = attributes
+        call.events = all_text.stall_events()
+
+    def _add_content(self, call: ModelCall) -> None:
+        """Put the blocks on the call. The text of the main agent's last response is also the round's reply."""
+        parts = []
+        reply = ""
+        for block in self._blocks.values():
+            content = block.text
+            if block.call is not None:
+                parts.append(tool_call_part(block.call.id, block.call.name, embedded_object(content)))
+            elif content and block.delta_field == _THINKING:
+                parts.append(reasoning_part(content))
+            elif content and block.delta_field == _TEXT:
+                parts.append(text_part(content))
+                reply += content
+        call.parts = parts or None
+        if reply and not self.possible_parents and not self.round.run.closed:
+            self.round.run.reply = reply
 
 
-def _part(block: _Block) -> dict[str, Any] | None:
-    said = "".join(block.pieces or ())
-    if block.call is not None:
-        return {"type": "tool_call", "id": block.call.id, "name": block.call.name, "arguments": embedded(said)}
-    if said and block.field != "partial_json":
-        return {"type": "text" if block.field == "text" else "reasoning", "content": said}
-    return None
+def _delta_field_of(block_type: str) -> str:
+    if block_type.startswith(_TEXT):
+        return _TEXT
+    if block_type.startswith(_THINKING):
+        return _THINKING
+    return _ARGUMENTS
+
+
+def _type_of_delta(payload: Payload) -> str:
+    """Tell the type of a block whose start is missing from its first delta."""
+    delta = mapping(payload, "delta")
+    for delta_field in (_TEXT, _ARGUMENTS, _THINKING):
+        if delta_field in delta:
+            return delta_field
+    return text(payload, "delta_type") or _TEXT
