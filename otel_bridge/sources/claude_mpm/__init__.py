@@ -1,1 +1,1 @@
-"""claude-mpm: the events that its hooks post, from files or from `otel-bridge serve`."""
+"""Reads the events that claude-mpm's hooks post, from files or live through `otel-bridge serve`."""

@@ -20,9 +20,9 @@ class ClaudeMpmSource(LogSource):
         return is_event(record)
 
     def assembler(self, out: "Output", options: "Options") -> "Assembler":
-        from otel_bridge.sources.claude_mpm.assembly.sessions import Sessions
+        from otel_bridge.sources.claude_mpm.assembly.assembler import MpmAssembler
 
-        return Sessions(out, options)
+        return MpmAssembler(out, options)
 
     def order(self, file: "FileInfo") -> Any:
         from otel_bridge.sources.claude_mpm.assembly.envelopes import first_time

@@ -1,1 +1,1 @@
-"""Round logs, which a patched Claude Code writes with every event of the model's stream."""
+"""Reads round logs, which a patched Claude Code writes with every event of the model's stream."""

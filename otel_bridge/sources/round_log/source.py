@@ -20,9 +20,9 @@ class RoundLogSource(LogSource):
         return is_line(record)
 
     def assembler(self, out: "Output", options: "Options") -> "Assembler":
-        from otel_bridge.sources.round_log.assembly.log import Log
+        from otel_bridge.sources.round_log.assembly.assembler import RoundLogAssembler
 
-        return Log(out, options)
+        return RoundLogAssembler(out, options)
 
     def order(self, file: "FileInfo") -> Any:
         from otel_bridge.sources.round_log.assembly.lines import first_time

@@ -6,8 +6,9 @@ from random import Random
 
 import pytest
 
+from otel_bridge.assembly import sessions
 from otel_bridge.privacy.level import Level
-from otel_bridge.sources.claude_mpm.assembly import delegations, sessions, tools
+from otel_bridge.sources.claude_mpm.assembly import assembler, subagents, tools
 from tests.sources.claude_mpm.making import (
     SENDERS,
     START,
@@ -65,7 +66,7 @@ def test_too_many_open_calls():
 
 
 def test_too_many_open_subagents(monkeypatch):
-    monkeypatch.setattr(delegations, "MOST_AGENTS", 3)
+    monkeypatch.setattr(subagents, "MAX_OPEN_SUBAGENTS", 3)
     sender = EventBus().prompt()
     for number in range(5):
         sender.post("subagent_start", agent_type="qa", agent_id=f"a{number}")
@@ -75,14 +76,14 @@ def test_too_many_open_subagents(monkeypatch):
 
 
 def test_too_many_open_sessions(monkeypatch):
-    monkeypatch.setattr(sessions, "MAX_OPEN_CALLS", 3)
+    monkeypatch.setattr(sessions, "MAX_ACTIVE_SESSIONS", 3)
     run = Feeder("claude-mpm").feed(PythonHook(f"s{number}").prompt().records[0] for number in range(4))
     assert [span["session.id"] for span in run.spans] == ["s0"]
     assert (4, "over-limit") in run.findings
 
 
 def test_ends_do_not_wait_without_bound(monkeypatch):
-    monkeypatch.setattr(tools, "_MOST_WAITING", 5)
+    monkeypatch.setattr(tools, "_MAX_WAITING_ENDS", 5)
     sender = EarlyPythonHook().prompt()
     sender.start("Bash", command="fails")
     for _ in range(12):
@@ -91,8 +92,9 @@ def test_ends_do_not_wait_without_bound(monkeypatch):
 
 
 def test_memory_follows_open_work(monkeypatch):
-    for name in ("SESSIONS_REMEMBERED", "_EVENTS_REMEMBERED", "_EVENTS_PER_SWEEP"):
-        monkeypatch.setattr(sessions, name, 20)
+    monkeypatch.setattr(sessions, "RESTING_SESSIONS_KEPT", 20)
+    monkeypatch.setattr(assembler, "_EVENTS_REMEMBERED", 20)
+    monkeypatch.setattr(assembler, "_EVENTS_PER_SWEEP", 20)
     run = Feeder("claude-mpm")
     held = []
     tracemalloc.start()

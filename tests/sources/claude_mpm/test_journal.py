@@ -1,10 +1,11 @@
-"""What `serve` keeps on disk, and how it goes on from there. These tests take the steps of its thread themselves."""
+"""`serve` keeps open rounds on disk, and goes on from there. These tests take the steps of its thread themselves."""
 
 import json
 import sqlite3
 import time
 from contextlib import closing
 from dataclasses import replace
+from itertools import pairwise
 from random import Random
 
 import pytest
@@ -12,11 +13,12 @@ import pytest
 from otel_bridge.delivery.database import OutboxError
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.times import HOUR
+from otel_bridge.pipeline.destination import Destination
 from otel_bridge.privacy.level import Level
 from otel_bridge.settings.load import load_settings
-from otel_bridge.sources.claude_mpm.server.journal import Journal, JournalError
-from otel_bridge.sources.claude_mpm.server.processor import Processor
-from otel_bridge.sources.claude_mpm.server.receiver import BadEvent, Receiver
+from otel_bridge.sources.claude_mpm.server.journal import EventJournal, EventJournalError
+from otel_bridge.sources.claude_mpm.server.processor import JournalProcessor
+from otel_bridge.sources.claude_mpm.server.receiver import EventReceiver, InvalidEventError
 from tests.sources.claude_mpm.making import EventBus, PythonHook, ShellHook, busy_log, session_with_secrets
 from tests.support.event_logs import SECRETS, Feeder, with_odd_value
 from tests.support.spans import assert_sound, by_id, named, one
@@ -24,22 +26,25 @@ from tests.support.spans import assert_sound, by_id, named, one
 ROUND = "invoke_agent claude-mpm"
 
 
-class Parts:
+class ServerParts:
+    """Holds the parts of `serve` without its threads and its HTTP server. Each `with` is one run."""
+
     def __init__(self, sink, state, level=Level.SUMMARY):
         self.settings = replace(load_settings(endpoint=sink.url, content=level.value), state=state)
         self.warnings = []
         self._sink = sink
 
     def __enter__(self):
-        self.journal = Journal(self.settings.state, self.settings.max_disk_mb, self.warnings.append)
-        self.processor = Processor(self.settings, self.journal, self.warnings.append)
-        self.receiver = Receiver(self.settings, self.journal, lambda: None, self.warnings.append)
+        self.journal = EventJournal(self.settings.state, self.settings.max_disk_mb, self.warnings.append)
+        self.destination = Destination(self.settings)
+        self.processor = JournalProcessor(self.settings, self.journal, self.destination, self.warnings.append)
+        self.receiver = EventReceiver(self.settings, self.journal, lambda: None, self.warnings.append)
         return self
 
     def __exit__(self, *_):
         """Nothing is processed or saved on the way out, as in a crash."""
         self.delivered()
-        self.processor.dispatch.close()
+        self.destination.close()
         self.journal.close()
 
     def receive(self, records):
@@ -52,7 +57,7 @@ class Parts:
         return self
 
     def delivered(self):
-        assert self.processor.dispatch.sender.drain(60)
+        assert self.destination.sender.drain(60)
         return self._sink.spans
 
     def on_disk(self):
@@ -61,11 +66,11 @@ class Parts:
 
 @pytest.fixture
 def parts(sink, tmp_path):
-    return Parts(sink, tmp_path / "state")
+    return ServerParts(sink, tmp_path / "state")
 
 
 def failing(error):
-    def fail(*_):
+    def fail(*_, **__):
         raise error
 
     return fail
@@ -76,16 +81,16 @@ def test_crashes_at_any_point_change_no_span(parts, sink, seed):
     random = Random(seed)
     records = busy_log(random)
     cuts = sorted(random.choices(range(len(records)), k=8))
-    for start, end in zip([0, *cuts], [*cuts, len(records)], strict=True):
+    for start, end in pairwise([0, *cuts, len(records)]):
         with parts:
             middle = random.randint(start, end)
             parts.receive(records[start:middle]).step().receive(records[middle:end])
             if random.random() < 0.5:  # the spans are stored, and their events not yet deleted
-                parts.journal.settle = lambda *_: None
+                parts.journal.save_checkpoints = lambda *_: None
                 parts.step()
     with parts:
         parts.step(hours_later=25)
-        assert parts.journal.after(0) == []
+        assert parts.journal.events_after(0) == []
     assert_sound(sink.spans)
     assert by_id(sink.spans) == by_id(Feeder("claude-mpm", Level.SUMMARY).feed(records).close().spans)
     assert parts.warnings == []
@@ -101,7 +106,7 @@ def test_an_event_is_on_disk_before_the_answer_and_gone_after_its_round(parts):
 @pytest.mark.parametrize("level", Level)
 def test_secrets_reach_neither_the_disk_nor_the_backend(sink, tmp_path, level):
     sender = session_with_secrets(ShellHook)
-    with Parts(sink, tmp_path, level) as parts:
+    with ServerParts(sink, tmp_path, level) as parts:
         stored = parts.receive(sender.records).on_disk()
         sent = repr(parts.receive(sender.stop().records[-1:]).step().delivered()).encode()
     for data in (stored, sent):
@@ -111,12 +116,13 @@ def test_secrets_reach_neither_the_disk_nor_the_backend(sink, tmp_path, level):
 
 
 def test_odd_values_are_stored_and_read_back(sink, tmp_path):
-    with Parts(sink, tmp_path, Level.FULL) as parts:
-        for random in map(Random, range(10)):
+    with ServerParts(sink, tmp_path, Level.FULL) as parts:
+        for seed in range(10):
+            random = Random(seed)
             for record in busy_log(random):
                 try:
                     parts.receive([with_odd_value(record, random)])
-                except BadEvent as error:
+                except InvalidEventError as error:
                     assert "no claude-mpm hook event" in str(error)
         assert_sound(parts.step(hours_later=25).delivered())
     assert [warning for warning in parts.warnings if "unknown type" not in warning] == []
@@ -144,14 +150,24 @@ def test_a_failing_disk_loses_nothing(parts, monkeypatch, broken):
         parts.receive(PythonHook().prompt().call().stop().records)
         with monkeypatch.context() as patch:
             if broken == "outbox":
-                patch.setattr(parts.processor.dispatch, "submit", failing(OutboxError("disk full")))
+                patch.setattr(parts.destination.outbox, "add", failing(OutboxError("disk full")))
             else:
-                patch.setattr(parts.journal, "settle", failing(JournalError("disk full")))
+                patch.setattr(parts.journal, "save_checkpoints", failing(EventJournalError("disk full")))
             with pytest.raises(BridgeError, match="disk full"):
                 parts.step()
-        assert len(parts.journal.after(0)) == 4
+        assert len(parts.journal.events_after(0)) == 4
         assert [span.name for span in parts.step().delivered()] == ["execute_tool Bash", ROUND]
-        assert parts.journal.after(0) == []
+        assert parts.journal.events_after(0) == []
+
+
+def test_a_stored_event_has_the_released_keys(parts):
+    sender = ShellHook()
+    sender.start("Read", agent_id="a1")
+    with parts:
+        (stored,) = parts.receive(sender.records).journal.events_after(0)
+    event = json.loads(stored.body)
+    assert event["step"] == "pre_tool"
+    assert event.keys() >= {"session", "key", "time_ns", "arrived_ns", "fingerprint", "id", "alias", "agent"}
 
 
 def change(path, statement):

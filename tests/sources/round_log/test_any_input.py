@@ -4,8 +4,9 @@ import tracemalloc
 from datetime import timedelta
 from random import Random
 
+from otel_bridge.assembly import sessions
 from otel_bridge.privacy.level import Level
-from otel_bridge.sources.round_log.assembly import log, process
+from otel_bridge.sources.round_log.assembly import assembler, process
 from tests.sources.round_log.making import START, Logger, busy_log, packed, unpacked
 from tests.support.event_logs import (
     SECRET_TEXT,
@@ -40,7 +41,7 @@ def test_repeated_lines_change_nothing():
 
 
 def test_a_round_that_is_repeated_much_later_makes_no_second_span(monkeypatch):
-    monkeypatch.setattr(log, "_LINES_PER_SWEEP", 4)
+    monkeypatch.setattr(assembler, "_LINES_PER_SWEEP", 4)
     records = Logger().round().round().records
     run = assembled(records + records)
     assert run.spans == assembled(records).spans
@@ -85,14 +86,15 @@ def test_too_many_open_responses(monkeypatch):
 
 
 def test_too_many_open_processes(monkeypatch):
-    monkeypatch.setattr(log, "MAX_OPEN_CALLS", 3)
+    monkeypatch.setattr(sessions, "MAX_ACTIVE_SESSIONS", 3)
     run = Feeder("round-log").feed(Logger(pid=pid).prompt().records[0] for pid in range(1, 5))
-    assert ([span["process.pid"] for span in run.spans], (0, "over-limit") in run.findings) == ([1], True)
+    assert ([span["process.pid"] for span in run.spans], (4, "over-limit") in run.findings) == ([1], True)
 
 
 def test_memory_follows_open_work(monkeypatch):
-    for name in ("_LINES_PER_SWEEP", "_SPAN_IDS_REMEMBERED", "_PROCESSES_REMEMBERED"):
-        monkeypatch.setattr(log, name, 20)
+    monkeypatch.setattr(sessions, "RESTING_SESSIONS_KEPT", 20)
+    for name in ("_LINES_PER_SWEEP", "_SPAN_IDS_REMEMBERED", "RESTING_SESSIONS_KEPT"):
+        monkeypatch.setattr(assembler, name, 20)
     run = Feeder("round-log", Level.FULL, prices=False)
     steady = Logger()
     held = []

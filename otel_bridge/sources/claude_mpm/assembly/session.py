@@ -192,7 +192,11 @@ class MpmSession:
             elif response.correlation_id == latest.start.event.correlation_id:
                 return None
         closed = self._last_closed_round
-        if closed is not None and response.correlation_id and response.correlation_id == self._last_closed_correlation_id:
+        if (
+            closed is not None
+            and response.correlation_id
+            and response.correlation_id == self._last_closed_correlation_id
+        ):
             return MpmRound(self._builder.closed_run(closed.trace_id, closed.span_id))
         return None
 

@@ -147,7 +147,9 @@ class ToolPairing:
         if event.duration_ns is None or self._open_counts[event.name] <= 1:
             return None
         started_ns = event.time_ns - event.duration_ns
-        match = self._open.finish(name=event.name, started_ns=started_ns, fits=lambda call: call.start.order < end.order)
+        match = self._open.finish(
+            name=event.name, started_ns=started_ns, fits=lambda call: call.start.order < end.order
+        )
         if match is not None and match.call is named:
             return Match(match.call, By.ALIAS)  # The duration and the correlation id agree, so it is no guess.
         return match

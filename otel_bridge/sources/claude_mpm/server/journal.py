@@ -1,18 +1,18 @@
-"""The events that belong to open rounds, and where each session stands, in an SQLite file."""
+"""Keeps the events of open rounds, and a checkpoint of each session, in an SQLite file."""
 
 import json
 import sqlite3
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
+from otel_bridge.assembly.sessions import RESTING_SESSIONS_KEPT
 from otel_bridge.model.errors import BridgeError
-from otel_bridge.sources.claude_mpm.assembly.session import Checkpoint
-from otel_bridge.sources.claude_mpm.assembly.sessions import SESSIONS_REMEMBERED
+from otel_bridge.sources.claude_mpm.assembly.session import SessionCheckpoint
 
 FORMAT_VERSION = 1
 _SCHEMA = f"""
@@ -23,92 +23,123 @@ _SCHEMA = f"""
     PRAGMA user_version = {FORMAT_VERSION};
     COMMIT;
 """
-_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-_BYTES_PER_READ = 4 * 1024 * 1024
+_PRAGMAS = (
+    # The file shrinks as events go, so its size can be held against the cap.
+    "auto_vacuum = FULL",
+    # With these two, a killed process loses nothing, and a power cut loses whole transactions only.
+    "journal_mode = WAL",
+    "synchronous = NORMAL",
+    # The text of a deleted event does not stay in the file.
+    "secure_delete = ON",
+)
+_DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_PRIMARY_CODE_MASK = 0xFF
+# A read holds the lock that posts wait for, and these keep it to some milliseconds and megabytes.
 _EVENTS_PER_READ = 1000
+_BYTES_PER_READ = 4 * 2**20
 
 
-class JournalError(BridgeError):
+class EventJournalError(BridgeError):
     """The journal cannot be used just now. What it holds is safe."""
 
 
-class Journal:
-    """For one process at a time. Threads may share it."""
+class StoredEvent(NamedTuple):
+    """Holds one row of the journal. `body` is an `MpmEvent` as JSON."""
+
+    line: int
+    session: str
+    body: bytes
+
+
+class EventJournal:
+    """Owns the journal's file, which only one process may use at a time. Threads may share it."""
 
     def __init__(self, state: Path, max_mb: float, warn: Callable[[str], None]) -> None:
         self.path = state / "serve" / "events.db"
         self._max_mb = max_mb
-        self._lock = threading.Lock()
+        self._thread_lock = threading.Lock()
         try:
             for folder in (state, self.path.parent):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._owner = FileLock(self.path.with_name("lock"), mode=0o600, thread_local=False)
-            self._owner.acquire(timeout=0)
-            self._db = self._open_or_renew(warn)
+            self._process_lock = FileLock(self.path.with_name("lock"), mode=0o600, thread_local=False)
+            self._process_lock.acquire(timeout=0)
+            self._db = self._open_or_replace(warn)
         except Timeout:
             message = f"another `otel-bridge serve` is using {self.path.parent}. One serves every project."
             raise BridgeError(message) from None
         except (OSError, sqlite3.Error) as error:
-            raise JournalError(f"cannot use {self.path}: {error}") from error
+            raise EventJournalError(f"cannot use {self.path}: {error}") from error
 
     def append(self, session: str, body: bytes) -> None:
+        """Store an event under the next line number, unless the journal is at its cap."""
         with self._transaction() as db:
-            (used,) = db.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()
-            if used + len(body) > self._max_mb * 2**20:
-                raise JournalError(f"{self.path} is at its cap of {self._max_mb:g} MB (max_disk_mb)")
+            used_bytes = _query_pragma(db, "page_count") * _query_pragma(db, "page_size")
+            if used_bytes + len(body) > self._max_mb * 2**20:
+                raise EventJournalError(f"{self.path} is at its cap of {self._max_mb:g} MB (max_disk_mb)")
             db.execute("INSERT INTO events (session, body) VALUES (?, ?)", (session, body))
 
-    def after(self, line: int) -> list[tuple[int, str, bytes]]:
-        """The next few events, each with its line and its session."""
-        rows = []
+    def events_after(self, line: int) -> list[StoredEvent]:
+        """Return the next batch of events, in the order in which they were stored."""
+        query = "SELECT line, session, body FROM events WHERE line > ? ORDER BY line LIMIT ?"
+        events = []
         size = 0
-        with self._transaction() as db:
-            cursor = db.execute("SELECT * FROM events WHERE line > ? ORDER BY line LIMIT ?", (line, _EVENTS_PER_READ))
-            while size < _BYTES_PER_READ and (row := cursor.fetchone()):
-                rows.append(row)
-                size += len(row[2])
-            cursor.close()
-        return rows
+        with self._transaction() as db, closing(db.execute(query, (line, _EVENTS_PER_READ))) as rows:
+            for row in rows:
+                event = StoredEvent(*row)
+                events.append(event)
+                size += len(event.body)
+                if size >= _BYTES_PER_READ:
+                    break
+        return events
 
     def states(self) -> list[tuple[str, str]]:
+        """Return each session with the state of its checkpoint as JSON, the oldest first."""
         with self._transaction() as db:
             return db.execute("SELECT session, state FROM sessions ORDER BY serial").fetchall()
 
-    def settle(self, checkpoints: Iterable[tuple[str, Checkpoint | None]], last_line: int) -> None:
-        """Save where sessions stand, and delete the events up to `last_line` that they need no more."""
+    def save_checkpoints(self, checkpoints: Mapping[str, SessionCheckpoint | None], last_fed_line: int) -> None:
+        """Save the checkpoints, and delete the fed events that they do not need. A forgotten session has None."""
         with self._transaction() as db:
-            for session, checkpoint in checkpoints:
-                needed = checkpoint.line if checkpoint and checkpoint.line is not None else last_line + 1
-                db.execute("DELETE FROM events WHERE session = ? AND line < ?", (session, needed))
+            for session, checkpoint in checkpoints.items():
+                first_needed_line = last_fed_line + 1
                 if checkpoint is not None:
                     statement = "INSERT OR REPLACE INTO sessions (session, state) VALUES (?, ?)"
                     db.execute(statement, (session, json.dumps(checkpoint.state)))
+                    if checkpoint.line is not None:
+                        first_needed_line = checkpoint.line
+                db.execute("DELETE FROM events WHERE session = ? AND line < ?", (session, first_needed_line))
+            # The journal keeps no more idle sessions than the assembler does.
             db.execute(
                 """DELETE FROM sessions WHERE session NOT IN (SELECT session FROM events)
                 AND serial <= (SELECT serial FROM sessions ORDER BY serial DESC LIMIT 1 OFFSET ?)""",
-                (SESSIONS_REMEMBERED,),
+                (RESTING_SESSIONS_KEPT,),
             )
-        with self._lock, suppress(sqlite3.Error):
-            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # or deleted events would live on in the log
+        # Without this, deleted events would live on in the write-ahead log.
+        with self._thread_lock, suppress(sqlite3.Error):
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
-        with self._lock, suppress(sqlite3.Error):
+        """Close the file, and let another process use it."""
+        with self._thread_lock, suppress(sqlite3.Error):
             self._db.close()
-        self._owner.release()
+        self._process_lock.release()
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         try:
-            with self._lock, self._db:
+            with self._thread_lock, self._db:
                 yield self._db
         except sqlite3.Error as error:
-            raise JournalError(f"cannot use {self.path}: {error}") from error
+            raise EventJournalError(f"cannot use {self.path}: {error}") from error
 
-    def _open_or_renew(self, warn: Callable[[str], None]) -> sqlite3.Connection:
+    def _open_or_replace(self, warn: Callable[[str], None]) -> sqlite3.Connection:
+        """Open the journal. If SQLite says that it is damaged, move it aside and start a new one."""
         try:
             return self._open()
         except sqlite3.DatabaseError as error:
-            if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF not in _DAMAGE:
+            # A failed check has no code, and neither has text in the file that is not UTF-8.
+            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT)
+            if code & _PRIMARY_CODE_MASK not in _DAMAGE_CODES:
                 raise
             aside = self.path.replace(self.path.with_suffix(".damaged"))
             for suffix in ("-wal", "-shm"):
@@ -120,14 +151,14 @@ class Journal:
         self.path.touch(0o600)
         db = sqlite3.connect(self.path, check_same_thread=False)
         try:
-            if _pragma(db, "quick_check(1)") != "ok":
+            if _query_pragma(db, "quick_check(1)") != "ok":
                 raise sqlite3.DatabaseError("it fails SQLite's own check")
-            if _pragma(db, "user_version") > FORMAT_VERSION:
+            version = _query_pragma(db, "user_version")
+            if version > FORMAT_VERSION:
                 raise BridgeError(f"{self.path} was written by a newer otel-bridge. Upgrade to use it.")
-            # In WAL mode this survives a killed process, and a power cut loses whole transactions only.
-            for setting in ("auto_vacuum = FULL", "journal_mode = WAL", "synchronous = NORMAL", "secure_delete = ON"):
-                _pragma(db, setting)
-            if not _pragma(db, "user_version"):
+            for pragma in _PRAGMAS:
+                db.execute(f"PRAGMA {pragma}").fetchall()
+            if version == 0:
                 db.executescript(_SCHEMA)
         except BaseException:
             db.close()
@@ -135,5 +166,6 @@ class Journal:
         return db
 
 
-def _pragma(db: sqlite3.Connection, text: str) -> Any:
-    return (db.execute(f"PRAGMA {text}").fetchall() or [[None]])[0][0]
+def _query_pragma(db: sqlite3.Connection, name: str) -> Any:
+    rows = db.execute(f"PRAGMA {name}").fetchall()
+    return rows[0][0]

@@ -7,7 +7,6 @@ import msgspec
 
 from otel_bridge.assembly.assembler import FileInfo, Options, Output, Record
 from otel_bridge.assembly.builder import SpanBuilder
-from otel_bridge.sources.claude_common import SERVICE
 from otel_bridge.assembly.fields import identifier, text
 from otel_bridge.assembly.lenient_json import REJECTED
 from otel_bridge.assembly.sessions import RESTING_SESSIONS_KEPT, SessionTable, close_if_overdue
@@ -15,6 +14,7 @@ from otel_bridge.assembly.turns import IDLE_TIMEOUT
 from otel_bridge.model.findings import Location, Rule
 from otel_bridge.model.recent import Recent
 from otel_bridge.model.times import SECOND
+from otel_bridge.sources.claude_common import SERVICE
 from otel_bridge.sources.round_log.assembly.lines import (
     DATA_PREFIX,
     EVENT_PREFIX,
