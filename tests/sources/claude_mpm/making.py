@@ -12,7 +12,7 @@ START = datetime(2025, 12, 1, 9, 0, 0, 250_000, UTC)
 
 
 class Sender:
-    """Each event is `after` seconds later than the last."""
+    """Writes the events of one session. Each is `after` seconds later than the last."""
 
     def __init__(self, session="session-1", start=START):
         self.session = session
@@ -39,6 +39,11 @@ class Sender:
 
     def agent_stop(self, agent_type, agent_id="a1", **details):
         self.post("subagent_stop", agent_type=agent_type, agent_id=agent_id, **details)
+
+    def swap_last_two(self):
+        """Reorder the last two events, as if their posts had overtaken each other."""
+        last = self.records.pop()
+        self.records.insert(-1, last)
 
     def assembled(self, level=Level.SUMMARY):
         return Feeder("claude-mpm", level).feed(self.records).close()
@@ -77,6 +82,8 @@ class PythonHook(Sender):
 
 
 class EarlyPythonHook(PythonHook):
+    """It has no correlation id either."""
+
     correlates = False
 
 
@@ -99,6 +106,8 @@ class ShellHook(Sender):
 
 
 class EventBus(Sender):
+    """It uses the envelope of the event bus, and names each call by its id."""
+
     names_calls = True
 
     def wrap(self, subtype, details):
@@ -116,6 +125,8 @@ class EventBus(Sender):
 
 
 class CorrelatingBus(EventBus):
+    """It names each call by a correlation id of its own."""
+
     names_calls = False
 
 
@@ -123,7 +134,7 @@ SENDERS = (PythonHook, EarlyPythonHook, ShellHook, EventBus, CorrelatingBus)
 
 
 def busy_session(random, name):
-    """Rounds of calls, some parallel, failed, delegated, in the background, late or cut off by the next prompt."""
+    """Return rounds of calls, some parallel, failed, delegated, in the background, late or cut off by a prompt."""
     sender = random.choice(SENDERS)(name, START + timedelta(seconds=random.random()))
     hook = getattr(sender, "hook", lambda event: None)
     hook("SessionStart")
@@ -142,7 +153,11 @@ def busy_session(random, name):
                     sender.post("subagent_start", agent_type="qa", agent_id=background[-1])
                 elif tool == "Task":
                     sender.call("Grep").agent_stop("qa", f"a{len(sender.records)}")
-                random.choices((sender.end, late.append, lambda call: None), (8, 1, 1))[0](call)
+                (fate,) = random.choices(("ends", "ends late", "fails"), (8, 1, 1))
+                if fate == "ends":
+                    sender.end(call)
+                elif fate == "ends late":
+                    late.append(call)
         if random.random() < 0.5:
             sender.post("assistant_response", response_text="Done.")
         if random.random() < 0.8:

@@ -10,6 +10,8 @@ from tests.support.running import COMMAND, wait_for
 
 
 class Serve:
+    """Holds a running `serve` on a free port, which is killed at the end of its `with`."""
+
     def __init__(self, folder, endpoint, *flags):
         self._log = folder / "serve.log"
         with self._log.open("wb") as log:

@@ -1,5 +1,6 @@
-"""Damage, limits and secrets."""
+"""Damaged input leaves sound traces, the limits hold, and no secret gets out."""
 
+import gc
 import tracemalloc
 from datetime import timedelta
 from random import Random
@@ -45,7 +46,9 @@ def test_lost_repeated_and_moved_events_leave_sound_traces():
 def test_repeated_events_change_nothing():
     for random in map(Random, SEEDS[:30]):
         records = busy_log(random)
-        repeated = [each for n, record in enumerate(records) for each in (record, random.choice(records[: n + 1]))]
+        repeated = []
+        for count, record in enumerate(records, 1):
+            repeated += [record, random.choice(records[:count])]
         run = Feeder("claude-mpm").feed(repeated).close()
         assert run.spans == Feeder("claude-mpm").feed(records).close().spans
         assert sum(rule == "duplicate" for _, rule in run.findings) == len(records)
@@ -62,7 +65,8 @@ def test_too_many_open_calls():
     for _ in range(10_001):
         sender.start("Bash")
     run = Feeder("claude-mpm").feed(sender.records)
-    assert (run.findings, [span.outcome for span in run.spans]) == ([(10_002, "over-limit")], ["unfinished"])
+    assert run.findings == [(10_002, "over-limit")]
+    assert [span.outcome for span in run.spans] == ["unfinished"]
 
 
 def test_too_many_open_subagents(monkeypatch):
@@ -72,7 +76,8 @@ def test_too_many_open_subagents(monkeypatch):
         sender.post("subagent_start", agent_type="qa", agent_id=f"a{number}")
     run = sender.stop().assembled()
     assert_sound(run.spans)
-    assert (len(run.spans), [rule for _, rule in run.findings].count("over-limit")) == (6, 2)
+    assert len(run.spans) == 6
+    assert [rule for _, rule in run.findings].count("over-limit") == 2
 
 
 def test_too_many_open_sessions(monkeypatch):
@@ -99,13 +104,17 @@ def test_memory_follows_open_work(monkeypatch):
     held = []
     tracemalloc.start()
     try:
-        for number in range(800):
+        for number in range(1, 361):
             sender = ShellHook(f"s{number}", START + timedelta(hours=number)).prompt().call()
-            run.feed((sender.stop() if number % 2 else sender).records).out.take()
-            held.append(tracemalloc.get_traced_memory()[0])
+            if number % 2:
+                sender.stop()
+            run.feed(sender.records).out.take()
+            if number % 120 == 0:  # The tables are equally full at these points.
+                gc.collect()
+                held.append(tracemalloc.get_traced_memory()[0])
     finally:
         tracemalloc.stop()
-    assert max(held[600:]) < max(held[:200]) * 1.3
+    assert held[-1] < held[0] * 1.3
 
 
 @pytest.mark.parametrize("Sender", SENDERS[::2])

@@ -1,4 +1,6 @@
-"""Which halves make a span, and when the span says that this is a guess."""
+"""Starts and ends are paired into spans, which say so where that is a guess."""
+
+from datetime import timedelta
 
 import pytest
 from inline_snapshot import snapshot
@@ -17,6 +19,11 @@ def calls(sender):
     return [label(span).removeprefix("execute_tool ") for span in tools]
 
 
+def guess_mark(Sender):
+    """Return the mark of a lone call, which is a guess only if the sender has no ids at all."""
+    return " [guess]" if Sender is EarlyPythonHook else ""
+
+
 def drawn(sender):
     spans = sender.assembled().spans
     assert_sound(spans)
@@ -27,7 +34,7 @@ def drawn(sender):
 def test_one_call(Sender):
     sender = Sender().prompt()
     sender.end(sender.start("Bash", command="ls"), after=2.5)
-    assert calls(sender.stop()) == ["Bash ls 2.5s" + " [guess]" * (Sender is EarlyPythonHook)]
+    assert calls(sender.stop()) == [f"Bash ls 2.5s{guess_mark(Sender)}"]
     assert sender.assembled().findings == []
 
 
@@ -36,7 +43,7 @@ def test_three_in_sequence(Sender):
     sender = Sender().prompt()
     for seconds in (3, 1, 2):
         sender.end(sender.start("Read", file_path=f"{seconds}.txt"), after=seconds)
-    assert calls(sender.stop()) == [f"Read {n}.txt {n}s" + " [guess]" * (Sender is EarlyPythonHook) for n in (3, 1, 2)]
+    assert calls(sender.stop()) == [f"Read {n}.txt {n}s{guess_mark(Sender)}" for n in (3, 1, 2)]
 
 
 @pytest.mark.parametrize("Sender", [ShellHook, EventBus, CorrelatingBus])
@@ -61,9 +68,9 @@ def test_parallel_calls_of_one_tool_without_ids_are_guessed_in_order(Sender):
 def test_the_one_slot_is_not_trusted_when_parallel_starts_are_posted_out_of_order():
     sender = PythonHook().prompt()
     sender.start("Read", file_path="a")
-    sender.now -= sender.now.resolution * 990_000
+    sender.now -= timedelta(seconds=0.99)
     sender.start("Read", file_path="b")
-    sender.records[1:] = sender.records[:0:-1]
+    sender.swap_last_two()
     sender.end("Read")
     sender.end("Read")
     assert calls(sender.stop()) == ["Read a 1.01s [guess]", "Read b 2s [guess]"]
@@ -129,7 +136,7 @@ def test_open_calls_are_closed_by_stop_or_the_next_prompt(Sender, closer):
 def test_an_end_that_is_posted_before_its_start(Sender):
     sender = Sender().prompt()
     sender.end(sender.start("Bash"), after=0.2)
-    sender.records[1:] = sender.records[:0:-1]
+    sender.swap_last_two()
     assert calls(sender.stop()) == ["Bash 0.2s"]
     assert sender.assembled().findings == [(2, "out-of-order")]
 
@@ -156,7 +163,9 @@ def test_outcomes(details, outcome, error_type):
     sender = EventBus().prompt()
     sender.end(sender.start("Bash"), **details)
     span = one(sender.stop().assembled().spans, "execute_tool Bash")
-    assert (span.outcome, span.get("error.type"), span.failed) == (outcome, error_type, outcome != "ok")
+    assert span.outcome == outcome
+    assert span.get("error.type") == error_type
+    assert span.failed == (outcome != "ok")
 
 
 def test_the_event_bus_keeps_what_the_hook_states():
@@ -200,7 +209,9 @@ def test_a_delegation(Sender):
     run = sender.stop().assembled()
     agent = one(run.spans, "invoke_agent research")
     assert by_id(run.spans)[agent.parent].name == "execute_tool Task"
-    assert (agent.ms, agent["otel_bridge.agent.id"], agent["otel_bridge.match"]) == (5000, "a1", "guess")
+    assert agent.ms == 5000
+    assert agent["otel_bridge.agent.id"] == "a1"
+    assert agent["otel_bridge.match"] == "guess"
     assert run.findings == []
 
 
@@ -298,7 +309,8 @@ invoke_agent claude-mpm Second 3s
   execute_tool Bash 1s
 """)
     run = sender.assembled()
-    assert (one(run.spans, "invoke_agent qa")["otel_bridge.background"], run.findings) == (True, [])
+    assert one(run.spans, "invoke_agent qa")["otel_bridge.background"] is True
+    assert run.findings == []
 
 
 def test_a_background_subagent_is_waited_for_a_day_at_most():
@@ -308,7 +320,8 @@ def test_a_background_subagent_is_waited_for_a_day_at_most():
     run = Feeder("claude-mpm").feed(sender.records)
     assert run.assembler.advance(0)[0].startswith("background work of session session-1")
     run.feed(sender.prompt(after=2 * 3600).stop().records[-2:])
-    assert (one(run.spans, "invoke_agent qa").outcome, run.assembler.advance(0)) == ("unfinished", [])
+    assert one(run.spans, "invoke_agent qa").outcome == "unfinished"
+    assert run.assembler.advance(0) == []
 
 
 def test_a_subagent_whose_stop_was_lost_does_not_take_that_of_the_next_round():
@@ -320,7 +333,7 @@ def test_a_subagent_whose_stop_was_lost_does_not_take_that_of_the_next_round():
     assert [label(agent) for agent in agents] == ["invoke_agent qa ? [unfinished]", "invoke_agent qa 1s [guess]"]
 
 
-def test_unpaired_halves_of_delegations_are_spans():
+def test_unpaired_starts_and_stops_of_subagents_are_spans():
     sender = EventBus().prompt()
     sender.post("subagent_start", agent_type="qa", agent_id="a1")
     sender.agent_stop("ops", "a2", reason="error")

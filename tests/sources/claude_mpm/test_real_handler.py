@@ -29,7 +29,7 @@ runpy.run_module("claude_mpm.hooks.claude_hooks.hook_handler", run_name="__main_
 
 
 def payloads():
-    """Without SessionStart, which inspects other processes, and the Task call, which probes the dashboard's port."""
+    """Leave out SessionStart, which inspects other processes, and the Task call, which probes the dashboard's port."""
     recorded = map(json.loads, (FOLDER / "hook-inputs.jsonl").read_text().splitlines())
     return [
         payload
@@ -41,7 +41,9 @@ def payloads():
 def test_tool_events_arrive_as_spans(tmp_path, jaeger):
     if not PYTHON.exists():
         pytest.skip("claude-mpm is absent; run `make programs`")
-    home, project, programs = (tmp_path / name for name in ("mpm-home", "shop", "bin"))
+    home = tmp_path / "mpm-home"
+    project = tmp_path / "shop"
+    programs = tmp_path / "bin"
     for folder in (home, project, programs):
         folder.mkdir()
     (programs / "claude").write_text("#!/bin/sh\necho '2.1.358 (Claude Code)'\n")  # it is asked only for its version
@@ -74,7 +76,9 @@ def test_tool_events_arrive_as_spans(tmp_path, jaeger):
         ("/project/b.txt", "ok", "guess"),
         ("false", "unfinished", None),
     ]
-    assert (calls[0]["otel_bridge.tool.operation_type"], calls[0]["vcs.ref.head.name"]) == ("execute", "fix/tax")
+    assert calls[0]["otel_bridge.tool.operation_type"] == "execute"
+    assert calls[0]["vcs.ref.head.name"] == "fix/tax"
     run = one(spans, "invoke_agent claude-mpm")
-    assert (run.outcome, run["otel_bridge.project"]) == ("ok", "shop")
+    assert run.outcome == "ok"
+    assert run["otel_bridge.project"] == "shop"
     assert "hook PreToolUse" in {span.name for span in spans}

@@ -1,4 +1,4 @@
-"""The hook payloads of real Claude Code sessions, rewritten as each of claude-mpm's hooks would post them."""
+"""These tests rewrite the hook payloads of real Claude Code sessions as claude-mpm's hooks would post them."""
 
 import json
 from datetime import UTC, datetime
@@ -26,7 +26,7 @@ SUBTYPES = {
 
 
 def payloads(case):
-    """Each with its time, in whole milliseconds."""
+    """Return the payloads of a recording, each with its time in whole milliseconds."""
     entries = map(json.loads, (FOLDER / case / "hooks.jsonl").read_text().splitlines())
     return [(entry["received_ns"] // 10**6, entry["payload"]) for entry in entries]
 
@@ -56,10 +56,15 @@ def posted_by_the_python_hook(case):
 
 
 def calls_of(case, *events):
-    """By id: the milliseconds to one of these events, or None, and the subagent."""
-    starts = {each["tool_use_id"]: (ms, each) for ms, each in payloads(case) if each["hook_event_name"] == "PreToolUse"}
+    """Return for each call id the milliseconds until one of these events, or None, and the subagent."""
     ends = {each["tool_use_id"]: ms for ms, each in payloads(case) if each["hook_event_name"] in events}
-    return {key: (ends[key] - ms if key in ends else None, each.get("agent_id")) for key, (ms, each) in starts.items()}
+    calls = {}
+    for start_ms, payload in payloads(case):
+        if payload["hook_event_name"] == "PreToolUse":
+            call_id = payload["tool_use_id"]
+            duration_ms = ends[call_id] - start_ms if call_id in ends else None
+            calls[call_id] = (duration_ms, payload.get("agent_id"))
+    return calls
 
 
 def duration(span):
@@ -75,7 +80,8 @@ def test_the_shell_hook_gives_every_call_its_time_and_its_agent(case):
     found = {
         call["gen_ai.tool.call.id"]: (duration(call), spans[call.parent].get("otel_bridge.agent.id")) for call in calls
     }
-    assert (len(calls), found) == (len(found), calls_of(case, "PostToolUse", "PostToolUseFailure"))
+    assert len(calls) == len(found)
+    assert found == calls_of(case, "PostToolUse", "PostToolUseFailure")
     starts = sum(payload["hook_event_name"] == "SubagentStart" for _, payload in payloads(case))
     assert sum(span.kind == "agent" for span in spans.values()) == starts
     assert run.out.skipped == {}
@@ -106,7 +112,8 @@ def test_sound_sessions_have_no_findings(case):
 def test_a_call_of_a_background_subagent_outlives_the_round_under_the_python_hook_too(case):
     run = posted_by_the_python_hook(case)
     found = {span["otel_bridge.summary"]: duration(span) for span in run.spans if span.kind == "tool"}
-    assert (found, run.findings) == ({key: ms for key, (ms, _) in calls_of(case, "PostToolUse").items()}, [])
+    assert found == {key: ms for key, (ms, _) in calls_of(case, "PostToolUse").items()}
+    assert run.findings == []
 
 
 def test_the_failure_of_a_subagent_does_not_end_the_round():

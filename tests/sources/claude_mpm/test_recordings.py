@@ -1,4 +1,4 @@
-"""What five builds of the real claude-mpm sent for the one session in hook-inputs.jsonl."""
+"""These tests read what five builds of the real claude-mpm sent for the one session in hook-inputs.jsonl."""
 
 import json
 
@@ -15,7 +15,7 @@ FILES = sorted(path.name for path in FOLDER.glob("v*.jsonl"))
 
 
 def stamps(name, *subtypes):
-    """Of some events in a recording, in order. The shell hook's finer time is in its correlation id."""
+    """Return the times of some events in a recording. The shell hook's finer time is in its correlation id."""
     records = map(json.loads, (FOLDER / name).read_text().splitlines())
     events = [record[1] if isinstance(record, list) else record["data"] for record in records]
     return [
@@ -48,7 +48,12 @@ def test_five_calls_each_with_its_own_end(name):
     assert {by_id(spans)[call.parent].kind for call in calls} == {"round"}
     assert one(spans, "invoke_agent research").parent == calls[-1].id
     guessed = [call["gen_ai.tool.name"] for call in calls if call.get("otel_bridge.match")]
-    assert guessed == ([] if is_shell else ["Bash", "Read", "Read", "Task"] if "-no-" in name else ["Read", "Read"])
+    if is_shell:
+        assert guessed == []
+    elif "-no-" in name:  # This build has no correlation ids.
+        assert guessed == ["Bash", "Read", "Read", "Task"]
+    else:
+        assert guessed == ["Read", "Read"]
 
 
 def test_whole_trace_of_the_python_hook():
@@ -123,15 +128,25 @@ def test_attributes_at_the_default_level():
         }
     )
     failed = named(convert(FOLDER / "v6.5.83-fast-shell.posts.jsonl"), "execute_tool Bash")[1]
-    assert (failed["process.exit.code"], failed["gen_ai.tool.call.id"], failed.message) == (1, "toolu_04", "")
+    assert failed["process.exit.code"] == 1
+    assert failed["gen_ai.tool.call.id"] == "toolu_04"
+    assert failed.message == ""
 
 
 @pytest.mark.parametrize("build", ["v6.5.83-python", "v6.5.83-fast-shell"])
 def test_posts_and_socket_messages_give_the_same_spans_once(build):
-    posts, messages = (FOLDER / f"{build}.{envelope}.jsonl" for envelope in ("posts", "socketio"))
-    assert convert(posts) == convert(messages) == convert(posts, messages)
+    posts = FOLDER / f"{build}.posts.jsonl"
+    messages = FOLDER / f"{build}.socketio.jsonl"
+    spans = convert(posts)
+    assert one(spans, "invoke_agent claude-mpm")
+    assert convert(messages) == spans
+    assert convert(posts, messages) == spans
 
 
 @pytest.mark.parametrize("name", FILES)
 def test_every_subtype_is_known(name):
-    assert "Skipped" not in cli("import", FOLDER / name, "--output", "-").err
+    result = cli("import", FOLDER / name, "--output", "-")
+    assert result.status == 0
+    assert "invoke_agent claude-mpm" in result.out
+    assert result.out.count('"execute_tool ') == 5
+    assert "Skipped" not in result.err

@@ -1,4 +1,4 @@
-"""Prompts, responses, stops and hook runs."""
+"""Prompts, responses, stops and hook runs decide where rounds begin and end."""
 
 import json
 
@@ -19,7 +19,9 @@ ROUND = "invoke_agent claude-mpm"
 def test_each_prompt_is_a_trace_that_links_to_the_last(Sender):
     spans = Sender().prompt().call().stop().prompt().call().stop().assembled().spans
     first, second = named(spans, ROUND)
-    assert (first["otel_bridge.turn"], second["otel_bridge.turn"], first.links) == (1, 2, [])
+    assert first["otel_bridge.turn"] == 1
+    assert second["otel_bridge.turn"] == 2
+    assert first.links == []
     assert second.links == [(first.trace, first.id, {"otel_bridge.link.reason": "previous_round"})]
     assert [call.trace for call in named(spans, "execute_tool Bash")] == [first.trace, second.trace]
 
@@ -29,7 +31,9 @@ def test_a_response_answers_its_prompt(aliases, match):
     sender = EventBus().prompt("How many?", correlation_id=aliases[0])
     sender.post("assistant_response", after=4, response_text="Three.", correlation_id=aliases[1])
     span = one(sender.assembled(Level.FULL).spans, ROUND)
-    assert (span.ms, span.outcome, span.get("otel_bridge.match")) == (4000, "ok", match)
+    assert span.ms == 4000
+    assert span.outcome == "ok"
+    assert span.get("otel_bridge.match") == match
     assert span["otel_bridge.response.length"] == 6
     assert json.loads(span["gen_ai.input.messages"])[0]["parts"] == [{"type": "text", "content": "How many?"}]
     assert json.loads(span["gen_ai.output.messages"])[0]["parts"] == [{"type": "text", "content": "Three."}]
@@ -59,10 +63,11 @@ invoke_agent claude-mpm Do it. 1s
 
 def test_a_stop_that_is_overtaken_by_a_queued_prompt_does_not_end_the_new_round():
     sender = ShellHook().prompt().stop().prompt(after=0.05)
-    sender.records[1:] = sender.records[:0:-1]
+    sender.swap_last_two()
     run = sender.call().stop().assembled()
     _, second = named(run.spans, ROUND)
-    assert (second.ms, one(run.spans, "execute_tool Bash").parent) == (3000, second.id)
+    assert second.ms == 3000
+    assert one(run.spans, "execute_tool Bash").parent == second.id
     assert (3, "out-of-order") in run.findings
 
 
@@ -84,7 +89,7 @@ def test_the_run_of_the_prompt_hook_is_in_the_round_of_its_prompt(is_hook_first)
     sender = PythonHook().prompt().stop().prompt()
     sender.hook("UserPromptSubmit")
     if is_hook_first:
-        sender.records[-2:] = sender.records[:-3:-1]
+        sender.swap_last_two()
     spans = sender.stop().assembled().spans
     _, second = named(spans, ROUND)
     assert one(spans, "hook UserPromptSubmit").parent == second.id
@@ -102,7 +107,9 @@ def test_a_failed_hook():
     sender = PythonHook().prompt()
     sender.hook("PreToolUse", after=1, success=False, error_message="no such file")
     span = one(sender.stop().assembled().spans, "hook PreToolUse")
-    assert (span.ms, span.failed, span.message) == (20, True, "no such file")
+    assert span.ms == 20
+    assert span.failed is True
+    assert span.message == "no such file"
 
 
 def test_faults_in_the_order_of_a_session():

@@ -1,4 +1,4 @@
-"""`serve` as a process, over HTTP."""
+"""These tests run `serve` as a process, and post to it over HTTP."""
 
 import json
 import signal
@@ -70,7 +70,9 @@ def test_what_is_refused_or_skipped_is_named_and_harms_nothing(tmp_path, sink, h
             (iter([b" " * MAX_BODY_BYTES, b" "]), {}, 413, "over 16 MB"),
         ]:
             answer = serve.request(body, headers)
-            assert (answer[0], reason in answer[1], reason in serve.said) == (status, True, True), reason
+            assert answer[0] == status, reason
+            assert reason in answer[1], reason
+            assert reason in serve.said, reason
         assert serve.request(None, method="GET")[0] == 405
         assert serve.request(event, path="/")[0] == 404
         with socket.create_connection(("127.0.0.1", serve.port)) as cut_short:
@@ -81,9 +83,11 @@ def test_what_is_refused_or_skipped_is_named_and_harms_nothing(tmp_path, sink, h
         wait_for(lambda: sink.spans, 60)
 
         second = cli("serve", "--port", "0", "--endpoint", sink.url)
-        assert (second.status, "another `otel-bridge serve` is using" in second.err) == (1, True)
+        assert second.status == 1
+        assert "another `otel-bridge serve` is using" in second.err
         same_port = cli("serve", "--port", serve.port, "--endpoint", sink.url)
-        assert (same_port.status, "is in use. Choose another with --port" in same_port.err) == (1, True)
+        assert same_port.status == 1
+        assert "is in use. Choose another with --port" in same_port.err
         folder = home / "bridge" / "state" / "serve"
         assert {stat.S_IMODE(path.stat().st_mode) & 0o077 for path in (folder, *folder.iterdir())} == {0}
         said = serve.stop()
@@ -113,7 +117,8 @@ def test_a_full_journal_refuses_the_post(tmp_path, sink, monkeypatch):
     monkeypatch.setenv("OTELBRIDGE_MAX_DISK_MB", "1")
     with Serve(tmp_path, sink.url, "--content", "full") as serve:
         status, reason = serve.request(json.dumps(PythonHook().prompt("x" * 2**20).records[0]))
-        assert (status, "at its cap of 1 MB (max_disk_mb)" in reason) == (503, True)
+        assert status == 503
+        assert "at its cap of 1 MB (max_disk_mb)" in reason
         serve.post(PythonHook().prompt().stop().records)
         wait_for(lambda: sink.spans, 60)
 
@@ -121,4 +126,5 @@ def test_a_full_journal_refuses_the_post(tmp_path, sink, monkeypatch):
 @pytest.mark.parametrize("port", ["-1", "70000"])
 def test_no_such_port(port, sink):
     result = cli("serve", f"--port={port}", "--endpoint", sink.url)
-    assert (result.status, f"there is no port {port}" in result.err) == (1, True)
+    assert result.status == 1
+    assert f"there is no port {port}" in result.err

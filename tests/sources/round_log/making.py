@@ -14,7 +14,7 @@ LOCAL_OFFSET = timedelta(hours=7)
 
 
 class Logger:
-    """One process. Each line is `after` seconds later than the last."""
+    """Writes the lines of one process. Each line is `after` seconds later than the last."""
 
     def __init__(self, session="session-1", pid=100, start=START, claims="right"):
         self.session = session
@@ -37,7 +37,9 @@ class Logger:
         record["metadata"] = json.dumps({"ver": "claude-code-2.0.42", "pid": self.pid, "cwd": "/srv/shop"})
         record |= {"flow_id": self._flow, "data_count": len(self.records), "sid": self.session}
         if self.claims:
-            record["round"] = f"round-{self.pid}-{self.turn - (self.claims == 'late' and kind == 'user_prompt')}"
+            is_filed_early = self.claims == "late" and kind == "user_prompt"
+            turn = self.turn - 1 if is_filed_early else self.turn
+            record["round"] = f"round-{self.pid}-{turn}"
         self.records.append(record)
         return self
 
@@ -81,7 +83,7 @@ class Logger:
 
 
 class Stream:
-    """One response. Only its deltas take time."""
+    """Writes the events of one response. Only its deltas take time."""
 
     def __init__(self, logger, message_id):
         self.id = message_id
@@ -121,7 +123,7 @@ class Stream:
 
 
 def unpacked(record):
-    """With objects in place of the JSON in its strings."""
+    """Return the record with objects in place of the JSON in its strings."""
     return record | {"line": json.loads(record["line"][5:]), "metadata": json.loads(record["metadata"])}
 
 
@@ -134,19 +136,23 @@ def packed(record):
 
 
 def interleaved(sequences, random):
-    """Each keeps its own order."""
-    turns = [each for sequence in sequences for each in [iter(sequence)] * len(sequence)]
+    """Mix the sequences at random, each in its own order."""
+    turns = []
+    for sequence in sequences:
+        items = iter(sequence)
+        turns += [items for _ in sequence]
     random.shuffle(turns)
     return [next(each) for each in turns]
 
 
 def busy_process(logger, random):
-    """Prompts arrive while responses stream and tools run. Returns the turn in which each response and call began."""
+    """Log prompts amid streams and tool calls, and return the turn in which each response and call began."""
     turns = {}
 
     def response():
         stream = logger.begin(random.choice((MODEL, "claude-haiku-4-5")))
-        turn = turns[stream.id] = logger.turn
+        turn = logger.turn
+        turns[stream.id] = turn
         yield stream.open().delta("Let me ")
         yield stream.delta("see.").close()
         calls = []
@@ -172,8 +178,12 @@ def busy_process(logger, random):
         elif step == "stop" and logger.turn and not (running or is_stopped):
             logger.stop()
             is_stopped = True
-        elif running and next(work := random.choice(running), StopIteration) is StopIteration:
-            running.remove(work)
+        elif running:
+            work = random.choice(running)
+            try:
+                next(work)
+            except StopIteration:
+                running.remove(work)
     for work in running:
         list(work)
     if logger.turn and not is_stopped:
@@ -182,14 +192,13 @@ def busy_process(logger, random):
 
 
 def busy_log(random):
-    """The records, and for each response and call the prompt of its round, or None in a warm-up."""
+    """Return the records, and for each response and call the prompt of its round, or None in a warm-up."""
     writers = random.sample([(session, pid) for session in "abc" for pid in (1, 2)], random.randint(1, 4))
     loggers = [Logger(*writer, claims=random.choice(("right", "late", None))) for writer in writers]
-    prompts = {
-        work: f"{logger.session} {logger.pid} {turn}" if turn else None
-        for logger in loggers
-        for work, turn in busy_process(logger, random).items()
-    }
+    prompts = {}
+    for logger in loggers:
+        for work, turn in busy_process(logger, random).items():
+            prompts[work] = f"{logger.session} {logger.pid} {turn}" if turn else None
     return interleaved([logger.records for logger in loggers], random), prompts
 
 

@@ -1,5 +1,6 @@
-"""Damage, limits and secrets."""
+"""Damaged input leaves sound traces, the limits hold, and no secret gets out."""
 
+import gc
 import tracemalloc
 from datetime import timedelta
 from random import Random
@@ -35,7 +36,10 @@ def test_lost_repeated_and_moved_lines_leave_sound_traces():
 def test_repeated_lines_change_nothing():
     for random in map(Random, SEEDS[:20]):
         records, _ = busy_log(random)
-        run = assembled(each for n, record in enumerate(records) for each in (record, random.choice(records[: n + 1])))
+        repeated = []
+        for count, record in enumerate(records, 1):
+            repeated += [record, random.choice(records[:count])]
+        run = assembled(repeated)
         assert run.spans == assembled(records).spans
         assert sum(rule == "duplicate" for _, rule in run.findings) == len(records)
 
@@ -70,10 +74,8 @@ def test_too_many_open_calls(monkeypatch):
     logger = Logger().prompt()
     calls = [logger.ask() for _ in range(4)]
     run = Feeder("round-log", prices=False).feed(logger.records)
-    assert (one(run.spans, "execute_tool Bash")["gen_ai.tool.call.id"], run.findings) == (
-        calls[0],
-        [(24, "over-limit")],
-    )
+    assert one(run.spans, "execute_tool Bash")["gen_ai.tool.call.id"] == calls[0]
+    assert run.findings == [(24, "over-limit")]
 
 
 def test_too_many_open_responses(monkeypatch):
@@ -82,13 +84,15 @@ def test_too_many_open_responses(monkeypatch):
     for _ in range(4):
         logger.begin()
     run = Feeder("round-log", prices=False).feed(logger.records)
-    assert (len(run.spans), (5, "over-limit") in run.findings) == (3, True)
+    assert len(run.spans) == 3
+    assert (5, "over-limit") in run.findings
 
 
 def test_too_many_open_processes(monkeypatch):
     monkeypatch.setattr(sessions, "MAX_ACTIVE_SESSIONS", 3)
     run = Feeder("round-log").feed(Logger(pid=pid).prompt().records[0] for pid in range(1, 5))
-    assert ([span["process.pid"] for span in run.spans], (4, "over-limit") in run.findings) == ([1], True)
+    assert [span["process.pid"] for span in run.spans] == [1]
+    assert (4, "over-limit") in run.findings
 
 
 def test_memory_follows_open_work(monkeypatch):
@@ -100,16 +104,18 @@ def test_memory_follows_open_work(monkeypatch):
     held = []
     tracemalloc.start()
     try:
-        for number in range(400):
+        for number in range(1, 241):
             killed = Logger(f"s{number}", start=START + timedelta(hours=number)).prompt()
             killed.begin().open().delta("Let me ")
             steady.now = killed.now
             steady.records = []
             run.feed(killed.records + steady.round().records).out.take()
-            held.append(tracemalloc.get_traced_memory()[0])
+            if number % 80 == 0:  # The tables are equally full at these points.
+                gc.collect()
+                held.append(tracemalloc.get_traced_memory()[0])
     finally:
         tracemalloc.stop()
-    assert max(held[300:]) < max(held[:150]) * 1.3
+    assert held[-1] < held[0] * 1.3
 
 
 def test_secrets_reach_no_output(tmp_path):

@@ -1,4 +1,4 @@
-"""Model calls, their streams, tool calls and subagents."""
+"""The events of the model's stream become model calls, tool calls and subagents."""
 
 import json
 
@@ -55,7 +55,8 @@ def test_thinking_is_the_first_chunk_but_not_the_first_content():
     logger = Logger().prompt()
     logger.begin().open("thinking").delta("Hm.", field="thinking").close().open().delta("Y").delta("es").close().end()
     chat = one(logger.assembled(Level.FULL).spans, CHAT)
-    assert (chat["gen_ai.response.time_to_first_chunk"], chat["otel_bridge.time_to_first_content_ms"]) == (2, 3000)
+    assert chat["gen_ai.response.time_to_first_chunk"] == 2
+    assert chat["otel_bridge.time_to_first_content_ms"] == 3000
     assert chat["otel_bridge.stream.tokens_are_estimated"] is True
     parts = json.loads(chat["gen_ai.output.messages"])[0]["parts"]
     assert parts == [{"type": "reasoning", "content": "Hm."}, {"type": "text", "content": "Yes"}]
@@ -66,7 +67,8 @@ def test_without_a_known_request_the_time_to_first_chunk_is_a_lower_bound():
     logger.ask()  # older logs have no results
     first, second = named(logger.answer(after=30).stop().assembled().spans, CHAT)
     assert "otel_bridge.time_to_first_chunk_is_lower_bound" not in first.attributes
-    assert (second.ms, second["otel_bridge.time_to_first_chunk_is_lower_bound"]) == (1000, True)
+    assert second.ms == 1000
+    assert second["otel_bridge.time_to_first_chunk_is_lower_bound"] is True
 
 
 def test_a_side_request_about_a_command_starts_at_that_command():
@@ -91,7 +93,21 @@ def test_tokens_are_counted_once_and_priced():
         "cache_creation.input_tokens": 200,
     }
     assert chat["otel_bridge.cost_usd"] == pytest.approx((100 * 3 + 20 * 15 + 1000 * 0.3 + 200 * 3.75) / 1e6)
-    assert (figures(run, "gen_ai.usage."), run["otel_bridge.usage.input_tokens"]) == ({}, 1400)
+    assert figures(run, "gen_ai.usage.") == {}
+    assert run["otel_bridge.usage.input_tokens"] == 1400
+
+
+def test_reasoning_tokens_are_read_as_in_a_transcript():
+    logger = Logger().prompt().answer(output_tokens_details={"thinking_tokens": 7})
+    assert 7 in figures(one(logger.assembled().spans, CHAT), "gen_ai.usage.reasoning").values()
+
+
+def test_a_complete_response_without_a_stop_reason_is_no_error():
+    logger = Logger().prompt()
+    logger.begin().text("Done.").log("message_stop")
+    chat = one(logger.assembled(Level.FULL).spans, CHAT)
+    assert chat.outcome == "ok"
+    assert json.loads(chat["gen_ai.output.messages"])[0]["finish_reason"] == "unknown"
 
 
 def test_interleaved_streams_are_told_apart_by_request_whatever_their_flow():
@@ -124,7 +140,8 @@ def test_equal_deltas_in_one_millisecond_are_no_repeats():
     for record in logger.records:
         del record["data_count"]
     run = logger.assembled()
-    assert (one(run.spans, CHAT)["otel_bridge.stream.characters"], run.findings) == (4, [])
+    assert one(run.spans, CHAT)["otel_bridge.stream.characters"] == 4
+    assert run.findings == []
 
 
 def test_parallel_calls_and_their_outcomes():
@@ -142,10 +159,8 @@ invoke_agent claude-code Do it. 7s [interrupted]
   execute_tool Bash rm x ~3s [rejected]
 """)
     assert [call.get("process.exit.code") for call in named(spans, "execute_tool Bash")] == [None, 2, None]
-    assert (one(spans, ROUND)["otel_bridge.tool.total_ms"], one(spans, ROUND)["otel_bridge.pipeline.executing_ms"]) == (
-        9000,
-        5000,
-    )
+    assert one(spans, ROUND)["otel_bridge.tool.total_ms"] == 9000
+    assert one(spans, ROUND)["otel_bridge.pipeline.executing_ms"] == 5000
 
 
 def test_arguments_and_results_at_the_full_level():
@@ -153,7 +168,8 @@ def test_arguments_and_results_at_the_full_level():
     call = one(
         logger.result(logger.ask("Read", file_path="é.txt"), "A").assembled(Level.FULL).spans, "execute_tool Read"
     )
-    assert (call["gen_ai.tool.call.arguments"], call["gen_ai.tool.call.result"]) == ('{"file_path":"é.txt"}', "A")
+    assert call["gen_ai.tool.call.arguments"] == '{"file_path":"é.txt"}'
+    assert call["gen_ai.tool.call.result"] == "A"
 
 
 @pytest.mark.parametrize(
@@ -208,8 +224,7 @@ def test_a_subagent():
     logger.result(logger.ask("Grep"), parent=task).answer().stop(is_subagent=True)
     run = logger.result(task).answer().stop().assembled()
     assert_sound(run.spans)
-    assert (tree(run.spans, label), run.findings) == (
-        snapshot("""\
+    assert tree(run.spans, label) == snapshot("""\
 invoke_agent claude-code Do it. 12s
   chat claude-sonnet-4-5 ~2s
   execute_tool Task ~7s
@@ -218,9 +233,8 @@ invoke_agent claude-code Do it. 12s
       execute_tool Grep ~1s
       chat claude-sonnet-4-5 ~2s [guess]
   chat claude-sonnet-4-5 ~2s
-"""),
-        [],
-    )
+""")
+    assert run.findings == []
 
 
 def test_a_call_whose_result_names_no_delegation_is_guessed_to_be_the_subagents():
@@ -228,7 +242,8 @@ def test_a_call_whose_result_names_no_delegation_is_guessed_to_be_the_subagents(
     task = logger.ask("Task", subagent_type="Explore")
     spans = logger.result(logger.ask("Grep")).result(task).assembled().spans
     call = one(spans, "execute_tool Grep")
-    assert (call.parent, call["otel_bridge.match"]) == (one(spans, "invoke_agent Explore").id, "guess")
+    assert call.parent == one(spans, "invoke_agent Explore").id
+    assert call["otel_bridge.match"] == "guess"
 
 
 def test_parallel_subagents_get_only_the_work_that_names_them():

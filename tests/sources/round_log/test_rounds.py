@@ -1,4 +1,4 @@
-"""Where rounds begin and end, and what `check` is told about them."""
+"""Rounds begin at prompts, whatever the `round` field says, and `check` is told of its faults."""
 
 import json
 
@@ -40,7 +40,8 @@ invoke_agent claude-code Task 2. 10s
 """)
     first, second = named(spans, ROUND)
     assert second.links == [(first.trace, first.id, {"otel_bridge.link.reason": "previous_round"})]
-    assert (one(spans, "warmup").events, first.links) == ([], [])
+    assert one(spans, "warmup").events == []
+    assert first.links == []
 
 
 def test_the_claimed_round_is_kept():
@@ -126,7 +127,9 @@ def test_attributes_at_the_default_level():
 def test_a_sound_log_has_no_findings(claims):
     logger = Logger(claims=claims).log("session_start").answer().round().log("turn_end").log("queue_operation")
     run = logger.round().log("session_end").assembled()
-    assert (run.findings, run.out.skipped, len(run.spans)) == ([], {}, 10)
+    assert run.findings == []
+    assert run.out.skipped == {}
+    assert len(run.spans) == 10
 
 
 def test_a_prompt_under_the_round_of_an_earlier_one():
@@ -152,7 +155,8 @@ invoke_agent claude-code Second 6s
   chat claude-sonnet-4-5 ~2s
 """)
     run = logger.assembled()
-    assert (named(run.spans, CHAT)[0]["otel_bridge.stream.characters"], run.findings) == (11, [])
+    assert named(run.spans, CHAT)[0]["otel_bridge.stream.characters"] == 11
+    assert run.findings == []
 
 
 def test_the_stop_of_an_overtaken_round_does_not_end_the_next():
@@ -199,6 +203,12 @@ invoke_agent claude-code Do it. 6s
   chat claude-sonnet-4-5 ~2s
 """)
     assert logger.assembled().findings == []
+
+
+def test_a_warm_up_has_no_reply():
+    spans = Logger().answer("Ready.").assembled(Level.FULL).spans
+    assert "Ready." in one(spans, CHAT)["gen_ai.output.messages"]
+    assert "gen_ai.output.messages" not in one(spans, "warmup").attributes
 
 
 def test_a_compaction_starts_no_warm_up():
@@ -248,10 +258,8 @@ def test_work_after_the_end_of_a_round():
 
 def test_older_logs_end_a_round_with_turn_end_or_not_at_all():
     run = Logger(claims=None).prompt().answer().log("turn_end").prompt().answer().assembled()
-    assert ([(span.outcome, span.ms) for span in named(run.spans, ROUND)], run.findings) == (
-        [("ok", 3000), ("ok", 2000)],
-        [],
-    )
+    assert [(span.outcome, span.ms) for span in named(run.spans, ROUND)] == [("ok", 3000), ("ok", 2000)]
+    assert run.findings == []
 
 
 def test_a_line_stamped_before_the_last():
@@ -314,9 +322,11 @@ def test_lines_of_other_programs_are_counted(tmp_path):
     assert "Skipped 1 record of unknown types: turn.user_message (1)." in result.err
 
 
+@pytest.mark.third_party
 def test_the_lines_that_the_author_quotes():
     (span,) = convert(shared("corpus", "round-log", "quoted-lines.jsonl"))
-    assert (span.name, span.start) == (ROUND, parse_time("2025-11-18T16:11:19.886Z"))
+    assert span.name == ROUND
+    assert span.start == parse_time("2025-11-18T16:11:19.886Z")
 
 
 def test_a_round_with_a_call_of_unknown_length_claims_no_tool_time():
@@ -331,4 +341,5 @@ def test_the_length_of_a_round_that_never_ended_is_not_measured():
     logger = Logger().prompt()
     logger.begin().text("Half")
     run = one(logger.assembled().spans, ROUND)
-    assert (run.outcome, run["otel_bridge.timing"]) == ("unfinished", "inferred")
+    assert run.outcome == "unfinished"
+    assert run["otel_bridge.timing"] == "inferred"

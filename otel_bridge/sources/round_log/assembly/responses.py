@@ -224,7 +224,7 @@ class StreamedResponse:
                 parts.append(text_part(content))
                 reply += content
         call.parts = parts or None
-        if reply and not self.possible_parents and not self.round.run.closed:
+        if reply and not (self.possible_parents or self.round.is_warmup or self.round.run.closed):
             self.round.run.reply = reply
 
 
