@@ -16,7 +16,7 @@ from otel_bridge.assembly.builder import (
     ModelCall,
     PermissionWait,
     SpanBuilder,
-    ToolCall,
+    ToolExecution,
     new_owners,
     text_part,
 )
@@ -104,7 +104,7 @@ def test_spans_are_held_until_every_subagent_above_them_is_placed():
     run = builder.open_round(b"T", b"r", 1)
     outer = builder.open_subagent(b"outer", 1)
     inner = builder.open_subagent(b"inner", 1)
-    inner.add_tool_call(ToolCall(b"read", 1, 2, name="Read"))
+    inner.add_tool_call(ToolExecution(b"read", 1, 2, name="Read"))
     inner.finish(2)
     inner.place_under(Anchor(outer, b"call2"), is_guess=True)
     assert builder.out.spans == []
@@ -133,7 +133,7 @@ def test_a_closed_run_takes_late_work_even_after_a_restart_and_makes_no_second_s
     assert run.anchor.save() == "01-02"  # Released journals hold this form.
     restarted = new_builder()
     restored = restarted.restore_anchor("01-02").run
-    restored.add_tool_call(ToolCall(b"late", 3, 4, name="Bash"))
+    restored.add_tool_call(ToolExecution(b"late", 3, 4, name="Bash"))
     assert restored.finish(4) is None
     assert family_tree(restarted) == [(b"\x01", b"\x02", b"late")]
 
@@ -157,7 +157,7 @@ def test_no_span_is_measured_while_times_are_unknown_and_none_ends_before_it_sta
     builder = new_builder()
     run = builder.open_round(b"T", b"r", 5)
     builder.times_are_unknown = True
-    run.add_tool_call(ToolCall(b"c", 5, 3, Timing.MEASURED, name="Bash"))
+    run.add_tool_call(ToolExecution(b"c", 5, 3, Timing.MEASURED, name="Bash"))
     run.finish(3)
     assert [(span.timed, span.duration_ns) for span in builder.out.spans] == [(False, 0), (False, 0)]
 
@@ -165,7 +165,7 @@ def test_no_span_is_measured_while_times_are_unknown_and_none_ends_before_it_sta
 @pytest.mark.parametrize(("asked", "kept"), [((5, 25), (10, 20)), ((12, 15), (12, 15)), ((30, 40), (20, 20))])
 def test_a_wait_lies_within_its_call(asked, kept):
     builder = new_builder()
-    call = ToolCall(b"c", 10, 20, name="Bash", wait=PermissionWait(b"w", *asked))
+    call = ToolExecution(b"c", 10, 20, name="Bash", wait=PermissionWait(b"w", *asked))
     builder.open_round(b"T", b"r", 1).add_tool_call(call)
     wait = builder.out.spans[0]
     assert (wait.name, wait.parent_id) == ("wait permission", b"c")
@@ -190,7 +190,7 @@ def test_text_is_kept_only_as_far_as_the_level_needs_it(level):
     run = builder.open_round(b"T", b"r", 1)
     run.add_prompt("private prompt", 1)
     failure = EndStatus(Outcome.ERROR, "tool_error", "private error")
-    call = ToolCall(b"c", 1, 2, status=failure, summary="private", name="Bash", arguments=Raw(b'{"a": "private"}'))
+    call = ToolExecution(b"c", 1, 2, status=failure, summary="private", name="Bash", arguments=Raw(b'{"a": "private"}'))
     tool = run.add_tool_call(call)
     run.add_model_call(ModelCall(b"m", 2, 3, provider="p", parts=[text_part("private reply")]))
     run.finish(3)

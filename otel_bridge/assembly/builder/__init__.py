@@ -8,7 +8,7 @@ links, cost, totals and content. It reads no file and no clock.
     run = builder.open_round(trace_id, span_id, start_ns)
     run.add_prompt("Fix the tests", start_ns)
     run.add_model_call(ModelCall(chat_id, start_ns, answered_ns, provider="openai", request_model="gpt-5", usage=usage))
-    run.add_tool_call(ToolCall(call_id, answered_ns, end_ns, name="shell", arguments={"command": "pytest"}))
+    run.add_tool_call(ToolExecution(call_id, answered_ns, end_ns, name="shell", arguments={"command": "pytest"}))
     run.finish(end_ns)
 
 Theory of operation
@@ -16,8 +16,9 @@ Theory of operation
 
 There is one `SpanBuilder` for each session, and it makes two sorts of span.
 
-An **operation** is over by the time the builder hears of it: a `ModelCall`, a `ToolCall` with its `PermissionWait`, a
-`Compaction`, or a plain `Operation`. The source fills in the record and adds it to a run, which makes the span at once.
+An **operation** is over by the time the builder hears of it: a `ModelCall`, a `ToolExecution` with its
+`PermissionWait`, a `Compaction`, or a plain `Operation`. The source fills in the record and adds it to a run, which
+makes the span at once.
 
 An **`AgentRun`** stays open and gathers operations: a round, a warm-up, or one run of a subagent. Its own span is made
 last, by `finish`, since it carries the totals. A run has two states that change independently, and only forwards:
@@ -55,7 +56,7 @@ from otel_bridge.assembly.builder.operations import (
     ModelCall,
     Operation,
     PermissionWait,
-    ToolCall,
+    ToolExecution,
     reasoning_part,
     text_part,
     tool_call_part,
@@ -74,7 +75,7 @@ __all__ = [
     "Operation",
     "PermissionWait",
     "SpanBuilder",
-    "ToolCall",
+    "ToolExecution",
     "new_owners",
     "reasoning_part",
     "text_part",

@@ -79,8 +79,8 @@ class PermissionWait(Operation):
     """A permission wait is the time for which a tool call waited for a person. It is cut to lie within the call."""
 
 
-class ToolCall(Operation, kw_only=True):
-    """A tool call is one execution of a tool.
+class ToolExecution(Operation, kw_only=True):
+    """A tool execution is one tool call, from its start to its result.
 
     `arguments` and `result` are anything that JSON can hold, or a `msgspec.Raw`, which is decoded only if needed.
     """

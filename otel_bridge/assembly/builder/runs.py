@@ -13,7 +13,7 @@ from otel_bridge.assembly.builder.operations import (
     ModelCall,
     Operation,
     PermissionWait,
-    ToolCall,
+    ToolExecution,
 )
 from otel_bridge.assembly.lenient_json import load
 from otel_bridge.assembly.turns import previous_round, prompt_event, timing_without_end
@@ -205,7 +205,7 @@ class AgentRun(msgspec.Struct, eq=False):
             span.content = {names.OUTPUT_MESSAGES: [call.output_message()]}
         return span
 
-    def add_tool_call(self, call: ToolCall) -> Span:
+    def add_tool_call(self, call: ToolExecution) -> Span:
         """Make the span of a tool call, and that of its wait for permission."""
         if call.wait is not None:
             self._add_wait(call.wait, call)
@@ -320,7 +320,7 @@ class AgentRun(msgspec.Struct, eq=False):
         self.emit(span)
         return span
 
-    def _add_wait(self, wait: PermissionWait, call: ToolCall) -> None:
+    def _add_wait(self, wait: PermissionWait, call: ToolExecution) -> None:
         call_end_ns = max(call.start_ns, call.end_ns)
         wait.parent_id = call.span_id
         wait.start_ns = min(max(wait.start_ns, call.start_ns), call_end_ns)

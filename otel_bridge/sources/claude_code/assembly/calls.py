@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from otel_bridge.assembly.builder import SUCCESS, AgentRun, Anchor, EndStatus, PermissionWait, ToolCall
+from otel_bridge.assembly.builder import SUCCESS, AgentRun, Anchor, EndStatus, PermissionWait, ToolExecution
 from otel_bridge.assembly.fields import text
 from otel_bridge.assembly.lenient_json import load
 from otel_bridge.model import ids, names
@@ -98,7 +98,7 @@ class PendingCall(msgspec.Struct, eq=False):
         """Make the span, and return its end. The given times are the transcript's, and those of hooks replace them."""
         name = self.name
         timing = Timing.INFERRED if self.start_is_known else Timing.UNKNOWN
-        call = ToolCall(
+        call = ToolExecution(
             self.span_id,
             start_ns,
             end_ns,
@@ -124,7 +124,7 @@ class PendingCall(msgspec.Struct, eq=False):
             call.wait = self._permission_wait(call, times)
         return self.run.add_tool_call(call).end_ns
 
-    def _use_hook_times(self, call: ToolCall, times: CallTimes) -> None:
+    def _use_hook_times(self, call: ToolExecution, times: CallTimes) -> None:
         call.end_ns = times.ended_ns or call.end_ns
         if times.started_ns:
             call.start_ns = times.started_ns
@@ -133,7 +133,7 @@ class PendingCall(msgspec.Struct, eq=False):
             call.start_ns = call.end_ns - int(times.execution_ms * MILLISECOND)
             call.timing = Timing.INFERRED
 
-    def _permission_wait(self, call: ToolCall, times: CallTimes) -> PermissionWait:
+    def _permission_wait(self, call: ToolExecution, times: CallTimes) -> PermissionWait:
         """Describe the wait. A hook says when it began, and the best evidence at hand says when it ended."""
         span_id = ids.span_id("wait", self.id)
         wait = PermissionWait(span_id, times.asked_ns, call.end_ns, is_guess=times.asked_is_guess)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict
 
-from otel_bridge.assembly.builder import ToolCall
+from otel_bridge.assembly.builder import ToolExecution
 from otel_bridge.assembly.matcher import By, Match, Matcher
 from otel_bridge.model import names
 from otel_bridge.model.findings import Rule
@@ -211,7 +211,7 @@ class ToolPairing:
         operation.parent_id = call.parent.span_id
         operation.is_guess = is_guess or call.parent.is_guess
         result = None if end is None else end.content
-        tool_call = ToolCall(**asdict(operation), name=start.name, arguments=start.content, result=result)
+        tool_call = ToolExecution(**asdict(operation), name=start.name, arguments=start.content, result=result)
         call.round.run.add_tool_call(tool_call)
 
     def _add_lone_end(self, end: LocatedEvent, current: MpmRound) -> None:
@@ -220,7 +220,7 @@ class ToolPairing:
         if event.call_id:
             self._ended_ids[event.call_id] = True
         operation = current.operation(Kind.TOOL, None, event)
-        current.run.add_tool_call(ToolCall(**asdict(operation), name=event.name, result=event.content))
+        current.run.add_tool_call(ToolExecution(**asdict(operation), name=event.name, result=event.content))
 
 
 def _count_off(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from otel_bridge.assembly.builder import Anchor, EndStatus, ToolCall
+from otel_bridge.assembly.builder import Anchor, EndStatus, ToolExecution
 from otel_bridge.assembly.fields import text
 from otel_bridge.assembly.streaming import milliseconds
 from otel_bridge.model import names
@@ -38,7 +38,7 @@ class StreamedToolCall:
         attributes = self.start.attributes() | tool_attributes(self.name, self.arguments, result.status.error)
         if self.start.is_timed and self.written_ns is not None and self.written_ns >= self.start.time_ns:
             attributes[names.ARGUMENTS_MS] = milliseconds(self.written_ns - self.start.time_ns)
-        call = ToolCall(
+        call = ToolExecution(
             self.span_id,
             start_ns=self.written_ns or self.start.time_ns,
             end_ns=result.line.time_ns,
@@ -67,7 +67,7 @@ class StreamedToolCall:
             return Timing.UNKNOWN
         return Timing.INFERRED
 
-    def _finish_subagent(self, call: ToolCall) -> None:
+    def _finish_subagent(self, call: ToolExecution) -> None:
         """Make the subagent's span, which has the times and the outcome of its Task call."""
         agent_name = text(self.arguments, "subagent_type") or "agent"
         subagent = self.round.scope.builder.open_subagent(self._subagent_span_id, call.start_ns, agent_name)

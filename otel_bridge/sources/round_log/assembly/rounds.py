@@ -1,6 +1,6 @@
 """Keeps a round or a warm-up open until its turn is over and its last response and tool call have ended."""
 
-from otel_bridge.assembly.builder import AgentRun, EndStatus, ToolCall
+from otel_bridge.assembly.builder import AgentRun, EndStatus, ToolExecution
 from otel_bridge.assembly.streaming import StreamMeter, describe_pipeline, milliseconds
 from otel_bridge.assembly.turns import project_attributes, timing_without_end
 from otel_bridge.model import names
@@ -58,7 +58,7 @@ class LoggedRound:
         if self._first_call_ns is None:
             self._first_call_ns = time_ns
 
-    def add_tool_call(self, call: ToolCall) -> None:
+    def add_tool_call(self, call: ToolExecution) -> None:
         """Make the span of a finished call, and count its time."""
         span = self.run.add_tool_call(call)
         self._tool_calls += 1
