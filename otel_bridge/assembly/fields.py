@@ -43,6 +43,13 @@ def label(fields: Mapping[str, Any], *keys: str) -> str:
     return ""
 
 
+def identifiers(fields: Mapping[str, Any], key: str) -> list[str]:
+    """Return, as text, the texts and whole numbers under `key`, which may hold a list of them or a single one."""
+    value = fields.get(key)
+    items = value if type(value) is list else [value]
+    return [str(item) for item in items if type(item) in (str, int) and item != ""]
+
+
 def mapping(fields: Mapping[str, Any], key: str) -> dict[str, Any]:
     """Return the object under `key`."""
     value = fields.get(key)
