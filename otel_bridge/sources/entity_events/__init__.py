@@ -1,1 +1,1 @@
-"""Entity events: logs of the Abstractions framework, and a subscriber to its bus."""
+"""This source reads the entity events of the Abstractions framework, from logs or live from its event bus."""

@@ -119,7 +119,7 @@ def test_memory_follows_open_work(monkeypatch):
 
 def test_past_the_limit_open_calls_are_closed_and_reported(monkeypatch):
     monkeypatch.setattr(assembling, "WINDOW", 10)
-    monkeypatch.setattr(assembling, "_MOST_HELD", 100)
+    monkeypatch.setattr(assembling, "_MAX_HELD", 100)
     out = assemble(event(f"s{n}", "x.start", n, "s0" if n else None) for n in range(250))
     assert_records_sound(out.spans)
     assert len(out.spans) == 250

@@ -12,6 +12,7 @@ import otel_bridge
 from otel_bridge.entities import Subscriber, subscribe
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.sources.entity_events.api import subscriber as entity_subscriber
+from otel_bridge.sources.entity_events.assembly.events import UnusableEntityEvent
 from tests.sources.entity_events.cases import CASES, Registries, entity, event, events, recorded, registries
 from tests.support.event_logs import write_lines
 from tests.support.running import cli, convert, wait_for
@@ -173,7 +174,7 @@ def test_addresses_into_containers(path, found, app):
 def test_a_broken_registry_or_event_costs_no_other_span(app, swallowed):
     feed([42, {"id": "no time"}, *call({"x": f"@{PARCEL}"})], functions=object(), entities=object())
     assert tree(app.spans) == "execute_tool f\n"
-    assert [type(each) for each in swallowed] == [TypeError, BridgeError, AttributeError]
+    assert [type(each) for each in swallowed] == [TypeError, UnusableEntityEvent, AttributeError]
     swallowed.clear()
 
 

@@ -1,4 +1,13 @@
-"""Feeds a running bus's events to the assembler, and its spans to the application's TracerProvider."""
+"""The subscriber feeds a running bus's events to the assembler, and its spans to the application's TracerProvider.
+
+The work is split between two threads, so that the agent waits as little as possible:
+
+- On the agent's thread, an event is copied, gets its notes while the registries still match it, is written to the
+  record if there is one, and goes into the inbox.
+- A background thread empties the inbox into the assembler twice a second, and sends the spans of the finished trees.
+
+Both halves run inside guards, so that a fault here never reaches the agent.
+"""
 
 import asyncio
 import atexit
@@ -30,12 +39,14 @@ from otel_bridge.pipeline.pipeline import CallbackSink, Pipeline
 from otel_bridge.privacy.level import Level
 from otel_bridge.sources.entity_events.api.notes import Registries
 from otel_bridge.sources.entity_events.assembly.assembler import EntityAssembler
-from otel_bridge.sources.entity_events.assembly.events import NOTES, Event, Role, parse_event
+from otel_bridge.sources.entity_events.assembly.events import NOTES, EntityEvent, EventRole, parse_event
 
-_PLACE = Location("the event bus", 0)
-_TICK_SECONDS = 0.5  # half of the assembler's grace for stragglers
-_FOR_EVER_SECONDS = 10**10  # in place of infinity
-_TRACES_REMEMBERED = 200  # for events that come after their trace went out
+_LOCATION = Location("the event bus", 0)
+_TICK_SECONDS = 0.5  # This is half of the time for which the assembler waits for late events.
+_LONGEST_MAX_AGE = 10**10  # `max_age` may be infinite, which no integer holds. These seconds are three centuries.
+_TRACES_REMEMBERED = 200  # A late event joins its trace if that is one of these. Real ones are milliseconds late.
+_LOOP_TURNS_AT_EXIT = 10  # An event takes a few turns of the event loop to pass through the bus.
+
 _READING = Guard("reading an entity event")
 _LOOKING_UP = Guard("looking up an entity or a function in the registries")
 _RECORDING = Guard("recording an entity event")
@@ -43,15 +54,22 @@ _EMITTING = Guard("making spans from entity events")
 
 
 @dataclass(slots=True)
-class _Delivery:
-    """The task that handed events over. One that serves a queue keeps the context of whoever happened to start it."""
+class _Publisher:
+    """This is the task that handed some events over, with the context that was current in it.
+
+    A task that hands over a single event was started for it, and so has the caller's context. One that hands over
+    several serves a queue, and has the context of whoever happened to start it.
+    """
 
     context: Context
     events: int = 0
 
 
 class Subscriber:
-    """Makes spans from entity events. `subscribe` attaches one to a bus; with any other bus, call `feed`."""
+    """A subscriber makes spans from entity events.
+
+    `subscribe` attaches one to a bus, and explains the keywords. With any other bus, call `feed` with each event.
+    """
 
     def __init__(
         self,
@@ -63,39 +81,41 @@ class Subscriber:
     ) -> None:
         self._registries = Registries(functions, entities)
         self._record = None if record is None else _open_for_appending(record)
-        self._max_age_ns = int(min(max_age, _FOR_EVER_SECONDS) * SECOND)
+        self._max_age_ns = int(min(max_age, _LONGEST_MAX_AGE) * SECOND)
+        self._closed = threading.Event()
+        self._unsubscribe: Callable[[], object] = lambda: None
+        self._publisher_of_task: WeakKeyDictionary[object, _Publisher] = WeakKeyDictionary()
+
+        # This lock guards the record and what the two threads share. It is held only briefly.
+        self._lock = threading.RLock()
+        self._inbox: list[Record] = []
+        self._publisher_of_event: dict[str, _Publisher] = {}  # The key is the id of a start that is still held.
+        self._thread_pid: int | None = None  # The background thread runs in this process, once it is started.
+
+        # This lock guards the assembly and the sending, which `close` may do beside the background thread.
+        self._emit_lock = threading.RLock()
         self._out = Output()
         self._assembler = self._new_assembler()
-        self._lock = threading.RLock()
-        self._inbox: list[Record] = []  # the assembler's work is done off the agent's thread
-        self._tasks: WeakKeyDictionary[object, _Delivery] = WeakKeyDictionary()
-        self._deliveries: dict[str, _Delivery] = {}  # by the id of a start event that is still held
         self._replayer: Replayer | None = None
         self._replays: Recent[bytes, Replay] = Recent(_TRACES_REMEMBERED)
-        self._emitting = threading.RLock()
-        self._closed = threading.Event()
-        self._pid = 0
-        self._unsubscribe: Callable[[], object] = lambda: None
 
     def feed(self, event: object) -> None:
-        """Take an event, as an object or a dict. Its call goes under the span that is current here. Never raises."""
-        self._take(event, _Delivery(context.get_current(), 1))
+        """Take an event, as an object or a dict, and never raise. Its call goes under the span that is current."""
+        self._take(event, _Publisher(context.get_current(), events=1))
 
     def close(self) -> None:
         """Stop, and end every open call. This also happens at exit."""
         with _EMITTING:
-            if not self._closed.is_set():
-                self._closed.set()
-                atexit.unregister(self.close)
-                try:
-                    if self._pid == os.getpid():  # a forked child leaves the parent's events to the parent
-                        self._emit(final=True)
-                finally:
-                    with self._lock:
-                        if self._record is not None:
-                            os.close(self._record)
-                            self._record = None
-                    self._unsubscribe()
+            if self._closed.is_set():
+                return
+            self._closed.set()
+            atexit.unregister(self.close)
+            try:
+                if self._thread_pid == os.getpid():  # A forked child leaves the parent's events to the parent.
+                    self._emit(final=True)
+            finally:
+                self._close_record()
+                self._unsubscribe()
 
     def __enter__(self) -> Self:
         return self
@@ -107,7 +127,8 @@ class Subscriber:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for _turn in range(10):  # the bus delivers the last events only when the loop gets a turn
+        # The bus delivers its last events only when the event loop gets to run.
+        for _turn in range(_LOOP_TURNS_AT_EXIT):
             await asyncio.sleep(0)
         self.close()
 
@@ -116,46 +137,64 @@ class Subscriber:
         self._unsubscribe = lambda: bus.unsubscribe(subscription)
 
     async def _handle(self, event: object) -> None:
-        """Async, since the bus runs a plain function in a thread pool, and loses events when the loop closes."""
-        with _READING:
-            delivery = self._tasks.setdefault(asyncio.current_task(), _Delivery(context.get_current()))
-            delivery.events += 1
-            self._take(event, delivery)
+        """Take an event from the bus.
 
-    def _take(self, given: object, delivery: _Delivery) -> None:
+        This is a coroutine because the bus runs a plain function in a thread pool, and then loses events when the
+        event loop closes.
+        """
+        with _READING:
+            publisher = self._publisher_of_task.setdefault(asyncio.current_task(), _Publisher(context.get_current()))
+            publisher.events += 1
+            self._take(event, publisher)
+
+    def _take(self, given: object, publisher: _Publisher) -> None:
         with _READING:
             is_traced = current_tracer() is not None
-            if self._closed.is_set() or not (is_traced or self._record is not None):
+            if self._closed.is_set() or (not is_traced and self._record is None):
                 return
-            fields = given if isinstance(given, Mapping) else fields_of(given) or vars(given)
-            record = {str(key): snapshot(value) for key, value in fields.items()}
-            event = parse_event(record, _PLACE, None)
-            if isinstance(event, str):
-                raise BridgeError(event)
+
+            record = _as_record(given)
+            event = parse_event(record, _LOCATION, None)
             with _LOOKING_UP:
                 if notes := self._registries.notes_on(event):
                     record[NOTES] = notes
-            self._write(record)
+
+            if self._record is not None:
+                with _RECORDING:
+                    self._append_to_record(record)
             if is_traced:
-                self._hold(record, event, delivery)
+                self._put_in_inbox(record, event, publisher)
 
-    def _write(self, record: Record) -> None:
-        if self._record is not None:
-            with _RECORDING:
-                line = json.dumps(current_policy().masked_tree(record), ensure_ascii=False).encode() + b"\n"
-                with self._lock:
-                    while line and self._record is not None:
-                        line = line[os.write(self._record, line) :]
-
-    def _hold(self, record: Record, event: Event, delivery: _Delivery) -> None:
+    def _append_to_record(self, record: Record) -> None:
+        line = json.dumps(current_policy().masked_tree(record), ensure_ascii=False) + "\n"
+        unwritten = line.encode()
         with self._lock:
-            if self._pid != os.getpid():
-                self._pid, self._inbox, self._assembler = os.getpid(), [], self._new_assembler()
-                atexit.register(self.close)  # only now, so that it runs before the provider shuts down
-                threading.Thread(target=self._keep_emitting, name="otel-bridge-entities", daemon=True).start()
+            while unwritten and self._record is not None:
+                written = os.write(self._record, unwritten)
+                unwritten = unwritten[written:]
+
+    def _close_record(self) -> None:
+        with self._lock:
+            if self._record is not None:
+                os.close(self._record)
+                self._record = None
+
+    def _put_in_inbox(self, record: Record, event: EntityEvent, publisher: _Publisher) -> None:
+        with self._lock:
+            if self._thread_pid != os.getpid():
+                self._start_thread()
             self._inbox.append(record)
-            if event.role is not Role.END:
-                self._deliveries[event.id] = delivery
+            if event.role is not EventRole.END:
+                self._publisher_of_event[event.id] = publisher
+
+    def _start_thread(self) -> None:
+        """Start the background thread. A forked child starts its own, without the events of its parent."""
+        self._thread_pid = os.getpid()
+        self._inbox = []
+        self._assembler = self._new_assembler()
+        # Exit handlers run in reverse order. Registered this late, ours runs before the provider shuts down.
+        atexit.register(self.close)
+        threading.Thread(target=self._keep_emitting, name="otel-bridge-entities", daemon=True).start()
 
     def _new_assembler(self) -> EntityAssembler:
         return EntityAssembler(self._out, Options(Level.FULL), self._max_age_ns)
@@ -166,35 +205,55 @@ class Subscriber:
                 self._emit(final=False)
 
     def _emit(self, *, final: bool) -> None:
-        with self._emitting:
+        """Assemble the events in the inbox, and send the spans that are finished. With `final`, all of them are."""
+        with self._emit_lock:
             with self._lock:
                 records = self._inbox
                 self._inbox = []
             for record in records:
-                self._assembler.feed(record, _PLACE)
+                self._assembler.feed(record, _LOCATION)
+
             if final:
                 self._assembler.close()
-            elif not self._assembler.advance(time.time_ns()) and not self._out.spans:
-                with self._lock:
-                    if not self._inbox:
-                        self._deliveries.clear()  # those of duplicates
+            else:
+                still_held = self._assembler.advance(time.time_ns())
+                if not still_held and not self._out.spans:
+                    self._forget_publishers()
+
             traces: dict[bytes, list[Span]] = defaultdict(list)
             for span in self._out.take().spans:
                 traces[span.trace_id].append(span)
             for trace_id, spans in traces.items():
-                self._replay(trace_id, spans)
+                self._send(trace_id, spans)
 
-    def _replay(self, trace_id: bytes, spans: list[Span]) -> None:
+    def _forget_publishers(self) -> None:
+        """Drop the publishers that are left when nothing is open. They belong to repeats, which became no span."""
+        with self._lock:
+            if not self._inbox:
+                self._publisher_of_event.clear()
+
+    def _send(self, trace_id: bytes, spans: list[Span]) -> None:
         policy = current_policy()
         if self._replayer is None or self._replayer.policy is not policy:
             self._replayer = Replayer(policy)
-        deliveries = [self._deliveries.pop(str(span.attributes[names.EVENT_ID]), None) for span in spans[::-1]]
-        parent = next((each.context for each in deliveries if each is not None and each.events == 1), None)
-        replay = self._replays[trace_id] = self._replays.get(trace_id) or self._replayer.begin(parent)
+
+        parent = self._take_callers_context(spans)
+        replay = self._replays.get(trace_id) or self._replayer.begin(parent)
+        self._replays[trace_id] = replay
+
         # The replay gets the parents first, so that no span has to wait.
         sink = CallbackSink(policy, lambda allowed: replay.write(reversed(allowed)))
-        Pipeline(sink).submit(Output(spans), _PLACE)
+        Pipeline(sink).submit(Output(spans), _LOCATION)
         replay.close()
+
+    def _take_callers_context(self, spans: list[Span]) -> Context | None:
+        """Forget the publishers of these spans, and return the context of the outermost one that knew the caller."""
+        callers_context = None
+        for span in spans:  # Children come before their parents, so the last one found is the outermost.
+            publisher = self._publisher_of_event.pop(str(span.attributes[names.EVENT_ID]), None)
+            if publisher is not None and publisher.events == 1:
+                callers_context = publisher.context
+        return callers_context
 
 
 def subscribe(
@@ -216,8 +275,16 @@ def subscribe(
     return subscriber
 
 
+def _as_record(event: object) -> Record:
+    """Copy an event into plain values, since the agent may change the objects in it afterwards."""
+    fields = event if isinstance(event, Mapping) else (fields_of(event) or vars(event))
+    return {str(key): snapshot(value) for key, value in fields.items()}
+
+
 def _open_for_appending(path: str | os.PathLike[str]) -> int:
+    """Open the record so that only its owner can read it, since it holds full content."""
+    flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)  # Only Windows has a text mode.
     try:
-        return os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o600)
+        return os.open(path, flags, 0o600)
     except OSError as error:
         raise BridgeError(f"cannot record entity events in {os.fspath(path)}: {error.strerror}") from error

@@ -1,4 +1,7 @@
-"""Classifies a call by its arguments and its entities' lineages. The framework's own labels are wrong for addresses."""
+"""These functions classify a call by its arguments and by the lineages of its entities.
+
+The framework has labels of its own for this, but they are wrong when arguments are addresses.
+"""
 
 from collections.abc import Collection, Sequence
 from enum import Enum
@@ -7,50 +10,68 @@ from otel_bridge.model.call_patterns import InputPattern, OutputPattern
 from otel_bridge.sources.entity_events.assembly.entities import Entity, Reference
 
 
-class Change(Enum):
-    MUTATION = "mutation"
-    CREATION = "creation"
-    DETACHMENT = "detachment"
+class EntityChange(Enum):
+    """This says where an output entity came from."""
+
+    MUTATION = "mutation"  # It is a new version of an input.
+    CREATION = "creation"  # It did not exist before.
+    DETACHMENT = "detachment"  # It was a part of an input.
     UNKNOWN = "unknown"
 
 
 def input_pattern(references: Sequence[Reference]) -> InputPattern:
-    whole = {each.entity_id for each in references if not each.path}
-    lenders = {each.entity_id for each in references if each.path}
-    if whole and lenders:
+    """Classify a call by how many entities it takes whole, and from how many it borrows fields."""
+    whole = {reference.entity_id for reference in references if not reference.path}
+    borrowed_from = {reference.entity_id for reference in references if reference.path}
+    if whole and borrowed_from:
         return InputPattern.ENTITY_AND_FIELDS
     if whole:
         return InputPattern.ONE_ENTITY if len(whole) == 1 else InputPattern.SEVERAL_ENTITIES
-    if lenders:
-        return InputPattern.FIELDS_OF_ONE if len(lenders) == 1 else InputPattern.FIELDS_OF_SEVERAL
+    if borrowed_from:
+        return InputPattern.FIELDS_OF_ONE if len(borrowed_from) == 1 else InputPattern.FIELDS_OF_SEVERAL
     return InputPattern.NO_ENTITY
 
 
-def change_by_lineage(output: Entity, inputs: Collection[Entity], parts: Collection[Entity]) -> Change:
-    """`parts` are the entities inside the inputs."""
-    if any(map(output.descends_from, inputs)):
-        return Change.MUTATION
-    if any(map(output.descends_from, parts)):
-        return Change.DETACHMENT
-    return Change.CREATION if output.lineage and all(each.lineage for each in inputs) else Change.UNKNOWN
+def change_by_lineage(output: Entity, inputs: Collection[Entity], parts: Collection[Entity]) -> EntityChange:
+    """Say where an output came from, as far as lineages show it. `parts` are the entities inside the inputs."""
+    if any(output.is_version_of(entity) for entity in inputs):
+        return EntityChange.MUTATION
+    if any(output.is_version_of(entity) for entity in parts):
+        return EntityChange.DETACHMENT
+    if output.lineage_id and all(entity.lineage_id for entity in inputs):
+        return EntityChange.CREATION
+    return EntityChange.UNKNOWN
 
 
-def output_pattern(outputs: Sequence[tuple[Entity, Change]], whole_input_types: Collection[str]) -> OutputPattern:
-    """A type that is not known is empty."""
-    changes = {change for _, change in outputs}
-    if not changes:
+def output_pattern(
+    outputs: Sequence[Entity], changes: set[EntityChange], whole_inputs: Sequence[Entity]
+) -> OutputPattern:
+    """Classify a call by its outputs, and the kinds of change among them."""
+    if not outputs:
         return OutputPattern.NO_ENTITY
-    if Change.UNKNOWN in changes:
+    if EntityChange.UNKNOWN in changes:
         return OutputPattern.UNKNOWN
-    if changes != {Change.CREATION}:
-        return {
-            frozenset({Change.MUTATION}): OutputPattern.MUTATED,
-            frozenset({Change.MUTATION, Change.CREATION}): OutputPattern.MUTATED_AND_NEW,
-            frozenset({Change.DETACHMENT}): OutputPattern.DETACHED,
-        }.get(frozenset(changes), OutputPattern.MIXED)
+    if changes == {EntityChange.CREATION}:
+        return _creation_pattern(outputs, whole_inputs)
+    if changes == {EntityChange.MUTATION}:
+        return OutputPattern.MUTATED
+    if changes == {EntityChange.MUTATION, EntityChange.CREATION}:
+        return OutputPattern.MUTATED_AND_NEW
+    if changes == {EntityChange.DETACHMENT}:
+        return OutputPattern.DETACHED
+    return OutputPattern.MIXED
+
+
+def _creation_pattern(outputs: Sequence[Entity], whole_inputs: Sequence[Entity]) -> OutputPattern:
     if len(outputs) > 1:
         return OutputPattern.SEVERAL_NEW
-    made = outputs[0][0].type
-    if made and made in whole_input_types:
+    if not whole_inputs:
+        return OutputPattern.NEW
+
+    new_type = outputs[0].type
+    input_types = {entity.type for entity in whole_inputs}
+    if new_type and new_type in input_types:
         return OutputPattern.NEW_OF_SAME_TYPE
-    return OutputPattern.UNKNOWN if whole_input_types and not (made and all(whole_input_types)) else OutputPattern.NEW
+    if not new_type or "" in input_types:
+        return OutputPattern.UNKNOWN  # A type that is not known could be the same one.
+    return OutputPattern.NEW

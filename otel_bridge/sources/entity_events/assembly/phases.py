@@ -1,4 +1,8 @@
-"""Where a call's time went. The function itself emits no event: it runs in the gap between the phases around it."""
+"""This module says where a call's time went.
+
+The function itself emits no event. It runs in the gap between the phases that prepare it and those that handle its
+result, so that gap is an upper bound of its time.
+"""
 
 from collections.abc import Collection, Iterator
 
@@ -11,62 +15,81 @@ from otel_bridge.sources.entity_events.assembly.events import (
     TRANSITION,
     VERSIONING,
 )
-from otel_bridge.sources.entity_events.assembly.trees import Node
+from otel_bridge.sources.entity_events.assembly.operations import Operation
 
 _TRANSACTION = "transactional_execution"
 _PREPARATION = "input_preparation"
 _UNPACKING = "result_unpacking"
-_BEFORE = (STRATEGY_DETECTION, _PREPARATION, "config_entity_creation", "entity_isolation")
-_AFTER = ("semantic_analysis", _UNPACKING, "execution_finalization", "execution_finalisation")
+_PHASES_BEFORE = (STRATEGY_DETECTION, _PREPARATION, "config_entity_creation", "entity_isolation")
+_PHASES_AFTER = ("semantic_analysis", _UNPACKING, "execution_finalization", "execution_finalisation")
 
 
-def time_spent(call: Node, execution: Node | None, inputs: Collection[str], outputs: Collection[str]) -> Attributes:
-    """`inputs` are the ids of input and config entities."""
+def time_spent(
+    call: Operation, execution: Operation | None, input_ids: Collection[str], output_ids: Collection[str]
+) -> Attributes:
+    """Return the attributes for those phases of a call that can be timed. The inputs include config entities."""
     if execution is None:
-        return {names.RESOLUTION_MS: _ms(call.end_ns - call.start_ns)} if call.failed and not call.children else {}
-    phases = list(_phases(execution))
-    if not phases or execution.start is None or any(phase.is_open or not phase.events for phase in phases):
+        if call.failed and not call.children:  # It failed while its arguments were being resolved.
+            return {names.RESOLUTION_MS: _ms_between(call.start_ns, call.end_ns)}
         return {}
-    after = (index for index, phase in enumerate(phases) if _follows_function(phase, inputs, outputs))
-    first_after = next(after, len(phases))
-    before = [phase for phase in phases[:first_after] if _precedes_function(phase, inputs)]
-    began_ns = max([execution.start_ns, *(phase.end_ns for phase in before)])
-    spent: Attributes = {names.RESOLUTION_MS: _ms(began_ns - call.start_ns)}
-    if first_after < len(phases):
-        spent[names.FUNCTION_EXECUTION_MS] = _ms(phases[first_after].start_ns - began_ns)
-    elif execution.end is not None:
-        spent[names.FUNCTION_EXECUTION_MS] = _ms(execution.end_ns - began_ns)
-    if unpacking := [phase.end_ns - phase.start_ns for phase in phases if phase.name == _UNPACKING]:
-        spent[names.UNPACKING_MS] = _ms(sum(unpacking))
-    return spent
+
+    phases = list(_phases(execution))
+    if not phases or execution.start is None or any(phase.lacks_end or phase.is_placeholder for phase in phases):
+        return {}
+
+    function_start_ns = execution.start_ns
+    function_end_ns = None if execution.end is None else execution.end_ns
+    for phase in phases:
+        if _follows_function(phase, input_ids, output_ids):
+            function_end_ns = phase.start_ns
+            break
+        if _precedes_function(phase, input_ids):
+            function_start_ns = max(function_start_ns, phase.end_ns)
+
+    attributes: Attributes = {names.RESOLUTION_MS: _ms_between(call.start_ns, function_start_ns)}
+    if function_end_ns is not None:
+        attributes[names.FUNCTION_EXECUTION_MS] = _ms_between(function_start_ns, function_end_ns)
+
+    unpacking_ns = [phase.end_ns - phase.start_ns for phase in phases if phase.name == _UNPACKING]
+    if unpacking_ns:
+        attributes[names.UNPACKING_MS] = milliseconds(sum(unpacking_ns))
+    return attributes
 
 
-def _phases(execution: Node) -> Iterator[Node]:
-    """Side by side, without those that enclose the function."""
-    stack = execution.children[::-1]
+def _phases(execution: Operation) -> Iterator[Operation]:
+    """Yield the phases of an execution in order. One that encloses the function is replaced by those inside it."""
+    stack = list(reversed(execution.children))
     while stack:
-        node = stack.pop()
-        encloses = node.name == _PREPARATION and (node.is_open or any(c.name == _TRANSACTION for c in node.children))
-        if encloses or node.name == _TRANSACTION:
-            stack += reversed(node.children)
+        operation = stack.pop()
+        if _encloses_function(operation):
+            stack.extend(reversed(operation.children))
         else:
-            yield node
+            yield operation
 
 
-def _precedes_function(phase: Node, inputs: Collection[str]) -> bool:
-    is_bundle = phase.text("subject_type").endswith("InputEntity")
-    return phase.name in _BEFORE or is_bundle or (phase.name != VERSIONING and phase.text("subject_id") in inputs)
+def _encloses_function(phase: Operation) -> bool:
+    if phase.name == _PREPARATION:
+        return phase.lacks_end or any(child.name == _TRANSACTION for child in phase.children)
+    return phase.name == _TRANSACTION
 
 
-def _follows_function(phase: Node, inputs: Collection[str], outputs: Collection[str]) -> bool:
-    subject = phase.text("subject_id")
-    return (
-        phase.name in _AFTER
-        or phase.text("subject_type") == EXECUTION_RECORD
-        or (phase.name == TRANSITION and subject in outputs)
-        or (phase.name == VERSIONING and subject in inputs)
-    )
+def _precedes_function(phase: Operation, input_ids: Collection[str]) -> bool:
+    if phase.name in _PHASES_BEFORE:
+        return True
+    if phase.text("subject_type").endswith("InputEntity"):  # The framework bundles the arguments into such an entity.
+        return True
+    return phase.name != VERSIONING and phase.text("subject_id") in input_ids
 
 
-def _ms(nanoseconds: int) -> float:
-    return milliseconds(max(nanoseconds, 0))
+def _follows_function(phase: Operation, input_ids: Collection[str], output_ids: Collection[str]) -> bool:
+    if phase.name in _PHASES_AFTER or phase.text("subject_type") == EXECUTION_RECORD:
+        return True
+    if phase.name == TRANSITION:  # An output is being registered.
+        return phase.text("subject_id") in output_ids
+    if phase.name == VERSIONING:  # A mutated input is getting its new id.
+        return phase.text("subject_id") in input_ids
+    return False
+
+
+def _ms_between(start_ns: int, end_ns: int) -> float:
+    return milliseconds(max(end_ns - start_ns, 0))
