@@ -179,7 +179,6 @@ def test_the_request_beside_an_empty_stream_is_not_called_foreign(tmp_path):
         (b"PK\x03\x04", "binary data; if it is an archive, unpack it first"),
         (b"<html>", "HTML or XML"),
         (b"a,b\n1,2\n", "text without JSON objects"),
-        (bytes(8) + b'{"n": 1}', "binary data; if it is a log whose rotation left zero bytes at its start"),
         (b"\x89PNG\0\0\0\1", "binary data"),
     ],
 )

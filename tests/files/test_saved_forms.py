@@ -74,6 +74,8 @@ def test_a_gzip_file_cut_short_gives_what_it_holds_and_says_so(tmp_path):
         SAMPLES["transcript"],
         "hook-logs/ace/ace-posttooluse.jsonl",
         "entity-events/p9_tuple_output.jsonl",
+        "mpm-events/v5.9.10-pypi.posts.jsonl",
+        "round-log/misaligned.jsonl",
     ],
 )
 def test_a_date_that_could_be_two_is_reported_with_its_remedy(tmp_path, pattern):
@@ -96,3 +98,10 @@ def test_a_time_without_a_zone_follows_the_flag(tmp_path):
     in_oslo = convert(tmp_path, "--zone", "Europe/Oslo")[0].start
     assert in_utc == convert(sample)[0].start
     assert in_utc - in_oslo == 3600 * 10**9
+
+
+def test_a_log_that_begins_with_zero_bytes_is_refused_with_the_remedy(tmp_path):
+    (tmp_path / "log").write_bytes(bytes(500) + sample_of("event log").read_bytes())
+    result = cli("import", tmp_path / "log", "--output", "-")
+    assert result.status == 1
+    assert "left zero bytes at its start, remove them" in result.err

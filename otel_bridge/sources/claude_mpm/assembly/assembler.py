@@ -41,6 +41,9 @@ class MpmAssembler:
         if found is None:
             self._out.skipped[text(record, "type", "event") or "(no type)"] += 1
         elif event := read_event(found, self._options):
+            if not event.time_ns:
+                written = text(found.details, "timestamp") or text(found.envelope, "timestamp")
+                self._out.report_if_unreadable_time(written, location)
             self.feed_event(event, location)
         elif found.subtype not in SUBTYPES_WITHOUT_SPAN:
             self._out.skipped[found.subtype] += 1

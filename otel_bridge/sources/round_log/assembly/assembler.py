@@ -116,6 +116,7 @@ class RoundLogAssembler:
         # Move the process to the line's time and to the round that it claims.
         time_ns = self._timestamps.read(inner.get("timestamp"), get("t"))
         if time_ns is None:
+            self._out.report_if_unreadable_time(inner.get("timestamp") or get("t"), location)
             process.last_ns = process.last_ns or self._file_modified_ns
         else:
             if not 0 <= time_ns - process.last_ns < IDLE_TIMEOUT:
