@@ -66,7 +66,7 @@ def _send(arguments: Namespace, settings: Settings, files: list[InputFile]) -> i
     # With --format, a file that was passed over as foreign may now be read.
     importer = Importer(settings, files, again=arguments.again, reread=bool(arguments.format))
     outbox = importer.outbox
-    before = outbox.without_repairs(outbox.balance())
+    before = outbox.without_new_damage(outbox.balance())
     try:
         if importer.has_news:
             _read(importer, arguments, settings, files)

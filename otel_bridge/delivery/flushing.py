@@ -32,7 +32,7 @@ class Flush:
         self._settings = settings
         self._outbox = self._open_outbox(settings.endpoint.name)
         balances = self._outbox.balances()
-        self._before = {name: self._outbox.without_repairs(balance) for name, balance in balances.items()}
+        self._before = {name: self._outbox.without_new_damage(balance) for name, balance in balances.items()}
 
     def find_destinations(self, url: str) -> list[str]:
         """Return the destinations in the outbox that a user may mean by `url`."""

@@ -193,7 +193,7 @@ class Outbox:
         """Return the balance of every destination. The loss of a damaged outbox is under `UNKNOWN_DESTINATION`."""
         return self._database.run(read_balances, write=False)
 
-    def without_repairs(self, balance: Balance) -> Balance:
+    def without_new_damage(self, balance: Balance) -> Balance:
         """Leave out the damage that this object has found, so that a command that starts from here reports it."""
         dropped = {reason: spans for reason, spans in balance.dropped.items() if reason not in self._damage_found}
         return replace(balance, dropped=dropped)

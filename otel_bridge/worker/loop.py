@@ -13,6 +13,7 @@ from otel_bridge.assembly.assembler import Record
 from otel_bridge.delivery.database import OutboxError
 from otel_bridge.extension.live import Live, UnusableEvent
 from otel_bridge.faults.description import describe_fault
+from otel_bridge.faults.rate_limit import OnceAMinute
 from otel_bridge.hook import spool
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.findings import Location
@@ -57,7 +58,7 @@ class Worker:
         self._state = settings.state
         self._status = status
         self._clock = clock
-        self._destination = Destination(settings, longest_pause=_LONGEST_RETRY_PAUSE)
+        self._destination = Destination(settings, warn=OnceAMinute(log.warning), longest_pause=_LONGEST_RETRY_PAUSE)
         self._sink = OutboxSink(settings, self._destination)
         self._sessions: dict[SessionKey, _Followed] = {}
         self._written_status: WorkerStatus | None = None

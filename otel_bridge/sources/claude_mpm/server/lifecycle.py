@@ -37,7 +37,7 @@ def serve(settings: Settings, port: int, warn: Callable[[str], None], *, close_r
         closing(EventJournal(settings.state, settings.max_disk_mb, warn)) as journal,
         closing(Destination(settings, warn=warn_once_a_minute)) as destination,
     ):
-        balance_before = destination.outbox.without_repairs(destination.outbox.balance())
+        balance_before = destination.outbox.without_new_damage(destination.outbox.balance())
         processor = JournalProcessor(settings, journal, destination, warn_once_a_minute)
         receiver = EventReceiver(settings, journal, processor.wake, warn_once_a_minute)
         # Spans of an earlier run may be waiting in the outbox.
