@@ -19,7 +19,7 @@ from otel_bridge.sources.claude_code.assembly.rows import ROW_DECODER
 from otel_bridge.sources.claude_code.assembly.session import ClaudeCodeSession
 from otel_bridge.sources.claude_code.files.layout import agent_of, describe, read_meta, time_at
 from otel_bridge.sources.claude_code.files.merging import Stream, hook_items, merged, row_items
-from otel_bridge.sources.claude_code.live.file_finder import MAIN, FileFinder
+from otel_bridge.sources.claude_code.live.transcript_finder import MAIN, TranscriptFinder
 
 _TRANSCRIPT_TIMEOUT = 5 * SECOND  # from the first sign of work; the file appears within 1.3 s
 _SIGNS_OF_WORK = ("PreToolUse", "PostToolUse", "PostToolUseFailure", "Stop", "StopFailure")
@@ -38,7 +38,7 @@ class ClaudeCodeFollower(Follower):
         self._zone = options.zone
         self._family = new_owners()
         self._session = ClaudeCodeSession(session_id, out, options, self._family, time.time_ns())
-        self._files = FileFinder(session_id)
+        self._files = TranscriptFinder(session_id)
         self._tails = Tails()
         self._transcript = ""
         self._events: list[HookEvent] = []

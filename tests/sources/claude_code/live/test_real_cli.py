@@ -1,4 +1,4 @@
-"""The real Claude Code CLI with our hooks, into the real Jaeger. Nothing here calls `flush`."""
+"""The real Claude Code CLI runs our hooks, and the spans go to the real Jaeger. Nothing here calls `flush`."""
 
 import os
 import shlex
@@ -39,8 +39,13 @@ def arrived(jaeger, count, timeout=30):
 
 
 def outline(spans):
-    """Without the model's name, which is the CLI's choice."""
-    return tree(spans, lambda s: ("chat" if s.kind == "model" else s.name) + f" [{s.outcome}]" * (s.outcome != "ok"))
+    """Draw the tree without the model's name, which is the CLI's choice."""
+
+    def label(span):
+        name = "chat" if span.kind == "model" else span.name
+        return name if span.outcome == "ok" else f"{name} [{span.outcome}]"
+
+    return tree(spans, label)
 
 
 def test_parallel_tools(home, claude, collector, jaeger):

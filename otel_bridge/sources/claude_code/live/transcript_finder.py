@@ -12,7 +12,7 @@ MAIN = ""  # the name under which the position in the transcript is saved
 _COARSEST_FILE_TIME = 2.0  # seconds; a second change within this may leave a folder's time as it is
 
 
-class FileFinder:
+class TranscriptFinder:
     """Lists a session's transcript and the files of its subagents."""
 
     def __init__(self, session_id: str) -> None:
