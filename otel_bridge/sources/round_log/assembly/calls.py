@@ -46,7 +46,7 @@ class StreamedToolCall:
             status=result.status,
             parent_id=parent_id,
             is_guess=parent_is_guess,
-            summary=tool_summary(self.arguments),
+            summary=tool_summary(self.arguments) if self.round.scope.builder.keeps_summaries else "",
             attributes=attributes,
             name=self.name,
             call_id=self.id,
