@@ -17,16 +17,16 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 from benchmarks.figure import Figure
 from benchmarks.history import make_history
 from otel_bridge import __version__
-from otel_bridge.assembly.assembler import Options, Output
+from otel_bridge.assembly.assembler import Options
 from otel_bridge.delivery.json_lines import json_lines
 from otel_bridge.delivery.otlp import SCOPE_NAME, STATUS_CODE_ERROR, Resources, otlp_kind
 from otel_bridge.delivery.protobuf import Encoder, request_body
-from otel_bridge.files.discovery import find_files
 from otel_bridge.model import names
 from otel_bridge.model.span import Attributes, Span
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.level import Level
 from otel_bridge.reading.batches import Reading
+from otel_bridge.reading.inputs import open_inputs
 from otel_bridge.reading.planning import plan
 
 _RUNS = 5
@@ -68,9 +68,10 @@ def run() -> Iterator[Figure]:
 def _read_spans(folder: str) -> list[Span]:
     reading = Reading(Options(), ContentPolicy(Level.NONE))
     spans = []
-    for job in plan(find_files([folder]).files, Output()).jobs:
-        for batch in reading.batches(job):
-            spans += batch.spans
+    with open_inputs([folder]) as inputs:
+        for job in plan(inputs.files).jobs:
+            for batch in reading.batches(job):
+                spans += batch.spans
     return spans
 
 
