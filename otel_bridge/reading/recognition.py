@@ -80,6 +80,6 @@ def _describe_bytes(file: InputFile) -> str:
         return "JSON cut short"
     if head.startswith(b"\0"):
         return "binary data; if it is a log whose rotation left zero bytes at its start, remove them"
-    if b"\0" in head or not head[:4].decode("latin-1").isprintable():
+    if any(byte < ord("\t") for byte in head):
         return "binary data; if it is an archive, unpack it first"
     return "text without JSON objects"

@@ -177,9 +177,13 @@ def test_the_request_beside_an_empty_stream_is_not_called_foreign(tmp_path):
     [
         (b'{"name": "Ada", "age": 36}', "JSON objects with the keys name, age"),
         (b"PK\x03\x04", "binary data; if it is an archive, unpack it first"),
-        (b"<html>", "HTML or XML"),
+        (b"<html>", "text without JSON objects"),
         (b"a,b\n1,2\n", "text without JSON objects"),
-        (b"\x89PNG\0\0\0\1", "binary data"),
+        (
+            bytes(8) + b'{"n": 1}',
+            "binary data; if it is a log whose rotation left zero bytes at its start, remove them",
+        ),
+        (b"\x89PNG\0\0\0\1", "binary data; if it is an archive, unpack it first"),
     ],
 )
 def test_a_named_foreign_file_is_told_what_it_is_and_what_is_accepted(tmp_path, data, seen):
