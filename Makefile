@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint programs test-real benchmark
+.PHONY: demo test lint programs test-real test-third-party benchmark
 
 demo: .venv/has-base
 	$(BIN)/otel-bridge show examples/recording
@@ -20,7 +20,11 @@ programs:
 	sh tests/backends/get-programs.sh
 
 test-real: .venv/has-test .venv/has-real programs
-	$(BIN)/pytest -q -m real
+	$(BIN)/pytest -q -m 'real and not third_party'
+
+# These read recordings that may not be redistributed, from ../shared.
+test-third-party: .venv/has-test .venv/has-real programs
+	$(BIN)/pytest -q -n auto -m third_party
 
 benchmark: .venv/has-test
 	$(BIN)/python -m benchmarks

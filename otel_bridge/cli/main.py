@@ -1,4 +1,4 @@
-"""The command line. A command's module is imported only when it runs, which keeps `--help` and `wrap` quick."""
+"""This is the command line. A command's module is imported only when it runs, which keeps `--help` and `wrap` quick."""
 
 import argparse
 import gc
@@ -32,7 +32,7 @@ _COMMANDS = {
 
 
 def run() -> int:
-    """The program. Its objects live until it ends, which the collector is slow to find out."""
+    """Run as a program. Its objects live until it ends, which the garbage collector is slow to find out."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     status = main()
     gc.freeze()
@@ -40,6 +40,7 @@ def run() -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
     argv = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(
         prog="otel-bridge", description="Turn the loose events of AI agents into OpenTelemetry traces."
@@ -79,9 +80,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _refuse(command: argparse.ArgumentParser, unknown: list[str]) -> NoReturn:
-    """With the usage of the command, where argparse would show that of the whole program."""
+    """Exit with the usage of the command, where argparse would show that of the whole program."""
     from difflib import get_close_matches
 
     word = unknown[0].partition("=")[0]  # the value may be a credential
     close = get_close_matches(word, re.findall(r"--[a-z-]+", command.format_help()), n=1, cutoff=0.8)
-    command.error(f"unrecognized argument {escape_controls(word)}." + (f" Did you mean {close[0]}?" if close else ""))
+    message = f"unrecognized argument {escape_controls(word)}."
+    if close:
+        message += f" Did you mean {close[0]}?"
+    command.error(message)

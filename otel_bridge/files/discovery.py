@@ -44,7 +44,7 @@ def file_at(path: str) -> InputFile | None:
     return InputFile(path, status.st_size, status.st_mtime_ns, named=False, label=path)
 
 
-class FileFinder:
+class FileCollector:
     """Collects the files under several paths, each once however many links lead to it."""
 
     def __init__(self, skips: Callable[[str], bool]) -> None:

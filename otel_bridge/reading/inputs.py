@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from otel_bridge.extension.source import Source
-from otel_bridge.files.discovery import FileFinder, InputFile
+from otel_bridge.files.discovery import FileCollector, InputFile
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.sources.registry import all_sources
 
@@ -40,24 +40,24 @@ def open_inputs(paths: Sequence[str]) -> Iterator[Inputs]:
     def skips(path: str) -> bool:
         return any(source.skips(path) for source in sources)
 
-    finder = FileFinder(skips)
+    collector = FileCollector(skips)
     pipes = []
     for path in dict.fromkeys(paths):
         if _is_pipe(path):
             pipes.append(path)
         elif os.path.isdir(path):
-            finder.add(path)
+            collector.add(path)
         elif not skips(path):  # A shell pattern such as `folder/*` names a source's other files too.
-            finder.add(path)
+            collector.add(path)
             for related in _read_with(path, sources):
-                finder.add(related, named=False)
+                collector.add(related, named=False)
 
-    warnings = finder.unreadable
-    if not (finder.files or pipes or warnings):
+    warnings = collector.unreadable
+    if not (collector.files or pipes or warnings):
         warnings = [f"found no file to read in {', '.join(paths)}"]
     with ExitStack() as stack:
         copies = [stack.enter_context(_copy_of(pipe)) for pipe in pipes]
-        yield Inputs(finder.files + copies, warnings)
+        yield Inputs(collector.files + copies, warnings)
 
 
 def _read_with(path: str, sources: Sequence[Source]) -> list[str]:

@@ -197,6 +197,7 @@ def test_of_the_claude_code_recordings_only_the_killed_ones_are_faulted():
     assert faulted((RECORDINGS / "claude-code").glob("*/")) == {name: {"start-without-end"} for name in killed}
 
 
+@pytest.mark.third_party
 def test_real_claude_code_history_is_clean():
     assert faulted(shared("corpus", "claude-code-real").glob("project-*")) == {}
 
@@ -206,6 +207,7 @@ def test_of_the_claude_mpm_recordings_only_the_failure_that_is_not_posted_is_fau
     assert faulted(MPM.glob("v*")) == {name: {"start-without-end"} for name in unposted}
 
 
+@pytest.mark.third_party
 def test_of_the_entity_recordings_only_those_that_raised_or_were_cancelled_are_faulted():
     cut_short = (
         "extra_registry_only_raises_objects",
@@ -217,6 +219,7 @@ def test_of_the_entity_recordings_only_those_that_raised_or_were_cancelled_are_f
     assert faulted(shared("corpus", "entity-events").glob("*.jsonl")) == expected
 
 
+@pytest.mark.third_party
 def test_ag_ui_streams_that_are_valid_are_clean():
     folder = shared("corpus", "ag-ui")
     index = json.loads((folder / "recorded" / "index.json").read_text())

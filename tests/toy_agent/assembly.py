@@ -49,14 +49,12 @@ class ToyAssembler:
         elif self.round is None:
             self.builder.out.skipped["work outside a round"] += 1
         elif record.toy == "model":
-            usage = Usage(output=record.tokens)
-            times = (record.start_ns, record.end_ns)
-            self.round.add_model_call(
-                ModelCall(span_id, *times, provider="toy", request_model=record.name, usage=usage)
-            )
+            call = ModelCall(span_id, record.start_ns, record.end_ns, provider="toy", request_model=record.name)
+            call.usage = Usage(output=record.tokens)
+            self.round.add_model_call(call)
         elif record.toy == "tool":
-            times = (record.start_ns, record.end_ns)
-            self.round.add_tool_call(ToolCall(span_id, *times, name=record.name, arguments=record.text))
+            call = ToolCall(span_id, record.start_ns, record.end_ns, name=record.name, arguments=record.text)
+            self.round.add_tool_call(call)
         else:
             self._finish(SUCCESS)
 

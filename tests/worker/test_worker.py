@@ -13,10 +13,10 @@ from otel_bridge.delivery.database import OutboxError
 from otel_bridge.delivery.outbox import Outbox
 from otel_bridge.hook import spool
 from otel_bridge.model import names
-from otel_bridge.model.times import parse_time
 from otel_bridge.worker import journal
 from otel_bridge.worker.session import LiveSession
 from otel_bridge.worker.status import WorkerStatus
+from tests.sources.claude_code.samples import recorded_moments
 from tests.support.places import RECORDINGS
 from tests.support.running import cli, convert
 from tests.support.spans import assert_sound, by_id, named, one, tree
@@ -39,26 +39,6 @@ def facts(spans):
 
 def prompt_lengths(spans):
     return [attributes[names.PROMPT_LENGTH] for _, _, attributes in one(spans, "invoke_agent claude-code").events]
-
-
-def recorded_moments(folder, projects):
-    """Return each hook event, and each line of each file, with the time at which it would be on disk."""
-    moments = []
-    for line in (folder / "hooks.jsonl").read_text().splitlines():
-        record = json.loads(line)
-        path = record["payload"]["transcript_path"].partition("/projects/")[2]
-        moments.append((record["received_ns"], None, record["payload"] | {"transcript_path": str(projects / path)}))
-    started = {}
-    for time_ns, _, payload in moments:
-        started.setdefault(payload["session_id"], time_ns)
-    for path in sorted((folder / "projects").rglob("*.*"), reverse=True):  # a subagent's rows before its sidecar
-        name = path.relative_to(folder / "projects")
-        time_ns = started.get(name.name.replace(".meta.json", ".jsonl")) or started[name.parts[1].partition(".")[0]]
-        for line in path.read_bytes().splitlines(keepends=True):
-            time_ns = max(time_ns, (parse_time(json.loads(line).get("timestamp")) or 0) + 100_000_000)
-            started.setdefault(name.name, time_ns)
-            moments.append((time_ns, projects / name, line))
-    return sorted(moments, key=lambda moment: moment[0])
 
 
 @pytest.mark.parametrize("case", CASES)

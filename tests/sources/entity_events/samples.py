@@ -5,4 +5,6 @@ from tests.support.places import RECORDINGS
 
 FOLDER = RECORDINGS / "entity-events"
 
-SAMPLES = [Sample("failure", line_by_line(FOLDER / "extra_registry_only_raises_objects.jsonl"), ("scale offline",))]
+SAMPLES = [
+    Sample("two calls", line_by_line(FOLDER / "p4_mixed.jsonl", FOLDER / "p9_tuple_output.jsonl"), ("@efb96db8",))
+]
