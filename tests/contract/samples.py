@@ -1,10 +1,12 @@
 """Each source gives the contract test a few recordings, as `SAMPLES` in the `samples.py` beside its own tests."""
 
+import json
 from collections.abc import Callable, Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
+from otel_bridge.model.times import parse_time
 from otel_bridge.sources import registry
 
 
@@ -41,7 +43,7 @@ def append(path, data):
         file.write(data)
 
 
-def line_by_line(*paths, beside=()):
+def line_by_line(*paths, beside=(), time_key=None):
     """Return a `play` that writes these files one after another. Those `beside` them are there at once."""
 
     def play(folder):
@@ -50,6 +52,6 @@ def line_by_line(*paths, beside=()):
         for path in paths:
             for line in path.read_bytes().splitlines(keepends=True):
                 append(folder / path.name, line)
-                yield Step()
+                yield Step(parse_time(json.loads(line)[time_key]) if time_key else 0)
 
     return play

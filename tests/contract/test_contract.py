@@ -20,7 +20,7 @@ from tests.support.running import cli, convert
 from tests.support.spans import assert_sound, by_id
 
 DAY = 86_400
-BEFORE_ANY_TIMEOUT = EndOfInput(now_ns=1)
+BEFORE_ANY_TIMEOUT = 1
 TEXT_FILES = (".json", ".jsonl", ".sse")
 
 with toy_agent.registered():
@@ -81,7 +81,7 @@ def test_a_span_that_is_given_out_early_never_changes(tmp_path, sample):
     early = []
     for step in sample.play(growing):
         if step.payload is None:
-            early += assemble(growing, end_of_input=BEFORE_ANY_TIMEOUT)
+            early += assemble(growing, end_of_input=EndOfInput(step.time_ns or BEFORE_ANY_TIMEOUT))
 
     assert early
     for span in early:
