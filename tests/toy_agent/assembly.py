@@ -2,7 +2,7 @@
 
 import msgspec
 
-from otel_bridge.assembly.builder import SUCCESS, UNFINISHED, ModelCall, SpanBuilder, ToolCall
+from otel_bridge.assembly.builder import SUCCESS, UNFINISHED, ModelCall, SpanBuilder, ToolExecution
 from otel_bridge.model import ids
 from otel_bridge.model.times import HOUR
 from otel_bridge.model.usage import Usage
@@ -53,7 +53,7 @@ class ToyAssembler:
             call.usage = Usage(output=record.tokens)
             self.round.add_model_call(call)
         elif record.toy == "tool":
-            call = ToolCall(span_id, record.start_ns, record.end_ns, name=record.name, arguments=record.text)
+            call = ToolExecution(span_id, record.start_ns, record.end_ns, name=record.name, arguments=record.text)
             self.round.add_tool_call(call)
         else:
             self._finish(SUCCESS)
