@@ -1,4 +1,4 @@
-"""`show --detail`. The layouts of the nine patterns are in entity_events/test_layouts.py."""
+"""These tests check `show --detail`. The layouts of the nine patterns are in entity_events/test_layouts.py."""
 
 import json
 

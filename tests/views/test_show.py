@@ -1,4 +1,4 @@
-"""`show`: the waterfall, and choosing what to draw."""
+"""These tests check how `show` draws a waterfall, and which rounds it chooses."""
 
 import os
 import pty

@@ -1,4 +1,4 @@
-"""The recordings of the real framework, registries that hold what it held then, and events made to order."""
+"""These helpers give the real framework's recordings, registries that hold what it held then, and made-up events."""
 
 import json
 from dataclasses import make_dataclass
@@ -36,7 +36,7 @@ def assemble(records):
 
 
 def event(id, type, ms, parent=None, **fields):
-    """`ms` counts from a fixed moment."""
+    """Make an event whose time is `ms` milliseconds after a fixed moment."""
     common = {"id": id, "type": type, "phase": "pending", "lineage_id": "L", "parent_id": parent}
     return common | {"timestamp": EPOCH * 1_000_000 + round(ms * 1000)} | fields
 
@@ -47,7 +47,7 @@ def entity(kind, ecs_id, lineage_id, **fields):
 
 
 class Registries:
-    """Answers as both of the framework's registries do."""
+    """This answers as both of the framework's registries do."""
 
     def __init__(self, entities=(), signatures=None):
         self._entities = {each.ecs_id: each for each in entities}
@@ -62,24 +62,28 @@ class Registries:
 
 
 def registries(case):
-    """As keywords for the subscriber."""
+    """Return the registries of a recorded case, as keywords for the subscriber."""
     calls = TRUTH[case]["calls"]
-    described = [*TRUTH[case]["inputs"], *(each for call in calls for each in call["outputs"])]
-    held = [
-        entity(each["class"], each["ecs_id"], each["entity_lineage_id"], old_ids=each["old_ids"], **each["fields"])
-        for each in described
-    ]
-    records = {each["subject_id"] for each in events(case) if each["subject_type"] == "FunctionExecution"}
-    for ecs_id in records:
-        held.append(
-            entity("FunctionExecution", ecs_id, ecs_id, error_message=calls[0]["returned"].get("error_message"))
-        )
+    described = list(TRUTH[case]["inputs"])
+    for call in calls:
+        described += call["outputs"]
+
+    held = []
+    for each in described:
+        fields = {"old_ids": each["old_ids"], **each["fields"]}
+        held.append(entity(each["class"], each["ecs_id"], each["entity_lineage_id"], **fields))
+
+    record_ids = {each["subject_id"] for each in events(case) if each["subject_type"] == "FunctionExecution"}
+    for ecs_id in record_ids:
+        error_message = calls[0]["returned"].get("error_message")
+        held.append(entity("FunctionExecution", ecs_id, ecs_id, error_message=error_message))
+
     both = Registries(held, {call["function"]: call["signature"] for call in calls})
     return {"functions": both, "entities": both}
 
 
 def recorded(case, folder):
-    """The log that the subscriber writes while the case runs."""
+    """Run a case through the subscriber, and return the path of the log that it wrote."""
     path = folder / f"{case}.jsonl"
     with Subscriber(record=path, **registries(case)) as subscriber:
         for each in events(case):

@@ -1,3 +1,5 @@
+"""These fixtures give each test its own content policy, and an application with a TracerProvider."""
+
 import pytest
 
 from otel_bridge.instrument import configuration

@@ -1,4 +1,4 @@
-"""The outside grader, against what really happened in each recording."""
+"""An outside grader compares the spans with what really happened in each recording."""
 
 import json
 
@@ -7,7 +7,7 @@ import pytest
 from tests.support.grader import assert_all_right
 from tests.support.places import shared
 
-pytestmark = pytest.mark.real
+pytestmark = pytest.mark.third_party
 
 
 def test_every_case_is_right():

@@ -1,4 +1,4 @@
-"""Logs of the real framework, through `import`."""
+"""These tests import logs of the real framework, and of buses like it."""
 
 import json
 import os
@@ -137,7 +137,7 @@ def test_a_cancelled_call_claims_no_duration():
     assert (call.outcome, call["otel_bridge.timing"], call.failed) == ("unfinished", "unknown", True)
 
 
-def test_a_pair_with_a_rival_is_a_guess():
+def test_a_pair_with_another_candidate_is_a_guess():
     spans = convert(log("concurrent_nested"))
     assert [span.name for span in spans if span.get("otel_bridge.match")] == 2 * ["function slow_inspect"]
 
@@ -196,7 +196,7 @@ def test_a_bare_log_beside_the_subscribers_adds_no_span(tmp_path):
 
 
 def test_an_execution_whose_own_events_were_lost_keeps_its_name_and_claims_nothing(tmp_path):
-    """As from the second synchronous `execute` on."""
+    """The framework loses these events from its second synchronous `execute` on."""
     kept = [each for each in events("p3_direct_entity") if each.get("process_name") != "function_execution"]
     spans = convert(write_lines(tmp_path / "log.jsonl", kept))
     execution = one(spans, "function inspect_parcel")
@@ -249,10 +249,15 @@ def test_recursion(inner_parents, pause_ms, tmp_path):
 
 
 def test_overlapping_executions_of_different_functions_need_no_guess(tmp_path):
-    def half(id, ms, name, **fields):
+    def execution(id, ms, name, **fields):
         return event(id, "processing", ms, process_name="function_execution", function_name=name, **fields)
 
-    records = [half("a", 0, "x"), half("b", 0, "y"), half("c", 5, "y", duration_ms=5), half("d", 9, "x", duration_ms=9)]
+    records = [
+        execution("a", 0, "x"),
+        execution("b", 0, "y"),
+        execution("c", 5, "y", duration_ms=5),
+        execution("d", 9, "x", duration_ms=9),
+    ]
     spans = convert(write_lines(tmp_path / "log.jsonl", records))
     assert {span.name: (span.ms, span.get("otel_bridge.match")) for span in spans} == {
         "function x": (9, None),

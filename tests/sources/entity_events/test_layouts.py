@@ -1,4 +1,4 @@
-"""The nine patterns and the error layout: the real recordings, with the entities that the registries held."""
+"""These tests pin the blocks of the nine patterns and of errors, from real recordings and their registries."""
 
 import pytest
 from inline_snapshot import snapshot

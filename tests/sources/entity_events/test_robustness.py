@@ -1,4 +1,4 @@
-"""Any order, any damage, any length."""
+"""The assembler copes with events in any order, with damaged events, and with logs of any length."""
 
 import copy
 import json
@@ -19,7 +19,7 @@ from tests.support.event_logs import write_lines
 from tests.support.running import cli, convert
 from tests.support.spans import assert_sound, by_id
 
-PLACE = Location("log", 1)
+LOCATION = Location("log", 1)
 WRONG = [None, True, -1, 10**30, 1.5, float("nan"), "", "x" * 2000, "\ud800\x1b[2J", [], [[]], [1, None], {}, {"a": {}}]
 
 
@@ -57,7 +57,7 @@ def test_any_loss_repetition_and_pause_leaves_a_sound_trace(case, generator):
     now_ns = parse_time(records[0]["timestamp"])
     chosen = generator.choices(records, k=generator.randint(1, 2 * len(records)))
     for record in chosen:
-        assembler.feed(record, PLACE)
+        assembler.feed(record, LOCATION)
         if generator.random() < 0.2:
             assembler.advance(now_ns + generator.choice([0, 5 * SECOND, 2 * HOUR]))
     assembler.close()
@@ -90,11 +90,25 @@ def test_wrong_types_and_values(case, tmp_path, rounds=12):
         assert (shown.status, "\x1b" in shown.out) == (0, False)
 
 
-def test_parents_in_a_circle():
+def test_a_cycle_of_parents_loses_no_span():
     records = [event("a", "x.start", 0, "b"), event("b", "y.start", 1, "a"), event("c", "z.start", 2, "c")]
     spans = assemble(records).spans
     assert_records_sound(spans)
     assert sorted(bool(span.parent_id) for span in spans) == [False, False, True]
+
+
+@given(st.lists(st.tuples(st.integers(0, 7), st.integers(0, 7), st.booleans()), min_size=1, max_size=6))
+def test_any_parents_and_roots_leave_a_sound_trace(relations):
+    """The ids from 0 to 7 include events of the log, the event itself, and events that are missing."""
+    records = []
+    for number, (parent, root, is_end) in enumerate(relations):
+        event_type = "x.completed" if is_end else "x.start"
+        records.append(event(f"e{number}", event_type, number, f"e{parent}", root_id=f"e{root}"))
+    spans = assemble(records).spans
+    assert_records_sound(spans)
+    assert any(not span.parent_id for span in spans)
+    starts = {record["id"] for record in records if record["type"] == "x.start"}
+    assert starts <= {span.attributes["otel_bridge.event.id"] for span in spans}
 
 
 def test_a_very_deep_tree():
@@ -107,12 +121,12 @@ def test_memory_follows_open_work(monkeypatch):
     monkeypatch.setattr(assembling, "WINDOW", 50)
     out = Output()
     assembler = EntityAssembler(out, Options())
-    assembler.feed(event("long", "long.start", 0, lineage_id="long"), PLACE)
+    assembler.feed(event("long", "long.start", 0, lineage_id="long"), LOCATION)
     for n in range(2000):
-        assembler.feed(event(f"s{n}", "x.start", n, lineage_id=n), PLACE)
-        assembler.feed(event(f"e{n}", "x.completed", n + 1, lineage_id=n, duration_ms=1), PLACE)
+        assembler.feed(event(f"s{n}", "x.start", n, lineage_id=n), LOCATION)
+        assembler.feed(event(f"e{n}", "x.completed", n + 1, lineage_id=n, duration_ms=1), LOCATION)
         assert n - len(out.spans) < 100
-    assembler.feed(event("end", "long.completed", 3000, lineage_id="long", duration_ms=3000), PLACE)
+    assembler.feed(event("end", "long.completed", 3000, lineage_id="long", duration_ms=3000), LOCATION)
     assembler.close()
     assert (len(out.spans), {span.outcome for span in out.spans}, out.findings) == (2001, {"ok"}, [])
 
@@ -129,7 +143,7 @@ def test_past_the_limit_open_calls_are_closed_and_reported(monkeypatch):
 def test_an_open_call_is_held_until_an_hours_silence():
     out = Output()
     assembler = EntityAssembler(out, Options())
-    assembler.feed(event("a", "agent.tool_call.start", 0, function_name="weigh"), PLACE)
+    assembler.feed(event("a", "agent.tool_call.start", 0, function_name="weigh"), LOCATION)
     assert (assembler.advance(EPOCH * SECOND + HOUR - 1), out.spans) == (["agent.tool_call weigh in log:1"], [])
     assert assembler.advance(EPOCH * SECOND + HOUR + 1) == []
     assert [span.outcome for span in out.spans] == ["unfinished"]
@@ -141,7 +155,7 @@ def test_many_instant_events_do_not_push_out_the_start_around_them():
     assert [(span.name, span.outcome) for span in spans if not span.parent_id] == [("step x", "ok")]
 
 
-def test_a_circle_through_a_parent_that_the_log_lacks():
+def test_a_cycle_through_a_parent_that_the_log_lacks():
     records = [event("leaf", "y.start", 0, "absent", root_id="a"), event("a", "x.start", 1, "absent", root_id="a")]
     spans = assemble(records).spans
     assert_records_sound(spans)
@@ -152,5 +166,9 @@ def test_numbers_and_verdicts_written_as_text():
     records = events("fail_function_raises")
     for record in records:
         record.pop("result_type", None)
-    as_text = [{k: str(v) if isinstance(v, int | float) else v for k, v in each.items()} for each in records]
+    as_text = copy.deepcopy(records)
+    for record in as_text:
+        for key, value in record.items():
+            if isinstance(value, int | float):
+                record[key] = str(value)
     assert assemble(as_text).spans == assemble(records).spans

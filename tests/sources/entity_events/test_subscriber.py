@@ -1,4 +1,4 @@
-"""The live subscriber, fed with what the real framework emitted."""
+"""These tests feed the live subscriber with what the real framework emitted."""
 
 import asyncio
 import json
@@ -25,7 +25,7 @@ PASSWORD = "correct-horse"
 
 
 class Bus:
-    """Delivers as the framework does: the events of async operations by one task, and each other one by its own."""
+    """This bus delivers as the framework's does: events of async operations by one task, and others by a task each."""
 
     def __init__(self):
         self.handlers = []
@@ -68,14 +68,14 @@ def feed(records, **options):
 
 
 def comparable(spans):
-    parents = by_id(spans)
-    return {
-        span["otel_bridge.event.id"]: (
-            *(span.name, span.start, span.end, span.failed, span.message, span.attributes),
-            span.parent and parents[span.parent]["otel_bridge.event.id"],
-        )
-        for span in spans
-    }
+    """Describe each span without its ids, which the provider chooses for live spans."""
+    event_ids = {span.id: span["otel_bridge.event.id"] for span in spans}
+    described = {}
+    for span in spans:
+        parent = event_ids[span.parent] if span.parent else None
+        facts = (span.name, span.start, span.end, span.failed, span.message, span.attributes, parent)
+        described[event_ids[span.id]] = facts
+    return described
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -105,7 +105,8 @@ def test_concurrent_calls_go_under_the_round_that_made_them(app):
     asyncio.run(main())
     spans = by_id(app.spans)
     tools = [span for span in spans.values() if span.kind == "tool"]
-    assert {(span.name, span.parent and spans[span.parent].name) for span in tools} == {
+    span_names = {span_id: span.name for span_id, span in spans.items()}
+    assert {(span.name, span_names.get(span.parent, "")) for span in tools} == {
         ("execute_tool inspect_parcel", "invoke_agent a"),
         ("execute_tool copy_parcel", "invoke_agent b"),
         ("execute_tool inspect_parcel", ""),

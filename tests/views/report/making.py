@@ -1,4 +1,4 @@
-"""Spans made to measure, and the report's figures for them."""
+"""These helpers make up spans, and get the report's figures for them."""
 
 import io
 import json
@@ -36,6 +36,7 @@ def round_of(start_ms=0, end_ms=1000, attributes=(), **options):
 
 
 def figures(spans, **options):
+    """Return the report on these spans, as its JSON."""
     made = Report(**options)
     text = io.StringIO()
     made.add(spans)
@@ -59,4 +60,5 @@ def keyed(rows, key):
 
 
 def pick(row, names):
+    """Return some cells of a row. Spaces separate their names."""
     return tuple(row[name] for name in names.split())

@@ -1,4 +1,4 @@
-"""Tokens and cost of real transcripts, against another program that reads them."""
+"""This test compares the tokens and cost of real transcripts with those from another program that reads them."""
 
 import json
 import os
@@ -11,7 +11,7 @@ import pytest
 from tests.support.places import shared
 from tests.views.report.making import report
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.third_party]
 
 VERSION = "20.0.24"
 # From before the tests get a scratch home, so that npm finds the settings for its registry.

@@ -1,4 +1,4 @@
-"""`otel-bridge report` on recordings, and its three forms of output."""
+"""These tests run `otel-bridge report` on recordings, and check its three forms of output."""
 
 import csv
 import io
@@ -26,6 +26,7 @@ def with_tools(path, *tool_names):
     return saved(path / "spans.jsonl", [root, *(span("tool", name, root, 0, 5) for name in tool_names)])
 
 
+@pytest.mark.third_party
 def test_real_transcripts_against_a_separate_calculation():
     history = shared("corpus", "claude-code-real")
     found = report(history)
@@ -136,9 +137,10 @@ def test_csv_has_the_figures_of_json():
     assert expected.pop("version") == 1
     records = [record | {"table": name} for name, table in expected.items() for record in table]
     for row, record in zip(rows, records, strict=True):
-        texts = {
-            key: " ".join(v) if isinstance(v, list) else str(v) for key, v in record.items() if v not in (None, [])
-        }
+        texts = {}
+        for key, value in record.items():
+            if value not in (None, []):
+                texts[key] = " ".join(value) if isinstance(value, list) else str(value)
         assert {key: cell.removeprefix("'") for key, cell in row.items() if cell} == texts
 
 
@@ -172,6 +174,13 @@ def test_names_cannot_drive_the_terminal_or_carry_a_secret(tmp_path):
         out = cli("report", path, form, "--by", "project").out
         assert "[masked]" in out
         assert not any(text in out for text in ("\x1b", secret, "my prompt"))
+
+
+def test_the_most_expensive_rounds_keep_their_released_table_name(tmp_path):
+    root = round_of()
+    call = span("model", "m", root, 0, 5, {names.INPUT_TOKENS: 5, names.COST: 0.5})
+    path = saved(tmp_path / "spans.jsonl", [root, call])
+    assert cli("report", path, "--table", "dearest_rounds").out.startswith("Most expensive rounds\n")
 
 
 def test_models_without_a_price_are_named(tmp_path):

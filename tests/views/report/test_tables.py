@@ -1,4 +1,4 @@
-"""What each figure means, on spans whose right answer can be seen at a glance."""
+"""These tests show what each figure means, on spans whose right answer can be seen at a glance."""
 
 import statistics
 
@@ -12,7 +12,10 @@ from tests.views.report.making import NOON, figures, keyed, pick, round_of, span
 
 
 def usage(tokens_in, tokens_out, cost=None):
-    return {names.INPUT_TOKENS: tokens_in, names.OUTPUT_TOKENS: tokens_out} | ({names.COST: cost} if cost else {})
+    attributes = {names.INPUT_TOKENS: tokens_in, names.OUTPUT_TOKENS: tokens_out}
+    if cost is not None:
+        attributes[names.COST] = cost
+    return attributes
 
 
 @given(st.lists(st.integers(0, 10**7), min_size=2, max_size=60))

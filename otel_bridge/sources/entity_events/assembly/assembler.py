@@ -13,7 +13,7 @@ from otel_bridge.model.span import Link, Span
 from otel_bridge.model.times import HOUR, SECOND
 from otel_bridge.sources.entity_events.assembly.calls import EntityCall
 from otel_bridge.sources.entity_events.assembly.events import NOTES, EntityEvent, UnusableEntityEvent, parse_event
-from otel_bridge.sources.entity_events.assembly.operations import Operation
+from otel_bridge.sources.entity_events.assembly.operations import EntityOperation
 from otel_bridge.sources.entity_events.assembly.spans import SERVICE, OperationSpan, make_spans
 from otel_bridge.sources.entity_events.assembly.trees import build_trees, is_complete, last_event
 
@@ -88,7 +88,7 @@ class EntityAssembler:
             newest_ns = max((event.time_ns for event in self._held.values()), default=0)
             log_time_ns = min(newest_ns, now_ns)
 
-        def is_final(top: Operation) -> bool:
+        def is_final(top: EntityOperation) -> bool:
             last_ns = last_event(top).time_ns
             if is_complete(top):
                 return abs(now_ns - last_ns) > _GRACE_NS  # A log from a clock that is ahead need not wait for ours.
@@ -111,7 +111,7 @@ class EntityAssembler:
     def _sweep(self, newest: EntityEvent) -> None:
         """Finish the trees that a long input has left behind, so that memory follows the open work."""
 
-        def is_final(top: Operation) -> bool:
+        def is_final(top: EntityOperation) -> bool:
             last_arrival = max(event.arrival for event in top.all_events())
             if newest.arrival - last_arrival <= WINDOW:
                 return False
@@ -127,7 +127,7 @@ class EntityAssembler:
         held = len(self._held)
         self._sweep_at = min(held + max(held, 2 * WINDOW), _MAX_HELD)
 
-    def _finish_trees(self, is_final: Callable[[Operation], bool]) -> list[Operation]:
+    def _finish_trees(self, is_final: Callable[[EntityOperation], bool]) -> list[EntityOperation]:
         """Give out the spans of the final trees, and return the tops of the others."""
         still_held = []
         finished: list[list[OperationSpan]] = []
@@ -143,7 +143,7 @@ class EntityAssembler:
                 self._give_out(made.operation, made.span)
         return still_held
 
-    def _spans_of(self, top: Operation) -> list[OperationSpan]:
+    def _spans_of(self, top: EntityOperation) -> list[OperationSpan]:
         level = self._options.level
         parent = self._finished.get(top.parent_id)
         if parent is None:
@@ -176,7 +176,7 @@ class EntityAssembler:
                 links.append(producer.link)
         return list(dict.fromkeys(links))
 
-    def _give_out(self, operation: Operation, span: Span) -> None:
+    def _give_out(self, operation: EntityOperation, span: Span) -> None:
         self._out.spans.append(span)
         self._report_faults(operation)
 
@@ -186,7 +186,7 @@ class EntityAssembler:
             del self._held[event.id]
             self._finished[event.id] = finished
 
-    def _report_faults(self, operation: Operation) -> None:
+    def _report_faults(self, operation: EntityOperation) -> None:
         start = operation.start
         end = operation.end
         if operation.is_placeholder:
@@ -200,7 +200,7 @@ class EntityAssembler:
             self._out.report(Rule.OUT_OF_ORDER, end.location, f"the end of {_title(operation)} comes before its start")
 
 
-def _title(operation: Operation) -> str:
+def _title(operation: EntityOperation) -> str:
     """Name an operation for a message, as in `agent.tool_call weigh`."""
     title = f"{operation.name} {operation.text('function_name')}"
     return title.strip()[:_QUOTED_NAME_CHARS]

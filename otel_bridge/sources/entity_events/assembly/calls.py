@@ -28,7 +28,7 @@ from otel_bridge.sources.entity_events.assembly.events import (
     TRANSITION,
     VERSIONING,
 )
-from otel_bridge.sources.entity_events.assembly.operations import Operation
+from otel_bridge.sources.entity_events.assembly.operations import EntityOperation
 from otel_bridge.sources.entity_events.assembly.patterns import (
     EntityChange,
     change_by_lineage,
@@ -48,7 +48,7 @@ _CHANGE_BY_FIELD = {
 class EntityCall:
     """A call is an agent's tool call together with the execution under it, or an execution alone."""
 
-    def __init__(self, operation: Operation) -> None:
+    def __init__(self, operation: EntityOperation) -> None:
         self._operation = operation
         self.execution = _execution_of(operation)
 
@@ -322,14 +322,14 @@ class EntityCall:
         return {}
 
 
-def _execution_of(operation: Operation) -> Operation | None:
+def _execution_of(operation: EntityOperation) -> EntityOperation | None:
     for candidate in (operation, *operation.children):
         if candidate.name == EXECUTION:
             return candidate
     return None
 
 
-def _arguments_of(operation: Operation) -> Record | None:
+def _arguments_of(operation: EntityOperation) -> Record | None:
     """Return the arguments as they were sent. None means that they are not known, which differs from having none."""
     if operation.start is None:
         return None

@@ -7,7 +7,7 @@ from otel_bridge.sources.entity_events.assembly.events import EXECUTION, TOOL_CA
 
 
 @dataclass(slots=True, eq=False)
-class Operation:
+class EntityOperation:
     """An operation may lack either event. One that lacks both is a placeholder for a parent that is not in the log."""
 
     id: str
@@ -18,7 +18,7 @@ class Operation:
     is_guess: bool = False  # This is true if another start would have fitted the end as well.
     # On a placeholder, this is a child's event which shows that the missing parent was a function's execution.
     execution_evidence: EntityEvent | None = None
-    children: list["Operation"] = field(default_factory=list)
+    children: list["EntityOperation"] = field(default_factory=list)
     start_ns: int = 0
     end_ns: int = 0
 
@@ -78,7 +78,9 @@ class Operation:
                 return texts
         return []
 
-    def walk(self, include: Callable[["Operation"], bool] = lambda operation: True) -> Iterator["Operation"]:
+    def walk(
+        self, include: Callable[["EntityOperation"], bool] = lambda operation: True
+    ) -> Iterator["EntityOperation"]:
         """Yield this operation and those below it, parents first. A child that `include` refuses is skipped whole."""
         stack = [self]
         while stack:

@@ -15,7 +15,7 @@ from otel_bridge.sources.entity_events.assembly.events import (
     TRANSITION,
     VERSIONING,
 )
-from otel_bridge.sources.entity_events.assembly.operations import Operation
+from otel_bridge.sources.entity_events.assembly.operations import EntityOperation
 
 _TRANSACTION = "transactional_execution"
 _PREPARATION = "input_preparation"
@@ -25,7 +25,7 @@ _PHASES_AFTER = ("semantic_analysis", _UNPACKING, "execution_finalization", "exe
 
 
 def time_spent(
-    call: Operation, execution: Operation | None, input_ids: Collection[str], output_ids: Collection[str]
+    call: EntityOperation, execution: EntityOperation | None, input_ids: Collection[str], output_ids: Collection[str]
 ) -> Attributes:
     """Return the attributes for those phases of a call that can be timed. The inputs include config entities."""
     if execution is None:
@@ -56,7 +56,7 @@ def time_spent(
     return attributes
 
 
-def _phases(execution: Operation) -> Iterator[Operation]:
+def _phases(execution: EntityOperation) -> Iterator[EntityOperation]:
     """Yield the phases of an execution in order. One that encloses the function is replaced by those inside it."""
     stack = list(reversed(execution.children))
     while stack:
@@ -67,13 +67,13 @@ def _phases(execution: Operation) -> Iterator[Operation]:
             yield operation
 
 
-def _encloses_function(phase: Operation) -> bool:
+def _encloses_function(phase: EntityOperation) -> bool:
     if phase.name == _PREPARATION:
         return phase.lacks_end or any(child.name == _TRANSACTION for child in phase.children)
     return phase.name == _TRANSACTION
 
 
-def _precedes_function(phase: Operation, input_ids: Collection[str]) -> bool:
+def _precedes_function(phase: EntityOperation, input_ids: Collection[str]) -> bool:
     if phase.name in _PHASES_BEFORE:
         return True
     if phase.text("subject_type").endswith("InputEntity"):  # The framework bundles the arguments into such an entity.
@@ -81,7 +81,7 @@ def _precedes_function(phase: Operation, input_ids: Collection[str]) -> bool:
     return phase.name != VERSIONING and phase.text("subject_id") in input_ids
 
 
-def _follows_function(phase: Operation, input_ids: Collection[str], output_ids: Collection[str]) -> bool:
+def _follows_function(phase: EntityOperation, input_ids: Collection[str], output_ids: Collection[str]) -> bool:
     if phase.name in _PHASES_AFTER or phase.text("subject_type") == EXECUTION_RECORD:
         return True
     if phase.name == TRANSITION:  # An output is being registered.

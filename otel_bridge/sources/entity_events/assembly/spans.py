@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from otel_bridge.model import ids, names
-from otel_bridge.model.span import GUESS, Attributes, Kind, Outcome, Span, Timing, base_attributes, span_name
+from otel_bridge.model.span import GUESS, Kind, Outcome, Span, Timing, base_attributes, span_name
 from otel_bridge.privacy.level import Level
 from otel_bridge.sources.entity_events.assembly.calls import EntityCall
 from otel_bridge.sources.entity_events.assembly.events import EXECUTION
-from otel_bridge.sources.entity_events.assembly.operations import Operation
+from otel_bridge.sources.entity_events.assembly.operations import EntityOperation
 
 SERVICE = "entity-events"  # Trace and span ids are derived from this name, so it must not change.
 
@@ -21,7 +21,7 @@ _FIELD_BY_ATTRIBUTE = {
 class OperationSpan(NamedTuple):
     """This is an operation together with the span that was made from it."""
 
-    operation: Operation
+    operation: EntityOperation
     span: Span
     call: EntityCall | None  # Only the outermost span of a call has it.
 
@@ -34,7 +34,7 @@ class _Surroundings(NamedTuple):
     failed_at_ns: int | None = None  # This is set if the nearest operation above that has an end failed.
 
 
-def make_spans(top: Operation, trace_id: bytes, parent_span_id: bytes, level: Level) -> list[OperationSpan]:
+def make_spans(top: EntityOperation, trace_id: bytes, parent_span_id: bytes, level: Level) -> list[OperationSpan]:
     """Make a span of each operation in a tree, parents first."""
     made = []
     stack = [(top, _Surroundings(parent_span_id))]
@@ -62,7 +62,7 @@ def make_spans(top: Operation, trace_id: bytes, parent_span_id: bytes, level: Le
     return made
 
 
-def _make_span(operation: Operation, trace_id: bytes, around: _Surroundings) -> Span:
+def _make_span(operation: EntityOperation, trace_id: bytes, around: _Surroundings) -> Span:
     kind, subject = _kind_and_subject(operation)
     outcome = _outcome(operation, around)
 
@@ -78,9 +78,14 @@ def _make_span(operation: Operation, trace_id: bytes, around: _Surroundings) -> 
     attributes = base_attributes(kind, outcome, _timing(operation, around), error_type)
     if operation.is_placeholder:
         del attributes[names.OUTCOME]  # Nothing is known about how it went.
+    attributes[names.EVENT_ID] = operation.id
     if kind is Kind.TOOL:
         attributes[names.TOOL_NAME] = subject
-    attributes |= _event_attributes(operation, around)
+    if _rests_on_a_guess(operation, around):
+        attributes[names.MATCH] = GUESS
+    for attribute, key in _FIELD_BY_ATTRIBUTE.items():
+        if value := operation.text(key):
+            attributes[attribute] = value
 
     # An exception leaves no end event on its way up. It can have passed no later than the failure around it.
     end_ns = operation.end_ns
@@ -101,7 +106,7 @@ def _make_span(operation: Operation, trace_id: bytes, around: _Surroundings) -> 
     )
 
 
-def _kind_and_subject(operation: Operation) -> tuple[Kind, str]:
+def _kind_and_subject(operation: EntityOperation) -> tuple[Kind, str]:
     if operation.is_tool_call:
         return Kind.TOOL, operation.text("function_name") or operation.name
     if operation.family.startswith("agent."):
@@ -111,7 +116,7 @@ def _kind_and_subject(operation: Operation) -> tuple[Kind, str]:
     return Kind.STEP, operation.name
 
 
-def _outcome(operation: Operation, around: _Surroundings) -> Outcome:
+def _outcome(operation: EntityOperation, around: _Surroundings) -> Outcome:
     if operation.lacks_end:
         call_has_error = around.call is not None and bool(around.call.error)
         if around.failed_at_ns is not None or call_has_error:
@@ -124,7 +129,7 @@ def _outcome(operation: Operation, around: _Surroundings) -> Outcome:
     return Outcome.OK
 
 
-def _timing(operation: Operation, around: _Surroundings) -> Timing:
+def _timing(operation: EntityOperation, around: _Surroundings) -> Timing:
     if operation.end is None:
         ends_with_failure = operation.lacks_end and around.failed_at_ns is not None
         return Timing.INFERRED if ends_with_failure else Timing.UNKNOWN
@@ -133,18 +138,10 @@ def _timing(operation: Operation, around: _Surroundings) -> Timing:
     return Timing.MEASURED
 
 
-def _event_attributes(operation: Operation, around: _Surroundings) -> Attributes:
-    attributes: Attributes = {names.EVENT_ID: operation.id}
-
-    has_guessed_end = operation.is_guess and operation.end is not None
-    has_guessed_parent = operation.is_placeholder and bool(around.parent_span_id)
-    if has_guessed_end or has_guessed_parent:
-        attributes[names.MATCH] = GUESS
-
-    for attribute, key in _FIELD_BY_ATTRIBUTE.items():
-        if value := operation.text(key):
-            attributes[attribute] = value
-    return attributes
+def _rests_on_a_guess(operation: EntityOperation, around: _Surroundings) -> bool:
+    if operation.is_placeholder:
+        return bool(around.parent_span_id)  # Its real parent is not known, only its root.
+    return operation.is_guess and operation.end is not None
 
 
 def _add_content(span: Span, call: EntityCall, level: Level) -> None:

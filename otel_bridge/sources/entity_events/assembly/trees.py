@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable
 
 from otel_bridge.sources.entity_events.assembly.events import STRATEGY_DETECTION, EntityEvent
-from otel_bridge.sources.entity_events.assembly.operations import Operation
+from otel_bridge.sources.entity_events.assembly.operations import EntityOperation
 from otel_bridge.sources.entity_events.assembly.pairing import MAX_SKEW_NS, pair_events
 
 
-def build_trees(events: Iterable[EntityEvent], is_finished: Callable[[str], bool]) -> list[Operation]:
+def build_trees(events: Iterable[EntityEvent], is_finished: Callable[[str], bool]) -> list[EntityOperation]:
     """Return the top operation of each tree, earliest first.
 
     `is_finished` tells whether the span of an event id was given out earlier. A top has a parent id only in that case.
@@ -41,9 +41,9 @@ def build_trees(events: Iterable[EntityEvent], is_finished: Callable[[str], bool
     return sorted(tops, key=_by_start)
 
 
-def is_complete(top: Operation) -> bool:
+def is_complete(top: EntityOperation) -> bool:
     """Tell whether no event is known to be missing from a tree. The ends inside a failed operation never come."""
-    inside_a_failure: set[Operation] = set()
+    inside_a_failure: set[EntityOperation] = set()
     for operation in top.walk():
         if operation.lacks_start or (operation.lacks_end and operation not in inside_a_failure):
             return False
@@ -52,12 +52,12 @@ def is_complete(top: Operation) -> bool:
     return True
 
 
-def last_event(top: Operation) -> EntityEvent:
+def last_event(top: EntityOperation) -> EntityEvent:
     """Return the event of a tree that has the latest time."""
     return max(top.all_events(), key=lambda event: event.time_ns)
 
 
-def _add_placeholders(by_event_id: dict[str, Operation], is_finished: Callable[[str], bool]) -> None:
+def _add_placeholders(by_event_id: dict[str, EntityOperation], is_finished: Callable[[str], bool]) -> None:
     """Add a placeholder for each missing parent, under the root that its child names. That root may need one too."""
 
     def is_missing(event_id: str) -> bool:
@@ -67,15 +67,15 @@ def _add_placeholders(by_event_id: dict[str, Operation], is_finished: Callable[[
     for child in list(by_event_id.values()):
         if is_missing(child.parent_id):
             root_id = "" if child.root_id in (child.parent_id, child.id) else child.root_id
-            by_event_id[child.parent_id] = Operation(child.parent_id, root_id, root_id)
+            by_event_id[child.parent_id] = EntityOperation(child.parent_id, root_id, root_id)
             root_ids.append(root_id)
 
     for root_id in root_ids:
         if is_missing(root_id):
-            by_event_id[root_id] = Operation(root_id, "")
+            by_event_id[root_id] = EntityOperation(root_id, "")
 
 
-def _set_times(top: Operation) -> None:
+def _set_times(top: EntityOperation) -> None:
     # Children go first, since an operation without an end takes its times from them.
     for operation in reversed(list(top.walk())):
         operation.children.sort(key=_by_start)
@@ -83,7 +83,7 @@ def _set_times(top: Operation) -> None:
         operation.end_ns = _end_ns(operation)
 
 
-def _start_ns(operation: Operation) -> int:
+def _start_ns(operation: EntityOperation) -> int:
     if operation.start is not None:
         return operation.start.time_ns
     if operation.end is not None:
@@ -91,7 +91,7 @@ def _start_ns(operation: Operation) -> int:
     return min((child.start_ns for child in operation.children), default=0)
 
 
-def _end_ns(operation: Operation) -> int:
+def _end_ns(operation: EntityOperation) -> int:
     end = operation.end
     if end is None:
         return max([operation.start_ns, *(child.end_ns for child in operation.children)])
@@ -105,5 +105,5 @@ def _end_ns(operation: Operation) -> int:
     return end.time_ns
 
 
-def _by_start(operation: Operation) -> tuple[int, str]:
+def _by_start(operation: EntityOperation) -> tuple[int, str]:
     return operation.start_ns, operation.id
