@@ -107,6 +107,7 @@ HOOK_VERDICT = "otel_bridge.hook.verdict"
 
 ERROR_TYPE = "error.type"
 RETRIES = "otel_bridge.retries"  # of a model call; on an AG-UI run, how many tool calls were retried
+RETRY_EVENT = "retry"  # a span event on a model call, for each request that failed
 ERRORS = "otel_bridge.errors"  # failed tool calls, model calls and subagents, and the run's own failure
 RECOVERY_MS = "otel_bridge.recovery_ms"  # first failure of a tool to its next success; on that call, summed on the run
 EXCEPTION = "exception"  # a span event, with the next three

@@ -1,6 +1,5 @@
 """`import`: what is sent, what is held back, and what the user is told."""
 
-import json
 import os
 import pty
 import shutil
@@ -10,7 +9,6 @@ import time
 import pytest
 
 from benchmarks.history import make_history
-from otel_bridge.model.times import parse_time
 from tests.support.places import RECORDINGS
 from tests.support.running import COMMAND, cli, cli_process, convert
 from tests.support.spans import assert_sound, by_id, named
@@ -86,31 +84,6 @@ def test_a_round_without_an_end_marker_closes_after_a_silence(tmp_path, send, ho
     assert ("Held back" in send(tmp_path)) == held
 
 
-@pytest.mark.parametrize("case", ["background_subagent", "nested_subagent", "auto_compact", "interrupt", "hook_block"])
-def test_importing_while_the_session_runs_gives_the_same_spans(tmp_path, sink, send, monkeypatch, case):
-    source = RECORDINGS / "claude-code" / case / "projects"
-    copy = tmp_path / "projects"
-    writes = []
-    for path in (path for path in source.rglob("*") if path.is_file()):
-        written_ns = 0
-        for line in path.read_bytes().splitlines(keepends=True):
-            written_ns = max(written_ns, parse_time(json.loads(line).get("timestamp")) or 0)
-            writes.append((written_ns, copy / path.relative_to(source), line))
-    writes.sort(key=lambda write: write[0])
-    for count, (written_ns, path, line) in enumerate(writes):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("ab") as file:
-            file.write(line)
-        if written_ns and count % 3 == 0:
-            monkeypatch.setattr(time, "time_ns", lambda now=written_ns: now)
-            send(copy)
-    monkeypatch.setattr(time, "time_ns", lambda: writes[-1][0] + 10**15)
-    assert sink.spans
-    send(copy)
-    assert_sound(sink.spans)
-    assert by_id(sink.spans) == by_id(convert(source))
-
-
 def test_since_keeps_whole_rounds_and_a_later_import_brings_the_rest(tmp_path, sink, send):
     session = Writer(tmp_path, start=time.time() - 10 * 86_400).round()
     session.now = time.time() - 86_400
@@ -126,7 +99,7 @@ def test_a_since_with_two_meanings_is_refused():
     assert "--since 01/02/2026 is not a time" in cli("import", SUBAGENT, "--since", "01/02/2026", "-o", "-").err
 
 
-def test_two_processes_and_a_progress_bar_deliver_what_one_writes(tmp_path, sink):
+def test_the_pool_and_a_progress_bar_deliver_what_one_writes(tmp_path, sink):
     make_history(tmp_path / "projects", 14)
     screen, terminal = pty.openpty()
     command = [*COMMAND, "import", tmp_path / "projects", "--endpoint", sink.url]

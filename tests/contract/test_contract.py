@@ -132,14 +132,17 @@ def test_a_second_copy_of_the_input_adds_nothing(tmp_path, sample):
 
 
 @every_sample
-def test_a_file_that_was_written_twice_adds_no_span(tmp_path, sample):
+def test_a_file_that_was_written_twice_adds_no_span_and_no_token(tmp_path, sample):
+    def tokens_by_id(spans):
+        return {span.id: span.get("gen_ai.usage.input_tokens") for span in spans}
+
     folder = sample.write_whole(tmp_path)
-    once = {span.span_id for span in assemble(folder)}
+    once = tokens_by_id(convert(folder))
     for path in text_files_in(folder):
         path.write_bytes(path.read_bytes() * 2)
     spans = convert(folder)
     assert_sound(spans)
-    assert {bytes.fromhex(span.id) for span in spans} == once
+    assert tokens_by_id(spans) == once
 
 
 @every_live_sample

@@ -146,7 +146,8 @@ def _tool_recovery_ms(failure: Span, success: Span, is_guess: bool) -> Figure | 
 
 def _model_recovery_ms(call: Span) -> Figure | None:
     """Return the time from a model call's first retry to its end."""
-    first_retry_ns = min((event.time_ns for event in call.events if event.name == "retry"), default=None)
+    retry_times = [event.time_ns for event in call.events if event.name == names.RETRY_EVENT]
+    first_retry_ns = min(retry_times, default=None)
     if not call.timed or first_retry_ns is None or first_retry_ns > call.end_ns:
         return None
     return Figure((call.end_ns - first_retry_ns) / MILLISECOND, estimate=is_inferred(call))

@@ -48,6 +48,11 @@ def sample(case, *texts):
 
 SAMPLES = [
     sample("subagent", "Delegate the job."),
+    sample("nested_subagent", "Delegate twice."),
+    sample("background_subagent", "Start a background job."),
+    sample("auto_compact", "Fill the context."),
+    sample("interrupt", "Run something slow."),
+    sample("hook_block", "Run a command."),
     sample("multi_turn", "First task.", "Third task."),
     sample("permission_denied", "Try forbidden things."),
 ]

@@ -14,7 +14,7 @@ from otel_bridge.files.records import RecordReader
 from otel_bridge.sources.claude_code.assembly.rows import ROW_DECODER
 from tests.support.places import RECORDINGS
 from tests.support.running import convert
-from tests.support.spans import assert_sound, by_id
+from tests.support.spans import assert_sound
 
 cases = st.sampled_from(sorted((RECORDINGS / "claude-code").iterdir()))
 ODD_VALUES = [None, "", "x", "\ud83d", 0, -1, 2**70, 1e308, True, [], {}, [None], {"type": 1}, "9999-12-31T23:59:59Z"]
@@ -54,21 +54,6 @@ def test_lines_lost_repeated_and_swapped(case, chance):
 
     with changed(case, mangle) as folder:
         assert_sound(convert(folder))
-
-
-@given(cases)
-def test_files_written_twice_give_the_same_tokens(case):
-    def tokens(spans):
-        return {
-            key: span["gen_ai.usage.input_tokens"]
-            for key, span in by_id(spans).items()
-            if span.get("gen_ai.response.id")
-        }
-
-    with changed(case, lambda lines: lines * 2) as folder:
-        spans = convert(folder)
-    assert_sound(spans)
-    assert tokens(spans) == tokens(convert(case))
 
 
 @given(cases, st.randoms(use_true_random=True))

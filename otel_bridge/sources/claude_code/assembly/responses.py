@@ -151,4 +151,4 @@ class PendingResponse(msgspec.Struct, eq=False):
 
     def _retry_event(self, failure: RequestFailure) -> SpanEvent:
         attributes: Attributes = {names.HTTP_STATUS: failure.http_status} if failure.http_status else {}
-        return SpanEvent("retry", max(failure.time_ns, self.start_ns), attributes)
+        return SpanEvent(names.RETRY_EVENT, max(failure.time_ns, self.start_ns), attributes)
