@@ -8,8 +8,10 @@ from typing import Any, Protocol
 
 from otel_bridge.model.findings import Finding, Location, Rule
 from otel_bridge.model.limits import DEFAULT_STALL_MS
+from otel_bridge.model.prices import PriceList
 from otel_bridge.model.span import Span
 from otel_bridge.model.times import parse_time
+from otel_bridge.model.usage import Cost, Usage
 from otel_bridge.privacy.level import Level
 
 Record = dict[str, Any]
@@ -26,7 +28,14 @@ class Options:
     stall_ms: float = DEFAULT_STALL_MS
     inherit_traceparent: bool = False
     checks: bool = False  # whether to look for faults that change no span, too
-    prices: bool = True  # whether to price model calls; loading the prices takes 0.3 s
+    prices: bool = True  # whether to price model calls; a model that is new to the price list takes 0.3 s
+    price_list: PriceList = field(default_factory=PriceList)
+
+    def cost_of(self, usage: Usage, model: str, time_ns: int, provider: str = "") -> Cost | None:
+        """Return what a call cost on its day, or None if its price is not known or not wanted."""
+        if not (model and self.prices):
+            return None
+        return self.price_list.cost_of(usage, model, time_ns, provider)
 
 
 @dataclass(slots=True)

@@ -64,6 +64,7 @@ CACHE_WRITE_TOKENS = "gen_ai.usage.cache_write.input_tokens"
 REASONING_TOKENS = "gen_ai.usage.reasoning.output_tokens"
 OUTPUT_IS_LOWER_BOUND = "otel_bridge.usage.output_is_lower_bound"
 COST = "otel_bridge.cost_usd"
+COST_SOURCE = "otel_bridge.cost_source"
 
 # These are the totals of a round or an agent.
 TOTAL_INPUT_TOKENS = "otel_bridge.usage.input_tokens"

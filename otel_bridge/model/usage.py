@@ -1,13 +1,35 @@
-"""This module holds the token counts of one model call, and totals over many."""
+"""This module holds the token counts and the cost of one model call, and totals over many."""
+
+from enum import StrEnum
+from typing import NamedTuple
 
 import msgspec
 
 from otel_bridge.model import names
 from otel_bridge.model.span import Attributes
 
+COST_DIGITS = 9  # A cached token of the cheapest models costs a few billionths of a dollar.
+
+
+class CostSource(StrEnum):
+    """The source says where the price of a call came from. docs/cost.md explains each."""
+
+    USER = "config"
+    LIBRARY = "genai-prices"
+    BUILT_IN = "built-in"
+    AGENT = "agent"
+    AGENT_ESTIMATE = "agent-estimate"  # The agent says that it did not know the price either.
+
+
+class Cost(NamedTuple):
+    """This is what a model call cost, and who says so."""
+
+    usd: float
+    source: CostSource
+
 
 class Usage(msgspec.Struct, gc=False):
-    """These are the token counts of one model call.
+    """These are the token counts of one model call, and the terms on which they were billed.
 
     `input` includes cache reads and writes, `cache_write` includes one-hour writes, and `output` includes reasoning.
     """
@@ -20,8 +42,11 @@ class Usage(msgspec.Struct, gc=False):
     reasoning: int = 0
     web_searches: int = 0
     output_is_lower_bound: bool = False
+    is_fast: bool = False  # The provider's fast mode has prices of its own.
+    is_regional: bool = False  # The request pinned its inference to a region, which has a premium.
+    is_sum: bool = False  # The counts are those of several requests, so `input` is not the size of a context.
 
-    def describe(self, attributes: Attributes, cost: float | None) -> None:
+    def describe(self, attributes: Attributes, cost: Cost | None) -> None:
         """Add the counts and the cost to the attributes of the one span that carries them."""
         attributes[names.INPUT_TOKENS] = self.input
         attributes[names.OUTPUT_TOKENS] = self.output
@@ -34,7 +59,8 @@ class Usage(msgspec.Struct, gc=False):
         if self.output_is_lower_bound:
             attributes[names.OUTPUT_IS_LOWER_BOUND] = True
         if cost is not None:
-            attributes[names.COST] = cost
+            attributes[names.COST] = cost.usd
+            attributes[names.COST_SOURCE] = cost.source
 
 
 class Totals(msgspec.Struct, gc=False):
@@ -52,13 +78,13 @@ class Totals(msgspec.Struct, gc=False):
     cost: float = 0.0
     output_is_lower_bound: bool = False
 
-    def add(self, usage: Usage, cost: float | None) -> None:
+    def add(self, usage: Usage, cost: Cost | None) -> None:
         """Count one model call. A cost of None means that its model has no known price."""
         self.calls += 1
         if cost is None:
             self.unpriced_calls += 1
         else:
-            self.cost += cost
+            self.cost += cost.usd
         self._add_tokens(usage)
 
     def merge(self, other: "Totals") -> None:
@@ -88,4 +114,4 @@ class Totals(msgspec.Struct, gc=False):
         if self.unpriced_calls:
             attributes[names.UNPRICED_CALLS] = self.unpriced_calls
         if self.unpriced_calls < self.calls:
-            attributes[names.TOTAL_COST] = round(self.cost, 9)
+            attributes[names.TOTAL_COST] = round(self.cost, COST_DIGITS)

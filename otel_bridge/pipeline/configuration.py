@@ -3,6 +3,8 @@
 from typing import TYPE_CHECKING
 
 from otel_bridge.assembly.assembler import Options
+from otel_bridge.model.prices import PriceList
+from otel_bridge.pipeline.price_cache import CachedLibrary
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.level import Level
 
@@ -22,6 +24,7 @@ def options_from(settings: "Settings", level: Level | None = None) -> Options:
         zone=settings.zone,
         stall_ms=settings.stall_ms,
         inherit_traceparent=settings.inherit_traceparent,
+        price_list=PriceList(settings.prices, CachedLibrary(settings.state)),
     )
 
 

@@ -14,9 +14,11 @@ from typing import Any, NamedTuple
 
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.limits import DEFAULT_STALL_MS
+from otel_bridge.model.prices import ModelPrice
 from otel_bridge.privacy.level import Level
 from otel_bridge.settings import folders, values
 from otel_bridge.settings.endpoint import DEFAULT_GRPC_URL, DEFAULT_URL, GRPC, PROTOCOLS, Endpoint, parse_url
+from otel_bridge.settings.price_table import price_table
 from otel_bridge.settings.text_files import read_text_file
 
 CONFIG_VERSION = 1
@@ -49,6 +51,7 @@ KEYS: dict[str, Callable[[object], Any]] = {
     "idle_seconds": values.positive,
     "stall_ms": values.positive,
     "zone": values.zone,
+    "prices": price_table,
 }
 
 
@@ -68,6 +71,7 @@ class Settings:
     idle_seconds: float = 60
     stall_ms: float = DEFAULT_STALL_MS
     zone: tzinfo | None = None
+    prices: dict[str, ModelPrice] = field(default_factory=dict)
 
 
 class Choice(NamedTuple):

@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from otel_bridge.assembly.assembler import Options
 from otel_bridge.model import names
+from otel_bridge.model.prices import billed_name
 from otel_bridge.model.span import Attributes, Outcome, SpanEvent, Timing
-from otel_bridge.model.usage import Usage
+from otel_bridge.model.usage import Cost, CostSource, Usage
 from otel_bridge.privacy.content import message
 
 
@@ -48,7 +50,9 @@ class ModelCall(Operation, kw_only=True):
     response_id: str = ""
     finish_reason: str | None = None
     usage: Usage | None = None
-    is_fast: bool = False  # The provider's fast mode has prices of its own.
+    stated_cost: float | None = None  # This is the agent's own figure in USD. It serves where no table has a price.
+    cost: Cost | None = None  # If the source sets this, no table is asked.
+    inner_calls: Sequence["ModelCall"] = ()  # The provider made these to answer this one, and bills them on top.
     retries: int = 0
     purpose: str = ""  # This is set for a request that the agent makes on its own account, such as "compact".
     parts: list[dict[str, Any]] | None = None  # The response is made of `text_part` and the two functions after it.
@@ -68,6 +72,16 @@ class ModelCall(Operation, kw_only=True):
             attributes[names.RETRIES] = self.retries
         if self.purpose:
             attributes[names.PURPOSE] = self.purpose
+
+    def find_cost(self, usage: Usage, options: Options) -> Cost | None:
+        """Return the cost of the call, or None if neither a table nor the agent knows it."""
+        if self.cost is not None:
+            return self.cost
+        model = billed_name(self.request_model, self.response_model)
+        cost = options.cost_of(usage, model, self.end_ns, self.provider)
+        if cost is None and self.stated_cost is not None:
+            return Cost(self.stated_cost, CostSource.AGENT)
+        return cost
 
     def output_message(self) -> dict[str, Any]:
         """Return the response as a message of the conventions, which always has a finish reason."""

@@ -18,7 +18,6 @@ from otel_bridge.assembly.builder.operations import (
 from otel_bridge.assembly.lenient_json import load
 from otel_bridge.assembly.turns import previous_round, prompt_event, timing_without_end
 from otel_bridge.model import names
-from otel_bridge.model.prices import cost_of
 from otel_bridge.model.recent import Recent
 from otel_bridge.model.span import (
     GUESS,
@@ -194,12 +193,12 @@ class AgentRun(msgspec.Struct, eq=False):
         attributes = self.builder.attributes(Kind.MODEL, call.status, call.timing)
         call.add_attributes(attributes)
         if call.usage is not None:
-            cost = None
-            model = call.response_model or call.request_model
-            if model and self.builder.options.prices:
-                cost = cost_of(call.usage, model, call.end_ns, provider=call.provider, fast=call.is_fast)
-            call.usage.describe(attributes, cost)
-            self.totals.add(call.usage, cost)
+            call.cost = call.find_cost(call.usage, self.builder.options)
+            call.usage.describe(attributes, call.cost)
+            self.totals.add(call.usage, call.cost)
+        for inner_call in call.inner_calls:
+            inner_call.parent_id = call.span_id
+            self.add_model_call(inner_call)
         span = self._add(_span_name(Kind.MODEL, call.request_model), call, attributes)
         if self.builder.keeps_content and call.parts is not None:
             span.content = {names.OUTPUT_MESSAGES: [call.output_message()]}

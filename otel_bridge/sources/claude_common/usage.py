@@ -1,14 +1,18 @@
-"""This module reads the token counts of Anthropic's Messages API."""
+"""This module reads the token counts of Anthropic's Messages API, and the terms on which they are billed."""
 
 from typing import Annotated, Any
 
 import msgspec
 
-from otel_bridge.assembly.fields import count, mapping, text
+from otel_bridge.assembly.builder import ModelCall
+from otel_bridge.assembly.fields import count, mapping, objects, text
+from otel_bridge.model import ids
+from otel_bridge.model.span import Timing
 from otel_bridge.model.usage import Usage
 
 # A larger count is damage, and would overflow sums.
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=10**12)] | None
+_ADVISOR = "advisor_message"
 
 
 class UsageDetails(msgspec.Struct, gc=False):
@@ -30,10 +34,8 @@ class ApiUsage(msgspec.Struct, gc=False):
     output_tokens_details: UsageDetails | None = None
     server_tool_use: UsageDetails | None = None
     speed: str | None = None
-
-    @property
-    def is_fast(self) -> bool:
-        return self.speed == "fast"
+    inference_geo: str | None = None
+    iterations: "list[UsageIteration] | None" = None
 
     def to_usage(self, *, is_final: bool) -> Usage:
         """Convert to the conventions' counts. They are final once the response has a stop reason."""
@@ -48,7 +50,26 @@ class ApiUsage(msgspec.Struct, gc=False):
         if self.server_tool_use is not None:
             usage.web_searches = self.server_tool_use.web_search_requests or 0
         usage.output_is_lower_bound = not is_final
+        usage.is_fast = self.speed == "fast"
+        usage.is_regional = self.inference_geo == "us"
         return usage
+
+    def advisor_usage(self) -> list[tuple[str, Usage]]:
+        """Return the model and the counts of each advisor that was consulted. The response's own counts omit them."""
+        consulted = []
+        for iteration in self.iterations or ():
+            if iteration.type == _ADVISOR:
+                usage = iteration.to_usage(is_final=True)
+                usage.is_regional = self.inference_geo == "us"
+                consulted.append((iteration.model or "", usage))
+        return consulted
+
+
+class UsageIteration(ApiUsage, gc=False):
+    """This is one of the passes through a model that the API made for a single response."""
+
+    type: str | None = None
+    model: str | None = None
 
 
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
@@ -67,7 +88,36 @@ def merge_usage(earlier: ApiUsage | None, fields: dict[str, Any]) -> ApiUsage | 
             _keep_largest(details, detail_fields, UsageDetails.__struct_fields__)
             setattr(usage, key, details)
     usage.speed = text(fields, "speed") or usage.speed
+    usage.inference_geo = text(fields, "inference_geo") or usage.inference_geo
+    if iterations := objects(fields, "iterations"):
+        usage.iterations = [_read_iteration(each) for each in iterations]
     return usage
+
+
+def _read_iteration(fields: dict[str, Any]) -> UsageIteration:
+    iteration = UsageIteration(type=text(fields, "type"), model=text(fields, "model"))
+    merge_usage(iteration, fields | {"iterations": None})
+    return iteration
+
+
+def add_usage(call: ModelCall, usage: ApiUsage, *, is_final: bool) -> None:
+    """Give a call its counts, and an inner call for each advisor. The API does not say when those ran."""
+    call.usage = usage.to_usage(is_final=is_final)
+    if not usage.iterations:
+        return
+    call.inner_calls = [
+        ModelCall(
+            ids.span_id("advisor", call.span_id.hex(), str(index)),
+            call.start_ns,
+            call.start_ns,
+            Timing.UNKNOWN,
+            provider=call.provider,
+            request_model=model,
+            usage=counts,
+            purpose="advisor",
+        )
+        for index, (model, counts) in enumerate(usage.advisor_usage())
+    ]
 
 
 def _keep_largest(counts: ApiUsage | UsageDetails, fields: dict[str, Any], keys: tuple[str, ...]) -> None:

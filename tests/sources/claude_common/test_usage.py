@@ -15,8 +15,7 @@ def test_a_stream_gives_the_latest_of_each_count_with_the_cache_in_the_input():
     }
     end = {"input_tokens": None, "output_tokens": 50, "output_tokens_details": {"thinking_tokens": 30}}
     usage = merge_usage(merge_usage(None, start), end)
-    assert usage.is_fast
-    assert usage.to_usage(is_final=True) == Usage(123, 50, 100, 20, cache_write_1h=15, reasoning=30)
+    assert usage.to_usage(is_final=True) == Usage(123, 50, 100, 20, cache_write_1h=15, reasoning=30, is_fast=True)
     assert usage.to_usage(is_final=False).output_is_lower_bound
 
 

@@ -5,16 +5,14 @@ from typing import NamedTuple
 from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.fields import count, label, mapping, number, text
 from otel_bridge.model import names
-from otel_bridge.model.prices import cost_of
 from otel_bridge.model.span import Attributes
-from otel_bridge.model.usage import Totals, Usage
+from otel_bridge.model.usage import COST_DIGITS, Cost, Totals, Usage
 from otel_bridge.sources.ag_ui.assembly.events import camel_fields, camel_objects
 from otel_bridge.sources.ag_ui.assembly.tree import RunTree, without_empty
 
 # A server may send USAGE_METADATA after every model call. Past this many, the reports are summed so that memory stays
 # flat. A sum over several models has no price.
 _MAX_REPORTS = 100
-_COST_DIGITS = 9  # This is as fine as the totals of every other source.
 
 
 class _UsageReport(NamedTuple):
@@ -86,7 +84,7 @@ class TokenTracker:
         self._record(attributes, total.usage, self._cost_of_reports(reports))
         attributes.update(without_empty({names.RESPONSE_MODEL: total.model, names.PROVIDER: total.provider}))
 
-    def _record(self, attributes: Attributes, usage: Usage, cost: float | None) -> None:
+    def _record(self, attributes: Attributes, usage: Usage, cost: Cost | None) -> None:
         usage.describe(attributes, cost)
         self._totals.add(usage, cost)
         self._reasoning_tokens += usage.reasoning
@@ -106,8 +104,8 @@ class TokenTracker:
             unknown.append(names.UNPRICED_CALLS)
         return unknown
 
-    def _cost_of_reports(self, reports: list[_UsageReport]) -> float | None:
-        """Return the cost of all the reports, or None if any of them has no price."""
+    def _cost_of_reports(self, reports: list[_UsageReport]) -> Cost | None:
+        """Return the cost of all the reports, with the source of the largest, or None if any has no price."""
         costs = []
         for report in reports:
             if not (report.has_input and report.has_output):
@@ -116,12 +114,10 @@ class TokenTracker:
             if cost is None:
                 return None
             costs.append(cost)
-        return round(sum(costs), _COST_DIGITS)
+        return Cost(round(sum(cost.usd for cost in costs), COST_DIGITS), max(costs).source)
 
-    def _cost(self, usage: Usage, model: str, provider: str) -> float | None:
-        if not (model and self._tree.options.prices):
-            return None
-        return cost_of(usage, model, self._tree.now_ns, provider=provider)
+    def _cost(self, usage: Usage, model: str, provider: str) -> Cost | None:
+        return self._tree.options.cost_of(usage, model, self._tree.now_ns, provider)
 
 
 def read_langchain_usage(fields: Record) -> Usage | None:

@@ -1,15 +1,13 @@
 """The proxy's spans go to the outbox. A thread stores them, so that no stream waits for the disk."""
 
 import threading
-import time
 from collections.abc import Callable
 from typing import Self
 
 from otel_bridge.delivery.database import OutboxError
 from otel_bridge.faults.guard import Guard
-from otel_bridge.model.prices import cost_of
+from otel_bridge.model.prices import LibraryQuery, ask_library
 from otel_bridge.model.span import Span
-from otel_bridge.model.usage import Usage
 from otel_bridge.pipeline.configuration import options_from
 from otel_bridge.pipeline.destination import UNWRITABLE, Destination, OutboxSink
 from otel_bridge.pipeline.pipeline import CallbackSink
@@ -48,7 +46,7 @@ class OutboxTracing:
         self._thread = threading.Thread(target=self._store_until_stopped, name="otel-bridge-proxy", daemon=True)
 
     def __enter__(self) -> Self:
-        cost_of(Usage(), "gpt-4o", time.time_ns())  # This loads the price list, which would hold up the first streams.
+        ask_library(LibraryQuery("gpt-4o"))  # This loads the library, which would hold up the stream of a new model.
         self._destination.sender.wake()  # An earlier run may have left spans in the outbox.
         self._thread.start()
         return self

@@ -7,11 +7,15 @@ import msgspec
 
 from otel_bridge.assembly.builder import SUCCESS, EndStatus, ModelCall
 from otel_bridge.model import ids, names
-from otel_bridge.model.span import Attributes, SpanEvent, Timing
+from otel_bridge.model.span import Attributes, Outcome, SpanEvent, Timing
+from otel_bridge.model.usage import Cost, CostSource
 from otel_bridge.sources.claude_code.assembly.rows import RowMessage, TranscriptRow, load_object
-from otel_bridge.sources.claude_common import PROVIDER
 from otel_bridge.sources.claude_common.messages import ContentBlock, message_parts
-from otel_bridge.sources.claude_common.usage import ApiUsage
+from otel_bridge.sources.claude_common.providers import provider_of
+from otel_bridge.sources.claude_common.usage import ApiUsage, add_usage
+
+# Claude Code charges nothing for a response that an error of the API cut off.
+_NOT_CHARGED = Cost(0.0, CostSource.AGENT)
 
 
 def response_span_id(response_id: str) -> bytes:
@@ -122,7 +126,7 @@ class PendingResponse(msgspec.Struct, eq=False):
         # Early rows can hold a placeholder for the output count. The largest is the latest.
         usage = message.usage
         known = self.usage
-        if usage is not None and (known is None or (usage.output_tokens or 0) > (known.output_tokens or 0)):
+        if usage is not None and (known is None or (usage.output_tokens or 0) >= (known.output_tokens or 0)):
             self.usage = usage
         if message.stop_reason:
             self.stop_reason = message.stop_reason
@@ -131,7 +135,8 @@ class PendingResponse(msgspec.Struct, eq=False):
 
     def to_model_call(self) -> ModelCall:
         """Describe the finished call for the span builder."""
-        call = ModelCall(self.span_id, self.start_ns, self.end_ns, self.timing, self.status, provider=PROVIDER)
+        provider = provider_of(self.id, self.requested_model, self.model)
+        call = ModelCall(self.span_id, self.start_ns, self.end_ns, self.timing, self.status, provider=provider)
         call.request_model = self.requested_model or self.model
         call.finish_reason = self.stop_reason
         call.purpose = self.purpose
@@ -140,8 +145,9 @@ class PendingResponse(msgspec.Struct, eq=False):
             call.response_id = self.id
             call.response_model = self.model
         if self.usage is not None:
-            call.usage = self.usage.to_usage(is_final=self.stop_reason is not None)
-            call.is_fast = self.usage.is_fast
+            add_usage(call, self.usage, is_final=self.stop_reason is not None)
+            if self.status.outcome is Outcome.ERROR:
+                call.cost = _NOT_CHARGED
         if self.retries:
             call.retries = len(self.retries)
             call.events = self.retries

@@ -10,9 +10,9 @@ from otel_bridge.model import names
 from otel_bridge.model.findings import Rule
 from otel_bridge.model.span import Timing
 from otel_bridge.model.times import SECOND
-from otel_bridge.sources.claude_common import PROVIDER
+from otel_bridge.sources.claude_common.providers import provider_of
 from otel_bridge.sources.claude_common.tools import DESCRIBED_BY_ARGUMENTS
-from otel_bridge.sources.claude_common.usage import ApiUsage, merge_usage
+from otel_bridge.sources.claude_common.usage import ApiUsage, add_usage, merge_usage
 from otel_bridge.sources.round_log.assembly.calls import StreamedToolCall
 from otel_bridge.sources.round_log.assembly.lines import LineInfo, Payload, embedded_object
 from otel_bridge.sources.round_log.assembly.results import LoggedResult
@@ -172,15 +172,14 @@ class StreamedResponse:
             end_ns=self.last_ns,
             timing=Timing.INFERRED if is_timed else Timing.UNKNOWN,
             status=SUCCESS if self._is_complete else UNFINISHED,
-            provider=PROVIDER,
+            provider=provider_of(self._id, self.model, self.model),
             request_model=self.model,
             response_model=self.model,
             response_id=self._id,
             finish_reason=self.stop_reason,
         )
         if self._usage is not None:
-            call.usage = self._usage.to_usage(is_final=bool(self.stop_reason))
-            call.is_fast = self._usage.is_fast
+            add_usage(call, self._usage, is_final=bool(self.stop_reason))
         self._add_measurements(call)
         if self.round.scope.builder.keeps_content:
             self._add_content(call)

@@ -1,0 +1,71 @@
+"""The price library takes 0.3 s to load, so its answers for the few models in use are kept in a file.
+
+The file is only a shortcut. If it is missing, damaged, unwritable or from another version of the library, the library
+is asked. Two processes that write it at once may lose an answer, which is then asked for again.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
+
+import msgspec
+
+from otel_bridge.model.errors import BridgeError
+from otel_bridge.model.prices import LibraryQuery, Schedule, ask_library
+from otel_bridge.settings.text_files import write_atomically
+
+_FILE_NAME = "price-cache-1.json"  # The number is that of the format.
+_MOST_ANSWERS = 200  # A history names a few dozen models, but a stream can name any number.
+_LONGEST_NAME = 200  # The longest real names are Bedrock's ARNs, with about 120 characters.
+
+
+class _CacheFile(msgspec.Struct):
+    """This is the content of the file. The oldest answer comes first, and an unknown model has an answer too."""
+
+    library_version: str
+    answers: list[tuple[LibraryQuery, Schedule]]
+
+
+@dataclass(frozen=True, slots=True)
+class CachedLibrary:
+    """This answers as `ask_library` does, from a file in the state folder where it can."""
+
+    state: Path
+
+    def __call__(self, query: LibraryQuery) -> Schedule:
+        return _look_up(self.state / _FILE_NAME, query)
+
+
+# Each job of an import brings its own copy of the price list, so what a process has read is remembered here.
+@lru_cache(maxsize=_MOST_ANSWERS)
+def _look_up(path: Path, query: LibraryQuery) -> Schedule:
+    schedule = _read(path).get(query)
+    if schedule is None:
+        schedule = ask_library(query)
+        if len(query.model) + len(query.provider) <= _LONGEST_NAME:
+            # The file is read again, since other processes may have added to it while the library loaded.
+            _write(path, _read(path) | {query: schedule})
+    return schedule
+
+
+def _read(path: Path) -> dict[LibraryQuery, Schedule]:
+    try:
+        saved = msgspec.json.decode(path.read_bytes(), type=_CacheFile)
+    except (OSError, msgspec.DecodeError, UnicodeError):
+        return {}
+    return dict(saved.answers) if saved.library_version == _library_version() else {}
+
+
+def _write(path: Path, answers: dict[LibraryQuery, Schedule]) -> None:
+    saved = _CacheFile(_library_version(), list(answers.items())[-_MOST_ANSWERS:])
+    with suppress(OSError, BridgeError, UnicodeError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(path, msgspec.json.encode(saved), 0o600)
+
+
+@cache
+def _library_version() -> str:
+    from importlib.metadata import version  # This takes 15 ms, which a command that prices nothing is spared.
+
+    return version("genai-prices")
