@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from otel_bridge.delivery.database import Database
 from otel_bridge.faults import guard
+from tests.support.agent_programs import AgentPrograms, path_without_agents
 from tests.support.backends import Collector, Jaeger
 from tests.support.live import Installed, Stepped, kill_worker
 from tests.support.sink import Sink
@@ -31,6 +32,23 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TZ", "UTC")
     yield folder
     kill_worker(folder / "bridge" / "state")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_agent_of_the_machine(tmp_path_factory):
+    """Take the machine's own agents off the PATH, since `install` and `status` would run them for their versions."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", path_without_agents(tmp_path_factory.mktemp("path")))
+        patch.delenv("VIRTUAL_ENV", raising=False)  # an Agent SDK in it counts as an installed agent
+        yield
+
+
+@pytest.fixture(autouse=True)
+def agent_programs(tmp_path_factory, monkeypatch):
+    """Put the agents that the test means on the PATH."""
+    programs = AgentPrograms(tmp_path_factory.mktemp("agents"))
+    monkeypatch.setenv("PATH", str(programs.folder), prepend=os.pathsep)
+    return programs
 
 
 @pytest.fixture(autouse=True)

@@ -44,7 +44,7 @@ def run(arguments: Namespace) -> int:
         save_config(new_config, config)
     for change in changes:
         backups = apply_change(change, settings.state)
-        _describe(change, add="Added", wrap="Wrapped", update="Updated")
+        _describe(change, add="Added", remove="Removed", wrap="Wrapped", update="Updated")
         for path, backup in backups.items():
             say(f"{path.name} as it was is kept as {backup}.")
         _advise(change)
@@ -59,23 +59,27 @@ def run(arguments: Namespace) -> int:
 
 
 def _describe_plan(change: HookChange) -> None:
-    _describe(change, add="Would add", wrap="Would wrap", update="Would update")
+    _describe(change, add="Would add", remove="Would remove", wrap="Would wrap", update="Would update")
     if change.after.ours > change.before.ours:
         say(f"Each runs: {' '.join(change.commands[-1])}")
 
 
-def _describe(change: HookChange, *, add: str, wrap: str, update: str) -> None:
+def _describe(change: HookChange, *, add: str, remove: str, wrap: str, update: str) -> None:
     """Say what happens to one file, with these verbs."""
-    added = change.after.ours - change.before.ours
+    added = change.after.ours - change.before.ours + len(change.dropped_events)
     wrapped = change.after.wrapped - change.before.wrapped
-    if added:
+    if change.dropped_events:
+        say(f"{remove} our hook on {', '.join(change.dropped_events)} from {change.path}.")
+    if added > 0:
         say(f"{add} {counted(added, 'hook')} to {change.path}.")
     if wrapped:
         say(f"{wrap} {counted(wrapped, 'existing hook')} in {change.path}.")
     if not change.edits:
         say(f"{change.path} has the hooks already.")
-    elif not added and not wrapped:
+    elif not added and not wrapped and not change.dropped_events:
         say(f"{update} the hooks in {change.path}.")
+    if change.why_left_out:
+        say(change.why_left_out)
 
 
 def _advise(change: HookChange) -> None:

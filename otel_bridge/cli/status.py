@@ -107,14 +107,18 @@ def _hook_lines(survey: HookSurvey, *, is_any_traced: bool) -> Iterator[StatusLi
     if not is_wanted:
         return
     for conflict in survey.conflicts:
-        fault = conflict.message if conflict.stops_tracing else ""
-        yield StatusLine("Hooks", conflict.message, fault=fault, advice=conflict.message)
+        step = _how_to_reinstall(live, conflict.fixed_by_install) if conflict.fixed_by_install else conflict.message
+        yield StatusLine("Hooks", conflict.message, fault=step if conflict.stops_tracing else "", advice=step)
+
+
+def _how_to_reinstall(live: Live, path: Path) -> str:
+    return f"Run `otel-bridge install{agent_flag(live.name)} --settings {shlex.quote(str(path))}`."
 
 
 def _installation_lines(live: Live, installation: Installation) -> Iterator[StatusLine]:
     ours, wrapped = installation.counts
     yield StatusLine("Hooks", f"{live.title}: installed in {installation.path} ({ours} of ours, {wrapped} wrapped)")
-    reinstall = f"Run `otel-bridge install{agent_flag(live.name)} --settings {shlex.quote(str(installation.path))}`."
+    reinstall = _how_to_reinstall(live, installation.path)
     if installation.other_state is not None:
         text = f"they use the state folder {installation.other_state}, so the lines below are not about them"
         yield StatusLine(

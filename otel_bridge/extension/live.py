@@ -4,6 +4,7 @@ The installer, `status` and the worker do all that is the same for every agent, 
 
 - `install` and `uninstall` change a `HookFile`. An agent whose hooks are JSON in the usual shape uses
   `install.json_hooks.JsonHookFile`. An agent with plugins writes one that runs `install.hook_lines.hook_arguments`.
+- An agent whose versions differ in the hooks that they take has a `compatibility`, and lists its `programs`.
 - The hook puts each payload into the spool, under the name of its agent.
 - The worker has the `Live` identify and redact each event, keeps it in the session's journal, and passes it to the
   session's `Follower`. Journals, timers, the watch on the agent's process and delivery are the worker's business.
@@ -19,6 +20,7 @@ A *hook event* is a record with these keys:
 Inherit from a protocol to get its defaults.
 """
 
+import os
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from pathlib import Path
@@ -26,6 +28,7 @@ from typing import NamedTuple, Protocol
 
 from otel_bridge.assembly.assembler import Options, Output, Record
 from otel_bridge.assembly.fields import text
+from otel_bridge.extension.versions import AgentProgram, Compatibility
 from otel_bridge.privacy.content import ContentPolicy
 
 
@@ -56,6 +59,7 @@ class Conflict(NamedTuple):
 
     message: str
     stops_tracing: bool
+    fixed_by_install: Path | None = None  # the file in which a new `install` puts it right
 
 
 class EventIdentity(NamedTuple):
@@ -88,6 +92,13 @@ class HookFile(Protocol):
 
     def commands(self) -> list[list[str]]:
         """Return the words of each of our hooks, from the interpreter on, so that `status` can check their paths."""
+
+    def events(self) -> list[str]:
+        """Return the events that have a hook of ours. Only an agent with `Compatibility.event_since` needs this."""
+        return []
+
+    def leave_out(self, events: Sequence[str]) -> None:
+        """Take our hooks off these events after `add`, because a version that loads the file does not know them."""
 
 
 class Follower(Protocol):
@@ -150,12 +161,25 @@ class Live(Protocol):
     # The first of these fields that a payload has says which of `Follower.open_traces` it belongs to. A payload with
     # none of them belongs to the trace under the empty key, unless it is one of `start_events`.
     trace_fields: tuple[str, ...] = ()
+    # Without this, every version gets every hook, and the agent is never asked for its version.
+    compatibility: Compatibility | None = None
 
     def hook_paths(self) -> dict[InstallLevel, Path]:
         """Return the usual hook file for each level that the agent has."""
 
     def open_hook_file(self, path: Path) -> HookFile:
         """Read a hook file, which need not exist. Raise BridgeError if it cannot be used."""
+
+    def programs(self) -> list[AgentProgram]:
+        """Return the installed copies of the agent. `install.programs.find_programs` finds those of a command."""
+        return []
+
+    def is_shared(self, path: Path) -> bool:
+        """Say whether other people load the hook file at `path` too, as they do that of any project."""
+        paths = self.hook_paths()
+        if InstallLevel.PROJECT not in paths or path == paths.get(InstallLevel.USER):
+            return False
+        return path.match(os.path.relpath(paths[InstallLevel.PROJECT]))
 
     def identify(self, payload: Record) -> EventIdentity:
         """Name the session and the event, before or after `redact`. Raise UnusableEvent if it is not this agent's."""

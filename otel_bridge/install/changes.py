@@ -3,11 +3,12 @@
 All files are read and planned before any is written, so a file that cannot be used stops the command with nothing done.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import blake2b
 from pathlib import Path
 
 from otel_bridge.extension.live import FileEdit, HookCounts, Live
+from otel_bridge.install.compatibility import events_to_leave_out
 from otel_bridge.install.inventory import note_installed
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.settings.text_files import write_atomically
@@ -23,13 +24,18 @@ class HookChange:
     after: HookCounts
     edits: list[FileEdit]
     commands: list[list[str]]  # of our hooks, after the change
+    why_left_out: str = ""  # a sentence about the events that get no hook
+    dropped_events: list[str] = field(default_factory=list)  # those of them that had one
 
 
 def plan_install(live: Live, path: Path, state: Path, *, wrap_existing: bool) -> HookChange:
     file = live.open_hook_file(path)
     before = file.count()
+    left_out = events_to_leave_out(live, path)
+    dropped = [event for event in file.events() if event in left_out.events]
     file.add(state, wrap_existing=wrap_existing)
-    return HookChange(live, path, before, file.count(), file.edits(), file.commands())
+    file.leave_out(left_out.events)
+    return HookChange(live, path, before, file.count(), file.edits(), file.commands(), left_out.reason, dropped)
 
 
 def plan_uninstall(live: Live, path: Path) -> HookChange:

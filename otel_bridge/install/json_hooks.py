@@ -8,6 +8,7 @@ Each event has a list of groups, and each group a list of hooks. Whatever has an
 import copy
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -55,19 +56,26 @@ class JsonHookFile(HookFile):
                 groups.append({"hooks": [dict(ours)]})
 
     def remove(self) -> None:
-        """Take our hooks out, and with them each group or event that held nothing else."""
         for hook in self._hooks():
             hook.update(unwrapped(hook))
+        self.leave_out(self.events())
 
-        events = self.values.get("hooks", {})
-        for event, groups in list(events.items()):
-            if not any(map(is_ours, _hooks_in(groups))):
+    def events(self) -> list[str]:
+        by_event = self.values.get("hooks", {})
+        return [event for event, groups in by_event.items() if any(map(is_ours, _hooks_in(groups)))]
+
+    def leave_out(self, events: Sequence[str]) -> None:
+        """Take our hooks off these events, and with them each group or event that held nothing else."""
+        for event in self.events():
+            if event not in events:
                 continue
+            by_event = self.values["hooks"]
+            groups = by_event[event]
             for group in _objects(groups):
                 _remove_ours(group, groups)
             if not groups:
-                del events[event]
-            if not events:
+                del by_event[event]
+            if not by_event:
                 del self.values["hooks"]
 
     def edits(self) -> list[FileEdit]:

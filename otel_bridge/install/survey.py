@@ -5,6 +5,7 @@ from pathlib import Path
 
 from otel_bridge.extension.live import Conflict, HookCounts, HookFile, Live
 from otel_bridge.hook.launcher_files import HOOK, launcher_folder, missing_worker_files
+from otel_bridge.install.compatibility import version_conflicts
 from otel_bridge.install.hook_lines import needed_files
 from otel_bridge.install.inventory import installed_files
 from otel_bridge.model.errors import BridgeError
@@ -38,6 +39,7 @@ def survey_hooks(live: Live, state: Path, named: Path | None = None) -> HookSurv
     if named is not None:
         paths.append(named)
 
+    files = []
     for path in dict.fromkeys(path.absolute() for path in paths):
         try:
             file = live.open_hook_file(path)
@@ -45,8 +47,9 @@ def survey_hooks(live: Live, state: Path, named: Path | None = None) -> HookSurv
             survey.unusable[path] = str(error)
             continue
         if file.count() != HookCounts():
-            survey.installations.append(_describe(file, state))
-    survey.conflicts = live.conflicts([installation.path for installation in survey.installations])
+            files.append(file)
+    survey.installations = [_describe(file, state) for file in files]
+    survey.conflicts = [*version_conflicts(live, files), *live.conflicts([file.path for file in files])]
     return survey
 
 

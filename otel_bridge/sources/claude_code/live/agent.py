@@ -7,13 +7,15 @@ from pathlib import Path, PureWindowsPath
 from otel_bridge.assembly.assembler import Options, Output, Record
 from otel_bridge.assembly.fields import mapping, text
 from otel_bridge.extension.live import Conflict, EventIdentity, Follower, InstallLevel, Live, UnusableEvent
+from otel_bridge.extension.versions import AgentProgram
 from otel_bridge.install.json_hooks import JsonHookFile
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.settings.folders import HOME_VARIABLE
 from otel_bridge.sources.claude_code.files.paths import claude_folder
 from otel_bridge.sources.claude_code.live.follower import ClaudeCodeFollower
-from otel_bridge.sources.claude_code.live.hooks import HOOK_STYLE
+from otel_bridge.sources.claude_code.live.hooks import COMPATIBILITY, HOOK_STYLE
+from otel_bridge.sources.claude_code.live.programs import installed_programs
 from otel_bridge.sources.claude_code.live.redaction import redact
 
 _SDK_ARGUMENT = "stream-json"  # with which the Agent SDK starts the CLI
@@ -28,6 +30,7 @@ class ClaudeCodeLive(Live):
     title = "Claude Code"
     start_events = ("SessionStart", "UserPromptSubmit")
     trace_fields = ("agent_id", "prompt_id")
+    compatibility = COMPATIBILITY
 
     def hook_paths(self) -> dict[InstallLevel, Path]:
         project = Path.cwd() / ".claude"
@@ -39,6 +42,9 @@ class ClaudeCodeLive(Live):
 
     def open_hook_file(self, path: Path) -> JsonHookFile:
         return JsonHookFile(path, HOOK_STYLE)
+
+    def programs(self) -> list[AgentProgram]:
+        return installed_programs()
 
     def identify(self, payload: Record) -> EventIdentity:
         if other := _other_agent(payload):
