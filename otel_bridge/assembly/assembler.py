@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import Any, Protocol
 
+from otel_bridge.assembly.projects import RepositoryFinder
 from otel_bridge.model.findings import Finding, Location, Rule
 from otel_bridge.model.limits import DEFAULT_STALL_MS
 from otel_bridge.model.prices import PriceList
@@ -27,6 +28,7 @@ class Options:
     zone: tzinfo | None = None  # for times that name no zone; None is this machine's
     stall_ms: float = DEFAULT_STALL_MS
     inherit_traceparent: bool = False
+    find_repository: RepositoryFinder | None = None  # without it, projects are named from their paths alone
     checks: bool = False  # whether to look for faults that change no span, too
     prices: bool = True  # whether to price model calls; a model that is new to the price list takes 0.3 s
     price_list: PriceList = field(default_factory=PriceList)

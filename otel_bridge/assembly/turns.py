@@ -3,7 +3,7 @@
 from typing import Any
 
 from otel_bridge.model import names
-from otel_bridge.model.span import Attributes, Link, SpanEvent, Timing
+from otel_bridge.model.span import Link, SpanEvent, Timing
 from otel_bridge.model.times import HOUR, to_datetime
 from otel_bridge.privacy.content import text_message
 
@@ -29,22 +29,6 @@ def conversation(prompt: str | None, reply: str | None) -> dict[str, Any]:
         names.INPUT_MESSAGES: [text_message("user", prompt)] if prompt else None,
         names.OUTPUT_MESSAGES: [text_message("assistant", reply, "stop")] if reply else None,
     }
-
-
-def project_attributes(cwd: str | None, branch: str | None) -> Attributes:
-    """Name the project and the branch. Only the last part of the working directory leaves the machine."""
-    attributes: Attributes = {}
-    # The path may come from another system than this one.
-    path = (cwd or "").replace("\\", "/").rstrip("/")
-    _, _, project = path.rpartition("/")
-    if project:
-        attributes[names.PROJECT] = project
-    # Agents also say HEAD for a folder outside any repository.
-    if branch and branch != "HEAD":
-        attributes[names.BRANCH] = branch
-        if project:
-            attributes[names.REPOSITORY] = project
-    return attributes
 
 
 def timing_without_end(start_ns: int, last_heard_ns: int) -> Timing:

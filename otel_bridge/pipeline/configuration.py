@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from otel_bridge.assembly.assembler import Options
+from otel_bridge.files.repositories import find_repository
 from otel_bridge.model.prices import PriceList
 from otel_bridge.pipeline.price_cache import CachedLibrary
 from otel_bridge.privacy.content import ContentPolicy
@@ -20,6 +21,7 @@ def policy_from(settings: "Settings", level: Level | None = None) -> ContentPoli
 def options_from(settings: "Settings", level: Level | None = None) -> Options:
     """Return the options for an assembler. `level` must be the highest level of the sinks that get its spans."""
     return Options(
+        find_repository=find_repository,
         level=level or settings.content,
         zone=settings.zone,
         stall_ms=settings.stall_ms,

@@ -6,6 +6,7 @@ links, cost, totals and content. It reads no file and no clock.
 
     builder = SpanBuilder("my-agent", session_id, out, options)
     run = builder.open_round(trace_id, span_id, start_ns)
+    run.attributes.update(builder.projects.attributes(cwd, branch))
     run.add_prompt("Fix the tests", start_ns)
     run.add_model_call(ModelCall(chat_id, start_ns, answered_ns, provider="openai", request_model="gpt-5", usage=usage))
     run.add_tool_call(ToolExecution(call_id, answered_ns, end_ns, name="shell", arguments={"command": "pytest"}))

@@ -16,6 +16,7 @@ from otel_bridge.assembly.builder.operations import (
     ToolExecution,
 )
 from otel_bridge.assembly.lenient_json import load
+from otel_bridge.assembly.projects import ProjectNamer
 from otel_bridge.assembly.turns import previous_round, prompt_event, timing_without_end
 from otel_bridge.model import names
 from otel_bridge.model.recent import Recent
@@ -62,6 +63,7 @@ class SpanBuilder:
         self.out = out
         self.options = options
         self.owners = new_owners() if owners is None else owners
+        self.projects = ProjectNamer(options.find_repository)
         self.keeps_summaries = options.level is not Level.NONE
         self.keeps_content = options.level is Level.FULL
         self.turn: int | None = 0  # This is the number of the last round, or None if earlier rounds were skipped.

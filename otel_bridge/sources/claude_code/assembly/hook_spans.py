@@ -1,7 +1,6 @@
 """This module finds the call, the subagent or the round that set off each run of one of the user's own hooks."""
 
 from otel_bridge.assembly.builder import AgentRun, Anchor
-from otel_bridge.assembly.turns import project_attributes
 from otel_bridge.assembly.wrapped_hooks import HookInvocation, HookRun, PendingHookRuns, finish_blocked_round
 from otel_bridge.model import ids
 from otel_bridge.model.times import SECOND
@@ -66,7 +65,7 @@ class HookSpans:
     def _warmup(self, event: HookEvent, hook: HookInvocation) -> AgentRun:
         """Return the warm-up, stretched to include the hook."""
         warmup = self._rounds.warmup_at(hook.start_ns)
-        warmup.attributes.update(project_attributes(event.payload.cwd, None))
+        warmup.attributes.update(self._scope.builder.projects.attributes(event.payload.cwd, None))
         self._rounds.extend_warmup(hook.run.end_ns)
         return warmup
 
@@ -80,7 +79,7 @@ class HookSpans:
         key = self._scope.id_key(own_prompt_id, event.time_ns)
         span_id = ids.span_id("round", key)
         blocked = builder.open_round(ids.trace_id("round", key), span_id, event.time_ns, is_turn=False)
-        blocked.attributes.update(project_attributes(payload.cwd, None))
+        blocked.attributes.update(self._scope.builder.projects.attributes(payload.cwd, None))
         blocked.closed = not builder.claim(span_id)
         if own_prompt_id:
             rounds.by_prompt_id[own_prompt_id] = blocked

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 from otel_bridge.assembly.builder import SUCCESS, AgentRun
 from otel_bridge.assembly.lenient_json import load
-from otel_bridge.assembly.turns import project_attributes
 from otel_bridge.model import ids, names
 from otel_bridge.model.findings import Location, Rule
 from otel_bridge.model.span import Link, Outcome
@@ -170,6 +169,7 @@ class Rounds:
             "turn": self._builder.turn,
             "round": self.current.anchor.save() if self.current else None,
             "prompt_id": self.prompt_id,
+            "directory": self._builder.projects.save(),
             "compacted": self.conversation.is_compacted,
         }
 
@@ -177,6 +177,8 @@ class Rounds:
         self._builder.turn = saved["turn"]
         self.prompt_id = saved["prompt_id"]
         self.conversation.is_compacted = saved["compacted"]
+        if "directory" in saved:
+            self._builder.projects.restore(saved["directory"])
         if saved["round"]:
             run = self._builder.restore_anchor(saved["round"]).run
             self._builder.last_round = run
@@ -195,7 +197,7 @@ class Rounds:
             self._writes_stop_summary = _version(row) >= _ALWAYS_WRITES_STOP_SUMMARY
         self._use_prompt_hook(run)
         run.links += prompt.links
-        run.attributes.update(project_attributes(row.cwd, row.git_branch))
+        run.attributes.update(self._builder.projects.attributes(row.cwd, row.git_branch))
         if said.command:
             run.attributes[names.COMMAND] = said.command
         if row.version:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from otel_bridge.assembly.builder import AgentRun
 from otel_bridge.assembly.lenient_json import REJECTED
-from otel_bridge.assembly.turns import project_attributes
 from otel_bridge.model.findings import Location
 from otel_bridge.model.span import Kind, Link
 from otel_bridge.model.times import parse_time
@@ -241,7 +240,7 @@ class RowRouter:
                 agent.run = rounds.warmup_at(time_ns)
         else:
             agent.run = rounds.warmup_at(time_ns)
-            agent.run.attributes.update(project_attributes(row.cwd, row.git_branch))
+            agent.run.attributes.update(self._scope.builder.projects.attributes(row.cwd, row.git_branch))
         agent.conversation.start_turn(time_ns)
         agent.conversation.start_is_known = row.type == "user"
         self.subagents.activate(agent)

@@ -82,8 +82,9 @@ class ClaudeCodeSession:
         while self._unconfirmed:
             self._play(self._unconfirmed.popleft())
 
-    def start_midway(self) -> None:
-        """Note that earlier rows were skipped, so that rounds cannot be numbered."""
+    def start_midway(self, first_cwd: str | None = None, first_branch: str | None = None) -> None:
+        """Note that earlier rows were skipped, so that rounds cannot be numbered, and where the session began."""
+        self._scope.builder.projects.attributes(first_cwd, first_branch)
         self._scope.builder.turn = None
 
     @property

@@ -33,6 +33,8 @@ class _HeadRow(msgspec.Struct, rename="camel"):
     request_session_id: Any = None
     forked_from: Any = None
     is_sidechain: Any = None
+    cwd: str | None = None
+    git_branch: str | None = None
 
     def session_ids(self) -> list[str]:
         """Return the id of the row's session, and that of the session which it was copied from."""
@@ -54,6 +56,8 @@ class Transcript:
     agent_id: str | None = None  # This is None for a main file.
     named_after_session: bool = False  # If it is not, the file may hold several sessions.
     first_uuid: str = ""
+    first_cwd: str | None = None
+    first_branch: str | None = None
     begun_ns: int = 0  # Its own process began then, going by rows that a fork does not copy.
     other_sessions: set[str] = field(default_factory=set)  # Its first rows were copied from these.
 
@@ -130,6 +134,8 @@ def _read_head(transcript: Transcript, zone: tzinfo | None) -> list[str]:
                 transcript.begun_ns = parse_time(row.timestamp, zone) or 0
         elif isinstance(row.uuid, str) and not transcript.first_uuid:
             transcript.first_uuid = row.uuid
+            transcript.first_cwd = row.cwd
+            transcript.first_branch = row.git_branch
             if row.is_sidechain is not True and transcript.agent_id != SIDE_CALLS:
                 transcript.agent_id = None  # It is a main file, even if somebody named it `agent-…`.
 

@@ -78,7 +78,7 @@ class SessionReader:
         """Tell the assembler what the files say before any row is read."""
         session = self._input
         if session.mains and session.offset:
-            self._own.start_midway()
+            self._own.start_midway(session.mains[0].first_cwd, session.mains[0].first_branch)
         if session.hooks.events and not session.mains and not session.agents:
             self._own.do_without_transcript()
         for agent in session.agents:

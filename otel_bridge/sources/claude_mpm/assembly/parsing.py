@@ -5,7 +5,7 @@ from typing import Any
 
 from otel_bridge.assembly.assembler import Options
 from otel_bridge.assembly.fields import identifier, mapping, number, text
-from otel_bridge.assembly.turns import project_attributes
+from otel_bridge.assembly.projects import project_attributes
 from otel_bridge.model import ids, names
 from otel_bridge.model.span import Outcome
 from otel_bridge.model.times import MILLISECOND

@@ -1,8 +1,9 @@
 """Keeps a round or a warm-up open until its turn is over and its last response and tool call have ended."""
 
 from otel_bridge.assembly.builder import AgentRun, EndStatus, ToolExecution
+from otel_bridge.assembly.projects import project_attributes
 from otel_bridge.assembly.streaming import StreamMeter, describe_pipeline, milliseconds
-from otel_bridge.assembly.turns import project_attributes, timing_without_end
+from otel_bridge.assembly.turns import timing_without_end
 from otel_bridge.model import names
 from otel_bridge.model.findings import Rule
 from otel_bridge.model.intervals import Interval
