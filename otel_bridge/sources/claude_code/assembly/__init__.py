@@ -45,6 +45,7 @@ A subagent (subagents.py) has one run for each time that it is started or revive
 that waited for it, with the notification about one in the background, after the same silence, or at `close`.
 
 Forks and resumes copy rows. Each span id is claimed once among sessions that share history, and a copy makes no span.
+Where a gateway repeats its ids, repeated_ids.py tells new work from a copy, and hook_call_ids.py does so for hooks.
 
 `save` succeeds only while nothing is open. It keeps the turn number and the ids to which later work may link.
 """

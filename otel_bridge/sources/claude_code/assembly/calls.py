@@ -33,10 +33,6 @@ _READ_ONLY_COMMANDS = frozenset({"cat", "ls", "grep", "rg", "find", "head", "tai
 _REFUSED_WITHOUT_ASKING = ("permission_denied", "blocked_by_hook")
 
 
-def call_span_id(call_id: str) -> bytes:
-    return ids.span_id("tool", call_id)
-
-
 def result_status(row: TranscriptRow, result: ContentBlock) -> EndStatus:
     """Tell how a call ended. Newer versions state the reason in the row, and older ones only in the error text."""
     if not result.is_error:
@@ -74,6 +70,11 @@ class PendingCall(msgspec.Struct, eq=False):
     location: Location
     start_is_known: bool = True
     approved_ns: int = 0
+    key: str = ""  # This is the id, or what stands for one that can repeat. See repeated_ids.py.
+    hook_id: str = ""  # Hook events name the call by this. See hook_call_ids.py.
+    agent_id: str | None = None
+    response_span_id: bytes = b""
+    result_is_guess: bool = False
     _arguments: dict[str, Any] | None = None
 
     @property
@@ -106,13 +107,14 @@ class PendingCall(msgspec.Struct, eq=False):
             status,
             name=name,
             call_id=self.id,
+            is_guess=self.result_is_guess,
             arguments=self.input,
             result=result,
         )
         call.attributes = tool_attributes(name, self.arguments if name in DESCRIBED_BY_ARGUMENTS else {}, status.error)
         if self.run.builder.keeps_summaries:
             call.summary = tool_summary(self.arguments)
-        times = hooks.calls.get(self.id)
+        times = hooks.calls.get(self.hook_id)
         if times is not None:
             self._use_hook_times(call, times)
             if times.execution_ms is not None:
@@ -135,7 +137,7 @@ class PendingCall(msgspec.Struct, eq=False):
 
     def _permission_wait(self, call: ToolExecution, times: CallTimes) -> PermissionWait:
         """Describe the wait. A hook says when it began, and the best evidence at hand says when it ended."""
-        span_id = ids.span_id("wait", self.id)
+        span_id = ids.span_id("wait", self.key)
         wait = PermissionWait(span_id, times.asked_ns, call.end_ns, is_guess=times.asked_is_guess)
         if self.approved_ns:
             wait.end_ns = self.approved_ns

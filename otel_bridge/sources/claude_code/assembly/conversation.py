@@ -9,7 +9,9 @@ from otel_bridge.model import ids, names
 from otel_bridge.model.findings import Rule
 from otel_bridge.model.limits import MAX_OPEN_CALLS
 from otel_bridge.model.span import Outcome, Timing
-from otel_bridge.sources.claude_code.assembly.calls import PendingCall, call_span_id, result_status
+from otel_bridge.sources.claude_code.assembly.call_keys import call_named, find_hook_id, new_call
+from otel_bridge.sources.claude_code.assembly.calls import PendingCall, result_status
+from otel_bridge.sources.claude_code.assembly.repeated_ids import begins_another, call_span_id
 from otel_bridge.sources.claude_code.assembly.responses import (
     PendingRequests,
     PendingResponse,
@@ -18,10 +20,12 @@ from otel_bridge.sources.claude_code.assembly.responses import (
 )
 from otel_bridge.sources.claude_code.assembly.rows import SYNTHETIC_MODEL, CallSeenLate, RowMessage, TranscriptRow
 from otel_bridge.sources.claude_code.assembly.scope import SessionScope
-from otel_bridge.sources.claude_common.messages import NOTHING, ContentBlock
+from otel_bridge.sources.claude_common.messages import ContentBlock
 
 # After a call that ended in one of these ways, Claude Code waits for the user instead of asking the model.
 _ENDS_THE_TURN = ("rejected", "interrupted")
+# A call that failed in one of these ways set off no hook.
+_NEVER_STARTED = ("invalid_input", "unknown_tool")
 
 
 class CallWatcher(Protocol):
@@ -40,7 +44,7 @@ class Conversation:
     def __init__(
         self, scope: SessionScope, watcher: CallWatcher, run_for_work: Callable[[TranscriptRow, int], AgentRun]
     ) -> None:
-        self.calls: dict[str, PendingCall] = {}
+        self.calls: dict[str, PendingCall] = {}  # These are the open calls, by their keys.
         self.requests = PendingRequests()
         self.last_ns = 0  # This is the time of the last sign of work.
         self.awaits_reply = False
@@ -88,7 +92,7 @@ class Conversation:
             self.last_ns = time_ns
 
     def call_approved(self, call_id: str, time_ns: int) -> None:
-        if call := self.calls.get(call_id):
+        if call := self.calls.get(call_id) or call_named(self.calls.values(), call_id):
             call.approved_ns = time_ns
 
     def request_failed(self, row: TranscriptRow, time_ns: int) -> None:
@@ -109,13 +113,17 @@ class Conversation:
             return
         response = self._response
         run = self._response_run
-        if response is None or run is None or response.id != message.id:
+        key = self._response_key(row, message, time_ns)
+        if key is None:
+            return
+        if response is None or run is None or not key or response.key != key:
             response = None
-            if message.id:  # A row that was made from a hook event has none, and makes no model call.
-                span_id = response_span_id(message.id)
+            if key:
+                span_id = response_span_id(key)
                 if self._builder.claim(span_id):
-                    response = self._open_response(row, message.id, span_id, message.model or "", time_ns)
-                elif not self._has_new_call(blocks):
+                    response = self._open_response(row, message.id or "", span_id, message.model or "", time_ns)
+                    response.key = key
+                elif not self._has_new_call(row, blocks, time_ns):
                     self._scope.report_repeat(span_id, f"response {message.id}")
                     return
             run = self._run_for_work(row, time_ns)
@@ -127,7 +135,7 @@ class Conversation:
         self.stated_end = None
         for block in blocks:
             if block.type == "tool_use":
-                self._open_call(block, run, time_ns)
+                self._open_call(block, row, run, time_ns, response)
             elif block.text:
                 run.reply = block.text
 
@@ -137,14 +145,20 @@ class Conversation:
             return  # A later resume wrote this row, at its own time.
         call = self.calls.get(block.tool_use_id)
         if call is None:
+            if self._is_copied_result(row, block.tool_use_id, time_ns):
+                return
+            call = call_named(self.calls.values(), block.tool_use_id)
+        if call is None:
             call = self._stand_in_call(row, block.tool_use_id, time_ns)
             if call is None:
                 return
         elif time_ns < call.written_ns and not self._builder.times_are_unknown:
             self._scope.report(Rule.OUT_OF_ORDER, f"the result of tool call {call.id} is stamped before the call")
         start_ns = self._start_of(call)
-        self.calls.pop(call.id, None)
+        self.calls.pop(call.key, None)
         status = result_status(row, block)
+        if not call.hook_id and status.error_type not in _NEVER_STARTED:
+            find_hook_id(self._scope, call, time_ns)
         self._watcher.call_ending(call, row, status, time_ns)
         self.touch(call.finish(self._scope.hooks, start_ns, time_ns, status, block.content))
         self._previous_call = call
@@ -193,8 +207,38 @@ class Conversation:
         for call in calls.values():
             if status is UNFINISHED:
                 self._scope.report(Rule.START_WITHOUT_END, f"tool call {call.id} has no result", call.location)
+            find_hook_id(self._scope, call, next_turn_ns)
             self._watcher.call_ending(call, None, status, self.last_ns)
             self.touch(call.finish(self._scope.hooks, call.written_ns, self.last_ns, status))
+
+    def _response_key(self, row: TranscriptRow, message: RowMessage, time_ns: int) -> str | None:
+        """Return the key of the row's response. It is empty if the row makes no model call, and None for a copy."""
+        if not (message.id or message.model or message.usage):
+            return ""  # The row was made from a hook event, or a program put it into the conversation.
+        repeated_ids = self._scope.repeated_ids
+        response = self._response
+        message_id = message.id or ""
+        last = repeated_ids.last_response
+        if last is not None and last.id == message_id and self._has_new_input():
+            repeated_ids.check_for_reuse(row, message, time_ns, response)
+        if not repeated_ids.can_repeat(message_id, time_ns):
+            return message_id
+        if not repeated_ids.is_new_row(row, time_ns):
+            self._scope.report_repeat(repeated_ids.row_id(row, time_ns), f"response {message_id}".strip())
+            return None
+        has_open_id = response is not None and response.id == message_id
+        if response and has_open_id and not begins_another(response, row, message, follows_input=self._has_new_input()):
+            return response.key
+        return repeated_ids.row_key(row, time_ns)
+
+    def _has_new_input(self) -> bool:
+        """Say whether the model has been given all that it needs to begin its next response."""
+        response = self._response
+        if response is None or not self.awaits_reply:
+            return self.awaits_reply
+        if any(call.response_span_id == response.span_id for call in reversed(self.calls.values())):
+            return False
+        return bool(response.call_ids) or response.stop_reason != "tool_use"
 
     def _open_response(
         self, row: TranscriptRow, message_id: str, span_id: bytes, model: str, time_ns: int
@@ -215,6 +259,8 @@ class Conversation:
             response.attributes = {names.COMPACTED: True}
         if self._builder.keeps_content:
             response.blocks = []
+        response.request_id = row.request_ref or row.request_id
+        self._scope.repeated_ids.last_response = response
         self._response = response
         self._response_run = run
         self._last_model = model
@@ -263,23 +309,34 @@ class Conversation:
             response.timing = Timing.UNKNOWN
         run.add_model_call(response.to_model_call())
 
-    def _has_new_call(self, blocks: list[ContentBlock]) -> bool:
+    def _has_new_call(self, row: TranscriptRow, blocks: list[ContentBlock], time_ns: int) -> bool:
         """Say whether a row of a response that has gone out still brings a call that must not be lost."""
-        owners = self._builder.owners
-        return any(block.type == "tool_use" and call_span_id(block.id) not in owners for block in blocks)
+        repeated_ids = self._scope.repeated_ids
+        call_ids = [block.id for block in blocks if block.type == "tool_use"]
+        if any(repeated_ids.can_repeat(call_id, time_ns) for call_id in call_ids):
+            return repeated_ids.is_new_row(row, time_ns)
+        return any(call_span_id(call_id) not in self._builder.owners for call_id in call_ids)
 
-    def _open_call(self, block: ContentBlock, run: AgentRun, time_ns: int) -> None:
+    def _is_copied_result(self, row: TranscriptRow, call_id: str, time_ns: int) -> bool:
+        """Say whether a result was read before, where its id would let it end a later call."""
+        repeated_ids = self._scope.repeated_ids
+        if self._scope.is_playing_hooks or not repeated_ids.can_repeat(call_id, time_ns):
+            return False
+        return not repeated_ids.is_new_row(row, time_ns)
+
+    def _open_call(
+        self, block: ContentBlock, row: TranscriptRow, run: AgentRun, time_ns: int, response: PendingResponse | None
+    ) -> None:
         if not block.id:
             return
-        span_id = call_span_id(block.id)
-        if not self._builder.claim(span_id):
-            self._scope.report_repeat(span_id, f"tool call {block.id}")
+        call = new_call(self._scope, block, row, run, time_ns, response)
+        if call is None:
+            self._scope.report_repeat(call_span_id(block.id), f"tool call {block.id}")
             return
         if len(self.calls) >= MAX_OPEN_CALLS:
             self._close_oldest_call()
-        call = PendingCall(block.id, block.name or "unknown", span_id, run, block.input, time_ns, self._scope.location)
         call.start_is_known = not isinstance(block, CallSeenLate)
-        self.calls[block.id] = call
+        self.calls[call.key] = call
         self._watcher.call_opened(call)
 
     def _close_oldest_call(self) -> None:
@@ -290,21 +347,22 @@ class Conversation:
 
     def _stand_in_call(self, row: TranscriptRow, call_id: str, time_ns: int) -> PendingCall | None:
         """Make up the call for a result that has none. Return None if the result is a repeat."""
-        span_id = call_span_id(call_id)
-        if not call_id or not self._builder.claim(span_id):
+        is_known = call_id in self._scope.hook_call_ids.call_keys or call_span_id(call_id) in self._builder.owners
+        if not call_id or is_known:
             return None
-        self._scope.report(Rule.END_WITHOUT_START, f"tool call {call_id} has a result but no call")
         run = self._run_for_work(row, time_ns)
-        return PendingCall(
-            call_id, "unknown", span_id, run, NOTHING, time_ns, self._scope.location, start_is_known=False
-        )
+        call = new_call(self._scope, ContentBlock("tool_use", id=call_id), row, run, time_ns)
+        if call is not None:
+            call.start_is_known = False
+            self._scope.report(Rule.END_WITHOUT_START, f"tool call {call.id} has a result but no call")
+        return call
 
     def _start_of(self, call: PendingCall) -> int:
         """Infer when a call began: when it was written or, if it had to wait for the one before, when that ended."""
         previous = self._previous_call
         if previous is None or self._previous_result_ns <= call.written_ns or previous.written_ns > call.written_ns:
             return call.written_ns
-        overtook_an_older_call = bool(self.calls) and next(iter(self.calls)) != call.id
+        overtook_an_older_call = bool(self.calls) and next(iter(self.calls)) != call.key
         if overtook_an_older_call or (call.may_overlap and previous.may_overlap):
             return call.written_ns
         return self._previous_result_ns

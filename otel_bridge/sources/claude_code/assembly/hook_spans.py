@@ -34,7 +34,7 @@ class HookSpans:
         if hook.event_name == "PermissionRequest":
             call_id = self._scope.hooks.call_asked_about(event)
         if call_id:
-            return self._subagents.call_anchors.get(call_id)
+            return self._subagents.call_anchors.get(self._scope.hook_call_ids.call_keys.get(call_id, call_id))
         run = self._find_run(event, hook)
         return run.anchor if run else None
 

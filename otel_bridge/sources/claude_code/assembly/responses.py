@@ -88,7 +88,7 @@ class PendingRequests:
 class PendingResponse(msgspec.Struct, eq=False):
     """This is a response that more rows may add to. Claude Code writes a row for each block, each with the usage."""
 
-    id: str  # This is empty for a request that got no response.
+    id: str  # This is empty for a request that got no response, and behind a gateway that gives no ids.
     span_id: bytes
     model: str
     start_ns: int
@@ -102,6 +102,9 @@ class PendingResponse(msgspec.Struct, eq=False):
     blocks: list[ContentBlock] | None = None  # These are gathered only at the content level `full`.
     attributes: Attributes | None = None
     retries: Sequence[SpanEvent] = ()
+    key: str = ""  # This is the id, or what stands for one that can repeat. See repeated_ids.py.
+    request_id: str | None = None
+    call_ids: list[str] = msgspec.field(default_factory=list)
 
     @property
     def is_streaming(self) -> bool:
@@ -141,7 +144,7 @@ class PendingResponse(msgspec.Struct, eq=False):
         call.finish_reason = self.stop_reason
         call.purpose = self.purpose
         call.attributes = self.attributes
-        if self.id:
+        if self.id or self.usage is not None:
             call.response_id = self.id
             call.response_model = self.model
         if self.usage is not None:

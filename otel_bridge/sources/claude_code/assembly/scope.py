@@ -4,7 +4,9 @@ from otel_bridge.assembly.assembler import Options, Output
 from otel_bridge.assembly.builder import SpanBuilder
 from otel_bridge.model.findings import Location, Rule
 from otel_bridge.model.recent import Recent
+from otel_bridge.sources.claude_code.assembly.hook_call_ids import HookCallIds
 from otel_bridge.sources.claude_code.assembly.hook_times import HookTimes
+from otel_bridge.sources.claude_code.assembly.repeated_ids import RepeatedIds
 from otel_bridge.sources.claude_common import SERVICE
 
 
@@ -17,6 +19,8 @@ class SessionScope:
         self.options = options
         self.builder = SpanBuilder(SERVICE, session_id, out, options, owners)
         self.hooks = HookTimes()
+        self.hook_call_ids = HookCallIds()
+        self.repeated_ids = RepeatedIds(self.builder)
         self.location = Location("", 0)
         self.is_playing_hooks = False  # Rows made from hook events are expected to repeat the transcript.
 

@@ -7,6 +7,7 @@ from otel_bridge.assembly.assembler import Options, Output
 from otel_bridge.assembly.turns import IDLE_TIMEOUT, describe_open
 from otel_bridge.model.recent import Recent
 from otel_bridge.model.times import SECOND
+from otel_bridge.sources.claude_code.assembly.call_keys import find_hook_id
 from otel_bridge.sources.claude_code.assembly.hook_events import HookEvent
 from otel_bridge.sources.claude_code.assembly.hook_rows import HookRows
 from otel_bridge.sources.claude_code.assembly.hook_spans import HookSpans
@@ -54,6 +55,7 @@ class ClaudeCodeSession:
 
     def feed_hook(self, event: HookEvent) -> None:
         """Take a hook event. It must come before the rows whose times it is to sharpen."""
+        event = self._scope.hook_call_ids.numbered(event)
         payload = event.payload
         if event.time_ns:
             self._scope.hooks.add(event)
@@ -109,6 +111,7 @@ class ClaudeCodeSession:
 
     def advance(self, now_ns: int) -> list[str]:
         """Finish what cannot go on any more at `now_ns`. Return a description of the work that is held back."""
+        self._find_hook_ids()
         self._hook_spans.pending.place(now_ns)
         deadline_ns = self.deadline_ns
         if deadline_ns is not None and now_ns >= deadline_ns:
@@ -122,6 +125,7 @@ class ClaudeCodeSession:
 
     def close(self) -> None:
         """Finish everything, because no more input will come."""
+        self._find_hook_ids()
         self._play_events_beyond_transcript()
         self._hook_spans.pending.place_known()
         for agent in self._subagents.active():
@@ -141,12 +145,15 @@ class ClaudeCodeSession:
         """Return what a new session needs to go on from here, or None while work is open. It holds no user's text."""
         if self.deadline_ns is not None or self._rounds.possible_prompt is not None:
             return None
-        return self._rounds.save() | self._subagents.save() | {"clock_ns": self.clock_ns}
+        return (
+            self._rounds.save() | self._subagents.save() | self._scope.repeated_ids.save() | {"clock_ns": self.clock_ns}
+        )
 
     def restore(self, saved: dict[str, Any]) -> None:
         """Go on from what `save` returned, in this version or an earlier one."""
         self._rounds.restore(saved)
         self._subagents.restore(saved)
+        self._scope.repeated_ids.restore(saved)
         self._router.clock_ns = saved["clock_ns"]
 
     @property
@@ -162,6 +169,13 @@ class ClaudeCodeSession:
             return describe_open("background work", session_id, self.clock_ns or now_ns)
         turn = self._scope.builder.turn
         return describe_open(f"round {turn}" if turn else "round", session_id, run.start_ns)
+
+    def _find_hook_ids(self) -> None:
+        """Tie the calls that are still open to their hook events. The others were tied as they ended."""
+        conversations = [agent.conversation for agent in self._subagents.active()]
+        for conversation in (self._rounds.conversation, *conversations):
+            for call in conversation.calls.values():
+                find_hook_id(self._scope, call, None)
 
     def _before_round(self, time_ns: int) -> None:
         """Settle the hook events before a prompt, since the transcript has now caught up with them."""

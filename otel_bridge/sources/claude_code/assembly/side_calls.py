@@ -89,7 +89,10 @@ class SideCalls:
 
     def _add_reply(self, row: TranscriptRow, reply: SideReply, purpose: str, time_ns: int) -> None:
         request = self._requests_by_purpose.pop(purpose, None)
-        span_id = response_span_id(reply.request_id or row.uuid or str(time_ns))
+        key = reply.request_id or ""
+        if self._scope.repeated_ids.can_repeat(key, time_ns):
+            key = row.uuid or str(time_ns)
+        span_id = response_span_id(key)
         if not self._scope.builder.claim(span_id):
             return
         response = PendingResponse(reply.request_id or "", span_id, "", time_ns, time_ns, purpose=purpose)

@@ -60,7 +60,7 @@ class Subagents:
     """This holds the subagents of one session, and watches all tool calls for those that start one."""
 
     def __init__(self, scope: SessionScope) -> None:
-        self.call_anchors: dict[str, Anchor] = {}  # This has every tool call, by its id.
+        self.call_anchors: dict[str, Anchor] = {}  # This has every tool call, by its key.
         self._scope = scope
         self._by_id: dict[str, SubagentState] = {}
         self._by_row_uuid: dict[str, SubagentState] = {}
@@ -142,12 +142,12 @@ class Subagents:
 
     def call_opened(self, call: PendingCall) -> None:
         anchor = call.anchor
-        self.call_anchors[call.id] = anchor
+        self.call_anchors[call.key] = anchor
         if call.name not in _AGENT_TOOLS:
             return
         arguments = call.arguments
         prompt = text(arguments, "prompt")
-        self._spawning_calls[call.id] = SpawningCall(
+        self._spawning_calls[call.key] = SpawningCall(
             anchor,
             text(arguments, "subagent_type"),
             text(arguments, "description", "summary"),
@@ -160,7 +160,7 @@ class Subagents:
         if call.name in SHELL_TOOLS:
             if row is not None and call.arguments.get("run_in_background"):
                 task_id = text(load_object(row.tool_use_result), "backgroundTaskId")
-                self._background_commands[call.id] = call.anchor
+                self._background_commands[call.key] = call.anchor
                 self._background_commands[task_id] = call.anchor
         elif call.name in _AGENT_TOOLS:
             self._spawning_call_ending(call, row, status, time_ns)
@@ -234,7 +234,7 @@ class Subagents:
         agent_id = revived_id
         if not agent_id and call.name != "SendMessage":  # A message to a running subagent starts nothing.
             agent_id = text(result, "agentId")
-        agent = self.tie_to_call(agent_id, call.id) if agent_id else self._unnamed_agent_of(call)
+        agent = self.tie_to_call(agent_id, call.key) if agent_id else self._unnamed_agent_of(call)
         if agent is None or agent.run is None or agent.run.parent_id != call.span_id:
             return
         if revived_id or result.get("isAsync") or result.get("status") == "async_launched":
@@ -250,7 +250,7 @@ class Subagents:
             if agent.run is not None and agent.run.parent_id == call.span_id:
                 return agent
         if call.name in SPAWNING_TOOLS:
-            spawning = self._spawning_calls[call.id]
+            spawning = self._spawning_calls[call.key]
             for agent in running:
                 if agent.prompt_hash == spawning.prompt_hash and self._place(agent, spawning, is_guess=True):
                     return agent

@@ -19,9 +19,10 @@ from otel_bridge.assembly.matcher import By, Match, Matcher
 from otel_bridge.model import names
 from otel_bridge.model.findings import Rule
 from otel_bridge.model.limits import MAX_OPEN_CALLS
+from otel_bridge.model.provider_ids import can_repeat
 from otel_bridge.model.recent import Recent
 from otel_bridge.model.span import Kind, Outcome
-from otel_bridge.sources.claude_mpm.assembly.events import LocatedEvent, MpmEvent
+from otel_bridge.sources.claude_mpm.assembly.events import LocatedEvent, MpmEvent, MpmEventType
 from otel_bridge.sources.claude_mpm.assembly.rounds import MpmRound
 
 # This many ends of one tool may wait. Claude Code runs ten calls at once.
@@ -81,7 +82,9 @@ class ToolPairing:
     def start(self, call: MpmToolCall) -> bool:
         """Open the call. Return False if it repeats an earlier one."""
         event = call.start.event
-        if event.call_id and (event.call_id in self._ended_ids or self._open.get(event.call_id)):
+        if _id_can_repeat(event):
+            self._free_id(event)
+        elif event.call_id and (event.call_id in self._ended_ids or self._open.get(event.call_id)):
             call.round.report(Rule.DUPLICATE, call.start, f"{_describe(event)} had started before")
             return False
         self._last_posted = call
@@ -102,6 +105,8 @@ class ToolPairing:
     def end(self, end: LocatedEvent, current: MpmRound) -> None:
         """Finish the call that the end belongs to, or keep the end until that can be told."""
         event = end.event
+        if _id_can_repeat(event):
+            self._free_id(event)
         if event.call_id in self._ended_ids or event.call_id in self._early_ends:
             current.report(Rule.DUPLICATE, end, f"{_describe(event)} had ended before")
         elif match := self._match_by_own_fields(end):
@@ -135,6 +140,25 @@ class ToolPairing:
         for call in self._open.close(only=is_over):
             call.round.report(Rule.START_WITHOUT_END, call.start, f"{_describe(call.start.event)} has no post_tool")
             self._finish_call(call, None)
+
+    def _free_id(self, event: MpmEvent) -> None:
+        """Make an event with an id that can repeat safe to pair. The assembler has dropped the true repeats.
+
+        If the id does not tell which call is meant, the event loses it, and is paired like one that never had an id.
+        """
+        self._ended_ids.pop(event.call_id)
+        holder = self._open.get(event.call_id)
+        if event.type is MpmEventType.TOOL_START:
+            is_shared = holder is not None
+        else:
+            call_id = event.attributes[names.TOOL_CALL_ID]
+            starts = [call.start.event for call in self._open.calls(event.name)]
+            has_rival = any(
+                not start.call_id and start.attributes.get(names.TOOL_CALL_ID) == call_id for start in starts
+            )
+            is_shared = has_rival or event.call_id in self._early_ends
+        if is_shared:
+            event.call_id = ""
 
     def _match_by_own_fields(self, end: LocatedEvent) -> Match[MpmToolCall] | None:
         """Take the call that the end points to by its call id, its correlation id or its duration."""
@@ -250,6 +274,10 @@ def _expected_end_order(call: MpmToolCall) -> tuple[float, tuple[int, int]]:
     """Return a sort key: Task calls end in the order of their subagents, and other calls in the order of starting."""
     subagent_ended_ns = inf if call.subagent_ended_ns is None else call.subagent_ended_ns
     return subagent_ended_ns, call.start.order
+
+
+def _id_can_repeat(event: MpmEvent) -> bool:
+    return bool(event.call_id) and can_repeat(str(event.attributes.get(names.TOOL_CALL_ID, "")))
 
 
 def _describe(event: MpmEvent) -> str:

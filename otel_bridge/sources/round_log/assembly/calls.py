@@ -26,11 +26,13 @@ class StreamedToolCall:
     written_ns: int | None = None  # The model had written the whole call at this time.
     arguments: dict[str, Any] = field(default_factory=dict)
     has_ended: bool = False
+    key: str = ""  # This is the id, with more to it if an earlier call had the same.
+    result_is_guess: bool = False
     _subagent_span_id: bytes = b""
 
     def open_subagent(self) -> bytes:
         """Return the id of the span for the subagent's work. Unless this is called, there is no such span."""
-        self._subagent_span_id = self.round.scope.span_id("agent", self.id)
+        self._subagent_span_id = self.round.scope.span_id("agent", self.key)
         return self._subagent_span_id
 
     def finish(self, result: LoggedResult, parent_id: bytes, *, parent_is_guess: bool = False) -> None:
@@ -45,7 +47,7 @@ class StreamedToolCall:
             timing=self._timing(result),
             status=result.status,
             parent_id=parent_id,
-            is_guess=parent_is_guess,
+            is_guess=parent_is_guess or self.result_is_guess,
             summary=tool_summary(self.arguments) if self.round.scope.builder.keeps_summaries else "",
             attributes=attributes,
             name=self.name,

@@ -7,6 +7,7 @@ from otel_bridge.assembly.fields import identifier, mapping, text
 from otel_bridge.assembly.turns import CALL_TIMEOUT, IDLE_TIMEOUT, describe_open
 from otel_bridge.model.findings import Location, Rule
 from otel_bridge.model.limits import MAX_OPEN_CALLS
+from otel_bridge.model.provider_ids import can_repeat
 from otel_bridge.model.span import Kind, Outcome
 from otel_bridge.sources.claude_common.tools import SPAWNING_TOOLS
 from otel_bridge.sources.round_log.assembly.calls import StreamedToolCall
@@ -160,8 +161,7 @@ class LoggedProcess:
         scope = self._scope
         api_message = mapping(payload, "message")
         message_id = identifier(api_message, "id")
-        span_id = scope.span_id("chat", line.request_id, message_id)
-        is_new = self._builder.claim(span_id)
+        span_id, is_new = scope.claim_response(line, message_id)
         response = self.responses.get(line.request_id)
         if response is not None and not response.has_start:
             scope.report(Rule.OUT_OF_ORDER, line, "message_start comes after other events of its response")
@@ -185,7 +185,7 @@ class LoggedProcess:
             return
         block = mapping(payload, "content_block")
         block_type = text(block, "type")
-        call = self._open_call(block, response, line) if block_type == "tool_use" else None
+        call = self._open_call(block, block_index(payload), response, line) if block_type == "tool_use" else None
         response.open_block(block_index(payload), block_type, call)
 
     def on_block_stop(self, payload: Payload, line: LineInfo) -> None:
@@ -212,8 +212,7 @@ class LoggedProcess:
         self._request_times.note_cause(line.time_ns)
         is_replay = payload.get("is_replay") is True
         for call_id, result in results_in(payload, line).items():
-            if call_id in self._calls:
-                call = self._calls[call_id].call
+            if call := self._answered_call(call_id, result):
                 if call.written_ns is not None and line.time_ns < call.written_ns:
                     self._scope.report(Rule.OUT_OF_ORDER, line, f"the result of {call_id} is stamped before the call")
                 self._finish_call(call, result)
@@ -294,20 +293,23 @@ class LoggedProcess:
         else:
             self._request_times.note_response(response.model, response.start.time_ns, response.last_ns)
 
-    def _open_call(self, block: Payload, response: StreamedResponse, line: LineInfo) -> StreamedToolCall | None:
+    def _open_call(
+        self, block: Payload, index: int | str, response: StreamedResponse, line: LineInfo
+    ) -> StreamedToolCall | None:
         """Open the call that a `tool_use` block begins. Return None for a repeat."""
         scope = self._scope
         call_id = identifier(block, "id") or f"{response.span_id.hex()}-{line.time_ns}"
-        span_id = scope.span_id("tool", call_id)
-        if not self._builder.claim(span_id):
+        key = scope.claim_call(call_id, f"{response.span_id.hex()} {index}")
+        if not key:
             scope.report(Rule.DUPLICATE, line, f"tool call {call_id} was recorded before")
             return None
-        call = StreamedToolCall(call_id, text(block, "name") or "unknown", span_id, response.round, line)
+        span_id = scope.span_id("tool", key)
+        call = StreamedToolCall(call_id, text(block, "name") or "unknown", span_id, response.round, line, key=key)
         call.arguments = mapping(block, "input")
         call.round.hold_for_call(line.time_ns)
-        self._calls[call_id] = _CallInResponse(call, response)
+        self._calls[key] = _CallInResponse(call, response)
         if call.name in SPAWNING_TOOLS:
-            self._task_calls[call_id] = call
+            self._task_calls[key] = call
 
         if early := self._early_results.pop(call_id, None):
             scope.report(Rule.OUT_OF_ORDER, early.result.line, f"the result of {call_id} comes before the call")
@@ -320,9 +322,26 @@ class LoggedProcess:
             self._finish_call(oldest, missing_result(oldest.start, oldest.start.time_ns))
         return call
 
+    def _answered_call(self, call_id: str, result: LoggedResult) -> StreamedToolCall | None:
+        """Return the open call of a result. Of several with its id, that is the first of the latest response."""
+        if not can_repeat(call_id):
+            return self._calls[call_id].call if call_id in self._calls else None
+        named = [each for each in self._calls.values() if each.call.id == call_id]
+        # A Task call is still open while its subagent's calls end.
+        tools = [each for each in named if each.call.key not in self._task_calls]
+        if tools and (result.parent_call_id or tools[-1] is named[-1]):
+            named = tools
+        if not named:
+            return None
+        call = next(each.call for each in named if each.response is named[-1].response)
+        if len(named) > 1:
+            for each in named:
+                each.call.result_is_guess = True
+        return call
+
     def _finish_call(self, call: StreamedToolCall, result: LoggedResult) -> None:
-        response = self._calls.pop(call.id).response
-        self._task_calls.pop(call.id, None)
+        response = self._calls.pop(call.key).response
+        self._task_calls.pop(call.key, None)
         outcome = result.status.outcome
         if outcome is Outcome.INTERRUPTED or result.status.error_type == "rejected":
             call.round.outcome = Outcome.INTERRUPTED
