@@ -59,7 +59,9 @@ class ClaudeCodeSource(Source):
         return paths.project_folder_of(os.path.abspath(path))
 
     def history(self) -> list["Path"]:
-        return [paths.claude_folder() / "projects"]
+        from otel_bridge.sources.claude_code.files.histories import history_folders
+
+        return history_folders()
 
     def live(self) -> "Live":
         from otel_bridge.sources.claude_code.live.agent import ClaudeCodeLive

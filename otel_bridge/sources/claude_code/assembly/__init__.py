@@ -30,7 +30,8 @@ The main agent's round (rounds.py) is in one of these states:
 Every way in which a round ends goes through `Rounds.finish`:
 
     1. An end marker: a `turn_duration` row, or a `stop_hook_summary` row by which no hook continued the turn.
-    2. The next prompt. The round before it ends as it stands.
+    2. The next prompt. The round before it ends as it stands, unless both were delivered together (`Rounds.join`).
+       A hook that stops the prompt ends its round too, as denied.
     3. A local command or `!ls` while the conversation is settled, or a manual compaction.
     4. A `cost-state` row, which the process writes as it exits, if settled. Otherwise the round becomes *ending*.
     5. Silence (`Rounds.deadline_ns`): 2 seconds if *ending* or *ended*; 5 seconds after a Stop hook, in versions that
@@ -43,6 +44,9 @@ unless a call is open. Open calls and unanswered requests end with their round, 
 
 A subagent (subagents.py) has one run for each time that it is started or revived. A run ends with the result of a call
 that waited for it, with the notification about one in the background, after the same silence, or at `close`.
+
+The agents of a workflow and teammates find their call in launches.py. A teammate with a process of its own is a session
+of its own, whose turns `work_for` puts under that call.
 
 Forks and resumes copy rows. Each span id is claimed once among sessions that share history, and a copy makes no span.
 Where a gateway repeats its ids, repeated_ids.py tells new work from a copy, and hook_call_ids.py does so for hooks.

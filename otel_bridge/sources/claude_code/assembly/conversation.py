@@ -174,6 +174,10 @@ class Conversation:
         self.stated_end = INTERRUPTED
         self.awaits_reply = False
 
+    def drop_open_calls(self) -> None:
+        """End the calls that a compaction has overtaken. They ran, but Claude Code may never write their results."""
+        self._close_calls(UNFINISHED, None)
+
     def close_turn(self, run: AgentRun, next_turn_ns: int | None = None) -> EndStatus:
         """Make the spans of all that is open, and return how the turn ended."""
         status = self.stated_end
@@ -202,6 +206,9 @@ class Conversation:
                 self.touch(exit_ns)
         if unanswered:
             self._add_unanswered(run, unanswered, status)
+        self._close_calls(status, next_turn_ns)
+
+    def _close_calls(self, status: EndStatus, next_turn_ns: int | None) -> None:
         calls = self.calls
         self.calls = {}
         for call in calls.values():

@@ -1,8 +1,10 @@
 """This module takes hook payloads out of the envelopes in which we and other people's hooks log them."""
 
+import re
 from dataclasses import dataclass
 from datetime import tzinfo
 from hashlib import blake2b
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -16,7 +18,9 @@ from otel_bridge.model.times import MILLISECOND, parse_time
 from otel_bridge.sources.claude_common.messages import NOTHING
 
 _PAYLOAD_KEYS = ("payload", "event_data", "raw_input")
-TIME_KEYS = ("received_ns", "timestamp", "logged_at")
+TIME_KEYS = ("received_ns", "timestamp", "logged_at", "ts", "time", "t", "@timestamp", "datetime")
+# Other keys are tried if none of those has a time. They are such as `_ts`, `timestamp_ms` and `receivedAt`.
+_OTHER_TIME_KEY = re.compile(r"(?:^|_)(?:ts|time|timestamp|epoch|at)(?:_(?:[mun]?s|iso|utc))?$|[a-z](?:At|Time)$")
 _LONGEST_MS = 1e9  # A hook that took more than these 11 days is damage.
 
 
@@ -63,6 +67,7 @@ class HookEvent:
     location: Location
     input_digest: str = ""  # A PermissionRequest names its call only by the input.
     traceparent: str = ""
+    is_in_order: bool = True  # Nothing says in which order events happened if they have neither times nor one file.
     run: HookRun | None = None  # This is set if the event was logged around one of the user's own hooks.
 
     @property
@@ -122,7 +127,7 @@ def _find_payload(record: dict[str, Any]) -> dict[str, Any] | None:
 
 
 def _find_time(fields: dict[str, Any], zone: tzinfo | None) -> int:
-    for key in TIME_KEYS:
+    for key in chain(TIME_KEYS, filter(_OTHER_TIME_KEY.search, fields)):
         if time_ns := parse_time(fields.get(key), zone):
             return time_ns
     return 0

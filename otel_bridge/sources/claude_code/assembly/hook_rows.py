@@ -1,5 +1,6 @@
 """This module turns hook events into the rows that a transcript would have held, for work that none confirms."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from msgspec import Raw
@@ -37,6 +38,8 @@ class HookRows:
         self._ended_calls: set[str] = set()
         self._known_agents: set[str] = set()
         self._last_by_name: dict[str, HookEvent] = {}
+        self._last_payload: HookPayload | None = None
+        self._untimed_rows: Counter[str] = Counter()
         self._compacting_since_ns = 0
 
     def continue_from(self, prompt_id: str, agent_ids: Iterable[str], *, in_round: bool) -> None:
@@ -56,15 +59,26 @@ class HookRows:
             row.prompt_id = payload.prompt_id
             if row.type != "cost-state":
                 row.agent_id = payload.agent_id
+            if not event.time_ns and not row.uuid and event.is_in_order:
+                row.uuid = self._numbered_id(row, payload)
             yield row
+
+    def _numbered_id(self, row: TranscriptRow, payload: HookPayload) -> str | None:
+        """Tell a row without a time or an id from the others of its kind. The first keeps the id that it has alone."""
+        kind = f"{payload.session_id} {payload.agent_id or 'main'} {row.subtype if row.type == 'system' else row.type}"
+        self._untimed_rows[kind] += 1
+        count = self._untimed_rows[kind]
+        return f"{kind} {count}" if count > 1 else None
 
     def _is_repeat(self, event: HookEvent) -> bool:
         """Say whether the event was just logged by another hook. Each hook that is installed for an event logs it."""
         name = event.payload.hook_event_name
         last = self._last_by_name.get(name)
         self._last_by_name[name] = event
+        last_payload = self._last_payload
+        self._last_payload = event.payload
         if last is None or not last.time_ns:
-            return False
+            return event.payload == last_payload
         return last.payload == event.payload and abs(event.time_ns - last.time_ns) < SECOND
 
     def _is_from_helper(self, payload: HookPayload) -> bool:

@@ -1,13 +1,17 @@
 """This module tells a prompt from the many other things that Claude Code stores as user rows."""
 
+import re
 from enum import Enum, auto
 from typing import NamedTuple
 
-from otel_bridge.sources.claude_code.assembly.rows import UNLOGGED_PROMPT, TranscriptRow
+from otel_bridge.sources.claude_code.assembly.rows import UNLOGGED_PROMPT, TranscriptRow, load_object
 from otel_bridge.sources.claude_common.messages import NOTHING
 
 NOTIFICATION = "<task-notification>"
 INTERRUPT_MARKER = "[Request interrupted by user"
+_REFUSAL = "Operation stopped by hook"
+_TEAMMATE_OPENINGS = ("<teammate-message", "Another Claude session sent a message")
+_TEAMMATE_MESSAGE = re.compile(r'<teammate-message teammate_id="([^"]*)"')
 _EDITOR_CONTEXT = ("<ide_opened_file>", "<ide_selection>", "<system-reminder>")
 _COMMAND_OUTPUT = (
     "<local-command-stdout>",
@@ -24,6 +28,7 @@ class InputRole(Enum):
     PROMPT = auto()  # It opens a round.
     POSSIBLE_PROMPT = auto()  # It opens a round only if the model answers it: `!ls`, `/goal`, a scheduled wake-up.
     INTERRUPT = auto()
+    REFUSAL = auto()  # A hook has stopped the prompt before this row.
     STOP_FEEDBACK = auto()  # A Stop hook has told the agent to go on.
     CONTEXT = auto()  # It goes to the model, and opens nothing.
 
@@ -51,6 +56,11 @@ def classify(row: TranscriptRow, text: str) -> UserInput:
         return UserInput(InputRole.PROMPT, "", "unknown")
     if row.is_compact_summary:
         return UserInput(InputRole.CONTEXT, text)
+    if text.startswith(_REFUSAL) and not row.turn_prompt_id:
+        return UserInput(InputRole.REFUSAL, text)
+    if text.startswith(_TEAMMATE_OPENINGS) or (row.origin != NOTHING and load_object(row.origin).get("kind") == "peer"):
+        role = InputRole.POSSIBLE_PROMPT if row.is_meta else InputRole.PROMPT
+        return UserInput(role, teammate_text(text), "agent")
     if row.is_meta:
         return _classify_meta(row, text)
     if text.startswith(INTERRUPT_MARKER):
@@ -72,6 +82,19 @@ def notifications(text: str) -> list[TaskNotification]:
         TaskNotification(_tag("task-id", part), _tag("tool-use-id", part), _tag("status", part))
         for part in text.split(NOTIFICATION)[1:]
     ]
+
+
+def senders(text: str) -> list[str]:
+    """Return the names of the teammates whose messages a text delivers."""
+    return list(dict.fromkeys(_TEAMMATE_MESSAGE.findall(text))) if text.startswith(_TEAMMATE_OPENINGS) else []
+
+
+def teammate_text(text: str) -> str:
+    """Return the words of the only message in a text, without its wrapping. Any other text stays as it is."""
+    if not text.startswith(_TEAMMATE_OPENINGS) or text.count("</teammate-message>") != 1:
+        return text
+    inside = text.partition("<teammate-message")[2].partition("</teammate-message>")[0]
+    return inside.partition('">')[2].strip()
 
 
 def _classify_meta(row: TranscriptRow, text: str) -> UserInput:

@@ -2,19 +2,23 @@
 
 from typing import Any, NamedTuple
 
-from otel_bridge.assembly.builder import SUCCESS, AgentRun
+from otel_bridge.assembly.builder import SUCCESS, AgentRun, EndStatus
 from otel_bridge.assembly.lenient_json import load
 from otel_bridge.model import ids, names
 from otel_bridge.model.findings import Location, Rule
-from otel_bridge.model.span import Link, Outcome
+from otel_bridge.model.span import Kind, Link, Outcome
 from otel_bridge.model.times import SECOND
 from otel_bridge.sources.claude_code.assembly.conversation import CallWatcher, Conversation
+from otel_bridge.sources.claude_code.assembly.launches import TeammateSpawn
 from otel_bridge.sources.claude_code.assembly.prompts import UserInput
 from otel_bridge.sources.claude_code.assembly.rows import TranscriptRow
 from otel_bridge.sources.claude_code.assembly.scope import SessionScope
 
 TRANSCRIPT_LAG = 2 * SECOND  # Transcripts were measured to lag by 1.3 s at most.
 _STOP_TIMEOUT = 5 * SECOND  # This leaves other Stop hooks the time to continue the turn.
+_WRITTEN_TOGETHER = SECOND // 2  # Nobody can stop one prompt and send the next in this time.
+_DELIVERED_TOGETHER = 5 * SECOND  # Hooks run for each notification in turn, which spreads their rows out.
+_FROM_AGENTS = ("notification", "agent")
 _ALWAYS_WRITES_STOP_SUMMARY = (2, 1, 327)
 
 
@@ -39,7 +43,10 @@ class Rounds:
         self.blocked_prompt_ids: set[str] = set()
         self.warmup: AgentRun | None = None
         self.warmup_end_ns = 0
+        self.spawn: TeammateSpawn | None = None  # This is set if the session is a teammate of another.
         self._scope = scope
+        self._unanswered: RoundPrompt | None = None  # This is the last prompt, until the model answers it.
+        self._round_before: AgentRun | None = None
         self._builder = scope.builder
         self._prompt_location: Location | None = None
         self._reported_for_late_work: AgentRun | None = None
@@ -73,6 +80,8 @@ class Rounds:
     def begin(self, prompt: RoundPrompt) -> bool:
         """Finish the round before and open the next. Return False if the prompt was read before."""
         builder = self._builder
+        if prompt.row.prompt_id in self.blocked_prompt_ids:
+            return False  # The hook that stopped it was traced, and has made its round.
         key = self._scope.id_key(prompt.row.uuid, prompt.time_ns)
         span_id = ids.span_id("round", key)
         is_new = builder.claim(span_id)
@@ -81,6 +90,8 @@ class Rounds:
             return False
         self.possible_prompt = None
         self.finish(next_round_ns=prompt.time_ns)
+        self._unanswered = prompt
+        self._round_before = builder.last_round
         run = builder.open_round(ids.trace_id("round", key), span_id, prompt.time_ns, prompt.input.trigger)
         if is_new:
             self._start(run, prompt)
@@ -88,6 +99,41 @@ class Rounds:
             # A fork's copy of a round makes no span, but it counts as a turn, and the next round links to it.
             run.closed = True
         return is_new
+
+    def join(self, prompt: RoundPrompt) -> bool:
+        """Add a prompt to the round of the one before it, and return True, if the model gets both in one request."""
+        run = self.open
+        earlier = self._unanswered
+        if run is None or earlier is None or not self._came_together(earlier, prompt):
+            return False
+        if not self._builder.claim(ids.span_id("round", self._scope.id_key(prompt.row.uuid, prompt.time_ns))):
+            return False
+        self._unanswered = prompt
+        said = prompt.input
+        if earlier.input.trigger in _FROM_AGENTS and said.trigger not in _FROM_AGENTS:
+            run.attributes[names.TRIGGER] = said.trigger
+            run.summary = ""
+        run.add_prompt(said.text, max(prompt.time_ns, run.start_ns), said.trigger, prompt.row.prompt_length)
+        run.links += [link for link in prompt.links if link not in run.links]
+        self.conversation.touch(prompt.time_ns)
+        self.prompt_id = prompt.row.turn_prompt_id or prompt.row.prompt_id or self.prompt_id
+        self.by_prompt_id[self.prompt_id] = run
+        return True
+
+    def prompt_refused(self, time_ns: int) -> None:
+        """End the round of a prompt that a hook has stopped. It never reached the model, so it is no turn."""
+        run = self.current
+        self.possible_prompt = None
+        if run is None or self._unanswered is None:
+            return
+        run.attributes.pop(names.TURN, None)
+        run.links = []
+        self.conversation.touch(time_ns)
+        self.conversation.stated_end = EndStatus(Outcome.DENIED)
+        self.finish()
+        self._builder.last_round = self._round_before
+        if self._builder.turn:
+            self._builder.turn -= 1
 
     def finish(self, next_round_ns: int | None = None) -> None:
         """End the main agent's turn, and its round if that is open."""
@@ -105,6 +151,7 @@ class Rounds:
                 run.finish(max(self.conversation.last_ns, stopped_ns), status)
         self.may_be_over = False
         self._stop_was_blocked = False
+        self._unanswered = None
 
     def stop_blocked(self) -> None:
         """Note that a Stop hook has told the agent to go on."""
@@ -196,6 +243,8 @@ class Rounds:
         if not self._writes_stop_summary:
             self._writes_stop_summary = _version(row) >= _ALWAYS_WRITES_STOP_SUMMARY
         self._use_prompt_hook(run)
+        if self.spawn is not None and (said.trigger != "prompt" or self._builder.turn == 1):
+            _put_under_spawn(run, self.spawn)
         run.links += prompt.links
         run.attributes.update(self._builder.projects.attributes(row.cwd, row.git_branch))
         if said.command:
@@ -205,6 +254,16 @@ class Rounds:
         run.start_is_known = said.trigger != "unknown"
         if run.start_is_known:
             run.add_prompt(said.text, run.start_ns, said.trigger, row.prompt_length)
+
+    def _came_together(self, earlier: RoundPrompt, prompt: RoundPrompt) -> bool:
+        conversation = self.conversation
+        is_repeat = earlier.row.uuid == prompt.row.uuid
+        if is_repeat or conversation.stated_end is not None or self._builder.times_are_unknown:
+            return False
+        gap_ns = abs(prompt.time_ns - earlier.time_ns)
+        if prompt.input.trigger in _FROM_AGENTS or earlier.input.trigger in _FROM_AGENTS:
+            return gap_ns < _DELIVERED_TOGETHER
+        return gap_ns < _WRITTEN_TOGETHER and not conversation.requests.attempts
 
     def _use_prompt_hook(self, run: AgentRun) -> None:
         """Start the round when its prompt was submitted, and put it into its caller's trace if that is wanted."""
@@ -222,13 +281,26 @@ class Rounds:
         self.may_be_over = False
         if self.possible_prompt is not None and self.open is None:
             self.begin(self.possible_prompt)
+        self._unanswered = None
         run = self._builder.last_round
         if run is None:
-            return self.warmup_at(time_ns)
+            warmup = self.warmup_at(time_ns)
+            warmup.attributes.update(self._builder.projects.attributes(row.cwd, row.git_branch))
+            return warmup
         if run.closed and run is not self._reported_for_late_work:
             self._reported_for_late_work = run
             self._scope.report(Rule.ROUND_WITHOUT_PROMPT, "work goes on after the end of its round, with no new prompt")
         return run
+
+
+def _put_under_spawn(run: AgentRun, spawn: TeammateSpawn) -> None:
+    """Make a teammate's turn a run of a subagent in its lead's trace, as it would be in the lead's own process."""
+    run.kind = Kind.AGENT
+    run.trace_id = spawn.trace_id
+    run.parent_id = spawn.span_id
+    run.agent_name = spawn.name
+    run.links = []
+    run.attributes = {names.AGENT_ID: spawn.address, names.BACKGROUND: True}
 
 
 def _version(row: TranscriptRow) -> tuple[int, ...]:

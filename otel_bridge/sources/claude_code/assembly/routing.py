@@ -8,12 +8,14 @@ from otel_bridge.model.findings import Location
 from otel_bridge.model.span import Kind, Link
 from otel_bridge.model.times import parse_time
 from otel_bridge.sources.claude_code.assembly.conversation import Conversation
+from otel_bridge.sources.claude_code.assembly.helpers import COMPACTOR_PREFIX
 from otel_bridge.sources.claude_code.assembly.prompts import (
     NOTIFICATION,
     InputRole,
     UserInput,
     classify,
     notifications,
+    senders,
     typed_text,
 )
 from otel_bridge.sources.claude_code.assembly.rounds import RoundPrompt, Rounds
@@ -33,7 +35,6 @@ from otel_bridge.sources.claude_code.assembly.side_calls import SideCalls
 from otel_bridge.sources.claude_code.assembly.subagents import Subagents, SubagentState
 
 SIDE_CALLS = "model-calls"  # The rows in the file of side requests have this agent id.
-_COMPACTOR_PREFIX = "acompact"  # Versions 2.1.0 to 2.1.49 compact through a subagent whose id begins like this.
 _WARMUP_PROMPT = "Warmup"
 _SCREENED_TYPES = frozenset({"attachment", "progress", "cost-state"})
 
@@ -179,7 +180,10 @@ class RowRouter:
         rounds = self.rounds
         role = prompt.input.role
         if role is InputRole.PROMPT:
-            self._begin_round(prompt)
+            if not rounds.join(prompt):
+                self._begin_round(prompt)
+        elif role is InputRole.REFUSAL:
+            rounds.prompt_refused(prompt.time_ns)
         elif role is InputRole.POSSIBLE_PROMPT and (rounds.open is None or rounds.conversation.is_settled):
             # A person or a notification starts something new. The system may also speak within a round.
             if prompt.input.trigger != "system":
@@ -208,8 +212,10 @@ class RowRouter:
         self, agent: SubagentState, row: TranscriptRow, said: UserInput, text: str, time_ns: int
     ) -> None:
         self._take_notifications(text, time_ns)
-        if agent.run is None:
-            if text == _WARMUP_PROMPT or agent.id.startswith(_COMPACTOR_PREFIX):
+        if agent.id.startswith(COMPACTOR_PREFIX):
+            self._start_helper(agent, row, time_ns)
+        elif agent.run is None:
+            if text == _WARMUP_PROMPT:
                 self._start_helper(agent, row, time_ns)
             else:
                 self.subagents.open_run(agent, row, time_ns, text)
@@ -226,13 +232,14 @@ class RowRouter:
             return
         # Version 2.0 leaves out the prompt of some warm-up requests, so that their file begins with the response.
         is_first_row = agent.has_file and row.uuid and row.parent_uuid is None
-        if is_first_row and agent.next_call is None and agent.meta.agent_type is None:
+        is_warmup = is_first_row and agent.next_call is None and agent.meta.agent_type is None
+        if is_warmup or agent.id.startswith(COMPACTOR_PREFIX):
             self._start_helper(agent, row, time_ns)
 
     def _start_helper(self, agent: SubagentState, row: TranscriptRow, time_ns: int) -> None:
         """Start a subagent that no call asked for. It gets no span of its own, only its model calls do."""
         rounds = self.rounds
-        if agent.id.startswith(_COMPACTOR_PREFIX):
+        if agent.id.startswith(COMPACTOR_PREFIX):
             agent.conversation.response_sink = self.side_calls.add_summary
             if current := rounds.current:
                 agent.run = self._scope.builder.closed_run(current.trace_id, current.span_id, Kind.COMPACTION)
@@ -256,6 +263,8 @@ class RowRouter:
         run = self._open_run(agent)
         if run is not None:
             trigger = "notification" if text.startswith(NOTIFICATION) else "queued"
+            if senders(text):
+                trigger = "agent"
             run.add_prompt(text, max(time_ns, run.start_ns), trigger, length)
             run.links += links
 
@@ -266,6 +275,9 @@ class RowRouter:
             for notification in notifications(text):
                 if link := self.subagents.notified(notification, time_ns):
                     links.append(link)
+        for name in senders(text):
+            if link := self.subagents.message_from(name):
+                links.append(link)
         return links
 
     def _call_approved(self, call_id: str, conversation: Conversation, time_ns: int) -> None:
@@ -295,7 +307,7 @@ class RowRouter:
     ) -> None:
         """Put a compaction into the run that it held up, if there is one."""
         for other in self.subagents.active():
-            if other.id.startswith(_COMPACTOR_PREFIX) and other is not agent:
+            if other.id.startswith(COMPACTOR_PREFIX) and other is not agent:
                 self.subagents.finish(other)
         run = None
         if agent is not None:
@@ -304,6 +316,7 @@ class RowRouter:
             self.rounds.finish()
         elif not conversation.is_settled:
             run = self.rounds.open
+        conversation.drop_open_calls()
         self.side_calls.add_compaction(row, time_ns, run)
         if run is not None:
             conversation.touch(time_ns)

@@ -171,6 +171,7 @@ class AgentMeta(msgspec.Struct, rename="camel"):
     """This is a subagent's sidecar file, `agent-<id>.meta.json`."""
 
     agent_type: str | None = None
+    name: str | None = None  # Only a teammate has one.
     description: str | None = None
     tool_use_id: str | None = None
 

@@ -11,6 +11,7 @@ from otel_bridge.sources.claude_code.assembly.call_keys import find_hook_id
 from otel_bridge.sources.claude_code.assembly.hook_events import HookEvent
 from otel_bridge.sources.claude_code.assembly.hook_rows import HookRows
 from otel_bridge.sources.claude_code.assembly.hook_spans import HookSpans
+from otel_bridge.sources.claude_code.assembly.launches import TeammateSpawn
 from otel_bridge.sources.claude_code.assembly.rounds import TRANSCRIPT_LAG
 from otel_bridge.sources.claude_code.assembly.routing import RowRouter
 from otel_bridge.sources.claude_code.assembly.rows import AgentMeta
@@ -74,9 +75,20 @@ class ClaudeCodeSession:
         else:
             self._play(event)
 
-    def declare_agent(self, agent_id: str, meta: AgentMeta | None) -> None:
+    def declare_agent(self, agent_id: str, meta: AgentMeta | None, workflow_id: str = "") -> None:
         """Note that a subagent has a file of its own. This may be said again when its sidecar appears."""
-        self._subagents.declare(agent_id, meta)
+        self._subagents.declare(agent_id, meta, workflow_id)
+
+    @property
+    def spawns(self) -> list[TeammateSpawn]:
+        """Return the calls by which this session has spawned teammates."""
+        return self._subagents.launches.spawns
+
+    def work_for(self, spawn: TeammateSpawn | None) -> None:
+        """Note that this session is the teammate that another session's call spawned."""
+        # The lead's trace id may then come from its environment, which a teammate's process does not know.
+        if not self._scope.options.inherit_traceparent:
+            self._rounds.spawn = spawn
 
     def do_without_transcript(self) -> None:
         """Make spans from the hook events alone, those so far and those to come."""

@@ -4,7 +4,7 @@ The link comes from the sidecar file, the call's result, a progress row or a not
 there is none, a subagent goes under the call that has its prompt, or else into the round of its time, as a guess.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from otel_bridge.assembly.builder import INTERRUPTED, SUCCESS, AgentRun, Anchor, EndStatus
 from otel_bridge.assembly.fields import text
@@ -12,25 +12,18 @@ from otel_bridge.model import ids, names
 from otel_bridge.model.span import Kind, Link, Outcome
 from otel_bridge.sources.claude_code.assembly.calls import PendingCall
 from otel_bridge.sources.claude_code.assembly.conversation import Conversation
-from otel_bridge.sources.claude_code.assembly.prompts import TaskNotification
+from otel_bridge.sources.claude_code.assembly.helpers import helper_name
+from otel_bridge.sources.claude_code.assembly.launches import WORKFLOW_TOOL, Launches, SpawningCall
+from otel_bridge.sources.claude_code.assembly.prompts import TaskNotification, teammate_text
 from otel_bridge.sources.claude_code.assembly.rows import UNLOGGED_PROMPT, AgentMeta, TranscriptRow, load_object
 from otel_bridge.sources.claude_code.assembly.scope import SessionScope
 from otel_bridge.sources.claude_common.tools import SHELL_TOOLS, SPAWNING_TOOLS
 
-_AGENT_TOOLS = SPAWNING_TOOLS | {"SendMessage", "Skill"}  # The results of these may name a subagent.
+_AGENT_TOOLS = SPAWNING_TOOLS | {"SendMessage", "Skill", WORKFLOW_TOOL}  # Their results may name subagents.
 _NOTIFIED_STATUS = {"failed": EndStatus(Outcome.ERROR, "agent_error"), "killed": INTERRUPTED, "stopped": INTERRUPTED}
 
 # A checkpoint is written after every round, so it names only this many subagents and background commands, the latest.
 _MOST_SAVED = 200
-
-
-class SpawningCall(NamedTuple):
-    """This is a call that starts or revives a subagent."""
-
-    anchor: Anchor
-    agent_type: str = ""
-    description: str = ""
-    prompt_hash: int | None = None  # A hash is enough to compare prompts, which can be long.
 
 
 class SubagentState:
@@ -40,6 +33,8 @@ class SubagentState:
         self.id = agent_id
         self.meta = AgentMeta()
         self.has_file = False
+        self.workflow_id = ""
+        self.is_teammate = False
         self.conversation = Conversation(scope, subagents, self._run_for_work)
         self.run: AgentRun | None = None  # This is the current or last run, which the next three fields describe.
         self.prompt_hash = 0
@@ -61,6 +56,7 @@ class Subagents:
 
     def __init__(self, scope: SessionScope) -> None:
         self.call_anchors: dict[str, Anchor] = {}  # This has every tool call, by its key.
+        self.launches = Launches()
         self._scope = scope
         self._by_id: dict[str, SubagentState] = {}
         self._by_row_uuid: dict[str, SubagentState] = {}
@@ -93,10 +89,11 @@ class Subagents:
             self._by_row_uuid[row.uuid] = agent
         return agent
 
-    def declare(self, agent_id: str, meta: AgentMeta | None) -> None:
+    def declare(self, agent_id: str, meta: AgentMeta | None, workflow_id: str) -> None:
         """Note that a subagent has a file of its own, and perhaps a sidecar."""
         agent = self.get(agent_id)
         agent.has_file = True
+        agent.workflow_id = workflow_id
         if meta is not None:
             agent.meta = meta
             self._place_by_sidecar(agent)
@@ -107,6 +104,9 @@ class Subagents:
         span_id = ids.span_id("agent", agent.id, row.uuid or str(time_ns))
         run = builder.open_subagent(span_id, time_ns)
         run.start_is_known = row.type == "user" and row.subtype != UNLOGGED_PROMPT
+        unwrapped = teammate_text(prompt)
+        agent.is_teammate = agent.is_teammate or unwrapped != prompt
+        prompt = unwrapped
         if prompt:
             run.add_prompt(prompt, time_ns, "agent")
         if agent.id != row.uuid:  # Version 1.0 has no ids, so the uuid of the first row stands in for one.
@@ -120,6 +120,9 @@ class Subagents:
             self._place(agent, agent.next_call)
             agent.next_call = None
         self._place_by_sidecar(agent)
+        if (name := helper_name(agent.id)) and builder.last_round is not None:
+            agent.meta.agent_type = name
+            self._place_in_background(agent, SpawningCall(builder.last_round.anchor))
         if not builder.claim(span_id):
             # This is a copy. It makes no span, but any new work in it needs a trace.
             self._place_by_guess(agent, run)
@@ -168,6 +171,12 @@ class Subagents:
     def notified(self, notification: TaskNotification, time_ns: int) -> Link | None:
         """Finish the subagent that a notification is about, if any. Return a link to the work that has ended."""
         agent = self.find(notification.task_id)
+        if workflow := self.launches.of_task(notification.task_id):
+            for member in self._running_under(workflow):
+                # The workflow's status is also that of an agent which was still at work.
+                status = SUCCESS if member.conversation.is_settled else _NOTIFIED_STATUS.get(notification.status)
+                self.finish(member, status or SUCCESS)
+            return _woken_by(workflow.anchor)
         if agent is None or agent.run is None:
             return _woken_by(self._background_call(notification))
         # The same notification is recorded up to three times, and the subagent may have been revived since.
@@ -177,6 +186,16 @@ class Subagents:
                 agent.run.attributes[names.BACKGROUND] = True
                 self.finish(agent, _NOTIFIED_STATUS.get(notification.status, SUCCESS), time_ns)
         return _woken_by(agent.run.anchor)
+
+    def message_from(self, name: str) -> Link | None:
+        """Return a link to the teammate whose message has arrived, or else to the call that spawned it."""
+        call = self.launches.of_teammate(name)
+        if call is None:
+            return None
+        for agent in self._running_under(call):
+            if agent.run is not None:
+                return _woken_by(agent.run.anchor)
+        return _woken_by(call.anchor)
 
     def finish(self, agent: SubagentState, reported: EndStatus | None = None, reported_ns: int | None = None) -> None:
         """End a subagent's run. `reported` and `reported_ns` are how and when its caller saw it end."""
@@ -214,10 +233,15 @@ class Subagents:
         for key, anchor in self._background_commands.items():
             if anchor.run.known_trace_id:
                 commands.append((key, anchor.save()))
-        return {"agents": dict(agents[-_MOST_SAVED:]), "tasks": dict(commands[-2 * _MOST_SAVED :])}
+        return {
+            "agents": dict(agents[-_MOST_SAVED:]),
+            "tasks": dict(commands[-2 * _MOST_SAVED :]),
+            "launches": self.launches.save(),
+        }
 
     def restore(self, saved: dict[str, Any]) -> None:
         builder = self._scope.builder
+        self.launches.restore(saved.get("launches", {}), builder)
         for agent_id, (run, call) in saved["agents"].items():
             agent = self.get(agent_id)
             agent.run = builder.restore_anchor(run).run
@@ -230,6 +254,12 @@ class Subagents:
     ) -> None:
         """End the call's subagent with it, unless that goes on in the background."""
         result = load_object(row.tool_use_result) if row else {}
+        if self.launches.add(self._spawning_calls[call.key], result, time_ns):
+            if teammate_id := text(result, "agentId"):
+                self.tie_to_call(teammate_id, call.key)
+            for each in self.active():
+                self._place_by_sidecar(each)
+            return
         revived_id = text(result, "resumedAgentId", "revivedAgentId")
         agent_id = revived_id
         if not agent_id and call.name != "SendMessage":  # A message to a running subagent starts nothing.
@@ -280,6 +310,25 @@ class Subagents:
             call = self._spawning_calls.get(agent.meta.tool_use_id or "")
             if call is not None:
                 self._place(agent, call)
+        if agent.is_running and (launch := self._launch_of(agent)):
+            self._place_in_background(agent, launch)
+
+    def _launch_of(self, agent: SubagentState) -> SpawningCall | None:
+        """Return the call that launched a subagent as a part of a workflow or as a teammate."""
+        if agent.workflow_id:
+            return self.launches.of_workflow(agent.workflow_id)
+        # Older sidecars have a teammate's name as its type.
+        name = agent.meta.name or (agent.meta.agent_type if agent.is_teammate else None)
+        return self.launches.of_teammate(name) if name else None
+
+    def _place_in_background(self, agent: SubagentState, call: SpawningCall) -> None:
+        self._place(agent, call)
+        if agent.run is not None and agent.run.parent_id == call.anchor.span_id:
+            agent.run.attributes[names.BACKGROUND] = True
+
+    def _running_under(self, call: SpawningCall) -> list[SubagentState]:
+        running = [agent for agent in self.active() if agent.is_running]
+        return [agent for agent in running if agent.run is not None and agent.run.parent_id == call.anchor.span_id]
 
     def _place_by_guess(self, agent: SubagentState, run: AgentRun) -> None:
         """Place a run that cannot wait for evidence any longer, in the likeliest place that there is."""

@@ -1,4 +1,4 @@
-"""Planning groups files by session, and sessions into families that share history through a fork or a resume."""
+"""Planning groups files by session, and sessions into families that share history or that work as a team."""
 
 import math
 import os
@@ -13,6 +13,7 @@ from otel_bridge.sources.claude_code.files.layout import Transcript, describe
 from otel_bridge.sources.claude_code.files.paths import agent_files_beside
 from otel_bridge.sources.claude_code.files.session_job import SessionJob
 from otel_bridge.sources.claude_code.files.session_reader import SessionInput
+from otel_bridge.sources.claude_code.files.teams import LeadFinder
 
 
 def plan_sessions(
@@ -33,7 +34,17 @@ def plan_sessions(
         session = sessions.setdefault(session_id, SessionInput(session_id))
         session.hooks = log
 
+    _find_leads(sessions, zone)
     return [SessionJob(sorted(family, key=_originals_first)) for family in _families(list(sessions.values()))]
+
+
+def _find_leads(sessions: dict[str, SessionInput], zone: tzinfo | None) -> None:
+    """Tell each teammate that has a session of its own which session spawned it."""
+    mains = [main for session in sessions.values() for main in session.mains]
+    finder = LeadFinder(mains, zone)
+    for main in mains:
+        if main.teammate and (lead := finder.lead_of(main)):
+            sessions[main.session_id].lead_id = lead.session_id
 
 
 def _families(sessions: list[SessionInput]) -> Iterable[list[SessionInput]]:
@@ -48,6 +59,8 @@ def _families(sessions: list[SessionInput]) -> Iterable[list[SessionInput]]:
     for session in sessions:
         for main in session.mains:
             relatives = list(main.other_sessions)
+            if session.lead_id:
+                relatives.append(session.lead_id)
             if main.first_uuid:
                 relatives.append(f"row {main.first_uuid}")
             for relative in relatives:
@@ -83,9 +96,9 @@ def _agents_beside_named_files(transcripts: list[Transcript], zone: tzinfo | Non
 
 
 def _originals_first(session: SessionInput) -> tuple[float, ...]:
-    """Sort a fork after its original, because its copy of the history lacks request starts and subagents."""
+    """Sort a fork after its original, whose history is more complete, and a teammate after its lead."""
     if not session.mains:
         return ()
     main = session.mains[0]
     is_fork = bool(main.other_sessions)
-    return (is_fork, main.begun_ns or math.inf, not session.agents, main.file.modified_ns)
+    return (bool(session.lead_id), is_fork, main.begun_ns or math.inf, not session.agents, main.file.modified_ns)

@@ -75,3 +75,5 @@ def _sort_by_round(events: list[HookEvent]) -> None:
         return round_numbers[event.payload.prompt_id]
 
     events.sort(key=round_of)
+    for event in events:
+        event.is_in_order = False

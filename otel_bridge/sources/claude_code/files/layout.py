@@ -20,6 +20,7 @@ from otel_bridge.sources.claude_code.files import paths
 
 T = TypeVar("T")
 
+_LEAD_NAME = "team-lead"
 _HEAD_ROWS = 60  # This reaches past the attachments and snapshots that come before a first response.
 
 
@@ -35,6 +36,8 @@ class _HeadRow(msgspec.Struct, rename="camel"):
     is_sidechain: Any = None
     cwd: str | None = None
     git_branch: str | None = None
+    team_name: str | None = None
+    agent_name: str | None = None
 
     def session_ids(self) -> list[str]:
         """Return the id of the row's session, and that of the session which it was copied from."""
@@ -56,8 +59,10 @@ class Transcript:
     agent_id: str | None = None  # This is None for a main file.
     named_after_session: bool = False  # If it is not, the file may hold several sessions.
     first_uuid: str = ""
+    first_ns: int = 0
     first_cwd: str | None = None
     first_branch: str | None = None
+    teammate: str = ""  # This is `NAME@TEAM` in the main file of a teammate that has its own process.
     begun_ns: int = 0  # Its own process began then, going by rows that a fork does not copy.
     other_sessions: set[str] = field(default_factory=set)  # Its first rows were copied from these.
 
@@ -134,10 +139,14 @@ def _read_head(transcript: Transcript, zone: tzinfo | None) -> list[str]:
                 transcript.begun_ns = parse_time(row.timestamp, zone) or 0
         elif isinstance(row.uuid, str) and not transcript.first_uuid:
             transcript.first_uuid = row.uuid
+            transcript.first_ns = parse_time(row.timestamp, zone) or 0
             transcript.first_cwd = row.cwd
             transcript.first_branch = row.git_branch
             if row.is_sidechain is not True and transcript.agent_id != SIDE_CALLS:
                 transcript.agent_id = None  # It is a main file, even if somebody named it `agent-…`.
+
+        if row.team_name and row.agent_name and row.agent_name != _LEAD_NAME and transcript.agent_id is None:
+            transcript.teammate = f"{row.agent_name}@{row.team_name}"
 
         knows_enough = transcript.agent_id and transcript.first_uuid and session_ids
         if knows_enough or row.type == "assistant":

@@ -3,6 +3,7 @@
 projects/PROJECT/SESSION.jsonl                          the main transcript
 projects/PROJECT/SESSION/subagents/agent-ID.jsonl       a subagent's transcript
 projects/PROJECT/SESSION/subagents/agent-ID.meta.json   its type, and the call that started it
+projects/PROJECT/SESSION/subagents/workflows/RUN/       the agents of a workflow, and its journal
 projects/PROJECT/agent-ID.jsonl                         a subagent's transcript in version 2.0
 """
 
@@ -18,12 +19,28 @@ AGENT_FILE = re.compile(r"agent-([\w-]+)\.")
 
 _UUID_LENGTH = 36
 _SUBAGENT_PATH = re.compile(rf"(?<![^/\\])({UUID.pattern})[/\\]{SUBAGENTS}[/\\]agent-([\w-]+)\.jsonl$")
+_WORKFLOW_FOLDER = re.compile(rf"{SUBAGENTS}[/\\]workflows[/\\]([^/\\]+)[/\\]")
+# The journal has the results of a workflow's agents, and the session's own `workflows` folder has its scripts.
+_WORKFLOW_STATE = re.compile(rf"(?:{_WORKFLOW_FOLDER.pattern}journal\.jsonl(?:\.gz)?|{UUID.pattern}[/\\]workflows)$")
 _NO_LOGS = (META_SUFFIX, f"{META_SUFFIX}.gz", f"{os.sep}sessions-index.json", f"{os.sep}tool-results")
 
 
+def configured_folders() -> list[Path]:
+    """Return the folders that CLAUDE_CONFIG_DIR names. People with several accounts list them with commas."""
+    value = os.environ.get("CLAUDE_CONFIG_DIR", "")
+    names = [value] if os.path.isdir(value) else [name.strip() for name in value.split(",")]
+    return [Path(os.path.expanduser(name)) for name in names if name]
+
+
 def claude_folder() -> Path:
-    """Return the folder of Claude Code's settings and history."""
-    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
+    """Return the folder of Claude Code's settings."""
+    return next(iter(configured_folders()), Path.home() / ".claude")
+
+
+def workflow_of(agent_path: str) -> str:
+    """Return the id of the workflow run in whose folder a subagent's transcript lies, or an empty string."""
+    match = _WORKFLOW_FOLDER.search(agent_path)
+    return match[1] if match else ""
 
 
 def without_extension(transcript: str) -> str:
@@ -53,7 +70,7 @@ def project_folder_of(path: str) -> str | None:
 
 def is_no_log(path: str) -> bool:
     """Say whether this is one of the other things in a history: an index, long tool output, or the model's notes."""
-    if path.endswith(_NO_LOGS):
+    if path.endswith(_NO_LOGS) or ("workflows" in path and _WORKFLOW_STATE.search(path)):
         return True
     return path.endswith(f"{os.sep}memory") and _is_project_folder(os.path.dirname(os.path.abspath(path)))
 

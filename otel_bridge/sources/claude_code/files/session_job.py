@@ -8,6 +8,7 @@ from otel_bridge.assembly.builder import new_owners
 from otel_bridge.extension.jobs import EndOfInput, Job, finish
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.files.opening import is_plain
+from otel_bridge.sources.claude_code.assembly.launches import TeammateSpawn
 from otel_bridge.sources.claude_code.files.ends import growing_ends
 from otel_bridge.sources.claude_code.files.hook_logs import HookLog
 from otel_bridge.sources.claude_code.files.layout import time_at
@@ -27,17 +28,22 @@ class SessionJob(Job):
 
     def run(self, out: Output, options: Options, end_of_input: EndOfInput) -> Iterator[None]:
         family = new_owners()
+        spawns: list[TeammateSpawn] = []
         for session in self.sessions:
             reader = SessionReader(session, out, options, family)
+            reader.look_for_spawn(spawns)
             yield from reader.read()
             for assembler in reader.assemblers:
                 finish(assembler, out, end_of_input)
+                spawns += assembler.spawns
             yield
 
     def ends(self) -> Iterator[tuple[Job, int]]:
         *older, latest = sorted(self.sessions, key=lambda session: session.modified_ns)
         if len(latest.mains) != 1 or not is_plain(latest.mains[0].file.path):
             return
+        if any(session.lead_id for session in self.sessions):
+            return  # The traces of a team have spans from several sessions.
 
         older_ns = older[-1].modified_ns if older else 0
         for offset, since_ns in growing_ends(latest.mains[0].file):

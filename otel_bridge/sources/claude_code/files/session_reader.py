@@ -8,11 +8,13 @@ from otel_bridge.assembly.assembler import Options, Output
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.files.records import RecordReader
 from otel_bridge.model.recent import Recent
+from otel_bridge.sources.claude_code.assembly.launches import TeammateSpawn, spawn_of
 from otel_bridge.sources.claude_code.assembly.rows import ROW_DECODER, TranscriptRow
 from otel_bridge.sources.claude_code.assembly.session import ClaudeCodeSession
 from otel_bridge.sources.claude_code.files.hook_logs import HookLog
 from otel_bridge.sources.claude_code.files.layout import Transcript, read_meta, time_at
 from otel_bridge.sources.claude_code.files.merging import Item, Stream, hook_items, merged, row_items
+from otel_bridge.sources.claude_code.files.paths import workflow_of
 
 _ROWS_PER_STEP = 100  # With full content, each row may hold a megabyte.
 
@@ -25,6 +27,7 @@ class SessionInput:
     mains: list[Transcript] = field(default_factory=list)  # There are several where a copy was kept.
     agents: list[Transcript] = field(default_factory=list)
     hooks: HookLog = field(default_factory=HookLog)
+    lead_id: str = ""  # This session is a teammate that the session with this id spawned.
     offset: int = 0  # Reading begins at this byte of the main file.
 
     @property
@@ -55,6 +58,12 @@ class SessionReader:
         """Return each assembler once, although it may go by several session ids."""
         return list(dict.fromkeys(self._assemblers.values()))
 
+    def look_for_spawn(self, spawns: list[TeammateSpawn]) -> None:
+        """If this session is a teammate, put its work under the one of these calls that spawned it."""
+        if self._input.lead_id:
+            main = self._input.mains[0]
+            self._own.work_for(spawn_of(main.teammate, main.first_ns, spawns))
+
     def read(self) -> Iterator[None]:
         """Feed every record, and yield after each step."""
         self._prepare()
@@ -82,7 +91,7 @@ class SessionReader:
         if session.hooks.events and not session.mains and not session.agents:
             self._own.do_without_transcript()
         for agent in session.agents:
-            self._own.declare_agent(agent.agent_id or "", read_meta(agent.file.path))
+            self._own.declare_agent(agent.agent_id or "", read_meta(agent.file.path), workflow_of(agent.file.path))
 
     def _streams(self) -> list[Stream]:
         """Return a stream for the main file, one for each subagent, and one for the hook events."""

@@ -19,6 +19,8 @@ from otel_bridge.sources.claude_code.assembly.rows import ROW_DECODER
 from otel_bridge.sources.claude_code.assembly.session import ClaudeCodeSession
 from otel_bridge.sources.claude_code.files.layout import agent_of, describe, read_meta, time_at
 from otel_bridge.sources.claude_code.files.merging import Stream, hook_items, merged, row_items
+from otel_bridge.sources.claude_code.files.paths import workflow_of
+from otel_bridge.sources.claude_code.files.teams import find_spawn
 from otel_bridge.sources.claude_code.live.transcript_finder import MAIN, TranscriptFinder
 
 _TRANSCRIPT_TIMEOUT = 5 * SECOND  # from the first sign of work; the file appears within 1.3 s
@@ -45,6 +47,7 @@ class ClaudeCodeFollower(Follower):
         self._growth: list[Growth] = []
         self._awaited_sidecars: dict[str, str] = {}  # the paths of subagents' transcripts, by the subagents' ids
         self._has_seen_work = False
+        self._knows_lead = False
         self._transcript_deadline_ns: int | None = None
         self._hooks_only = False
         if checkpoint is not None:
@@ -82,6 +85,7 @@ class ClaudeCodeFollower(Follower):
 
     def read(self) -> Iterator[None]:
         self._claim_copied_history()
+        self._look_for_lead()
         self._declare_subagents()
         streams = [self._event_stream(), *self._row_streams()]
         self._events = []
@@ -165,9 +169,18 @@ class ClaudeCodeFollower(Follower):
                 self._awaited_sidecars[agent_id] = growth.path
         for agent_id, path in list(self._awaited_sidecars.items()):
             meta = read_meta(path)
-            self._session.declare_agent(agent_id, meta)
+            self._session.declare_agent(agent_id, meta, workflow_of(path))
             if meta is not None or len(self._awaited_sidecars) > _MAX_AWAITED_SIDECARS:
                 del self._awaited_sidecars[agent_id]
+
+    def _look_for_lead(self) -> None:
+        """Find out, once the transcript has begun, whether this session is a teammate and which call spawned it."""
+        if self._knows_lead or not any(growth.name == MAIN for growth in self._growth):
+            return
+        transcript = describe(InputFile(self._transcript, 0, 0, False, self._transcript), self._zone)
+        self._knows_lead = bool(transcript.first_uuid)
+        if transcript.teammate:
+            self._session.work_for(find_spawn(transcript, self._zone))
 
     def _claim_copied_history(self) -> None:
         """Read the original of a fork first. A fork begins with a poorer copy of rounds that the original sends."""
