@@ -49,6 +49,7 @@ class Output:
     skipped: Counter[str] = field(default_factory=Counter)  # records of unknown types, by type
     held: list[str] = field(default_factory=list)  # rounds that are still running, and were left out
     bytes_read: int = 0  # roughly, for a progress bar
+    provisional: set[bytes] = field(default_factory=set)  # the ids of spans that only a preview has finished
 
     def report(self, rule: Rule, location: Location, message: str) -> None:
         """Add a finding."""
@@ -63,6 +64,8 @@ class Output:
     def take(self) -> "Output":
         """Remove and return everything. The lists stay the same objects, so an assembler may hold on to them."""
         taken = Output(self.take_spans(), self.findings.copy(), self.skipped.copy(), self.held.copy(), self.bytes_read)
+        taken.provisional = self.provisional
+        self.provisional = set()
         self.findings.clear()
         self.skipped.clear()
         self.held.clear()

@@ -1,22 +1,18 @@
 """Several commands share these flags."""
 
 import re
-import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from datetime import tzinfo
+from collections.abc import Sequence
 
-from otel_bridge.model.errors import BridgeError
-from otel_bridge.model.times import SECOND, parse_time
 from otel_bridge.privacy.level import Level
 from otel_bridge.settings.endpoint import DEFAULT_URL, PROTOCOLS
 from otel_bridge.settings.load import KEYS, Settings, load_settings
-from otel_bridge.sources.registry import format_names
+from otel_bridge.sources.registry import agent_names, format_names
 
-_AGO = re.compile(r"(\d{1,6}(?:\.\d+)?) ?(s|m|min|h|d|w)")
-_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+ALL_AGENTS = "all"
 
 
-def add_input_arguments(parser: ArgumentParser, *, since: bool = True) -> None:
+def add_input_arguments(parser: ArgumentParser) -> None:
     """Add the flags that say what to read, and how."""
     formats = format_names()
     parser.add_argument("paths", nargs="*", metavar="PATH", help="files, folders or - (default: the agents' histories)")
@@ -31,8 +27,18 @@ def add_input_arguments(parser: ArgumentParser, *, since: bool = True) -> None:
         help="the time zone for showing times, and for those that name none: UTC, +02:00, Europe/Oslo (default: local)",
     )
     parser.add_argument("--stall-ms", metavar="MS", help="the gap in a stream that counts as a stall (default: 500)")
-    if since:
-        parser.add_argument("--since", metavar="WHEN", help="only rounds that ended after this: 36h, 7d, 2026-01-31")
+    add_agent_argument(parser, agent_names(), "every history that is found")
+
+
+def add_agent_argument(parser: ArgumentParser, names: Sequence[str], default: str) -> None:
+    """Add `--agent`, which accepts these names."""
+    parser.add_argument(
+        "--agent",
+        action="append",
+        choices=[*names, ALL_AGENTS],
+        metavar="NAME",
+        help=f"{', '.join(names)} or {ALL_AGENTS}; may be repeated (default: {default})",
+    )
 
 
 def add_delivery_arguments(parser: ArgumentParser, *, content: bool = True) -> None:
@@ -69,22 +75,6 @@ def flags_of(arguments: Namespace) -> dict[str, object]:
 def settings_of(arguments: Namespace) -> Settings:
     """Load the settings, with the flags laid over them."""
     return load_settings(**flags_of(arguments))
-
-
-def since_of(arguments: Namespace, zone: tzinfo | None) -> int:
-    """Return the time of `--since` in nanoseconds, or 0 if it was not given."""
-    text = getattr(arguments, "since", None)
-    if text is None:
-        return 0
-    if ago := _AGO.fullmatch(text.strip().lower()):
-        seconds = float(ago[1]) * _SECONDS[ago[2]]
-        return max(time.time_ns() - int(seconds * SECOND), 0)
-    time_ns = parse_time(text, zone)
-    if time_ns is None:
-        raise BridgeError(
-            f"--since {text} is not a time, or could mean two. Try 36h, 7d, 2026-01-31 or 2026-01-31T09:00."
-        )
-    return time_ns
 
 
 def positive_number(text: str) -> int:

@@ -9,10 +9,11 @@ from itertools import chain
 
 from otel_bridge.assembly.assembler import Output
 from otel_bridge.cli.arguments import add_input_arguments, settings_of
-from otel_bridge.cli.input_files import input_files, make_reading, plan_jobs
+from otel_bridge.cli.input_files import chosen_agents, input_files, make_reading, paths_or_histories, plan_jobs
 from otel_bridge.cli.messages import InputWarnings, say, say_some
 from otel_bridge.extension.jobs import CLOSE, EndOfInput
 from otel_bridge.model.errors import BridgeError
+from otel_bridge.model.filters import NO_FILTERS
 from otel_bridge.privacy.level import Level
 from otel_bridge.reading.planning import Plan
 from otel_bridge.reading.pool import run_jobs
@@ -21,7 +22,7 @@ from otel_bridge.views.checks import CheckResults
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Add the flags of `check`."""
-    add_input_arguments(parser, since=False)
+    add_input_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON document")
     parser.add_argument("--close", action="store_true", help="the log is complete: work that is still open is a fault")
 
@@ -30,7 +31,7 @@ def run(arguments: Namespace) -> int:
     """Run `check`, and return its exit status."""
     settings = settings_of(arguments)
     end_of_input = CLOSE if arguments.close else EndOfInput(time.time_ns())
-    reading = make_reading(arguments, settings, Level.NONE, end_of_input)
+    reading = make_reading(settings, Level.NONE, end_of_input, NO_FILTERS)
     reading = replace(reading, options=replace(reading.options, checks=True, prices=False))
     results = CheckResults(mask=reading.policy.label)
     warnings = InputWarnings()
@@ -42,7 +43,7 @@ def run(arguments: Namespace) -> int:
 
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
-    with input_files(arguments.paths) as files:
+    with input_files(paths_or_histories(arguments, chosen_agents(arguments))) as files:
         plan = plan_jobs(files, arguments, settings)
         if not plan.jobs and not plan.out.findings:
             raise BridgeError("nothing was checked: the input holds no log that otel-bridge reads")

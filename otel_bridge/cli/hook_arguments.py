@@ -4,28 +4,21 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
+from otel_bridge.cli.arguments import ALL_AGENTS, add_agent_argument
 from otel_bridge.cli.messages import warn
 from otel_bridge.extension.live import InstallLevel, Live
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.sources.registry import DEFAULT_AGENT, agent_names, find_live
 
-ALL_AGENTS = "all"
 PROBE_SECONDS = 2.5  # enough for a TLS handshake across the world, and short enough for a command that a person awaits
 
 
-def add_agent_argument(parser: ArgumentParser, default: str) -> None:
-    names = [live.name for live in live_agents([ALL_AGENTS])]
-    parser.add_argument(
-        "--agent",
-        action="append",
-        choices=[*names, ALL_AGENTS],
-        metavar="NAME",
-        help=f"{', '.join(names)} or {ALL_AGENTS}; may be repeated (default: {default})",
-    )
+def add_live_agent_argument(parser: ArgumentParser, default: str) -> None:
+    add_agent_argument(parser, [live.name for live in live_agents([ALL_AGENTS])], default)
 
 
 def add_hook_file_arguments(parser: ArgumentParser) -> None:
-    add_agent_argument(parser, DEFAULT_AGENT)
+    add_live_agent_argument(parser, DEFAULT_AGENT)
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--settings", type=Path, metavar="FILE", help="this file (default: your user settings)")
     where.add_argument("--project", action="store_true", help="the shared settings of the project in this folder")

@@ -8,15 +8,19 @@ from typing import TYPE_CHECKING
 
 from otel_bridge.cli.arguments import add_delivery_arguments, add_input_arguments, settings_of
 from otel_bridge.cli.delivery_report import report_delivery
-from otel_bridge.cli.input_files import input_files, make_reading, plan_jobs
+from otel_bridge.cli.filters import add_filter_arguments, filters_of
+from otel_bridge.cli.input_files import chosen_agents, input_files, make_reading, paths_or_histories, plan_jobs
 from otel_bridge.cli.messages import InputWarnings, say, say_some
 from otel_bridge.cli.progress import progress_bar
 from otel_bridge.files.discovery import InputFile
+from otel_bridge.install.inventory import installed_files
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.times import HOUR
 from otel_bridge.reading.importer import Importer
+from otel_bridge.reading.inputs import history_paths
 from otel_bridge.reading.tally import Tally
 from otel_bridge.settings.load import Settings
+from otel_bridge.sources.registry import DEFAULT_AGENT
 from otel_bridge.views.text import clock, counted
 
 if TYPE_CHECKING:
@@ -29,6 +33,7 @@ _MOST_SERVICES_LISTED = 5
 def add_arguments(parser: ArgumentParser) -> None:
     """Add the flags of `import`."""
     add_input_arguments(parser)
+    add_filter_arguments(parser)
     add_delivery_arguments(parser)
     parser.add_argument("-o", "--output", metavar="FILE", help="write OTLP/JSON lines to FILE or -, and keep no state")
     parser.add_argument("--again", action="store_true", help="also send the spans that were sent before")
@@ -40,10 +45,23 @@ def run(arguments: Namespace) -> int:
     if arguments.output and arguments.endpoint:
         raise BridgeError("give --endpoint or --output, not both")
     settings = settings_of(arguments)
-    with input_files(arguments.paths) as files:
+    with input_files(_paths_to_import(arguments, settings)) as files:
         if arguments.output:
             return _write(arguments, settings, files)
         return _send(arguments, settings, files)
+
+
+def _paths_to_import(arguments: Namespace, settings: Settings) -> list[str]:
+    """Without paths or `--agent`, choose only the agents that the user has shown a wish to trace."""
+    agents = chosen_agents(arguments)
+    if arguments.paths or arguments.agent:
+        return paths_or_histories(arguments, agents)
+
+    traced = {DEFAULT_AGENT, *installed_files(settings.state)}
+    for agent in agents:
+        if agent.name not in traced and history_paths([agent]):
+            say(f"The history of {agent.title} is left out. To import it, add --agent {agent.name} or --agent all.")
+    return paths_or_histories(arguments, [agent for agent in agents if agent.name in traced])
 
 
 def _write(arguments: Namespace, settings: Settings, files: list[InputFile]) -> int:
@@ -52,7 +70,7 @@ def _write(arguments: Namespace, settings: Settings, files: list[InputFile]) -> 
     from otel_bridge.reading.export import STDOUT, export, without_output
 
     plan = plan_jobs(without_output(files, arguments.output), arguments, settings)
-    reading = make_reading(arguments, settings, settings.content, CLOSE)
+    reading = make_reading(settings, settings.content, CLOSE, filters_of(arguments, settings.zone))
     resources = Resources(settings.service_name, settings.resource_attributes)
     with _feedback(plan.out, plan.jobs) as on_batch:
         tally = export(plan.jobs, reading, resources, arguments.output, on_batch)
@@ -92,7 +110,7 @@ def _read(importer: Importer, arguments: Namespace, settings: Settings, files: l
     from otel_bridge.extension.jobs import CLOSE, EndOfInput
 
     end_of_input = CLOSE if arguments.close else EndOfInput(time.time_ns())
-    reading = make_reading(arguments, settings, settings.content, end_of_input)
+    reading = make_reading(settings, settings.content, end_of_input, filters_of(arguments, settings.zone))
     plan = plan_jobs(files, arguments, settings)
     jobs = importer.changed(plan.jobs)
     with _feedback(plan.out, jobs) as on_batch:

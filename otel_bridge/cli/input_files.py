@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from otel_bridge.cli.arguments import since_of
+from otel_bridge.cli.filters import named_agents
 from otel_bridge.cli.messages import say, say_some, warn
+from otel_bridge.extension.source import Source
 from otel_bridge.files.discovery import InputFile
+from otel_bridge.model.filters import Filters
 from otel_bridge.privacy.level import Level
-from otel_bridge.reading.inputs import history_paths, open_inputs
+from otel_bridge.reading.inputs import history_paths, no_history_error, open_inputs
 from otel_bridge.settings.load import Settings
 from otel_bridge.sources.registry import agent_names, load_source
 from otel_bridge.views.text import counted
@@ -20,24 +22,34 @@ if TYPE_CHECKING:
     from otel_bridge.reading.planning import Plan
 
 
+def chosen_agents(arguments: Namespace) -> list[Source]:
+    """Return the agents of `--agent`, or all agents."""
+    return [load_source(name) for name in named_agents(arguments) or agent_names()]
+
+
+def paths_or_histories(arguments: Namespace, agents: Sequence[Source]) -> list[str]:
+    """Return the paths that the user named, or else the histories of these agents. Raise BridgeError if none exists."""
+    paths: list[str] = arguments.paths or history_paths(agents)
+    if not paths:
+        raise no_history_error(agents)
+    return paths
+
+
 @contextmanager
 def input_files(paths: Sequence[str]) -> Iterator[list[InputFile]]:
-    """Yield the files behind the paths. Without paths, they are those of the agents' histories."""
-    if not paths:
-        paths = history_paths([load_source(name) for name in agent_names()])
+    """Yield the files behind the paths."""
     with open_inputs(paths) as inputs:
         for message in inputs.warnings:
             warn(message)
         yield inputs.files
 
 
-def make_reading(arguments: Namespace, settings: Settings, level: Level, end_of_input: "EndOfInput") -> "Reading":
-    """Say how to read, from the command's flags and the settings."""
+def make_reading(settings: Settings, level: Level, end_of_input: "EndOfInput", filters: Filters) -> "Reading":
+    """Say how to read, from the settings and the filters."""
     from otel_bridge.pipeline.configuration import options_from, policy_from
     from otel_bridge.reading.batches import Reading
 
-    since_ns = since_of(arguments, settings.zone)
-    return Reading(options_from(settings, level), policy_from(settings, level), end_of_input, since_ns)
+    return Reading(options_from(settings, level), policy_from(settings, level), end_of_input, filters)
 
 
 def plan_jobs(files: Sequence[InputFile], arguments: Namespace, settings: Settings) -> "Plan":

@@ -5,11 +5,12 @@ import time
 from argparse import ArgumentParser, Namespace
 
 from otel_bridge.cli.arguments import add_input_arguments, positive_number, settings_of
-from otel_bridge.cli.input_files import input_files, make_reading, plan_jobs
+from otel_bridge.cli.filters import add_filter_arguments, filters_of
+from otel_bridge.cli.history import uses_archive, with_history
+from otel_bridge.cli.input_files import chosen_agents, input_files, make_reading, paths_or_histories, plan_jobs
 from otel_bridge.cli.messages import InputWarnings, open_console, say
-from otel_bridge.extension.jobs import EndOfInput
 from otel_bridge.privacy.level import Level
-from otel_bridge.reading.pool import run_jobs
+from otel_bridge.reading.history import History
 from otel_bridge.settings.load import Settings
 from otel_bridge.views.glyphs import glyphs_for
 from otel_bridge.views.report.export import write_csv, write_json
@@ -25,6 +26,7 @@ _ROWS_SHOWN = 20
 def add_arguments(parser: ArgumentParser) -> None:
     """Add the flags of `report`."""
     add_input_arguments(parser)
+    add_filter_arguments(parser)
     parser.add_argument("--by", action="append", choices=GROUPINGS, help="split every table; may be repeated")
     parser.add_argument(
         "--table",
@@ -49,15 +51,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     """Run `report`, and return its exit status."""
     settings = settings_of(arguments)
-    report = Report(tuple(dict.fromkeys(arguments.by or ())), arguments.top, settings.zone)
-    if "input" in (arguments.by or ()) and arguments.paths:
-        for path in dict.fromkeys(arguments.paths):
-            report.begin_input(path)
-            _read(report, [path], arguments, settings)
+    if uses_archive(arguments, settings):
+        report = with_history(arguments, settings, lambda history: _from_history(history, arguments, settings))
     else:
-        # Paths are read together where possible, since one session may lie in several.
-        report.begin_input("")
-        _read(report, arguments.paths, arguments, settings)
+        report = _from_files(arguments, settings)
 
     tables = report.finish(arguments.table or TABLES)
     if models := report.unpriced_models(tables):
@@ -80,8 +77,36 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
+def _new_report(arguments: Namespace, settings: Settings) -> Report:
+    return Report(tuple(dict.fromkeys(arguments.by or ())), arguments.top, settings.zone)
+
+
+def _from_history(history: History, arguments: Namespace, settings: Settings) -> Report:
+    report = _new_report(arguments, settings)
+    history.update()
+    for spans in history.traces(history.rounds(), with_text=False):
+        report.add(spans)
+    return report
+
+
+def _from_files(arguments: Namespace, settings: Settings) -> Report:
+    report = _new_report(arguments, settings)
+    if "input" in (arguments.by or ()) and arguments.paths:
+        for path in dict.fromkeys(arguments.paths):
+            report.begin_input(path)
+            _read(report, [path], arguments, settings)
+    else:
+        # Paths are read together where possible, since one session may lie in several.
+        _read(report, paths_or_histories(arguments, chosen_agents(arguments)), arguments, settings)
+    return report
+
+
 def _read(report: Report, paths: list[str], arguments: Namespace, settings: Settings) -> None:
-    reading = make_reading(arguments, settings, Level.NONE, EndOfInput(time.time_ns(), preview=True))
+    from otel_bridge.extension.jobs import EndOfInput
+    from otel_bridge.reading.pool import run_jobs
+
+    preview = EndOfInput(time.time_ns(), preview=True)
+    reading = make_reading(settings, Level.NONE, preview, filters_of(arguments, settings.zone))
     warnings = InputWarnings()
     with input_files(paths) as files:
         plan = plan_jobs(files, arguments, settings)

@@ -1,19 +1,16 @@
 """Draw rounds as waterfalls: where the time and the tokens went. Nothing leaves this machine."""
 
-import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
 
 from rich.console import Console
 
 from otel_bridge.cli.arguments import add_input_arguments, positive_number, settings_of
-from otel_bridge.cli.input_files import input_files, make_reading, plan_jobs
-from otel_bridge.cli.messages import InputWarnings, open_console, say
-from otel_bridge.extension.jobs import EndOfInput, Job
-from otel_bridge.files.discovery import InputFile
+from otel_bridge.cli.filters import add_filter_arguments, filters_of
+from otel_bridge.cli.history import with_history
+from otel_bridge.cli.messages import open_console, say
 from otel_bridge.privacy.level import Level
-from otel_bridge.reading.latest import TraceSearch
-from otel_bridge.settings.load import Settings
+from otel_bridge.reading.history import History
+from otel_bridge.reading.latest import choose_rounds
 from otel_bridge.views.detail.calls import calls_in
 from otel_bridge.views.detail.view import DetailView
 from otel_bridge.views.glyphs import glyphs_for
@@ -28,6 +25,7 @@ _DEFAULT_ROUNDS = 3
 def add_arguments(parser: ArgumentParser) -> None:
     """Add the flags of `show`."""
     add_input_arguments(parser)
+    add_filter_arguments(parser)
     how_many = parser.add_mutually_exclusive_group()
     how_many.add_argument(
         "-n",
@@ -37,8 +35,6 @@ def add_arguments(parser: ArgumentParser) -> None:
         help=f"the last N rounds (default: {_DEFAULT_ROUNDS}; all with --since, --session, --trace or --call)",
     )
     how_many.add_argument("--all", action="store_true", help="every round")
-    parser.add_argument("--session", metavar="ID", default="", help="the rounds of this session; a prefix will do")
-    parser.add_argument("--trace", metavar="ID", default="", help="this trace; a prefix will do")
     parser.add_argument("--call", metavar="ID", default="", help="the round with this tool call or span")
     parser.add_argument("--failed", action="store_true", help="only rounds in which something failed")
     parser.add_argument(
@@ -50,14 +46,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     """Run `show`, and return its exit status."""
     settings = settings_of(arguments)
-    is_bounded = arguments.all or arguments.session or arguments.trace or arguments.call or arguments.since
+    names_an_id = bool(arguments.session or arguments.trace or arguments.call)
+    is_bounded = arguments.all or names_an_id or arguments.since
     last = arguments.last or (None if is_bounded else _DEFAULT_ROUNDS)
-    criteria = Criteria(last, arguments.session, arguments.trace, arguments.call, arguments.failed)
-    traces = _find_traces(arguments, settings, criteria)
+    criteria = Criteria(arguments.call, arguments.failed)
+    level = Level.FULL if arguments.detail else Level.SUMMARY
+    traces = with_history(arguments, settings, lambda history: _find_traces(history, criteria, last, level))
     if not traces:
-        is_filtered = criteria != Criteria(last) or arguments.since
+        is_filtered = criteria or filters_of(arguments, settings.zone)
         say("No round matches." if is_filtered else "The input holds no rounds.")
-        return 1 if criteria.names_an_id else 0
+        return 1 if names_an_id else 0
 
     console = open_console()
     glyphs = glyphs_for(console.encoding, ascii_only=arguments.ascii)
@@ -84,17 +82,6 @@ def _print_calls(console: Console, detail: DetailView, traces: list[Trace], crit
         say(f"No {what} of a tool or function in {counted(len(traces), 'round')}. --all looks at every round.")
 
 
-def _find_traces(arguments: Namespace, settings: Settings, criteria: Criteria) -> list[Trace]:
-    level = Level.FULL if arguments.detail else Level.SUMMARY
-    reading = make_reading(arguments, settings, level, EndOfInput(time.time_ns(), preview=True))
-    warnings = InputWarnings()
-
-    def plan(files: Sequence[InputFile]) -> list[Job]:
-        planned = plan_jobs(files, arguments, settings)
-        warnings.note(planned.out)
-        return planned.jobs
-
-    with input_files(arguments.paths) as files:
-        traces = TraceSearch(reading, criteria, warnings.note).run(files, plan)
-    warnings.sum_up()
-    return traces
+def _find_traces(history: History, criteria: Criteria, last: int | None, level: Level) -> list[Trace]:
+    traces = history.traces_to_display(choose_rounds(history, criteria, last), level)
+    return [Trace({span.span_id: span for span in spans}) for spans in traces]

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from otel_bridge.cli.arguments import add_delivery_arguments, settings_of
 from otel_bridge.cli.delivery_report import describe_losses
+from otel_bridge.cli.arguments import ALL_AGENTS
 from otel_bridge.cli.hook_arguments import (
-    ALL_AGENTS,
     PROBE_SECONDS,
-    add_agent_argument,
+    add_live_agent_argument,
     agent_flag,
     live_agents,
     named_file,
@@ -42,7 +42,7 @@ class StatusLine(NamedTuple):
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_agent_argument(parser, ALL_AGENTS)
+    add_live_agent_argument(parser, ALL_AGENTS)
     parser.add_argument("--settings", type=Path, metavar="FILE", help="look for the hooks in this file too")
     add_delivery_arguments(parser, content=False)
 

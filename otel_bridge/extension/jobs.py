@@ -58,14 +58,14 @@ def finish(assembler: Closable, out: Output, end_of_input: EndOfInput) -> None:
         assembler.close()
         return
 
-    running = assembler.advance(end_of_input.now_ns)
+    out.held += assembler.advance(end_of_input.now_ns)
     if not end_of_input.preview:
-        out.held += running
         return
 
     already_finished = len(out.spans)
     assembler.close()
     for span in out.spans[already_finished:]:
+        out.provisional.add(span.span_id)
         if span.outcome == Outcome.UNFINISHED:
             span.attributes[names.OUTCOME] = Outcome.RUNNING
             span.attributes.pop(names.ERROR_TYPE, None)

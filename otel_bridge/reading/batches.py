@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from otel_bridge.assembly.assembler import Options, Output
 from otel_bridge.extension.jobs import CLOSE, EndOfInput, Job, size_of
+from otel_bridge.model.filters import NO_FILTERS, Filters
 from otel_bridge.model.findings import Location
 from otel_bridge.model.span import Span
 from otel_bridge.pipeline.pipeline import CallbackSink, Pipeline
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.level import Level
-from otel_bridge.reading.since import SinceFilter
+from otel_bridge.reading.tree_filter import TreeFilter
 
 _SPANS_PER_BATCH = 200  # This many are still in the processor's cache when they are encoded.
 _SPANS_PER_BATCH_WITH_CONTENT = 100
@@ -23,7 +24,7 @@ class Reading:
     options: Options
     policy: ContentPolicy
     end_of_input: EndOfInput = CLOSE
-    since_ns: int = 0
+    filters: Filters = NO_FILTERS
 
     def batches(self, job: Job) -> Iterator[Output]:
         """Yield a job's output, with spans that have passed the pipeline. `bytes_read` adds up to the job's size."""
@@ -38,14 +39,14 @@ class Reading:
 
     def _assembled(self, job: Job) -> Iterator[Output]:
         out = Output()
-        since = SinceFilter(self.since_ns)
+        tree_filter = TreeFilter(self.filters)
         unread = size_of(job)
         batch_size = _SPANS_PER_BATCH_WITH_CONTENT if self.options.level == Level.FULL else _SPANS_PER_BATCH
 
         def take() -> Output:
             batch = out.take()
-            if self.since_ns:
-                batch.spans = since.filter(batch.spans)
+            if self.filters:
+                batch.spans = tree_filter.filter(batch.spans)
             batch.bytes_read = min(batch.bytes_read, unread)  # A compressed file gives more bytes than it has.
             return batch
 
@@ -56,6 +57,6 @@ class Reading:
                 yield batch
 
         last = take()
-        last.spans += since.finish()
+        last.spans += tree_filter.finish()
         last.bytes_read = unread
         yield last

@@ -77,7 +77,7 @@ class Importer:
                     index += 1
                     has_held_back = False
 
-        if not reading.since_ns:
+        if not reading.filters:
             self._mark_files_read(unfinished.values())
 
     def _stored(self, batches: Iterable["EncodedBatch"]) -> Iterator["EncodedBatch"]:

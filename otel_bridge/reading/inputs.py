@@ -22,14 +22,15 @@ class Inputs(NamedTuple):
 
 
 def history_paths(agents: Sequence[Source]) -> list[str]:
-    """Return the histories of these agents that exist. Raise BridgeError if none does."""
-    candidates = [path for agent in agents for path in agent.history()]
-    existing = [str(path) for path in candidates if path.exists()]
-    if not existing:
-        titles = " or ".join(agent.title for agent in agents)
-        places = ", ".join(map(str, candidates))
-        raise BridgeError(f"there is no {titles} history in {places}. Name the files or folders to read.")
-    return existing
+    """Return the histories of these agents that exist."""
+    return [str(path) for agent in agents for path in agent.history() if path.exists()]
+
+
+def no_history_error(agents: Sequence[Source]) -> BridgeError:
+    """Return the error for a command that was given no path, and has found no history."""
+    titles = " or ".join(agent.title for agent in agents)
+    places = ", ".join(str(path) for agent in agents for path in agent.history())
+    return BridgeError(f"there is no {titles} history in {places}. Name the files or folders to read.")
 
 
 @contextmanager
@@ -53,7 +54,7 @@ def open_inputs(paths: Sequence[str]) -> Iterator[Inputs]:
                 collector.add(related, named=False)
 
     warnings = collector.unreadable
-    if not (collector.files or pipes or warnings):
+    if paths and not (collector.files or pipes or warnings):
         warnings = [f"found no file to read in {', '.join(paths)}"]
     with ExitStack() as stack:
         copies = [stack.enter_context(_copy_of(pipe)) for pipe in pipes]

@@ -48,6 +48,8 @@ KEYS: dict[str, Callable[[object], Any]] = {
     "cache_write_name": values.switch,
     "inherit_traceparent": values.switch,
     "max_disk_mb": values.positive,
+    "archive_days": values.zero_or_more,
+    "archive_mb": values.positive,
     "idle_seconds": values.positive,
     "stall_ms": values.positive,
     "zone": values.zone,
@@ -68,6 +70,8 @@ class Settings:
     cache_write_name: bool = False
     inherit_traceparent: bool = False
     max_disk_mb: float = 1024
+    archive_days: float = 365
+    archive_mb: float = 1024
     idle_seconds: float = 60
     stall_ms: float = DEFAULT_STALL_MS
     zone: tzinfo | None = None

@@ -53,6 +53,16 @@ def positive(value: object) -> float:
     return number
 
 
+def zero_or_more(value: object) -> float:
+    """Accept 0, or a number above it."""
+    if str(value).strip() in ("0", "0.0"):
+        return 0
+    try:
+        return positive(value)
+    except ValueError:
+        raise ValueError("must be 0 or a number above it") from None
+
+
 def file_path(value: object) -> str:
     """Accept the path of a file that exists."""
     path = Path(text(value)).expanduser()

@@ -5,7 +5,7 @@ import shutil
 import time
 
 from benchmarks.history import make_history
-from otel_bridge.reading import latest
+from otel_bridge.reading import history
 from tests.support.places import RECORDINGS
 from tests.support.running import cli, convert
 from tests.support.transcripts import Writer
@@ -30,7 +30,7 @@ def test_a_hook_log_stays_with_its_transcript_in_a_large_history(tmp_path, monke
     assert alone.count("round 1") == 1
 
     make_history(tmp_path, 1, 0.2)
-    monkeypatch.setattr(latest, "_SMALL", 1000)
+    monkeypatch.setattr(history, "_SMALL", 1000)
     assert cli("show", recording, tmp_path, "--session", "1ba7f8a4").out == alone
 
 

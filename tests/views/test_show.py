@@ -11,7 +11,7 @@ from inline_snapshot import snapshot
 from rich.cells import cell_len
 
 from benchmarks.history import make_history
-from otel_bridge.reading import latest
+from otel_bridge.reading import history
 from otel_bridge.sources.claude_code.files import ends
 from tests.support.places import ROOT
 from tests.support.running import COMMAND, cli, convert
@@ -133,6 +133,6 @@ def test_reading_only_the_end_of_a_large_history_draws_the_same(tmp_path, monkey
 
     make_history(tmp_path, 3, session_megabytes)
     whole = drawn()
-    monkeypatch.setattr(latest, "_SMALL", 1000)
+    monkeypatch.setattr(history, "_SMALL", 1000)
     monkeypatch.setattr(ends, "_FIRST_END_BYTES", 50_000)
     assert drawn() == whole != ""

@@ -11,6 +11,7 @@ from datetime import tzinfo
 
 from otel_bridge.model import names
 from otel_bridge.model.limits import MAX_SPANS_PER_TRACE
+from otel_bridge.model.rounds import project_of
 from otel_bridge.model.span import Kind, Span
 from otel_bridge.model.times import to_datetime
 from otel_bridge.views.report.table import Group
@@ -93,7 +94,7 @@ class TreeGatherer:
         agent = root.service
         if root.kind == Kind.ROUND:
             agent = str(attributes.get(names.AGENT_NAME) or root.service)
-        project = str(attributes.get(names.PROJECT) or attributes.get(names.REPOSITORY) or "")
+        project = project_of(root)
 
         values = {"agent": agent, "project": project, "session": root.session, "input": self._input, "day": ""}
         if "day" in self._by and root.timed:

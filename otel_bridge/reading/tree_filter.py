@@ -1,21 +1,23 @@
-"""`--since` keeps or leaves out whole rounds, so that no span loses its parent."""
+"""Filters keep or leave out whole rounds, so that no span loses its parent."""
 
 from collections import defaultdict
 
+from otel_bridge.model.filters import Filters
 from otel_bridge.model.recent import Recent
+from otel_bridge.model.rounds import summarise_tree
 from otel_bridge.model.span import Span
 
 _SPANS_REMEMBERED = 200_000  # A background agent's spans come after their round, but never this many spans later.
 
 
-class SinceFilter:
-    """Keeps the trees in which some span ended at or after a time.
+class TreeFilter:
+    """Keeps the trees that pass the filters.
 
     A span waits until its root has come. The trace id cannot decide, because rounds may share their caller's trace.
     """
 
-    def __init__(self, since_ns: int) -> None:
-        self._since_ns = since_ns
+    def __init__(self, filters: Filters) -> None:
+        self._filters = filters
         self._waiting: dict[bytes, list[Span]] = defaultdict(list)  # The key is the parent's id.
         self._is_kept: Recent[bytes, bool] = Recent(_SPANS_REMEMBERED)
 
@@ -30,7 +32,7 @@ class SinceFilter:
 
             tree = self._take_tree(span)
             if is_kept is None:
-                is_kept = self._is_recent(tree)
+                is_kept = summarise_tree(span, tree).passes(self._filters)
             for member in tree:
                 self._is_kept[member.span_id] = is_kept
             if is_kept:
@@ -44,7 +46,12 @@ class SinceFilter:
             for span in siblings:
                 by_trace[span.trace_id].append(span)
         self._waiting.clear()
-        return [span for spans in by_trace.values() if self._is_recent(spans) for span in spans]
+
+        kept = []
+        for spans in by_trace.values():
+            if summarise_tree(None, spans).passes(self._filters):
+                kept += spans
+        return kept
 
     def _take_tree(self, top: Span) -> list[Span]:
         """Return a span and all that waits under it, children before their parents."""
@@ -56,6 +63,3 @@ class SinceFilter:
             unvisited += self._waiting.pop(span.span_id, ())
         tree.reverse()
         return tree
-
-    def _is_recent(self, spans: list[Span]) -> bool:
-        return any(span.end_ns >= self._since_ns for span in spans)

@@ -1,0 +1,126 @@
+"""A chunk holds some spans of one trace, in the archive's own format: MessagePack, compressed with zlib."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import msgspec
+
+from otel_bridge.model import names
+from otel_bridge.model.span import Link, Span, SpanEvent
+
+_FASTEST = 1  # Higher levels save a tenth of the space, and take three times as long.
+_LARGEST_INTEGER = 2**63 - 1
+
+
+class Chunk(NamedTuple):
+    """Holds encoded spans of one trace, and what the archive must know without decoding them."""
+
+    trace_id: bytes
+    session: str
+    end_ns: int
+    spans: bytes
+    texts: bytes  # This has the summary and the error message of each span.
+
+
+class _StoredSpan(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    """This is a span on users' disks. Add a field only at the end, and with a default."""
+
+    span_id: bytes
+    parent_id: bytes
+    name: str
+    start_ns: int
+    end_ns: int
+    attributes: dict[str, Any]
+    service: str
+    events: list[tuple[str, int, dict[str, Any]]] = []
+    links: list[tuple[bytes, bytes, str]] = []
+
+
+_ENCODER = msgspec.msgpack.Encoder()
+_SPANS_DECODER = msgspec.msgpack.Decoder(list[_StoredSpan])
+_TEXTS_DECODER = msgspec.msgpack.Decoder(list[tuple[str, str]])
+
+
+def encode_chunks(spans: Iterable[Span]) -> list[Chunk]:
+    """Return one chunk for each trace. The spans must have passed a policy of the level `summary` or below."""
+    by_trace: dict[bytes, list[Span]] = defaultdict(list)
+    for span in spans:
+        by_trace[span.trace_id].append(span)
+    return [_encode(trace_id, members) for trace_id, members in by_trace.items()]
+
+
+def decode_chunk(trace_id: bytes, spans: bytes, texts: bytes | None) -> list[Span]:
+    """Return the spans as the policy gave them out, or as one of the level `none` would if `texts` is None."""
+    decoded = []
+    for stored in _SPANS_DECODER.decode(zlib.decompress(spans)):
+        span = Span(
+            trace_id,
+            stored.span_id,
+            stored.parent_id,
+            stored.name,
+            stored.start_ns,
+            stored.end_ns,
+            stored.attributes,
+            stored.service,
+        )
+        if stored.events:
+            span.events = [SpanEvent(*event) for event in stored.events]
+        if stored.links:
+            span.links = [Link(*link) for link in stored.links]
+        decoded.append(span)
+
+    if texts is not None:
+        for span, (summary, error) in zip(decoded, _TEXTS_DECODER.decode(zlib.decompress(texts)), strict=True):
+            span.error = error
+            if summary:
+                span.attributes[names.SUMMARY] = summary
+    return decoded
+
+
+def storable_time(time_ns: int) -> int:
+    """Bring a time from a damaged log into the range of SQLite's integers."""
+    return max(0, min(time_ns, _LARGEST_INTEGER))
+
+
+def _encode(trace_id: bytes, spans: list[Span]) -> Chunk:
+    stored = []
+    texts = []
+    for span in spans:
+        attributes = span.attributes.copy()
+        texts.append((attributes.pop(names.SUMMARY, ""), span.error))
+        stored.append(
+            _StoredSpan(
+                span.span_id,
+                span.parent_id,
+                span.name,
+                span.start_ns,
+                span.end_ns,
+                attributes,
+                span.service,
+                list(span.events),
+                list(span.links),
+            )
+        )
+
+    try:
+        packed = _ENCODER.encode(stored)
+    except OverflowError:
+        packed = _ENCODER.encode(_clamped(msgspec.to_builtins(stored, builtin_types=[bytes])))
+    end_ns = storable_time(max(span.end_ns for span in spans))
+    packed_texts = _ENCODER.encode(texts)
+    return Chunk(
+        trace_id, spans[-1].session, end_ns, zlib.compress(packed, _FASTEST), zlib.compress(packed_texts, _FASTEST)
+    )
+
+
+def _clamped(value: Any) -> Any:
+    """Return a copy in which every integer fits into 64 bits. Only a damaged log has larger ones."""
+    if isinstance(value, dict):
+        return {key: _clamped(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_clamped(item) for item in value]
+    if type(value) is int:
+        return max(-_LARGEST_INTEGER, min(value, _LARGEST_INTEGER))
+    return value

@@ -1,0 +1,125 @@
+"""Chunks enter the archive here, and leave it when they are too old or the file is too large."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from otel_bridge import __version__
+from otel_bridge.archive.chunks import Chunk
+from otel_bridge.archive.database import transaction
+from otel_bridge.model.times import HOUR
+
+_DAY = 24 * HOUR
+TEXT_DAYS = 30  # Claude Code keeps its own transcripts this long.
+_MEGABYTE = 1024 * 1024
+_SHARE_LEFT_AT_THE_CAP = 0.9  # Some room is made, so that not every later write has to make more.
+TO_READ_AGAIN = ""
+
+
+@dataclass(frozen=True, slots=True)
+class ArchiveWriter:
+    """Writes to the archive in a state folder. Every method may raise ArchiveError."""
+
+    state: Path
+    days: float
+    max_mb: float
+
+    def add_live(self, chunks: Sequence[Chunk], *, keeps_text: bool) -> None:
+        """Append what live tracing has seen. Without `keeps_text`, the summaries are erased after 30 days."""
+        with transaction(self.state, write=True) as connection:
+            _insert(connection, chunks, None, keeps_text)
+
+    def replace_job(self, job: str, chunks: Sequence[Chunk], files: Mapping[str, str], *, keeps_text: bool) -> None:
+        """Store all that one job has read, and the state in which it found each of its files."""
+        sessions = {chunk.session for chunk in chunks}
+        with transaction(self.state, write=True) as connection:
+            copies = set()
+            for trace_id in {chunk.trace_id for chunk in chunks}:
+                query = "SELECT DISTINCT session FROM chunks WHERE trace_id = ? AND job IS NOT NULL"
+                owners = {session for (session,) in connection.execute(query, (trace_id,))}
+                if owners and owners.isdisjoint(sessions):
+                    copies.add(trace_id)  # A fork has a poorer copy of a round whose original has been deleted.
+                elif owners:
+                    connection.execute("DELETE FROM chunks WHERE trace_id = ? AND job IS NOT NULL", (trace_id,))
+            _drop_what_an_older_assembler_made(connection, chunks)
+            _insert(connection, [chunk for chunk in chunks if chunk.trace_id not in copies], job, keeps_text)
+            _note_files(connection, files, job)
+
+    def note_foreign_files(self, files: Mapping[str, str]) -> None:
+        """Remember files that no job reads, so that they are not opened again until they change."""
+        with transaction(self.state, write=True) as connection:
+            _note_files(connection, files, None)
+
+    def tidy(self) -> int:
+        """Erase old summaries, drop what is too old or over the cap, and return the horizon."""
+        now_ns = time.time_ns()
+        with transaction(self.state, write=True) as connection:
+            query = "UPDATE chunks SET texts = NULL, text_expires_ns = NULL WHERE text_expires_ns < ?"
+            connection.execute(query, (now_ns,))
+            horizon_ns = max(now_ns - int(self.days * _DAY), self._horizon_of_the_cap(connection), 0)
+            _drop_before(connection, horizon_ns)
+        return horizon_ns
+
+    def _horizon_of_the_cap(self, connection: sqlite3.Connection) -> int:
+        """Return the time before which nothing fits under the cap, or 0 if there is ample room."""
+        (pages,) = connection.execute("PRAGMA page_count").fetchone()
+        (page_bytes,) = connection.execute("PRAGMA page_size").fetchone()
+        share_that_fits = self.max_mb * _MEGABYTE / (pages * page_bytes)
+        if share_that_fits > 2:
+            connection.execute("DELETE FROM horizon")  # The user has raised the cap.
+        elif share_that_fits < 1:
+            (count,) = connection.execute("SELECT count(*) FROM chunks").fetchone()
+            kept = int(count * share_that_fits * _SHARE_LEFT_AT_THE_CAP)
+            newest_to_drop = "SELECT 1, end_ns + 1 FROM chunks ORDER BY end_ns DESC LIMIT 1 OFFSET ?"
+            connection.execute(f"INSERT OR REPLACE INTO horizon {newest_to_drop}", (kept,))
+        (horizon_ns,) = connection.execute("SELECT coalesce(max(time_ns), 0) FROM horizon").fetchone()
+        return int(horizon_ns)
+
+
+def _insert(connection: sqlite3.Connection, chunks: Sequence[Chunk], job: str | None, keeps_text: bool) -> None:
+    now_ns = time.time_ns()
+    rows = []
+    for chunk in chunks:
+        texts: bytes | None = chunk.texts
+        expires_ns = None if keeps_text else min(chunk.end_ns, now_ns) + TEXT_DAYS * _DAY
+        if expires_ns is not None and expires_ns < now_ns:
+            texts = None
+            expires_ns = None
+        rows.append((chunk.trace_id, chunk.session, chunk.end_ns, job, __version__, expires_ns, texts, chunk.spans))
+    connection.executemany("INSERT INTO chunks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    _mark_stale(connection, {chunk.trace_id for chunk in chunks})
+
+
+def _mark_stale(connection: sqlite3.Connection, trace_ids: Iterable[bytes]) -> None:
+    connection.executemany("INSERT OR IGNORE INTO stale VALUES (?)", [(trace_id,) for trace_id in trace_ids])
+
+
+def _note_files(connection: sqlite3.Connection, files: Mapping[str, str], job: str | None) -> None:
+    rows = [(os.fsencode(path), state, job) for path, state in files.items()]
+    connection.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", rows)
+
+
+def _drop_what_an_older_assembler_made(connection: sqlite3.Connection, chunks: Sequence[Chunk]) -> None:
+    """Drop the traces that these sessions no longer give. Work from before the files now begin stays."""
+    if not chunks:
+        return
+    first_ns = min(chunk.end_ns for chunk in chunks)
+    last_ns = max(chunk.end_ns for chunk in chunks)
+    for session in {chunk.session for chunk in chunks}:
+        outdated = "end_ns BETWEEN ? AND ? AND session = ? AND job IS NOT NULL AND version != ?"
+        _delete(connection, outdated, (first_ns, last_ns, session, __version__))
+
+
+def _drop_before(connection: sqlite3.Connection, horizon_ns: int) -> None:
+    """Drop old chunks. Their files are read again, since they may still hold that work."""
+    jobs = "SELECT job FROM chunks WHERE end_ns < ?"
+    connection.execute(f"UPDATE files SET state = ? WHERE job IN ({jobs})", (TO_READ_AGAIN, horizon_ns))
+    _delete(connection, "end_ns < ?", (horizon_ns,))
+
+
+def _delete(connection: sqlite3.Connection, condition: str, values: Sequence[object]) -> None:
+    connection.execute(f"INSERT OR IGNORE INTO stale SELECT trace_id FROM chunks WHERE {condition}", values)
+    connection.execute(f"DELETE FROM chunks WHERE {condition}", values)

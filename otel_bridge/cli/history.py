@@ -1,0 +1,64 @@
+"""The views open the history here: the archive with the agents' files, or only the paths that the user named."""
+
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+from otel_bridge.archive.database import ArchiveError
+from otel_bridge.archive.sink import archive_writer
+from otel_bridge.archive.store import ArchiveStore, MemoryStore
+from otel_bridge.cli.filters import filters_of
+from otel_bridge.cli.input_files import chosen_agents, input_files, plan_jobs
+from otel_bridge.cli.messages import InputWarnings, warn
+from otel_bridge.files.discovery import InputFile
+from otel_bridge.model.filters import NO_FILTERS
+from otel_bridge.reading.history import History
+from otel_bridge.reading.inputs import history_paths, no_history_error
+from otel_bridge.settings.load import Settings
+
+if TYPE_CHECKING:
+    from otel_bridge.extension.jobs import Job
+
+Result = TypeVar("Result")
+
+
+def uses_archive(arguments: Namespace, settings: Settings) -> bool:
+    """Say whether the command reads the archive. One that is given paths reads only those."""
+    return bool(settings.archive_days) and not arguments.paths and not arguments.format
+
+
+def with_history(arguments: Namespace, settings: Settings, query: Callable[[History], Result]) -> Result:
+    """Return what `query` finds in the history. If the archive fails, `query` is called again on the files alone."""
+    agents = chosen_agents(arguments)
+    paths = arguments.paths or history_paths(agents)
+    writer = archive_writer(settings)
+    with input_files(paths) as files:
+        if writer is not None and uses_archive(arguments, settings):
+            try:
+                store = ArchiveStore(settings, writer)
+                if paths or store.rounds(NO_FILTERS):
+                    return _run(query, files, store, arguments, settings)
+            except ArchiveError as error:
+                warn(f"{error}. Only the agents' own files are read.")
+        if not paths:
+            raise no_history_error(agents)
+        return _run(query, files, MemoryStore(), arguments, settings)
+
+
+def _run(
+    query: Callable[[History], Result],
+    files: Sequence[InputFile],
+    store: MemoryStore,
+    arguments: Namespace,
+    settings: Settings,
+) -> Result:
+    warnings = InputWarnings()
+
+    def plan(group: Sequence[InputFile]) -> list["Job"]:
+        planned = plan_jobs(group, arguments, settings)
+        warnings.note(planned.out)
+        return planned.jobs
+
+    result = query(History(files, store, settings, filters_of(arguments, settings.zone), plan, warnings.note))
+    warnings.sum_up()
+    return result

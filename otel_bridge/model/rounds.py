@@ -1,0 +1,75 @@
+"""A round summary says enough about a round to list it and to choose it, without its spans."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from otel_bridge.model import names
+from otel_bridge.model.filters import Filters
+from otel_bridge.model.span import Span
+
+
+class RoundSummary(NamedTuple):
+    """Describes a round, or any other tree of spans."""
+
+    trace_id: bytes
+    session: str
+    agent: str
+    project: str
+    kind: str  # This is the kind of the root, and empty while that has not come.
+    start_ns: int
+    end_ns: int
+    last_ns: int  # This is the latest end of any span, since background work outlives its round.
+    cost_usd: float | None
+
+    def passes(self, filters: Filters) -> bool:
+        """Say whether the round passes every filter that is set."""
+        if filters.agents and self.agent not in filters.agents:
+            return False
+        if filters.project and self.project.casefold() != filters.project.casefold():
+            return False
+        if self.last_ns < filters.since_ns or (filters.until_ns and self.start_ns >= filters.until_ns):
+            return False
+        return self.session.startswith(filters.session) and self.trace_id.hex().startswith(filters.trace)
+
+
+def project_of(root: Span) -> str:
+    """Return the name of the project that a round belongs to, or an empty string."""
+    return str(root.attributes.get(names.PROJECT) or root.attributes.get(names.REPOSITORY) or "")
+
+
+def summarise_trace(spans: Sequence[Span]) -> list[RoundSummary]:
+    """Summarise each tree of one trace. It has several where rounds have joined their caller's trace."""
+    roots = [span for span in spans if span.is_root]
+    if len(roots) <= 1:
+        return [summarise_tree(roots[0] if roots else None, spans)]
+
+    children = defaultdict(list)
+    for span in spans:
+        if not span.is_root:
+            children[span.parent_id].append(span)
+    summaries = []
+    for root in roots:
+        tree = [root]
+        for span in tree:  # The list grows while it is walked.
+            tree += children.pop(span.span_id, ())
+        summaries.append(summarise_tree(root, tree))
+    return summaries
+
+
+def summarise_tree(root: Span | None, tree: Sequence[Span]) -> RoundSummary:
+    """Summarise a root and the spans under it, or spans whose root has not come."""
+    top = root or min(tree, key=lambda span: span.start_ns)
+    costs = [cost for span in tree if (cost := span.number(names.COST)) is not None]
+    last_ns = max(span.end_ns for span in tree)
+    return RoundSummary(
+        trace_id=top.trace_id,
+        session=top.session or next((span.session for span in tree if span.session), ""),
+        agent=top.service,
+        project=project_of(top),
+        kind=root.kind if root else "",
+        start_ns=top.start_ns,
+        end_ns=root.end_ns if root else last_ns,
+        last_ns=last_ns,
+        cost_usd=sum(costs) if costs else None,
+    )

@@ -1,0 +1,196 @@
+"""The views ask a history for rounds and traces. It reads only the files that can change the answer."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from otel_bridge.archive.store import MemoryStore
+from otel_bridge.files.discovery import InputFile
+from otel_bridge.model.filters import Filters
+from otel_bridge.model.rounds import RoundSummary
+from otel_bridge.model.span import Kind, Span
+from otel_bridge.privacy.level import Level
+from otel_bridge.reading.tree_filter import TreeFilter
+from otel_bridge.settings.load import Settings
+
+if TYPE_CHECKING:
+    from otel_bridge.assembly.assembler import Output
+    from otel_bridge.extension.jobs import Job
+    from otel_bridge.reading.batches import Reading
+
+_SMALL = 16 * 1024 * 1024  # This many bytes are read whole in well under a second.
+
+Planner = Callable[[Sequence[InputFile]], "list[Job]"]
+
+
+class History:
+    """Joins files and a store. Call one `update` method, and then ask for rounds and traces.
+
+    `plan` turns files into jobs, and `on_batch` hears of what was wrong in them. Nothing here loads an assembler while
+    no file has changed.
+    """
+
+    def __init__(
+        self,
+        files: Sequence[InputFile],
+        store: MemoryStore,
+        settings: Settings,
+        filters: Filters,
+        plan: Planner,
+        on_batch: Callable[["Output"], None],
+    ) -> None:
+        self.filters = filters
+        self.running_sessions: set[str] = set()  # The files that were read show open work in these.
+        self._files = files
+        self._store = store
+        self._settings = settings
+        self._plan = plan
+        self._on_batch = on_batch
+        self._changed = {file for file in files if store.has_changed(file)}
+        self._is_large = sum(file.size for file in self._changed) > _SMALL
+        self._jobs_by_trace: dict[bytes, list[Job]] = {}  # of what this command has read
+
+    def update(self) -> None:
+        """Read every changed file that may hold a round which passes the filters."""
+        jobs = []
+        for group in self._changed_groups():
+            if not self._is_too_old(group):
+                jobs += [job for job in self._changed_jobs(group) if not self._is_too_old(job.files)]
+        self._read(jobs)
+
+    def update_latest(self, count: int, is_wanted: Callable[[RoundSummary], bool] | None = None) -> None:
+        """Read the files that were written to last, until no older one can hold one of the last `count` rounds."""
+        if not self._is_large:
+            self.update()
+            return
+
+        def is_complete_from(time_ns: int) -> bool:
+            if time_ns < self.filters.since_ns:
+                return True
+            recent = self._store.rounds(replace(self.filters, since_ns=time_ns))
+            real_work = [each for each in recent if each.start_ns >= time_ns and each.kind != Kind.WARMUP]
+            return len({each.trace_id for each in real_work if is_wanted is None or is_wanted(each)}) >= count
+
+        for group in sorted(self._changed_groups(), key=_modified_ns, reverse=True):
+            if is_complete_from(_modified_ns(group)):
+                return
+            for job in sorted(self._changed_jobs(group), key=lambda job: _modified_ns(job.files), reverse=True):
+                if is_complete_from(_modified_ns(job.files)):
+                    break
+                if is_wanted is not None or not self._read_end(job, count):
+                    self._read([job])
+
+    def rounds(self) -> list[RoundSummary]:
+        """Return the rounds that pass the filters, the oldest first."""
+        return self._store.rounds(self.filters)
+
+    def traces(self, rounds: Sequence[RoundSummary], *, with_text: bool) -> Iterator[list[Span]]:
+        """Yield the trace of each of these rounds once. The archive may have erased the summaries of old ones."""
+        trace_ids = list(dict.fromkeys(summary.trace_id for summary in rounds))
+        for spans in self._store.traces(trace_ids, with_text=with_text):
+            if self.filters and sum(span.is_root for span in spans) > 1:
+                # These rounds share their caller's trace, and not all of them may pass.
+                tree_filter = TreeFilter(self.filters)
+                spans = tree_filter.filter(spans) + tree_filter.finish()
+            if spans:
+                yield spans
+
+    def traces_to_display(self, rounds: Sequence[RoundSummary], level: Level) -> list[list[Span]]:
+        """Return traces with the text of a content level. What the store lacks comes from files that still exist."""
+        traces = list(self.traces(rounds, with_text=True))
+        trace_ids = [spans[0].trace_id for spans in traces]
+        paths = self._store.archived_files(trace_ids, only_if_text_is_erased=level is not Level.FULL)
+        jobs: dict[int, Job] = {}
+        if level is Level.FULL:
+            jobs = {id(job): job for trace_id in trace_ids for job in self._jobs_by_trace.get(trace_id, ())}
+        covered = {file for job in jobs.values() for file in job.files}
+        files = [file for file in self._files if os.path.abspath(file.path) in paths and file not in covered]
+
+        spans = {(span.trace_id, span.span_id): span for trace in traces for span in trace}
+        for job in [*jobs.values(), *(self._plan(files) if files else ())]:
+            for batch in self._reading(level).batches(job):
+                for from_file in batch.spans:
+                    if span := spans.get((from_file.trace_id, from_file.span_id)):
+                        _add_text(span, from_file)
+        return traces
+
+    def _changed_groups(self) -> list[Sequence[InputFile]]:
+        if not self._changed:
+            return []
+        if sum(file.size for file in self._files) <= _SMALL:
+            return [self._files]
+
+        from otel_bridge.reading.groups import independent_groups
+
+        return [group for group in independent_groups(self._files) if not self._changed.isdisjoint(group)]
+
+    def _changed_jobs(self, group: Sequence[InputFile]) -> list["Job"]:
+        jobs = self._plan(group)
+        planned = {file.path for job in jobs for file in job.files}
+        self._store.note_foreign([file for file in group if file in self._changed and file.path not in planned])
+        changed_paths = {file.path for file in self._changed}
+        return [job for job in jobs if any(file.path in changed_paths for file in job.files)]
+
+    def _is_too_old(self, files: Sequence[InputFile]) -> bool:
+        return self._is_large and _modified_ns(files) < self.filters.since_ns
+
+    def _read(self, jobs: Sequence["Job"]) -> None:
+        if not jobs:
+            return
+
+        from otel_bridge.reading.chunk_reader import ChunkReader
+        from otel_bridge.reading.pool import run_jobs
+
+        results = run_jobs(jobs, ChunkReader(self._reading(Level.SUMMARY)).read)
+        for job, (finished, provisional, out) in zip(jobs, results, strict=True):
+            self._on_batch(out)
+            self._store.add_job(job.files, finished, provisional, is_open=bool(out.held))
+            self.running_sessions.update(chunk.session for chunk in provisional)
+            for chunk in finished + provisional:
+                self._jobs_by_trace.setdefault(chunk.trace_id, []).append(job)
+
+    def _read_end(self, job: "Job", count: int) -> bool:
+        """Look for the last rounds in the end of a large job, and say whether enough of them were there."""
+        from otel_bridge.extension.jobs import size_of
+        from otel_bridge.reading.chunk_reader import ChunkReader
+
+        if size_of(job) <= _SMALL or self.filters:
+            return False
+
+        for end, since_ns in job.ends():
+            ((finished, provisional, _),) = ChunkReader(self._reading(Level.SUMMARY)).read(end)
+            trial = MemoryStore()
+            trial.lay_over(finished + provisional)
+            rounds = [each for each in trial.rounds(self.filters) if each.kind == Kind.ROUND]
+            # The first round may have begun before this end did.
+            whole = {each.trace_id for each in rounds[1:] if each.start_ns >= since_ns}
+            if len(whole) >= count:
+                self._store.lay_over(chunk for chunk in finished + provisional if chunk.trace_id in whole)
+                self.running_sessions.update(chunk.session for chunk in provisional)
+                for trace_id in whole:
+                    self._jobs_by_trace[trace_id] = [end]
+                return True
+        return False
+
+    def _reading(self, level: Level) -> "Reading":
+        from otel_bridge.extension.jobs import EndOfInput
+        from otel_bridge.pipeline.configuration import options_from
+        from otel_bridge.privacy.content import ContentPolicy
+        from otel_bridge.reading.batches import Reading
+
+        policy = ContentPolicy(level, self._settings.mask)
+        return Reading(options_from(self._settings, level), policy, EndOfInput(time.time_ns(), preview=True))
+
+
+def _add_text(span: Span, from_file: Span) -> None:
+    """Give a stored span the text of the same span as it was just read."""
+    span.attributes = from_file.attributes | span.attributes
+    span.error = span.error or from_file.error
+    if len(from_file.events) == len(span.events):
+        span.events = from_file.events
+
+
+def _modified_ns(files: Sequence[InputFile]) -> int:
+    return max((file.modified_ns for file in files), default=0)
