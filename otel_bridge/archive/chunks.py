@@ -81,7 +81,7 @@ def decode_chunk(trace_id: bytes, spans: bytes, texts: bytes | None) -> list[Spa
 
 def storable_time(time_ns: int) -> int:
     """Bring a time from a damaged log into the range of SQLite's integers."""
-    return max(0, min(time_ns, _LARGEST_INTEGER))
+    return max(0, min(time_ns, _LARGEST_INTEGER - 1))
 
 
 def _encode(trace_id: bytes, spans: list[Span]) -> Chunk:

@@ -55,7 +55,7 @@ class MemoryStore:
         rounds = [summary for summary in self._archived_rounds(filters) if summary.trace_id not in self._chunks]
         for trace_id in self._chunks:
             rounds += [summary for summary in self._summaries[trace_id] if summary.passes(filters)]
-        return sorted(rounds, key=lambda summary: summary.start_ns)
+        return sorted(rounds, key=lambda summary: (summary.start_ns, summary.trace_id))
 
     def traces(self, trace_ids: Sequence[bytes], *, with_text: bool) -> Iterator[list[Span]]:
         """Yield the spans of each of these traces. The first span with an id wins, so a finished one does."""

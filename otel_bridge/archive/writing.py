@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,10 +35,13 @@ class ArchiveWriter:
 
     def replace_job(self, job: str, chunks: Sequence[Chunk], files: Mapping[str, str], *, keeps_text: bool) -> None:
         """Store all that one job has read, and the state in which it found each of its files."""
-        sessions = {chunk.session for chunk in chunks}
+        sessions_by_trace = defaultdict(set)
+        for chunk in chunks:
+            sessions_by_trace[chunk.trace_id].add(chunk.session)
+
         with transaction(self.state, write=True) as connection:
             copies = set()
-            for trace_id in {chunk.trace_id for chunk in chunks}:
+            for trace_id, sessions in sessions_by_trace.items():
                 query = "SELECT DISTINCT session FROM chunks WHERE trace_id = ? AND job IS NOT NULL"
                 owners = {session for (session,) in connection.execute(query, (trace_id,))}
                 if owners and owners.isdisjoint(sessions):
@@ -59,24 +63,34 @@ class ArchiveWriter:
         with transaction(self.state, write=True) as connection:
             query = "UPDATE chunks SET texts = NULL, text_expires_ns = NULL WHERE text_expires_ns < ?"
             connection.execute(query, (now_ns,))
-            horizon_ns = max(now_ns - int(self.days * _DAY), self._horizon_of_the_cap(connection), 0)
+            horizon_ns = max(now_ns - int(self.days * _DAY), 0)
             _drop_before(connection, horizon_ns)
-        return horizon_ns
+            return max(horizon_ns, self._keep_under_the_cap(connection))
 
-    def _horizon_of_the_cap(self, connection: sqlite3.Connection) -> int:
-        """Return the time before which nothing fits under the cap, or 0 if there is ample room."""
-        (pages,) = connection.execute("PRAGMA page_count").fetchone()
-        (page_bytes,) = connection.execute("PRAGMA page_size").fetchone()
-        share_that_fits = self.max_mb * _MEGABYTE / (pages * page_bytes)
-        if share_that_fits > 2:
+    def _keep_under_the_cap(self, connection: sqlite3.Connection) -> int:
+        """Drop the oldest chunks until the rest fit. Return the time before which nothing fits, or 0."""
+        cap = self.max_mb * _MEGABYTE
+        if _used_bytes(connection) < cap / 2:
             connection.execute("DELETE FROM horizon")  # The user has raised the cap.
-        elif share_that_fits < 1:
+
+        while (used := _used_bytes(connection)) > cap:
             (count,) = connection.execute("SELECT count(*) FROM chunks").fetchone()
-            kept = int(count * share_that_fits * _SHARE_LEFT_AT_THE_CAP)
-            newest_to_drop = "SELECT 1, end_ns + 1 FROM chunks ORDER BY end_ns DESC LIMIT 1 OFFSET ?"
-            connection.execute(f"INSERT OR REPLACE INTO horizon {newest_to_drop}", (kept,))
+            if not count:
+                break
+            kept = int(count * cap / used * _SHARE_LEFT_AT_THE_CAP)
+            query = "SELECT end_ns FROM chunks ORDER BY end_ns DESC LIMIT 1 OFFSET ?"
+            (newest_dropped_ns,) = connection.execute(query, (kept,)).fetchone()
+            connection.execute("INSERT OR REPLACE INTO horizon VALUES (1, ?)", (newest_dropped_ns + 1,))
+            _drop_before(connection, newest_dropped_ns + 1)
+
         (horizon_ns,) = connection.execute("SELECT coalesce(max(time_ns), 0) FROM horizon").fetchone()
         return int(horizon_ns)
+
+
+def _used_bytes(connection: sqlite3.Connection) -> int:
+    pragmas = "pragma_page_count, pragma_freelist_count, pragma_page_size"
+    query = f"SELECT (page_count - freelist_count) * page_size FROM {pragmas}"
+    return int(connection.execute(query).fetchone()[0])
 
 
 def _insert(connection: sqlite3.Connection, chunks: Sequence[Chunk], job: str | None, keeps_text: bool) -> None:
@@ -118,6 +132,7 @@ def _drop_before(connection: sqlite3.Connection, horizon_ns: int) -> None:
     jobs = "SELECT job FROM chunks WHERE end_ns < ?"
     connection.execute(f"UPDATE files SET state = ? WHERE job IN ({jobs})", (TO_READ_AGAIN, horizon_ns))
     _delete(connection, "end_ns < ?", (horizon_ns,))
+    connection.execute("DELETE FROM rounds WHERE trace_id IN stale AND last_ns < ?", (horizon_ns,))
 
 
 def _delete(connection: sqlite3.Connection, condition: str, values: Sequence[object]) -> None:

@@ -8,9 +8,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from otel_bridge.cli.arguments import add_delivery_arguments, settings_of
+from otel_bridge.cli.arguments import ALL_AGENTS, add_delivery_arguments, settings_of
 from otel_bridge.cli.delivery_report import describe_losses
-from otel_bridge.cli.arguments import ALL_AGENTS
 from otel_bridge.cli.hook_arguments import (
     PROBE_SECONDS,
     add_live_agent_argument,

@@ -46,7 +46,7 @@ def histories(home):
 def test_each_command_chooses_the_same_rounds(histories, flags, rounds):
     flags = [*flags, "--zone", "UTC"]
     for paths in ([], histories):
-        totals = json.loads(cli("report", "--json", *flags, *paths).out)["tables"].get("totals", [])
+        totals = json.loads(cli("report", "--json", *flags, *paths).out).get("totals", [])
         assert sum(row["rounds"] for row in totals) == rounds
         assert cli("show", "--all", *flags, *paths).out.count(" · round ") == rounds
         assert sum(span.kind == "round" for span in convert(*flags, *paths)) == rounds
