@@ -41,6 +41,9 @@ subagent that its caller waited for. One in the background can outlive the round
 Times and outcomes are the source's claims. Each operation says how its times are known (`Timing`), and whether its
 parent or its pairing is a guess. The builder only makes sure that no span ends before it starts.
 
+Most agents do not record how long a call waited for a person. A source then fills in `WaitClues`, and calls
+`add_inferred_wait`. waits.py has the rules.
+
 Text is kept only as far as the content level needs it. `keeps_summaries` and `keeps_content` let a source skip the work
 of extracting it. Masking comes later, in the pipeline.
 
@@ -63,6 +66,7 @@ from otel_bridge.assembly.builder.operations import (
     tool_call_part,
 )
 from otel_bridge.assembly.builder.runs import AgentRun, Anchor, SpanBuilder, new_owners
+from otel_bridge.assembly.builder.waits import ToolNature, WaitClues, add_inferred_wait
 
 __all__ = [
     "INTERRUPTED",
@@ -77,6 +81,9 @@ __all__ = [
     "PermissionWait",
     "SpanBuilder",
     "ToolExecution",
+    "ToolNature",
+    "WaitClues",
+    "add_inferred_wait",
     "new_owners",
     "reasoning_part",
     "text_part",

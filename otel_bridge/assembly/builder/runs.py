@@ -12,7 +12,6 @@ from otel_bridge.assembly.builder.operations import (
     EndStatus,
     ModelCall,
     Operation,
-    PermissionWait,
     ToolExecution,
 )
 from otel_bridge.assembly.lenient_json import load
@@ -209,7 +208,7 @@ class AgentRun(msgspec.Struct, eq=False):
     def add_tool_call(self, call: ToolExecution) -> Span:
         """Make the span of a tool call, and that of its wait for permission."""
         if call.wait is not None:
-            self._add_wait(call.wait, call)
+            self.add_wait(call.wait, call)
         attributes = self.builder.attributes(Kind.TOOL, call.status, call.timing)
         attributes[names.TOOL_NAME] = call.name
         if call.call_id:
@@ -218,6 +217,14 @@ class AgentRun(msgspec.Struct, eq=False):
         if self.builder.keeps_content:
             span.content = {names.TOOL_ARGUMENTS: _decoded(call.arguments), names.TOOL_RESULT: _decoded(call.result)}
         return span
+
+    def add_wait(self, wait: Operation, call: ToolExecution, subject: str = "permission") -> Span:
+        """Make the span of the time for which a call waited for a person. It is cut to lie within the call."""
+        call_end_ns = max(call.start_ns, call.end_ns)
+        wait.parent_id = call.span_id
+        wait.start_ns = min(max(wait.start_ns, call.start_ns), call_end_ns)
+        wait.end_ns = min(wait.end_ns, call_end_ns)
+        return self.add_operation(Kind.WAIT, subject, wait)
 
     def add_compaction(self, compaction: Compaction) -> Span:
         """Make the span of a compaction, with its model calls under it."""
@@ -320,13 +327,6 @@ class AgentRun(msgspec.Struct, eq=False):
             self.end_ns = end_ns
         self.emit(span)
         return span
-
-    def _add_wait(self, wait: PermissionWait, call: ToolExecution) -> None:
-        call_end_ns = max(call.start_ns, call.end_ns)
-        wait.parent_id = call.span_id
-        wait.start_ns = min(max(wait.start_ns, call.start_ns), call_end_ns)
-        wait.end_ns = min(wait.end_ns, call_end_ns)
-        self.add_operation(Kind.WAIT, "permission", wait)
 
     def _conversation(self) -> dict[str, Any]:
         prompts = [text_message("user", text) for text in self.prompts]

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from otel_bridge.assembly.builder import SUCCESS, AgentRun, Anchor, EndStatus, PermissionWait, ToolExecution
+from otel_bridge.assembly.builder import SUCCESS, AgentRun, Anchor, EndStatus, PermissionWait, ToolExecution, WaitClues
 from otel_bridge.assembly.fields import text
 from otel_bridge.assembly.lenient_json import load
 from otel_bridge.model import ids, names
@@ -15,7 +15,7 @@ from otel_bridge.model.times import MILLISECOND
 from otel_bridge.privacy.commands import executable_of
 from otel_bridge.sources.claude_code.assembly.hook_times import CallTimes, HookTimes
 from otel_bridge.sources.claude_code.assembly.rows import TranscriptRow, load_object
-from otel_bridge.sources.claude_common.messages import NOTHING, ContentBlock
+from otel_bridge.sources.claude_common.messages import ContentBlock
 from otel_bridge.sources.claude_common.outcomes import error_text, status_from_error
 from otel_bridge.sources.claude_common.tools import (
     DESCRIBED_BY_ARGUMENTS,
@@ -30,7 +30,7 @@ _CONCURRENT_TOOLS = SPAWNING_TOOLS | {"Read", "Grep", "Glob", "LS", "WebFetch", 
 _READ_ONLY_COMMANDS = frozenset({"cat", "ls", "grep", "rg", "find", "head", "tail", "wc", "pwd", "which", "stat"})
 
 # A request that nobody could answer, as in print mode, is refused at once and keeps no person waiting.
-_REFUSED_WITHOUT_ASKING = ("permission_denied", "blocked_by_hook")
+REFUSED_WITHOUT_ASKING = ("permission_denied", "blocked_by_hook")
 
 
 def result_status(row: TranscriptRow, result: ContentBlock) -> EndStatus:
@@ -70,6 +70,7 @@ class PendingCall(msgspec.Struct, eq=False):
     location: Location
     start_is_known: bool = True
     approved_ns: int = 0
+    clues: WaitClues = msgspec.field(default_factory=WaitClues)
     key: str = ""  # This is the id, or what stands for one that can repeat. See repeated_ids.py.
     hook_id: str = ""  # Hook events name the call by this. See hook_call_ids.py.
     agent_id: str | None = None
@@ -95,8 +96,8 @@ class PendingCall(msgspec.Struct, eq=False):
             return executable_of(text(self.arguments, "command")) in _READ_ONLY_COMMANDS
         return self.name in _CONCURRENT_TOOLS
 
-    def finish(self, hooks: HookTimes, start_ns: int, end_ns: int, status: EndStatus, result: Raw = NOTHING) -> int:
-        """Make the span, and return its end. The given times are the transcript's, and those of hooks replace them."""
+    def describe(self, hooks: HookTimes, start_ns: int, end_ns: int, status: EndStatus, result: Raw) -> ToolExecution:
+        """Describe the finished call. The given times are the transcript's, and those of hooks replace them."""
         name = self.name
         timing = Timing.INFERRED if self.start_is_known else Timing.UNKNOWN
         call = ToolExecution(
@@ -122,9 +123,9 @@ class PendingCall(msgspec.Struct, eq=False):
         if status.outcome is Outcome.UNFINISHED:
             ended_with_process = hooks.exit_after(call.start_ns) == call.end_ns
             call.timing = Timing.INFERRED if ended_with_process else Timing.UNKNOWN
-        if times is not None and times.asked_ns and status.error_type not in _REFUSED_WITHOUT_ASKING:
+        if times is not None and times.asked_ns and status.error_type not in REFUSED_WITHOUT_ASKING:
             call.wait = self._permission_wait(call, times)
-        return self.run.add_tool_call(call).end_ns
+        return call
 
     def _use_hook_times(self, call: ToolExecution, times: CallTimes) -> None:
         call.end_ns = times.ended_ns or call.end_ns

@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from typing import Protocol
 
+from msgspec import Raw
+
 from otel_bridge.assembly.builder import INTERRUPTED, SUCCESS, UNFINISHED, AgentRun, EndStatus
 from otel_bridge.assembly.turns import CALL_TIMEOUT, IDLE_TIMEOUT
 from otel_bridge.model import ids, names
 from otel_bridge.model.findings import Rule
 from otel_bridge.model.limits import MAX_OPEN_CALLS
-from otel_bridge.model.span import Outcome, Timing
+from otel_bridge.model.span import Kind, Outcome, Timing
 from otel_bridge.sources.claude_code.assembly.call_keys import call_named, find_hook_id, new_call
 from otel_bridge.sources.claude_code.assembly.calls import PendingCall, result_status
+from otel_bridge.sources.claude_code.assembly.early_results import EarlyResults
 from otel_bridge.sources.claude_code.assembly.repeated_ids import begins_another, call_span_id
 from otel_bridge.sources.claude_code.assembly.responses import (
     PendingRequests,
@@ -20,7 +23,8 @@ from otel_bridge.sources.claude_code.assembly.responses import (
 )
 from otel_bridge.sources.claude_code.assembly.rows import SYNTHETIC_MODEL, CallSeenLate, RowMessage, TranscriptRow
 from otel_bridge.sources.claude_code.assembly.scope import SessionScope
-from otel_bridge.sources.claude_common.messages import ContentBlock
+from otel_bridge.sources.claude_code.assembly.waits import CallWaits
+from otel_bridge.sources.claude_common.messages import NOTHING, ContentBlock
 
 # After a call that ended in one of these ways, Claude Code waits for the user instead of asking the model.
 _ENDS_THE_TURN = ("rejected", "interrupted")
@@ -46,6 +50,7 @@ class Conversation:
     ) -> None:
         self.calls: dict[str, PendingCall] = {}  # These are the open calls, by their keys.
         self.requests = PendingRequests()
+        self.waits = CallWaits(scope)
         self.last_ns = 0  # This is the time of the last sign of work.
         self.awaits_reply = False
         self.stated_end: EndStatus | None = None  # This is how the turn ended, unless more work follows.
@@ -61,6 +66,8 @@ class Conversation:
         self._last_model = ""
         self._previous_call: PendingCall | None = None
         self._previous_result_ns = 0
+        self._serial_result_ns = 0  # The last call that ran alone ended then, while others were waiting for it.
+        self._early_results = EarlyResults(scope, self._take_result)
 
     @property
     def is_settled(self) -> bool:
@@ -70,7 +77,8 @@ class Conversation:
     @property
     def is_idle(self) -> bool:
         """Say whether every span of this conversation has been made."""
-        return not (self.calls or self.requests.attempts or self._response)
+        holds_back = self.waits.ended or self._early_results.held
+        return not (self.calls or self.requests.attempts or self._response or holds_back)
 
     @property
     def timeout_ns(self) -> int:
@@ -98,6 +106,8 @@ class Conversation:
     def request_failed(self, row: TranscriptRow, time_ns: int) -> None:
         """Take an `api_error` row. If a response was under way, the error cut it off."""
         failure = self.requests.add_failure(row, time_ns)
+        if self.awaits_reply and time_ns >= self.last_ns and not self.requests.owed_since_ns:
+            self.requests.owed_since_ns = self.last_ns or time_ns
         response = self._response
         if response is not None and response.is_streaming and self.is_settled:
             response.status = EndStatus(Outcome.ERROR, str(failure.http_status or "stream_error"))
@@ -107,6 +117,8 @@ class Conversation:
         """Take one or more blocks of a response."""
         content = message.content
         blocks = [ContentBlock("text", content)] if isinstance(content, str) else content or []
+        if self._early_results.held:
+            self._early_results.release_before(time_ns, blocks)
         if message.model == SYNTHETIC_MODEL:
             if row.is_api_error_message:
                 self._add_final_failure(row, blocks, time_ns)
@@ -138,11 +150,23 @@ class Conversation:
                 self._open_call(block, row, run, time_ns, response)
             elif block.text:
                 run.reply = block.text
+        if self._early_results.held:
+            for block in blocks:
+                self._early_results.release(block.id)
 
     def add_result(self, row: TranscriptRow, block: ContentBlock, time_ns: int) -> None:
         """Take a `tool_result` block, and finish its call."""
         if row.tool_call_ended == "end_unknown":
             return  # A later resume wrote this row, at its own time.
+        call_id = block.tool_use_id
+        if call_id in self.calls or not call_id or call_span_id(call_id) in self._builder.owners:
+            self._take_result(row, block, time_ns)
+            return
+        self._run_for_work(row, time_ns)  # The end of that run releases the result, if its call never comes.
+        self.awaits_reply = True
+        self._early_results.hold(row, block, time_ns)
+
+    def _take_result(self, row: TranscriptRow, block: ContentBlock, time_ns: int) -> None:
         call = self.calls.get(block.tool_use_id)
         if call is None:
             if self._is_copied_result(row, block.tool_use_id, time_ns):
@@ -160,7 +184,12 @@ class Conversation:
         if not call.hook_id and status.error_type not in _NEVER_STARTED:
             find_hook_id(self._scope, call, time_ns)
         self._watcher.call_ending(call, row, status, time_ns)
-        self.touch(call.finish(self._scope.hooks, start_ns, time_ns, status, block.content))
+        if self._response is not None and self._response.end_ns <= time_ns:
+            # Older versions run no tool before the whole response is there.
+            call.clues.ready_ns = max(call.clues.ready_ns, self._response.end_ns)
+        self._finish_call(call, start_ns, time_ns, status, row, block.content)
+        if self.calls and not call.may_overlap and call.written_ns <= next(iter(self.calls.values())).written_ns:
+            self._serial_result_ns = time_ns
         self._previous_call = call
         self._previous_result_ns = time_ns
         self.awaits_reply = True
@@ -181,12 +210,19 @@ class Conversation:
     def close_turn(self, run: AgentRun, next_turn_ns: int | None = None) -> EndStatus:
         """Make the spans of all that is open, and return how the turn ended."""
         status = self.stated_end
+        self._early_results.release_all()
+        if self.waits.accept_plan_if_handed_over():
+            status = SUCCESS
+        status = status or self.stated_end
         if status is None:
             status = SUCCESS if self.is_settled else UNFINISHED
         self._finish_response()
+        if self.requests.owed_since_ns:
+            self._add_abandoned(run, next_turn_ns)
         if self.calls or self.requests.attempts or status is not SUCCESS:
             self._close_open_work(run, status, next_turn_ns)
-        self.requests.failures = []
+        self.waits.flush()
+        self.requests.take_failures()
         self._previous_call = None
         self.awaits_reply = False
         self.stated_end = None
@@ -216,7 +252,20 @@ class Conversation:
                 self._scope.report(Rule.START_WITHOUT_END, f"tool call {call.id} has no result", call.location)
             find_hook_id(self._scope, call, next_turn_ns)
             self._watcher.call_ending(call, None, status, self.last_ns)
-            self.touch(call.finish(self._scope.hooks, call.written_ns, self.last_ns, status))
+            self._finish_call(call, call.written_ns, self.last_ns, status)
+
+    def _finish_call(
+        self,
+        call: PendingCall,
+        start_ns: int,
+        end_ns: int,
+        status: EndStatus,
+        row: TranscriptRow | None = None,
+        result: Raw = NOTHING,
+    ) -> None:
+        execution = call.describe(self._scope.hooks, start_ns, end_ns, status, result)
+        self.waits.add_call(call, execution, row)
+        self.touch(max(execution.start_ns, execution.end_ns))
 
     def _response_key(self, row: TranscriptRow, message: RowMessage, time_ns: int) -> str | None:
         """Return the key of the row's response. It is empty if the row makes no model call, and None for a copy."""
@@ -252,9 +301,12 @@ class Conversation:
     ) -> PendingResponse:
         """Begin a response. Unless its request was logged, it starts at the last sign of work before it."""
         self._finish_response()
+        if self.waits.ended:
+            self.waits.flush()
         run = self._run_for_work(row, time_ns)
         response = PendingResponse(message_id, span_id, model, time_ns, time_ns)
-        follows_work = self.last_ns and not run.closed
+        # A compacting subagent has no open run, but its call is no late work.
+        follows_work = self.last_ns and (not run.closed or run.kind is Kind.COMPACTION)
         if follows_work and self.last_ns < time_ns:
             response.start_ns = self.last_ns
         if not (follows_work and self.start_is_known):
@@ -306,6 +358,24 @@ class Conversation:
         self.awaits_reply = False
         self.touch(time_ns)
 
+    def _add_abandoned(self, run: AgentRun, next_turn_ns: int | None) -> None:
+        """Make the model call whose attempts had all failed when the turn ended, as when the person gave up."""
+        start_ns = self.requests.owed_since_ns
+        attempts = self.requests.take_before(next_turn_ns)
+        failures = self.requests.take_failures()
+        key = attempts[0].id if attempts else self._scope.id_key(failures[0].uuid, failures[0].time_ns)
+        span_id = ids.span_id("request", key)
+        if not self._builder.claim(span_id):
+            return
+        self.touch(max(failures[-1].time_ns, attempts[-1].time_ns if attempts else 0))
+        http_status = failures[-1].http_status
+        status = EndStatus(Outcome.ERROR, str(http_status or "api_error"))
+        response = PendingResponse("", span_id, self._last_model, start_ns, self.last_ns, status=status)
+        response.add_attempts(attempts, failures)
+        if http_status:
+            response.attributes = {names.HTTP_STATUS: http_status}
+        run.add_model_call(response.to_model_call())
+
     def _add_unanswered(self, run: AgentRun, attempts: list[RequestAttempt], status: EndStatus) -> None:
         span_id = ids.span_id("request", attempts[0].id)
         if not self._builder.claim(span_id):
@@ -350,7 +420,7 @@ class Conversation:
         oldest = self.calls.pop(next(iter(self.calls)))
         message = f"over {MAX_OPEN_CALLS:,} tool calls are open; {oldest.id} is closed as unfinished"
         self._scope.report(Rule.OVER_LIMIT, message)
-        oldest.finish(self._scope.hooks, oldest.written_ns, self.last_ns, UNFINISHED)
+        self._finish_call(oldest, oldest.written_ns, self.last_ns, UNFINISHED)
 
     def _stand_in_call(self, row: TranscriptRow, call_id: str, time_ns: int) -> PendingCall | None:
         """Make up the call for a result that has none. Return None if the result is a repeat."""
@@ -371,5 +441,7 @@ class Conversation:
             return call.written_ns
         overtook_an_older_call = bool(self.calls) and next(iter(self.calls)) != call.key
         if overtook_an_older_call or (call.may_overlap and previous.may_overlap):
-            return call.written_ns
+            # Calls that run side by side have still waited for one before them that ran alone.
+            is_held_up = self._serial_result_ns > call.written_ns and call.may_overlap
+            return self._serial_result_ns if is_held_up else call.written_ns
         return self._previous_result_ns

@@ -56,6 +56,9 @@ class HookPayload(msgspec.Struct, omit_defaults=True):
     last_assistant_message: str | None = None
     source: str | None = None
     trigger: str | None = None
+    reason: str | None = None
+    mcp_server_name: str | None = None
+    action: str | None = None
 
 
 @dataclass(slots=True)

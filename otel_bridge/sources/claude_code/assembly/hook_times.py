@@ -4,6 +4,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from otel_bridge.model.times import SECOND
+from otel_bridge.sources.claude_code.assembly.elicitations import ELICITATION_EVENTS, Elicitations
 from otel_bridge.sources.claude_code.assembly.hook_events import HookEvent
 
 # A permission request is compared with this many of the latest calls. Claude Code runs about ten at once.
@@ -19,6 +20,7 @@ class CallTimes:
     started_ns: int = 0
     ended_ns: int = 0
     execution_ms: float | None = None
+    ready_ns: int = 0  # The user's own hooks held the call up until then.
     asked_ns: int = 0  # This is when a person was asked for permission.
     asked_is_guess: bool = False
 
@@ -38,6 +40,8 @@ class HookTimes:
     def __init__(self) -> None:
         self.calls: dict[str, CallTimes] = {}
         self.prompts: dict[str, PromptTimes] = {}
+        self.elicitations = Elicitations()
+        self.reports_permission_requests = False
         self.latest_ns = 0
         self.stopped_ns = 0  # This is the time of the latest Stop.
         self.exited_ns = 0  # This is when the process ended, unless one has been heard from since.
@@ -61,7 +65,10 @@ class HookTimes:
         elif name in ("PostToolUse", "PostToolUseFailure") and payload.tool_use_id:
             self._call_ended(payload.tool_use_id, event)
         elif name == "PermissionRequest":
+            self.reports_permission_requests = True
             self._permission_requested(event)
+        elif name in ELICITATION_EVENTS:
+            self.elicitations.add(event)
         elif name == "UserPromptSubmit" and payload.prompt_id:
             self.prompts.setdefault(payload.prompt_id, PromptTimes(time_ns, traceparent=event.traceparent))
         elif name == "Stop":
@@ -99,6 +106,8 @@ class HookTimes:
         if not times.started_ns:
             self._recent_calls.append((event, times))
         times.started_ns = min(times.started_ns or event.time_ns, event.time_ns)
+        if event.run is not None:
+            times.ready_ns = max(times.ready_ns, event.run.end_ns)
 
     def _call_ended(self, call_id: str, event: HookEvent) -> None:
         times = self.calls.setdefault(call_id, CallTimes())

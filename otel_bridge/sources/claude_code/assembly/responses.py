@@ -36,6 +36,7 @@ class RequestFailure(NamedTuple):
 
     time_ns: int
     http_status: int | None
+    uuid: str | None = None
 
 
 class PendingRequests:
@@ -44,6 +45,7 @@ class PendingRequests:
     def __init__(self) -> None:
         self.attempts: list[RequestAttempt] = []
         self.failures: list[RequestFailure] = []
+        self.owed_since_ns = 0  # The model has owed a reply since then. This is 0 unless a request for it has failed.
 
     def add_attempt(self, row: TranscriptRow, time_ns: int) -> None:
         model = row.params.model if row.params else ""
@@ -52,13 +54,14 @@ class PendingRequests:
     def add_failure(self, row: TranscriptRow, time_ns: int) -> RequestFailure:
         status = load_object(row.error).get("status")
         is_http_status = isinstance(status, int) and 0 < status < 1000
-        failure = RequestFailure(time_ns, status if is_http_status else None)
+        failure = RequestFailure(time_ns, status if is_http_status else None, row.uuid)
         self.failures.append(failure)
         return failure
 
     def take_failures(self) -> list[RequestFailure]:
         failures = self.failures
         self.failures = []
+        self.owed_since_ns = 0
         return failures
 
     def take_answered(self, answered_id: str | None) -> list[RequestAttempt]:

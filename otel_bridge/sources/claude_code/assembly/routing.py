@@ -75,7 +75,7 @@ class RowRouter:
 
         # Most rows need no screening, and this method runs for every row.
         needs_screening = kind in _SCREENED_TYPES or agent_id == SIDE_CALLS or self._checks is not None
-        if needs_screening and self._screen_out(row, agent_id):
+        if needs_screening and self._screen_out(row, agent_id, agent):
             return
 
         time_ns = row.time_ns or parse_time(row.timestamp, scope.options.zone)
@@ -125,11 +125,12 @@ class RowRouter:
         if warmup is not None and not any(agent.run is warmup for agent in self.subagents.active()):
             self.rounds.finish_warmup()
 
-    def _screen_out(self, row: TranscriptRow, agent_id: str | None) -> bool:
+    def _screen_out(self, row: TranscriptRow, agent_id: str | None, agent: SubagentState | None) -> bool:
         """Deal with a row whose time must not move the clock. Return False if the row is not one of those."""
         if row.type == "attachment":
             return row.attachment is None or row.attachment.type not in READ_ATTACHMENTS
         if row.type == "progress":
+            self._call_progress(row, agent)
             self._progress_row(row)
             return True
         if row.type == "cost-state":
@@ -149,6 +150,10 @@ class RowRouter:
         time_ns: int,
     ) -> None:
         """Take the results in a user row, and then its text."""
+        if row.permission_mode:
+            self._scope.permission_mode = row.permission_mode
+        if row.slug:
+            self._scope.plans.slug = row.slug
         has_result = False
         if isinstance(message.content, list):
             texts = []
@@ -321,6 +326,15 @@ class RowRouter:
         if run is not None:
             conversation.touch(time_ns)
         conversation.is_compacted = True
+
+    def _call_progress(self, row: TranscriptRow, agent: SubagentState | None) -> None:
+        """Take a progress row as a sign that the tool of an open call is running."""
+        conversation = self.rounds.conversation if agent is None else agent.conversation
+        call = conversation.calls.get(row.parent_tool_use_id or "")
+        if call is None or row.data is None or row.data.type == "hook_progress":
+            return
+        if time_ns := row.time_ns or parse_time(row.timestamp, self._scope.options.zone):
+            conversation.waits.add_progress(call, row, row.data, time_ns)
 
     def _progress_row(self, row: TranscriptRow) -> None:
         """Take a row that ties a subagent to its call, and holds a copy of one of the subagent's rows."""

@@ -91,11 +91,13 @@ class Attachment(msgspec.Struct, gc=False):
 
 
 class AgentProgress(msgspec.Struct, gc=False, rename="camel"):
-    """This is the data of a progress row, whose `message` is a copy of a subagent's row."""
+    """This is the data of a progress row. That of a subagent has a copy of one of its rows in `message`."""
 
     type: str = ""
     agent_id: str | None = None
     message: Raw = NOTHING
+    elapsed_time_seconds: float | None = None
+    elapsed_time_ms: float | None = None
 
 
 class CompactMetadata(msgspec.Struct, gc=False, rename="camel"):
@@ -111,6 +113,7 @@ class PermissionDecision(msgspec.Struct, gc=False):
     """This says who allowed or denied a tool call, such as `hook` or `config`."""
 
     source: str | None = None
+    reason_type: str | None = msgspec.field(default=None, name="reasonType")
 
 
 class TranscriptRow(msgspec.Struct, gc=False, rename="camel"):
@@ -127,6 +130,7 @@ class TranscriptRow(msgspec.Struct, gc=False, rename="camel"):
     cwd: str | None = None
     git_branch: str | None = None
     version: str | None = None
+    slug: str | None = None
     message: RowMessage | None = None
     # user
     prompt_id: str | None = None
@@ -138,6 +142,7 @@ class TranscriptRow(msgspec.Struct, gc=False, rename="camel"):
     tool_denial_kind: str | None = None
     tool_call_ended: str | None = None
     tool_input_invalid: bool | None = None
+    permission_mode: str | None = None
     permission_decision: PermissionDecision | None = None
     # assistant
     request_id: str | None = None

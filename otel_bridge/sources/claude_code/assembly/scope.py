@@ -6,6 +6,7 @@ from otel_bridge.model.findings import Location, Rule
 from otel_bridge.model.recent import Recent
 from otel_bridge.sources.claude_code.assembly.hook_call_ids import HookCallIds
 from otel_bridge.sources.claude_code.assembly.hook_times import HookTimes
+from otel_bridge.sources.claude_code.assembly.plans import AcceptedPlans
 from otel_bridge.sources.claude_code.assembly.repeated_ids import RepeatedIds
 from otel_bridge.sources.claude_common import SERVICE
 
@@ -19,6 +20,8 @@ class SessionScope:
         self.options = options
         self.builder = SpanBuilder(SERVICE, session_id, out, options, owners)
         self.hooks = HookTimes()
+        self.plans = AcceptedPlans()
+        self.permission_mode = ""  # This is the one that the latest prompt names.
         self.hook_call_ids = HookCallIds()
         self.repeated_ids = RepeatedIds(self.builder)
         self.location = Location("", 0)

@@ -1,6 +1,7 @@
 """This module takes the rows and hook events of one Claude Code session, and decides when waiting is over."""
 
 from collections import deque
+from collections.abc import Sequence
 from typing import Any
 
 from otel_bridge.assembly.assembler import Options, Output
@@ -12,6 +13,7 @@ from otel_bridge.sources.claude_code.assembly.hook_events import HookEvent
 from otel_bridge.sources.claude_code.assembly.hook_rows import HookRows
 from otel_bridge.sources.claude_code.assembly.hook_spans import HookSpans
 from otel_bridge.sources.claude_code.assembly.launches import TeammateSpawn
+from otel_bridge.sources.claude_code.assembly.plans import PlanHandover
 from otel_bridge.sources.claude_code.assembly.rounds import TRANSCRIPT_LAG
 from otel_bridge.sources.claude_code.assembly.routing import RowRouter
 from otel_bridge.sources.claude_code.assembly.rows import AgentMeta
@@ -60,6 +62,8 @@ class ClaudeCodeSession:
         payload = event.payload
         if event.time_ns:
             self._scope.hooks.add(event)
+        if payload.hook_event_name == "SessionEnd" and payload.reason == "clear":
+            self._scope.plans.cleared_ns = event.time_ns
         if payload.agent_id and payload.agent_type:
             meta = self._subagents.get(payload.agent_id).meta
             meta.agent_type = meta.agent_type or payload.agent_type
@@ -89,6 +93,10 @@ class ClaudeCodeSession:
         # The lead's trace id may then come from its environment, which a teammate's process does not know.
         if not self._scope.options.inherit_traceparent:
             self._rounds.spawn = spawn
+
+    def declare_plan_handovers(self, handovers: Sequence[PlanHandover]) -> None:
+        """Note the plans with which other sessions begin, since one of them may have been accepted in this one."""
+        self._scope.plans.handovers = handovers
 
     def do_without_transcript(self) -> None:
         """Make spans from the hook events alone, those so far and those to come."""

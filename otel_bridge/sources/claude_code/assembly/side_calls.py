@@ -47,9 +47,6 @@ class SideCalls:
     def add_summary(self, response: PendingResponse) -> None:
         """Hold a call that wrote a summary until its compaction is recorded."""
         response.purpose = _COMPACT
-        if response.timing is Timing.UNKNOWN:
-            # A compacting subagent has no open run, but its call is no late work.
-            response.timing = Timing.INFERRED
         self._summaries.append(response)
 
     def add_compaction(self, row: TranscriptRow, time_ns: int, run: AgentRun | None) -> None:
@@ -69,7 +66,7 @@ class SideCalls:
         if metadata.duration_ms is not None and 0 <= metadata.duration_ms < _LONGEST_MS:
             compaction.start_ns = time_ns - int(metadata.duration_ms * MILLISECOND)
             compaction.timing = Timing.MEASURED
-        elif summaries:
+        elif any(response.timing is not Timing.UNKNOWN for response in summaries):
             compaction.timing = Timing.INFERRED
         if run is None:
             builder.add_compaction_between_rounds(ids.trace_id("compaction", key), compaction)
@@ -95,7 +92,8 @@ class SideCalls:
         span_id = response_span_id(key)
         if not self._scope.builder.claim(span_id):
             return
-        response = PendingResponse(reply.request_id or "", span_id, "", time_ns, time_ns, purpose=purpose)
+        response = PendingResponse(reply.request_id or "", span_id, "", time_ns, time_ns, Timing.UNKNOWN)
+        response.purpose = purpose
         response.usage = reply.usage
         response.stop_reason = reply.stop_reason
         if request is not None:

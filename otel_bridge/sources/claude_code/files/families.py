@@ -8,6 +8,7 @@ from datetime import tzinfo
 
 from otel_bridge.assembly.assembler import Output
 from otel_bridge.files.discovery import InputFile, file_at
+from otel_bridge.sources.claude_code.assembly.plans import PlanHandover
 from otel_bridge.sources.claude_code.files.hook_logs import read_hook_logs
 from otel_bridge.sources.claude_code.files.layout import Transcript, describe
 from otel_bridge.sources.claude_code.files.paths import agent_files_beside
@@ -33,6 +34,7 @@ def plan_sessions(
     for session_id, log in read_hook_logs(hook_logs, out, zone).items():
         session = sessions.setdefault(session_id, SessionInput(session_id))
         session.hooks = log
+    _share_plans(sessions.values())
 
     _find_leads(sessions, zone)
     return [SessionJob(sorted(family, key=_originals_first)) for family in _families(list(sessions.values()))]
@@ -45,6 +47,16 @@ def _find_leads(sessions: dict[str, SessionInput], zone: tzinfo | None) -> None:
     for main in mains:
         if main.teammate and (lead := finder.lead_of(main)):
             sessions[main.session_id].lead_id = lead.session_id
+
+
+def _share_plans(sessions: Iterable[SessionInput]) -> None:
+    """Tell each session of the plans with which the sessions in its folder begin."""
+    plans_by_folder: dict[str, list[PlanHandover]] = defaultdict(list)
+    for session in sessions:
+        for main in session.mains:
+            session.plans = plans_by_folder[os.path.dirname(main.file.label)]
+            if main.plan is not None:
+                session.plans.append(main.plan)
 
 
 def _families(sessions: list[SessionInput]) -> Iterable[list[SessionInput]]:

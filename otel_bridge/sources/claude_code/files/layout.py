@@ -14,6 +14,7 @@ from otel_bridge.files.discovery import InputFile
 from otel_bridge.files.opening import HEAD_BUFFER
 from otel_bridge.files.records import RecordReader
 from otel_bridge.model.times import parse_time
+from otel_bridge.sources.claude_code.assembly.plans import PlanHandover, plan_digest
 from otel_bridge.sources.claude_code.assembly.routing import SIDE_CALLS
 from otel_bridge.sources.claude_code.assembly.rows import META_DECODER, AgentMeta
 from otel_bridge.sources.claude_code.files import paths
@@ -34,6 +35,8 @@ class _HeadRow(msgspec.Struct, rename="camel"):
     request_session_id: Any = None
     forked_from: Any = None
     is_sidechain: Any = None
+    slug: Any = None
+    plan_content: Any = None
     cwd: str | None = None
     git_branch: str | None = None
     team_name: str | None = None
@@ -65,6 +68,7 @@ class Transcript:
     teammate: str = ""  # This is `NAME@TEAM` in the main file of a teammate that has its own process.
     begun_ns: int = 0  # Its own process began then, going by rows that a fork does not copy.
     other_sessions: set[str] = field(default_factory=set)  # Its first rows were copied from these.
+    plan: PlanHandover | None = None  # It begins with a plan that was accepted in another session.
 
 
 def time_at(path: str, zone: tzinfo | None, offset: int = 0) -> int:
@@ -134,6 +138,9 @@ def _read_head(transcript: Transcript, zone: tzinfo | None) -> list[str]:
     rows = RecordReader(transcript.file.path, _HEAD_DECODER, Output()).records(buffer=HEAD_BUFFER)
     for row, _ in islice(rows, _HEAD_ROWS):
         session_ids += row.session_ids()
+        if isinstance(row.plan_content, str):
+            time_ns = parse_time(row.timestamp, zone) or 0
+            transcript.plan = PlanHandover(time_ns, str(row.slug or ""), plan_digest(row.plan_content))
         if row.type in ("queue-operation", "api-request"):
             if not transcript.begun_ns:
                 transcript.begun_ns = parse_time(row.timestamp, zone) or 0

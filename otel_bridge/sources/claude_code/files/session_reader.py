@@ -9,6 +9,7 @@ from otel_bridge.files.discovery import InputFile
 from otel_bridge.files.records import RecordReader
 from otel_bridge.model.recent import Recent
 from otel_bridge.sources.claude_code.assembly.launches import TeammateSpawn, spawn_of
+from otel_bridge.sources.claude_code.assembly.plans import PlanHandover
 from otel_bridge.sources.claude_code.assembly.rows import ROW_DECODER, TranscriptRow
 from otel_bridge.sources.claude_code.assembly.session import ClaudeCodeSession
 from otel_bridge.sources.claude_code.files.hook_logs import HookLog
@@ -28,6 +29,7 @@ class SessionInput:
     agents: list[Transcript] = field(default_factory=list)
     hooks: HookLog = field(default_factory=HookLog)
     lead_id: str = ""  # This session is a teammate that the session with this id spawned.
+    plans: list[PlanHandover] = field(default_factory=list)  # The sessions in its folder begin with these.
     offset: int = 0  # Reading begins at this byte of the main file.
 
     @property
@@ -131,5 +133,6 @@ class SessionReader:
     def _new_assembler(self, session_id: str) -> ClaudeCodeSession:
         fallback_ns = min((file.modified_ns for file in self._input.files), default=0)
         assembler = ClaudeCodeSession(session_id, self._out, self._options, self._family, fallback_ns)
+        assembler.declare_plan_handovers(self._input.plans)
         self._assemblers[session_id] = assembler
         return assembler

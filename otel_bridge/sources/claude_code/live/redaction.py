@@ -26,6 +26,8 @@ _PLAIN_FIELDS = (
     "is_interrupt",
     "source",
     "trigger",
+    "mcp_server_name",
+    "action",
 )
 # These fields of a result link a call to the work that it started.
 _LINK_IDS = ("agentId", "resumedAgentId", "revivedAgentId", "backgroundTaskId")
@@ -41,6 +43,8 @@ def redact(event: Record, policy: ContentPolicy) -> Record:
         kept["tool_calls"] = [_batch_call(call, policy) for call in payload["tool_calls"] if isinstance(call, dict)]
     if "prompt" in payload:
         kept |= _prompt(text(payload, "prompt"), policy)
+    if payload.get("reason") == "clear":  # The reasons of other events are free text.
+        kept["reason"] = "clear"
     if "error" in payload:
         kept["error"] = _result_text(text(payload, "error"), policy)
     if "last_assistant_message" in payload:

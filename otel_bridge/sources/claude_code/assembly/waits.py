@@ -1,0 +1,158 @@
+"""This module finds the time for which Claude Code's tool calls waited for a person.
+
+Transcripts do not mark that time, so this gathers the clues from which the span builder infers it. A call's wait is
+held back until the model answers again, because the hooks that delayed a result are recorded after that result.
+"""
+
+from typing import NamedTuple
+
+from otel_bridge.assembly.builder import SUCCESS, ToolExecution, ToolNature, add_inferred_wait
+from otel_bridge.assembly.fields import number, text
+from otel_bridge.model import ids
+from otel_bridge.model.span import Outcome
+from otel_bridge.model.times import MILLISECOND, SECOND
+from otel_bridge.sources.claude_code.assembly.calls import REFUSED_WITHOUT_ASKING, PendingCall
+from otel_bridge.sources.claude_code.assembly.plans import PLAN_TOOL
+from otel_bridge.sources.claude_code.assembly.rows import AgentProgress, PermissionDecision, TranscriptRow, load_object
+from otel_bridge.sources.claude_code.assembly.scope import SessionScope
+from otel_bridge.sources.claude_common.tools import SHELL_TOOLS, SPAWNING_TOOLS
+
+_FILE_TOOLS = ("Edit", "MultiEdit", "Write", "Read", "NotebookEdit", "NotebookRead", "LS")
+_BOOKKEEPING_TOOLS = ("TodoWrite", "TaskCreate", "TaskUpdate", "TaskGet", "TaskList", "EnterPlanMode")
+_NATURES = {
+    "AskUserQuestion": ToolNature.QUESTION,
+    PLAN_TOOL: ToolNature.APPROVAL,
+    "exit_plan_mode": ToolNature.APPROVAL,  # This is its name in version 1.0.
+    "Grep": ToolNature.SEARCH,
+    "Glob": ToolNature.SEARCH,
+    **dict.fromkeys(_FILE_TOOLS + _BOOKKEEPING_TOOLS, ToolNature.QUICK),
+}
+_SKILL_LOADED = b'"Launching skill'  # Any other skill has run a subagent.
+_NEVER_ASKED = (*REFUSED_WITHOUT_ASKING, "invalid_input", "unknown_tool")
+_MODES_THAT_NEVER_ASK = ("bypassPermissions", "dontAsk")
+_SHELL_PROGRESS = ("bash_progress", "powershell_progress")
+# Nobody answers faster. This spares most calls all further work, and those that are refused along with another.
+_FASTEST_ANSWER = SECOND
+
+
+class _EndedCall(NamedTuple):
+    """This is a call that has its result, and whose wait has not been decided."""
+
+    call: PendingCall
+    execution: ToolExecution
+
+
+class CallWaits:
+    """This makes the spans of one agent's finished calls, and of their waits."""
+
+    def __init__(self, scope: SessionScope) -> None:
+        self.ended: dict[str, _EndedCall] = {}
+        self._scope = scope
+        self._rejected_plan: _EndedCall | None = None
+        self._version_with_shell_progress: str | None = None
+
+    def add_progress(self, call: PendingCall, row: TranscriptRow, progress: AgentProgress, time_ns: int) -> None:
+        """Take a progress row of an open call, which shows that its tool is running."""
+        if progress.type in _SHELL_PROGRESS:
+            self._version_with_shell_progress = row.version
+        elapsed_ms = progress.elapsed_time_ms or (progress.elapsed_time_seconds or 0) * 1000
+        if 0 <= elapsed_ms * MILLISECOND < time_ns:
+            call.clues.note_running(time_ns - int(elapsed_ms * MILLISECOND))
+
+    def add_call(self, call: PendingCall, execution: ToolExecution, row: TranscriptRow | None) -> None:
+        """Make the span of a finished call. `row` holds its result, if it has one."""
+        call.clues.nature = _NATURES.get(call.name, ToolNature.OTHER)
+        if call.name.startswith("mcp__"):
+            self._scope.hooks.elicitations.add_waits(call.run, execution)
+        if self._may_have_waited(call, execution, row):
+            self._gather_clues(call, execution, row)
+            ended = _EndedCall(call, execution)
+            self.ended[call.id] = ended
+            if call.name == PLAN_TOOL and execution.status.error_type == "rejected" and self._rejected_plan is None:
+                self._rejected_plan = ended  # It may yet turn out to have been accepted.
+                return
+        call.run.add_tool_call(execution)
+
+    def accept_plan_if_handed_over(self) -> bool:
+        """Correct the last plan's outcome if a new session carries it out, and say so. Call this as the turn ends."""
+        if self._rejected_plan is None:
+            return False
+        call, execution = self._rejected_plan
+        was_accepted = self._scope.plans.was_accepted(text(call.arguments, "plan"), execution.end_ns)
+        if was_accepted:
+            execution.status = SUCCESS
+        return was_accepted
+
+    def flush(self) -> None:
+        """Make the spans that were held back, since no more clues will come."""
+        if self._rejected_plan is not None:
+            self._rejected_plan.call.run.add_tool_call(self._rejected_plan.execution)
+            self._rejected_plan = None
+        for call, execution in self.ended.values():
+            add_inferred_wait(call.run, execution, ids.span_id("wait", call.id), call.clues)
+        self.ended.clear()
+
+    def _may_have_waited(self, call: PendingCall, execution: ToolExecution, row: TranscriptRow | None) -> bool:
+        """Say whether the call can have a wait that no hook has measured."""
+        if execution.status.error_type in _NEVER_ASKED:
+            return False
+        if call.clues.only_asks:
+            execution.wait = None  # Claude Code asks questions through its permission dialog.
+            return execution.status.outcome is not Outcome.ERROR
+        if execution.wait is not None:
+            return False
+        if execution.end_ns - execution.start_ns >= _FASTEST_ANSWER:
+            return True
+        return row is not None and row.permission_decision is not None and _person_allowed(row.permission_decision)
+
+    def _gather_clues(self, call: PendingCall, execution: ToolExecution, row: TranscriptRow | None) -> None:
+        clues = call.clues
+        if call.approved_ns:
+            clues.note_running(call.approved_ns)
+        if row is not None:
+            self._read_result(call, execution, row)
+        times = self._scope.hooks.calls.get(call.id)
+        if times is not None:
+            clues.ready_ns = max(clues.ready_ns, times.ready_ns, times.asked_ns)
+            if times.execution_ms is not None:
+                clues.ran_ms = times.execution_ms
+        clues.was_asked = self._was_asked(call, execution, row)
+
+    def _read_result(self, call: PendingCall, execution: ToolExecution, row: TranscriptRow) -> None:
+        """Take what a result says about the time for which its tool ran."""
+        clues = call.clues
+        if call.name in SHELL_TOOLS:
+            # Versions that write progress rows do so for every command that runs for two seconds.
+            if row.version and row.version == self._version_with_shell_progress:
+                clues.nature = ToolNature.QUICK
+        elif call.name == "Skill" and bytes(execution.result).startswith(_SKILL_LOADED):
+            clues.nature = ToolNature.QUICK
+        if not call.name.startswith("mcp__"):  # A server's result can hold the duration of anything.
+            clues.ran_ms = _stated_duration_ms(row)
+
+    def _was_asked(self, call: PendingCall, execution: ToolExecution, row: TranscriptRow | None) -> bool | None:
+        """Tell whether a person was asked for permission, or return None if nothing says so."""
+        if execution.status.error_type == "rejected":
+            # Stopping a tool that runs is recorded in the same words. That is how most subagents are stopped.
+            return None if call.clues.began_ns or call.name in SPAWNING_TOOLS else True
+        if row is not None and row.permission_decision is not None and row.permission_decision.source:
+            return _person_allowed(row.permission_decision)
+        hooks = self._scope.hooks
+        if hooks.reports_permission_requests and call.id in hooks.calls:
+            return False
+        return False if self._scope.permission_mode in _MODES_THAT_NEVER_ASK else None
+
+
+def _person_allowed(decision: PermissionDecision) -> bool:
+    """Say whether a person decided just now. A rule in the user's settings has such a source too."""
+    return decision.source in ("user_temporary", "user_permanent") and decision.reason_type is None
+
+
+def _stated_duration_ms(row: TranscriptRow) -> float | None:
+    if b"uration" not in bytes(row.tool_use_result):
+        return None  # This saves decoding a result, which can hold a whole file.
+    result = load_object(row.tool_use_result)
+    seconds = number(result, "durationSeconds")
+    if seconds is not None:
+        return seconds * 1000
+    return number(result, "durationMs" if "durationMs" in result else "totalDurationMs")
