@@ -10,7 +10,7 @@ from otel_bridge.sources.claude_code.live.hooks import EVENTS
 from tests.support.agent_programs import write_program
 from tests.support.running import cli, wait_for
 
-UNSAFE = {"PostCompact", "StopFailure", "Interrupt"}
+UNSAFE = {"Elicitation", "ElicitationResult", "PostCompact", "StopFailure", "Interrupt"}
 
 
 @pytest.fixture(autouse=True)

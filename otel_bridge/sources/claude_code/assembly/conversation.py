@@ -99,8 +99,12 @@ class Conversation:
         if time_ns > self.last_ns:
             self.last_ns = time_ns
 
+    def open_call(self, call_id: str) -> PendingCall | None:
+        """Return the open call that a row names."""
+        return self.calls.get(call_id) or call_named(self.calls.values(), call_id)
+
     def call_approved(self, call_id: str, time_ns: int) -> None:
-        if call := self.calls.get(call_id) or call_named(self.calls.values(), call_id):
+        if call := self.open_call(call_id):
             call.approved_ns = time_ns
 
     def request_failed(self, row: TranscriptRow, time_ns: int) -> None:
@@ -159,7 +163,7 @@ class Conversation:
         if row.tool_call_ended == "end_unknown":
             return  # A later resume wrote this row, at its own time.
         call_id = block.tool_use_id
-        if call_id in self.calls or not call_id or call_span_id(call_id) in self._builder.owners:
+        if self.open_call(call_id) or not self._is_new_call_id(call_id):
             self._take_result(row, block, time_ns)
             return
         self._run_for_work(row, time_ns)  # The end of that run releases the result, if its call never comes.
@@ -422,10 +426,13 @@ class Conversation:
         self._scope.report(Rule.OVER_LIMIT, message)
         self._finish_call(oldest, oldest.written_ns, self.last_ns, UNFINISHED)
 
+    def _is_new_call_id(self, call_id: str) -> bool:
+        is_known = call_id in self._scope.hook_call_ids.call_keys or call_span_id(call_id) in self._builder.owners
+        return bool(call_id) and not is_known
+
     def _stand_in_call(self, row: TranscriptRow, call_id: str, time_ns: int) -> PendingCall | None:
         """Make up the call for a result that has none. Return None if the result is a repeat."""
-        is_known = call_id in self._scope.hook_call_ids.call_keys or call_span_id(call_id) in self._builder.owners
-        if not call_id or is_known:
+        if not self._is_new_call_id(call_id):
             return None
         run = self._run_for_work(row, time_ns)
         call = new_call(self._scope, ContentBlock("tool_use", id=call_id), row, run, time_ns)

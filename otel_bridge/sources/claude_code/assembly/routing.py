@@ -330,8 +330,8 @@ class RowRouter:
     def _call_progress(self, row: TranscriptRow, agent: SubagentState | None) -> None:
         """Take a progress row as a sign that the tool of an open call is running."""
         conversation = self.rounds.conversation if agent is None else agent.conversation
-        call = conversation.calls.get(row.parent_tool_use_id or "")
-        if call is None or row.data is None or row.data.type == "hook_progress":
+        call = conversation.open_call(row.parent_tool_use_id or "")
+        if call is None or row.data is None or row.data.type in ("hook_progress", "agent_progress"):
             return
         if time_ns := row.time_ns or parse_time(row.timestamp, self._scope.options.zone):
             conversation.waits.add_progress(call, row, row.data, time_ns)

@@ -67,7 +67,7 @@ class CallWaits:
         if self._may_have_waited(call, execution, row):
             self._gather_clues(call, execution, row)
             ended = _EndedCall(call, execution)
-            self.ended[call.id] = ended
+            self.ended[call.key] = ended
             if call.name == PLAN_TOOL and execution.status.error_type == "rejected" and self._rejected_plan is None:
                 self._rejected_plan = ended  # It may yet turn out to have been accepted.
                 return
@@ -89,7 +89,7 @@ class CallWaits:
             self._rejected_plan.call.run.add_tool_call(self._rejected_plan.execution)
             self._rejected_plan = None
         for call, execution in self.ended.values():
-            add_inferred_wait(call.run, execution, ids.span_id("wait", call.id), call.clues)
+            add_inferred_wait(call.run, execution, ids.span_id("wait", call.key), call.clues)
         self.ended.clear()
 
     def _may_have_waited(self, call: PendingCall, execution: ToolExecution, row: TranscriptRow | None) -> bool:
@@ -111,7 +111,7 @@ class CallWaits:
             clues.note_running(call.approved_ns)
         if row is not None:
             self._read_result(call, execution, row)
-        times = self._scope.hooks.calls.get(call.id)
+        times = self._scope.hooks.calls.get(call.hook_id)
         if times is not None:
             clues.ready_ns = max(clues.ready_ns, times.ready_ns, times.asked_ns)
             if times.execution_ms is not None:
@@ -138,7 +138,7 @@ class CallWaits:
         if row is not None and row.permission_decision is not None and row.permission_decision.source:
             return _person_allowed(row.permission_decision)
         hooks = self._scope.hooks
-        if hooks.reports_permission_requests and call.id in hooks.calls:
+        if hooks.reports_permission_requests and call.hook_id in hooks.calls:
             return False
         return False if self._scope.permission_mode in _MODES_THAT_NEVER_ASK else None
 
