@@ -66,6 +66,7 @@ REASONING_TOKENS = "gen_ai.usage.reasoning.output_tokens"
 OUTPUT_IS_LOWER_BOUND = "otel_bridge.usage.output_is_lower_bound"
 COST = "otel_bridge.cost_usd"
 COST_SOURCE = "otel_bridge.cost_source"
+COVERED_CALLS = "otel_bridge.remainder.covered_calls"  # calls without a price, whose cost a remainder includes
 
 # These are the totals of a round or an agent.
 TOTAL_INPUT_TOKENS = "otel_bridge.usage.input_tokens"

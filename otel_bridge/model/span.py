@@ -49,6 +49,7 @@ class Timing(StrEnum):
 
 
 GUESS = "guess"  # the value of `names.MATCH` where no id confirms a pairing or a parent
+REMAINDER = "remainder"  # the value of `names.PURPOSE` on what an agent's own total has beyond its recorded calls
 # These kinds have an operation in the GenAI conventions.
 OPERATIONS = {Kind.ROUND: "invoke_agent", Kind.AGENT: "invoke_agent", Kind.MODEL: "chat", Kind.TOOL: "execute_tool"}
 
@@ -106,6 +107,11 @@ class Span(msgspec.Struct):
     def is_root(self) -> bool:
         """Tell whether this span starts one of our trees. If a round has a parent, that is its caller's span."""
         return not self.parent_id or self.kind == Kind.ROUND
+
+    @property
+    def is_remainder(self) -> bool:
+        """Tell whether this span holds usage of the whole session. It is no single call, and no work of its round."""
+        return self.attributes.get(names.PURPOSE) == REMAINDER
 
     @property
     def failed(self) -> bool:

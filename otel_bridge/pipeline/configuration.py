@@ -26,7 +26,7 @@ def options_from(settings: "Settings", level: Level | None = None) -> Options:
         zone=settings.zone,
         stall_ms=settings.stall_ms,
         inherit_traceparent=settings.inherit_traceparent,
-        price_list=PriceList(settings.prices, CachedLibrary(settings.state)),
+        price_list=PriceList(settings.prices, CachedLibrary(settings.cache)),
     )
 
 

@@ -29,12 +29,12 @@ class _CacheFile(msgspec.Struct):
 
 @dataclass(frozen=True, slots=True)
 class CachedLibrary:
-    """This answers as `ask_library` does, from a file in the state folder where it can."""
+    """This answers as `ask_library` does, from a file in `folder` where it can."""
 
-    state: Path
+    folder: Path
 
     def __call__(self, query: LibraryQuery) -> Schedule:
-        return _look_up(self.state / _FILE_NAME, query)
+        return _look_up(self.folder / _FILE_NAME, query)
 
 
 # Each job of an import brings its own copy of the price list, so what a process has read is remembered here.

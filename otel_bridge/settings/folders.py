@@ -26,6 +26,15 @@ def state_folder(environment: Mapping[str, str] = os.environ) -> Path:
     return user_state_path(_NAME, appauthor=False)
 
 
+def cache_folder(environment: Mapping[str, str] = os.environ) -> Path:
+    """Return the folder of the files that only save time, which need not exist."""
+    if home := _chosen_home(environment):
+        return home / "cache"
+    from platformdirs import user_cache_path
+
+    return user_cache_path(_NAME, appauthor=False)
+
+
 def _chosen_home(environment: Mapping[str, str]) -> Path | None:
     home = environment.get(HOME_VARIABLE)
     return Path(home).expanduser().absolute() if home else None

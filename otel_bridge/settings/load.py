@@ -63,6 +63,7 @@ class Settings:
 
     endpoint: Endpoint
     state: Path
+    cache: Path
     service_name: str = ""
     resource_attributes: dict[str, str] = field(default_factory=dict)
     content: Level = Level.NONE
@@ -99,7 +100,9 @@ def load_settings(environment: Mapping[str, str] = os.environ, /, **flags: Any) 
     fields["content"] = Level(fields.get("content", Level.NONE))
     fields["mask"] = _all_masks(flags, environment, saved, path)
     state = flags.get("state_folder") or folders.state_folder(environment)
-    return Settings(_endpoint(chosen, saved), state, **fields)
+    # A process that is told its state folder, as the worker is, may lack the variables that locate the cache.
+    cache = flags.get("state_folder") or folders.cache_folder(environment)
+    return Settings(_endpoint(chosen, saved), state, cache, **fields)
 
 
 def choices(

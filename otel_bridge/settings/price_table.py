@@ -17,26 +17,25 @@ def price_table(value: object) -> dict[str, ModelPrice]:
 def _model_price(model: str, entry: object) -> ModelPrice:
     if not isinstance(entry, dict):
         raise ValueError(f'has {model!r} outside the table of a model. Begin each with a line like [prices."my-model"]')
-    for key, price in entry.items():
-        _check(model, key, price)
+    prices = {key: _price(model, key, price) for key, price in entry.items()}
     for key in ("input", "output"):
-        if key not in entry:
+        if key not in prices:
             raise ValueError(f"lacks the {key} price of {model!r}")
 
     # Where the cache has no price of its own, its tokens cost as much as other input.
-    cache_write = entry.get("cache_write", entry["input"])
+    cache_write = prices.get("cache_write", prices["input"])
     rates = Rates(
-        input=entry["input"],
-        output=entry["output"],
-        cache_read=entry.get("cache_read", entry["input"]),
+        input=prices["input"],
+        output=prices["output"],
+        cache_read=prices.get("cache_read", prices["input"]),
         cache_write=cache_write,
-        cache_write_1h=entry.get("cache_write_1h", cache_write),
-        web_search=entry.get("web_search", 0),
+        cache_write_1h=prices.get("cache_write_1h", cache_write),
+        web_search=prices.get("web_search", 0),
     )
-    return ModelPrice(rates, entry.get(_FAST_MULTIPLIER))
+    return ModelPrice(rates, prices.get(_FAST_MULTIPLIER))
 
 
-def _check(model: str, key: str, price: object) -> None:
+def _price(model: str, key: str, price: object) -> float:
     if isinstance(price, dict):
         # TOML reads [prices.gpt-4.1] as a table "1" within a table "gpt-4".
         raise ValueError(f'has a table within {model!r}. Put a name with a dot in quotes, as in [prices."gpt-4.1"]')
@@ -47,3 +46,4 @@ def _check(model: str, key: str, price: object) -> None:
         )
     if isinstance(price, bool) or not isinstance(price, int | float) or not 0 <= price < _HIGHEST:
         raise ValueError(f"needs a number of 0 or more, without quotes, for {key} of {model!r}")
+    return price

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from otel_bridge.model import names
 from otel_bridge.model.span import GUESS, Kind, Outcome, Span, Timing
+from otel_bridge.model.usage import CostSource
 from otel_bridge.views.glyphs import NO_STEM, UNICODE, Glyphs
 from otel_bridge.views.text import clock, compact, counted, dollars, duration, escape_controls, name_subject, short_id
 from otel_bridge.views.traces import Trace, TreeRow
@@ -216,7 +217,7 @@ class Waterfall:
 def _id_and_counts(trace: Trace) -> Iterator[str]:
     spans = trace.spans.values()
     yield f"trace {trace.root.trace_id.hex()}"
-    if model_calls := sum(span.kind == Kind.MODEL for span in spans):
+    if model_calls := sum(span.kind == Kind.MODEL and not span.is_remainder for span in spans):
         yield counted(model_calls, "model call")
     if tool_calls := sum(span.kind == Kind.TOOL for span in spans):
         yield counted(tool_calls, "tool call")
@@ -249,6 +250,8 @@ def _column_titles(layout: _Layout) -> Text:
 
 
 def _display_name(span: Span) -> str:
+    if span.is_remainder:
+        return f"session remainder {name_subject(span)}"
     if span.kind == Kind.TOOL:
         return name_subject(span) or span.name
     return span.name.replace("invoke_agent", "agent", 1)
@@ -264,6 +267,12 @@ def _notes(span: Span) -> Iterator[str]:
     """Yield what is unusual about a span. A failure is left out, since it gets a line of its own."""
     if not span.failed and span.outcome not in ("", Outcome.OK):
         yield span.outcome
+    if span.is_remainder:
+        yield "not in the round's total"
+    if span.attributes.get(names.PURPOSE) == "advisor":
+        yield "advisor"
+    if span.attributes.get(names.COST_SOURCE) == CostSource.AGENT_ESTIMATE:
+        yield "estimated cost"
     if span.attributes.get(names.BACKGROUND):
         yield "background"
     if span.attributes.get(names.MATCH) == GUESS:
@@ -273,6 +282,8 @@ def _notes(span: Span) -> Iterator[str]:
 
 
 def _time_cell(span: Span) -> str:
+    if span.is_remainder:
+        return ""
     if not span.timed:
         return "?"
     if span.attributes.get(names.TIMING) == Timing.INFERRED:

@@ -125,7 +125,8 @@ def test_output_keeps_no_state_and_never_overwrites_an_input(home, tmp_path):
     assert "is one of the inputs" in cli("import", tmp_path, "--output", path).err
     assert cli("import", path, "--output", tmp_path / "spans.jsonl").status == 0
     assert path.read_bytes() == before
-    assert list(home.rglob("*")) == [home / "project"]
+    assert [path.name for path in home.rglob("*") if path.is_file()] == ["price-cache-1.json"]
+    assert not (home / "bridge" / "state").exists()
 
 
 def test_foreign_and_empty_files_in_a_folder_are_only_warned_of(tmp_path):

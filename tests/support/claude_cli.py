@@ -21,6 +21,7 @@ class Say:
     text: str
     tools: list = field(default_factory=list)  # (name, input)
     cache_read: int = 1000
+    usage: dict = field(default_factory=dict)  # further fields of the response's usage
 
 
 def bash(command):
@@ -121,7 +122,7 @@ class _Model(BaseHTTPRequestHandler):
             reply = self._next_reply(request)
         time.sleep(0.1)  # so that a model call has a duration
         self._begin("text/event-stream")
-        usage = {"input_tokens": 100, "cache_read_input_tokens": reply.cache_read, "output_tokens": 50}
+        usage = {"input_tokens": 100, "cache_read_input_tokens": reply.cache_read, "output_tokens": 50} | reply.usage
         message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant", "model": request["model"]}
         self._send("message_start", message=message | {"content": [], "usage": usage | {"output_tokens": 1}})
         blocks = [({"type": "text", "text": ""}, {"type": "text_delta", "text": reply.text})]

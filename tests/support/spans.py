@@ -120,6 +120,8 @@ def tree(spans, label=None):
 
 
 def _label(span):
+    if span.get("otel_bridge.purpose") == "remainder":
+        return f"{span.name} [remainder]"
     notes = dict.fromkeys(note for note in (span.outcome, span.get("error.type")) if note not in (None, "ok"))
     return f"{span.name} [{': '.join(notes)}]" if notes else span.name
 

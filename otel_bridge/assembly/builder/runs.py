@@ -1,5 +1,6 @@
 """The builder of a session opens runs. A run turns operations into spans, and holds them until it knows its trace."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -68,6 +69,7 @@ class SpanBuilder:
         self.turn: int | None = 0  # This is the number of the last round, or None if earlier rounds were skipped.
         self.last_round: AgentRun | None = None  # It may be open or closed.
         self.times_are_unknown = False  # While a source sets this, every span has the timing `unknown`.
+        self.on_model_call: Callable[[AgentRun, ModelCall], None] | None = None  # It gets each call, with its cost.
         self._templates: dict[tuple[Kind, Outcome, Timing, str], Attributes] = {}
 
     def claim(self, span_id: bytes) -> bool:
@@ -197,6 +199,8 @@ class AgentRun(msgspec.Struct, eq=False):
             call.cost = call.find_cost(call.usage, self.builder.options)
             call.usage.describe(attributes, call.cost)
             self.totals.add(call.usage, call.cost)
+        if self.builder.on_model_call is not None:
+            self.builder.on_model_call(self, call)
         for inner_call in call.inner_calls:
             inner_call.parent_id = call.span_id
             self.add_model_call(inner_call)

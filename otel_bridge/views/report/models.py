@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Outcome, Span
+from otel_bridge.model.usage import CostSource
 from otel_bridge.views.report.figures import Figure, Samples, Sum, ratio, stated
 from otel_bridge.views.report.gathering import SpanTree, subject
 from otel_bridge.views.report.table import Cell, Column, Group, Row, Table, Unit, largest_first
@@ -44,17 +45,24 @@ class _UsageFigures:
     cache_read: Sum = field(default_factory=Sum)
     cache_write: Sum = field(default_factory=Sum)
     reasoning: Sum = field(default_factory=Sum)
+    unpriced_calls: float = 0  # This leaves out those whose cost a remainder includes.
 
     def add(self, span: Span) -> None:
-        # A run that states only its total says nothing of how many calls it made.
-        self.calls.add(Figure(1) if span.kind == Kind.MODEL else None)
+        if span.is_remainder:
+            self.unpriced_calls -= span.number(names.COVERED_CALLS) or 0
+        else:
+            # A run that states only its total says nothing of how many calls it made.
+            self.calls.add(Figure(1) if span.kind == Kind.MODEL else None)
         if not was_billed(span):
             return
 
         is_lower_bound = names.OUTPUT_IS_LOWER_BOUND in span.attributes
         self.input.add(stated(span, names.INPUT_TOKENS))
         self.output.add(stated(span, names.OUTPUT_TOKENS, lower_bound=is_lower_bound))
-        self.cost.add(cost_of(span))
+        if cost := cost_of(span):
+            self.cost.add(cost)
+        else:
+            self.unpriced_calls += 1
 
         # Spans state these three only where there are any. So they are unknown only if all usage is.
         cache_read = stated(span, names.CACHE_READ_TOKENS)
@@ -81,6 +89,9 @@ class _UsageFigures:
         if cache_read is None and self.cache_write.value:
             cache_read = Figure(0)
         hit_rate = None if cache_read is None else ratio(cache_read.value, self.input.value)
+        cost = self.cost.figure
+        if cost is not None and self.unpriced_calls > 0:
+            cost = cost._replace(lower_bound=True)
         return {
             "calls": self.calls.figure,
             "input_tokens": self.input.figure,
@@ -89,7 +100,7 @@ class _UsageFigures:
             "output_tokens": self.output.figure,
             "reasoning_tokens": self.reasoning.figure,
             "cache_hit_rate": hit_rate,
-            "cost_usd": self.cost.figure,
+            "cost_usd": cost,
         }
 
 
@@ -174,7 +185,10 @@ def was_billed(span: Span) -> bool:
 
 def cost_of(span: Span) -> Figure | None:
     """Return a span's cost, which is a lower bound if its output was not counted to the end."""
-    return stated(span, names.COST, lower_bound=names.OUTPUT_IS_LOWER_BOUND in span.attributes)
+    cost = stated(span, names.COST, lower_bound=names.OUTPUT_IS_LOWER_BOUND in span.attributes)
+    if cost is not None and span.attributes.get(names.COST_SOURCE) == CostSource.AGENT_ESTIMATE:
+        return cost._replace(estimate=True)
+    return cost
 
 
 def _has_usage(span: Span) -> bool:

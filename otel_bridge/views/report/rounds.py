@@ -164,7 +164,7 @@ class RoundStatistics:
     def _ranking_row(self, tree: SpanTree, round_span: Span) -> Row:
         cost = Sum()
         for span in tree.spans.values():
-            if was_billed(span):
+            if was_billed(span) and not span.is_remainder:
                 cost.add(cost_of(span))
 
         started = None
@@ -210,6 +210,14 @@ def _parts_of(tree: SpanTree, round_span: Span) -> dict[str, Figure | None]:
     return parts
 
 
+def _takes_no_time(span: Span, tree: SpanTree) -> bool:
+    """Tell whether a span only holds usage: a remainder, or an advisor, whose time is in the call that consulted it."""
+    if span.kind != Kind.MODEL or span.timed:
+        return False
+    parent = tree.spans.get(span.parent_id)
+    return span.is_remainder or (parent is not None and parent.kind == Kind.MODEL)
+
+
 def _spans_by_part(tree: SpanTree, round_span: Span) -> dict[str, list[Span]]:
     """Sort the spans that the round waited for into its parts. It does not wait for its background agents."""
     in_background = tree.enclosing(lambda span: span.kind == Kind.AGENT and names.BACKGROUND in span.attributes)
@@ -217,7 +225,7 @@ def _spans_by_part(tree: SpanTree, round_span: Span) -> dict[str, list[Span]]:
     for span in tree.spans.values():
         # An approval is given between two runs, and its wait is a span of the second.
         precedes_round = span.start_ns < round_span.start_ns and span.end_ns <= round_span.start_ns
-        if span.span_id not in in_background and not precedes_round:
+        if span.span_id not in in_background and not precedes_round and not _takes_no_time(span, tree):
             by_kind[span.kind].append(span)
 
     by_part: dict[str, list[Span]] = {}

@@ -551,6 +551,7 @@ def test_each_response_is_counted_once_with_the_tokens_that_were_billed(case):
         key: request for request in requests_of(case) for key in (request.get("message_id"), request["request_id"])
     }
     counted = [span for span in with_hooks(case) if "gen_ai.usage.input_tokens" in span.attributes]
+    counted = [span for span in counted if span.get("otel_bridge.purpose") != "remainder"]
     assert len({span["gen_ai.response.id"] for span in counted}) == len(counted)
     for span in counted:
         usage = billed[span["gen_ai.response.id"]]["usage"]

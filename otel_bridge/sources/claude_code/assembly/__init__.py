@@ -51,5 +51,7 @@ of its own, whose turns `work_for` puts under that call.
 Forks and resumes copy rows. Each span id is claimed once among sessions that share history, and a copy makes no span.
 Where a gateway repeats its ids, repeated_ids.py tells new work from a copy, and hook_call_ids.py does so for hooks.
 
-`save` succeeds only while nothing is open. It keeps the turn number and the ids to which later work may link.
+The `CostLedger` (costs/) adds what the totals in `cost-state` rows have beyond the recorded model calls.
+
+`save` succeeds only while nothing is open. It keeps the turn number, the ledger, and ids for later links.
 """

@@ -220,7 +220,7 @@ class Conversation:
         status = status or self.stated_end
         if status is None:
             status = SUCCESS if self.is_settled else UNFINISHED
-        self._finish_response()
+        self.finish_response()
         if self.requests.owed_since_ns:
             self._add_abandoned(run, next_turn_ns)
         if self.calls or self.requests.attempts or status is not SUCCESS:
@@ -304,7 +304,10 @@ class Conversation:
         self, row: TranscriptRow, message_id: str, span_id: bytes, model: str, time_ns: int
     ) -> PendingResponse:
         """Begin a response. Unless its request was logged, it starts at the last sign of work before it."""
-        self._finish_response()
+        if self._response and self._response.is_streaming and self._response.status is SUCCESS and self.is_settled:
+            # Nothing asked for another response, so this is a retry. The interactive CLI records no errors.
+            self._response.status = EndStatus(Outcome.ERROR, "stream_error")
+        self.finish_response()
         if self.waits.ended:
             self.waits.flush()
         run = self._run_for_work(row, time_ns)
@@ -331,7 +334,8 @@ class Conversation:
         self.start_is_known = True
         return response
 
-    def _finish_response(self) -> None:
+    def finish_response(self) -> None:
+        """Make the span of the response under way, because no more of its rows can come."""
         response = self._response
         run = self._response_run
         if response is None or run is None:
@@ -348,7 +352,7 @@ class Conversation:
         if not self._builder.claim(span_id):
             return
         run = self._run_for_work(row, time_ns)
-        self._finish_response()
+        self.finish_response()
         error_type = row.api_error_type or str(row.api_error_status or "api_error")
         status = EndStatus(Outcome.ERROR, error_type, " ".join(block.text or "" for block in blocks))
         start_ns = min(self.last_ns or time_ns, time_ns)

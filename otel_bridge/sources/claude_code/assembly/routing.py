@@ -8,6 +8,7 @@ from otel_bridge.model.findings import Location
 from otel_bridge.model.span import Kind, Link
 from otel_bridge.model.times import parse_time
 from otel_bridge.sources.claude_code.assembly.conversation import Conversation
+from otel_bridge.sources.claude_code.assembly.costs.ledger import CostLedger
 from otel_bridge.sources.claude_code.assembly.helpers import COMPACTOR_PREFIX
 from otel_bridge.sources.claude_code.assembly.prompts import (
     NOTIFICATION,
@@ -50,6 +51,7 @@ class RowRouter:
         self.subagents = Subagents(scope)
         self.rounds = Rounds(scope, self.subagents)
         self.side_calls = SideCalls(scope, self.rounds)
+        self.costs = CostLedger(scope.builder, scope.statements)
         self.clock_ns = 0  # This is the latest time on a row.
         self._scope = scope
         self._fallback_ns = fallback_ns
@@ -92,6 +94,8 @@ class RowRouter:
             if row.message is not None:
                 if agent is not None:
                     self._before_subagent_response(agent, row, time_ns)
+                if row.request_session_id:
+                    self.costs.note_copy(row.request_session_id, time_ns)
                 conversation.add_assistant_row(row, row.message, time_ns)
         elif kind == "user":
             if row.message is not None:
@@ -100,6 +104,8 @@ class RowRouter:
             conversation.requests.add_attempt(row, time_ns)
             if agent is None:
                 self.rounds.may_be_over = False
+                if self.rounds.open is None:
+                    self.settle_costs()
         elif kind == "system":
             self._system_row(row, agent, conversation, time_ns)
         elif kind == "call-started":
@@ -125,6 +131,14 @@ class RowRouter:
         if warmup is not None and not any(agent.run is warmup for agent in self.subagents.active()):
             self.rounds.finish_warmup()
 
+    def settle_costs(self) -> None:
+        """Compare Claude Code's total with our spans, now that all work of the process that stated it has been read."""
+        if self.costs.is_pending:
+            self.rounds.conversation.finish_response()
+            for agent in self.subagents.active():
+                agent.conversation.finish_response()
+            self.costs.settle()
+
     def _screen_out(self, row: TranscriptRow, agent_id: str | None, agent: SubagentState | None) -> bool:
         """Deal with a row whose time must not move the clock. Return False if the row is not one of those."""
         if row.type == "attachment":
@@ -135,6 +149,9 @@ class RowRouter:
             return True
         if row.type == "cost-state":
             self.rounds.process_exited()
+            if statement := self.costs.read(row, self.clock_ns):
+                self.settle_costs()
+                self.costs.hold(statement)
             return True
         if agent_id == SIDE_CALLS:
             return True  # Only the attachments of that file are read.
@@ -208,6 +225,7 @@ class RowRouter:
             if has_timed_out or (is_helper and conversation.is_settled):
                 self.finish_subagent(agent)
         self.side_calls.flush(until_ns=prompt.time_ns - 1)
+        self.settle_costs()
         self._before_round(prompt.time_ns)
         if self.rounds.begin(prompt):
             builder.times_are_unknown = prompt_has_no_time
@@ -311,6 +329,8 @@ class RowRouter:
         self, row: TranscriptRow, agent: SubagentState | None, conversation: Conversation, time_ns: int
     ) -> None:
         """Put a compaction into the run that it held up, if there is one."""
+        if agent is None:
+            self.settle_costs()
         for other in self.subagents.active():
             if other.id.startswith(COMPACTOR_PREFIX) and other is not agent:
                 self.subagents.finish(other)

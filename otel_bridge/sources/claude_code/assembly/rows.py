@@ -1,6 +1,6 @@
 """These are the fields of a transcript row that we read. The decoder skips the rest, and leaves bulky values raw."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Raw
@@ -49,6 +49,10 @@ SYNTHETIC_MODEL = "<synthetic>"  # Claude Code wrote such an assistant row itsel
 # These two subtypes are ours, for rows that are made from hook events.
 UNLOGGED_PROMPT = "otel_bridge.unlogged-prompt"  # This user row stands in for a prompt that nobody logged.
 STOPPED = "otel_bridge.stopped"  # This system row stands for a Stop, which a hook may still block.
+
+# A larger number is damage. As a time in milliseconds, it would not fit into a span.
+_Total = Annotated[int, msgspec.Meta(ge=0, lt=9 * 10**12)]
+_Amount = Annotated[float, msgspec.Meta(ge=0, lt=9e12)]
 
 
 class CallSeenLate(ContentBlock):
@@ -116,6 +120,19 @@ class PermissionDecision(msgspec.Struct, gc=False):
     reason_type: str | None = msgspec.field(default=None, name="reasonType")
 
 
+class StatedUsage(msgspec.Struct, gc=False, rename="camel"):
+    """This is what a `cost-state` row says about one model. `input_tokens` leaves out the cache."""
+
+    input_tokens: _Total = 0
+    output_tokens: _Total = 0
+    thinking_tokens: _Total = 0
+    cache_read_input_tokens: _Total = 0
+    cache_creation_input_tokens: _Total = 0
+    cache_write_1h: _Total = msgspec.field(default=0, name="cacheCreationEphemeral1hInputTokens")
+    web_search_requests: _Total = 0
+    usd: _Amount = msgspec.field(default=0, name="costUSD")
+
+
 class TranscriptRow(msgspec.Struct, gc=False, rename="camel"):
     """This is one line of a transcript, of any type."""
 
@@ -147,6 +164,7 @@ class TranscriptRow(msgspec.Struct, gc=False, rename="camel"):
     # assistant
     request_id: str | None = None
     request_ref: str | None = None
+    request_session_id: str | None = None  # A fork's copy of a response names the session that asked for it.
     is_api_error_message: bool | None = None
     api_error_status: int | None = None
     api_error_type: str | None = None
@@ -160,6 +178,11 @@ class TranscriptRow(msgspec.Struct, gc=False, rename="camel"):
     hook_additional_context: Raw = NOTHING
     prevented_continuation: bool | None = None
     compact_metadata: CompactMetadata | None = None
+    # cost-state
+    model_usage: dict[str, StatedUsage] | None = None
+    start_time: _Amount | None = None
+    total_duration: _Amount | None = None
+    has_unknown_model_cost: bool | None = None
     # attachment, progress, queue-operation, call-started
     attachment: Attachment | None = None
     data: AgentProgress | None = None

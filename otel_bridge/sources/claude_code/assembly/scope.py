@@ -4,6 +4,7 @@ from otel_bridge.assembly.assembler import Options, Output
 from otel_bridge.assembly.builder import SpanBuilder
 from otel_bridge.model.findings import Location, Rule
 from otel_bridge.model.recent import Recent
+from otel_bridge.sources.claude_code.assembly.costs.statements import FamilyStatements
 from otel_bridge.sources.claude_code.assembly.hook_call_ids import HookCallIds
 from otel_bridge.sources.claude_code.assembly.hook_times import HookTimes
 from otel_bridge.sources.claude_code.assembly.plans import AcceptedPlans
@@ -14,11 +15,19 @@ from otel_bridge.sources.claude_common import SERVICE
 class SessionScope:
     """This is the session's span builder, the times that its hooks gave, and the place of the row being read."""
 
-    def __init__(self, session_id: str, out: Output, options: Options, owners: Recent[bytes, str] | None) -> None:
+    def __init__(
+        self,
+        session_id: str,
+        out: Output,
+        options: Options,
+        owners: Recent[bytes, str] | None,
+        statements: FamilyStatements | None,
+    ) -> None:
         self.session_id = session_id
         self.out = out
         self.options = options
         self.builder = SpanBuilder(SERVICE, session_id, out, options, owners)
+        self.statements = {} if statements is None else statements
         self.hooks = HookTimes()
         self.plans = AcceptedPlans()
         self.permission_mode = ""  # This is the one that the latest prompt names.

@@ -9,6 +9,7 @@ from otel_bridge.assembly.turns import IDLE_TIMEOUT, describe_open
 from otel_bridge.model.recent import Recent
 from otel_bridge.model.times import SECOND
 from otel_bridge.sources.claude_code.assembly.call_keys import find_hook_id
+from otel_bridge.sources.claude_code.assembly.costs.statements import FamilyStatements
 from otel_bridge.sources.claude_code.assembly.hook_events import HookEvent
 from otel_bridge.sources.claude_code.assembly.hook_rows import HookRows
 from otel_bridge.sources.claude_code.assembly.hook_spans import HookSpans
@@ -27,8 +28,8 @@ _EVENTS_OF_A_ROUND = ("Stop", "StopFailure", "Interrupt", "PreToolUse", "PostToo
 class ClaudeCodeSession:
     """This is the assembler of one session. `feed(row, location, agent_id)` takes its transcript rows.
 
-    Sessions that share history, such as a fork and its original, share `owners`, which `new_owners` makes.
-    `fallback_ns` is the time given to work where no row has one.
+    Sessions that share history, such as a fork and its original, share `owners`, which `new_owners` makes, and
+    `statements`, which begins empty. `fallback_ns` is the time given to work where no row has one.
     """
 
     def __init__(
@@ -38,8 +39,9 @@ class ClaudeCodeSession:
         options: Options,
         owners: Recent[bytes, str] | None = None,
         fallback_ns: int = 0,
+        statements: FamilyStatements | None = None,
     ) -> None:
-        self._scope = SessionScope(session_id, out, options, owners)
+        self._scope = SessionScope(session_id, out, options, owners, statements)
         self._router = RowRouter(self._scope, fallback_ns, self._before_round)
         self._subagents = self._router.subagents
         self._rounds = self._router.rounds
@@ -108,6 +110,7 @@ class ClaudeCodeSession:
         """Note that earlier rows were skipped, so that rounds cannot be numbered, and where the session began."""
         self._scope.builder.projects.attributes(first_cwd, first_branch)
         self._scope.builder.turn = None
+        self._router.costs.start_midway()
 
     @property
     def deadline_ns(self) -> int | None:
@@ -140,6 +143,7 @@ class ClaudeCodeSession:
             else:
                 self._finish_timed_out(now_ns)
         if self.deadline_ns is None:
+            self._router.settle_costs()
             return []
         return [self._describe_open_work(now_ns)]
 
@@ -154,6 +158,7 @@ class ClaudeCodeSession:
         self._rounds.finish()
         self._hook_spans.pending.place_all()
         self._rounds.finish_warmup()
+        self._router.settle_costs()
 
     def open_traces(self) -> dict[str, bytes]:
         """Return the trace id of the open round by its prompt id, and that of each running subagent by its id."""
@@ -163,17 +168,17 @@ class ClaudeCodeSession:
 
     def save(self) -> dict[str, Any] | None:
         """Return what a new session needs to go on from here, or None while work is open. It holds no user's text."""
-        if self.deadline_ns is not None or self._rounds.possible_prompt is not None:
+        if self.deadline_ns is not None or self._rounds.possible_prompt is not None or self._router.costs.is_pending:
             return None
-        return (
-            self._rounds.save() | self._subagents.save() | self._scope.repeated_ids.save() | {"clock_ns": self.clock_ns}
-        )
+        saved = self._rounds.save() | self._subagents.save() | self._scope.repeated_ids.save()
+        return saved | self._router.costs.save() | {"clock_ns": self.clock_ns}
 
     def restore(self, saved: dict[str, Any]) -> None:
         """Go on from what `save` returned, in this version or an earlier one."""
         self._rounds.restore(saved)
         self._subagents.restore(saved)
         self._scope.repeated_ids.restore(saved)
+        self._router.costs.restore(saved)
         self._router.clock_ns = saved["clock_ns"]
 
     @property

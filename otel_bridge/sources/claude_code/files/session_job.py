@@ -8,6 +8,7 @@ from otel_bridge.assembly.builder import new_owners
 from otel_bridge.extension.jobs import EndOfInput, Job, finish
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.files.opening import is_plain
+from otel_bridge.sources.claude_code.assembly.costs.statements import FamilyStatements
 from otel_bridge.sources.claude_code.assembly.launches import TeammateSpawn
 from otel_bridge.sources.claude_code.files.ends import growing_ends
 from otel_bridge.sources.claude_code.files.hook_logs import HookLog
@@ -29,8 +30,9 @@ class SessionJob(Job):
     def run(self, out: Output, options: Options, end_of_input: EndOfInput) -> Iterator[None]:
         family = new_owners()
         spawns: list[TeammateSpawn] = []
+        statements: FamilyStatements = {}
         for session in self.sessions:
-            reader = SessionReader(session, out, options, family)
+            reader = SessionReader(session, out, options, family, statements)
             reader.look_for_spawn(spawns)
             yield from reader.read()
             for assembler in reader.assemblers:

@@ -8,6 +8,7 @@ from otel_bridge.assembly.assembler import Options, Output
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.files.records import RecordReader
 from otel_bridge.model.recent import Recent
+from otel_bridge.sources.claude_code.assembly.costs.statements import FamilyStatements
 from otel_bridge.sources.claude_code.assembly.launches import TeammateSpawn, spawn_of
 from otel_bridge.sources.claude_code.assembly.plans import PlanHandover
 from otel_bridge.sources.claude_code.assembly.rows import ROW_DECODER, TranscriptRow
@@ -46,11 +47,19 @@ class SessionInput:
 class SessionReader:
     """Feeds one session's records to its assembler, or to several where sessions were joined in one file."""
 
-    def __init__(self, session: SessionInput, out: Output, options: Options, family: Recent[bytes, str]) -> None:
+    def __init__(
+        self,
+        session: SessionInput,
+        out: Output,
+        options: Options,
+        family: Recent[bytes, str],
+        statements: FamilyStatements,
+    ) -> None:
         self._input = session
         self._out = out
         self._options = options
         self._family = family
+        self._statements = statements
         self._assemblers: dict[str, ClaudeCodeSession] = {}
         self._own = self._new_assembler(session.id)
         self._current = self._own
@@ -132,7 +141,7 @@ class SessionReader:
 
     def _new_assembler(self, session_id: str) -> ClaudeCodeSession:
         fallback_ns = min((file.modified_ns for file in self._input.files), default=0)
-        assembler = ClaudeCodeSession(session_id, self._out, self._options, self._family, fallback_ns)
+        assembler = ClaudeCodeSession(session_id, self._out, self._options, self._family, fallback_ns, self._statements)
         assembler.declare_plan_handovers(self._input.plans)
         self._assemblers[session_id] = assembler
         return assembler

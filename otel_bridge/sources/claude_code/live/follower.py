@@ -13,6 +13,7 @@ from otel_bridge.files.records import RecordReader
 from otel_bridge.files.tails import Growth, Tails
 from otel_bridge.model.findings import Location
 from otel_bridge.model.times import SECOND
+from otel_bridge.sources.claude_code.assembly.costs.statements import FamilyStatements
 from otel_bridge.sources.claude_code.assembly.hook_events import HookEvent, HookPayload, read_hook_event
 from otel_bridge.sources.claude_code.assembly.routing import SIDE_CALLS
 from otel_bridge.sources.claude_code.assembly.rows import ROW_DECODER
@@ -39,7 +40,8 @@ class ClaudeCodeFollower(Follower):
         self._out = out
         self._zone = options.zone
         self._family = new_owners()
-        self._session = ClaudeCodeSession(session_id, out, options, self._family, time.time_ns())
+        self._statements: FamilyStatements = {}
+        self._session = ClaudeCodeSession(session_id, out, options, self._family, time.time_ns(), self._statements)
         self._files = TranscriptFinder(session_id)
         self._tails = Tails()
         self._transcript = ""
@@ -187,12 +189,19 @@ class ClaudeCodeFollower(Follower):
         if self._tails.has_read(MAIN) or not any(growth.name == MAIN for growth in self._growth):
             return
         transcript = describe(InputFile(self._transcript, 0, 0, False, self._transcript), None)
-        for session_id in transcript.other_sessions:
+        if not transcript.other_sessions:
+            return
+        # The first rows of a fork of a fork name only the oldest session.
+        rows = RecordReader(self._transcript, ROW_DECODER, Output()).records()
+        originals = [row.request_session_id for row, _ in rows if row.request_session_id]
+        for session_id in dict.fromkeys([*originals, *transcript.other_sessions]):
             path = os.path.join(os.path.dirname(self._transcript), f"{os.path.basename(session_id)}.jsonl")
-            if not os.path.isfile(path):
+            if session_id == self._session_id or not os.path.isfile(path):
                 continue
             unused = Output()
-            original = ClaudeCodeSession(session_id, unused, Options(prices=False), self._family)
+            original = ClaudeCodeSession(
+                session_id, unused, Options(prices=False), self._family, statements=self._statements
+            )
             for row, line in RecordReader(path, ROW_DECODER, unused).records():
                 original.feed(row, Location(path, line))
                 unused.spans.clear()
