@@ -25,6 +25,7 @@ invoke_agent claude-code [error: invalid_request_error]
   chat claude-opus-5-6 [error: invalid_request_error]
 invoke_agent claude-code
   chat claude-opus-5-6
+  chat claude-opus-5-6 [remainder]
 """,
         "api_retry": """\
 invoke_agent claude-code
@@ -37,6 +38,7 @@ invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Bash
   chat claude-opus-5-6
+  chat claude-opus-5-6 [remainder]
 """,
         "api_stream_error": """\
 invoke_agent claude-code
@@ -62,6 +64,7 @@ invoke_agent claude-code
   chat claude-opus-5-6
 invoke_agent claude-code
   chat claude-opus-5-6
+  chat claude-opus-5-6 [remainder]
 """,
         "background_subagent": """\
 invoke_agent claude-code
@@ -94,6 +97,7 @@ invoke_agent claude-code
   chat claude-opus-5-6
 invoke_agent claude-code
   chat claude-opus-5-6
+  chat claude-opus-5-6 [remainder]
 """,
         "batched_serial_tools": """\
 invoke_agent claude-code
@@ -114,6 +118,7 @@ invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Bash
   chat claude-opus-5-6
+  chat claude-opus-5-6 [remainder]
 """,
         "failing_tool": """\
 invoke_agent claude-code
@@ -132,6 +137,7 @@ invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Bash
   chat claude-opus-5-6
+  chat claude-opus-5-6 [remainder]
 invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Bash
@@ -170,6 +176,7 @@ invoke_agent claude-code [interrupted]
   chat claude-opus-5-6 [interrupted]
 invoke_agent claude-code
   chat claude-opus-5-6
+  chat claude-opus-5-6 [remainder]
 """,
         "mcp_tool": """\
 invoke_agent claude-code
@@ -190,6 +197,7 @@ invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Read
   chat claude-opus-5-6
+  chat claude-opus-5-6 [remainder]
 """,
         "native_otel_subagent": """\
 invoke_agent claude-code
@@ -270,6 +278,7 @@ invoke_agent claude-code [interrupted]
   execute_tool Bash
     wait permission
   chat claude-opus-5-6
+  chat claude-opus-5-6 [remainder]
   execute_tool Bash [denied: rejected]
     wait permission [denied]
 """,
@@ -280,6 +289,7 @@ invoke_agent claude-code
   chat claude-opus-5-6
 invoke_agent claude-code
   chat claude-opus-5-6
+  chat claude-opus-5-6 [remainder]
 """,
         "resume": """\
 invoke_agent claude-code
@@ -354,6 +364,7 @@ invoke_agent claude-code
   chat claude-opus-5-6
 invoke_agent claude-code
   chat claude-opus-5-6
+  chat claude-opus-5-6 [remainder]
 invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Bash
@@ -388,6 +399,7 @@ invoke_agent claude-code
   chat claude-opus-5-6
 invoke_agent claude-code
   chat claude-opus-5-6
+  chat claude-opus-5-6 [remainder]
 """,
         "subagent": """\
 invoke_agent claude-code
@@ -422,6 +434,7 @@ invoke_agent claude-code
   chat claude-opus-5-6
 invoke_agent claude-code
   chat claude-opus-5-6
+  chat claude-opus-5-6 [remainder]
 """,
         "subagent_resumed": """\
 invoke_agent claude-code

@@ -75,16 +75,16 @@ def test_wrapped_hooks(tmp_path):
 def test_the_terminal_shows_only_tables_that_have_data():
     assert cli("report", SESSIONS / "permission_prompt").out == snapshot("""\
 Totals
-rounds  tool calls  model calls  input  cache read  cache write  output  cache hits
-     1           2            2  24.2k       20.0k         4.0k     105       82.6%
+rounds  tool calls  model calls  input  cache read  cache write  output  cache hits    cost
+     1           2            2  36.3k       30.0k         6.0k     156       82.6%  $0.040
 
 Tools: execution time
 tool  calls  failed  success  timed  mean   p50   p95  total  waiting  total
 Bash      2       1    50.0%      1  75ms  75ms  75ms   75ms    4.49s  ████████████████████
 
 Models: input includes the cache; cost is at list prices
-model            calls  input  cache read  cache write  output  cache hits
-claude-opus-5-6      2  24.2k       20.0k         4.0k     105       82.6%
+model            calls  input  cache read  cache write  output  cache hits    cost
+claude-opus-5-6      2  36.3k       30.0k         6.0k     156       82.6%  $0.040  ████████████████████
 
 Rounds: where the time went
 rounds  timed   mean    p50    p95  total  model  tools  people  other
@@ -92,8 +92,12 @@ rounds  timed   mean    p50    p95  total  model  tools  people  other
 █ model  ▓ tools  ▒ people  · other
 
 Slowest rounds
-trace                             started           agent        project   time
-174667affe7cfc34a3fb39a136289ff0  2026-12-25 05:50  claude-code  project  5.85s  ████████████████████
+trace                             started           agent        project   time    cost  time
+174667affe7cfc34a3fb39a136289ff0  2026-12-25 05:50  claude-code  project  5.85s  $0.027  ████████████████████
+
+Most expensive rounds
+trace                             started           agent        project   time    cost
+174667affe7cfc34a3fb39a136289ff0  2026-12-25 05:50  claude-code  project  5.85s  $0.027  ████████████████████
 
 Latency by turn
 turn  rounds  timed   mean    p50    p95  p50
