@@ -152,6 +152,24 @@ def test_forks_add_only_their_own_although_the_original_goes_on(tmp_path):
     assert sorted(found) == sorted((session.session, tokens) for session, tokens in expected)
 
 
+def test_the_worker_finds_the_originals_of_a_fork_whose_file_begins_before_the_copy(worker, sink):
+    original = Writer(worker.installed.projects / "shop").round()
+    exit_with(original, {MODEL: stated(3)})
+    first = fork(original, LONG_AGO + 100).round()
+    exit_with(first, {MODEL: stated(6)})
+    second = fork(first, LONG_AGO + 200).round()
+    exit_with(second, {MODEL: stated(9)})
+    rows = second.path.read_text()
+    second.path.write_text('{"type": "mode"}\n')
+    worker.hook(second.payload("SessionStart"))
+    worker.step()
+    second.path.write_text('{"type": "mode"}\n' + rows)
+    worker.hook(second.payload("SessionEnd"))
+    worker.deliver(seconds=30)
+    assert total(sink.spans) == pytest.approx(3 * CALL)
+    assert len(remainders(sink.spans)) == 1
+
+
 def test_a_kept_copy_of_a_transcript_adds_nothing(tmp_path):
     session = Writer(tmp_path / "now").round()
     exit_with(session, {MODEL: stated(3)})

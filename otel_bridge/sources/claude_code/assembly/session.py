@@ -58,6 +58,10 @@ class ClaudeCodeSession:
         """Return the latest time on a row."""
         return self._router.clock_ns
 
+    @property
+    def has_had_round(self) -> bool:
+        return self._rounds.current is not None
+
     def feed_hook(self, event: HookEvent) -> None:
         """Take a hook event. It must come before the rows whose times it is to sharpen."""
         event = self._scope.hook_call_ids.numbered(event)

@@ -186,7 +186,8 @@ class ClaudeCodeFollower(Follower):
 
     def _claim_copied_history(self) -> None:
         """Read the original of a fork first. A fork begins with a poorer copy of rounds that the original sends."""
-        if self._tails.has_read(MAIN) or not any(growth.name == MAIN for growth in self._growth):
+        # A fork's file can be read when it has only the few rows that come before the copy.
+        if self._session.has_had_round or not any(growth.name == MAIN for growth in self._growth):
             return
         transcript = describe(InputFile(self._transcript, 0, 0, False, self._transcript), None)
         if not transcript.other_sessions:
