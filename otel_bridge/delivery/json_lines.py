@@ -12,7 +12,7 @@ import msgspec
 from otel_bridge import __version__
 from otel_bridge.delivery.otlp import SCOPE_NAME, STATUS_CODE_ERROR, Resources, clamp_time, fits_int64, otlp_kind
 from otel_bridge.model import names
-from otel_bridge.model.span import Attributes, Link, Span, SpanEvent
+from otel_bridge.model.span import Attributes, Link, ResourceAttributes, Span, SpanEvent
 
 # A line of this size can be posted to a Collector as it is.
 _MAX_LINE_BYTES = 3 * 1024 * 1024
@@ -32,14 +32,14 @@ def json_lines(spans: Sequence[Span], resources: Resources) -> Iterator[bytes]:
 
 
 def _request(spans: Sequence[Span], resources: Resources) -> bytes:
-    by_service: dict[str, list[dict[str, Any]]] = {}
+    by_resource: dict[tuple[str, ResourceAttributes], list[dict[str, Any]]] = {}
     for span in spans:
-        by_service.setdefault(span.service, []).append(_span(span))
+        by_resource.setdefault((span.service, span.resource), []).append(_span(span))
 
     scope = {"name": SCOPE_NAME, "version": __version__}
     resource_spans = []
-    for service, members in by_service.items():
-        resource = {"attributes": _attributes(resources.of(service))}
+    for (service, own), members in by_resource.items():
+        resource = {"attributes": _attributes(resources.of(service, own))}
         resource_spans.append({"resource": resource, "scopeSpans": [{"scope": scope, "spans": members}]})
     return msgspec.json.encode({"resourceSpans": resource_spans}) + b"\n"
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from otel_bridge.model import names
-from otel_bridge.model.span import Attributes, Kind, Span
+from otel_bridge.model.span import Attributes, Kind, ResourceAttributes, Span
 
 SCOPE_NAME = "otel_bridge"
 MAX_INT64 = 2**63 - 1
@@ -25,8 +25,9 @@ class Resources:
         if service_name:
             self._configured[names.SERVICE_NAME] = service_name
 
-    def of(self, service: str) -> Attributes:
-        return {names.SERVICE_NAME: service} | self._configured
+    def of(self, service: str, own: ResourceAttributes = ()) -> Attributes:
+        """Return the whole resource of a span, from its service and its own resource attributes."""
+        return {names.SERVICE_NAME: service} | dict(own) | self._configured
 
 
 def otlp_kind(span: Span) -> int:

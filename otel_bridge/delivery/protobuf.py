@@ -21,7 +21,7 @@ from otel_bridge.delivery.otlp import (
 )
 from otel_bridge.delivery.wire import FIXED_64, VARINT, field, tag, varint
 from otel_bridge.model import names
-from otel_bridge.model.span import Attributes, Link, Span, SpanEvent
+from otel_bridge.model.span import Attributes, Link, ResourceAttributes, Span, SpanEvent
 
 _Key = TypeVar("_Key")
 _Cached = TypeVar("_Cached")
@@ -138,7 +138,7 @@ class Encoder:
 
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
-        self._scopes: dict[str, EncodedScope] = {}
+        self._scopes: dict[str | tuple[str, ResourceAttributes], EncodedScope] = {}
         self._names: dict[str, bytes] = {}
         self._span_attributes = _AttributeEncoder(_SPAN_ATTRIBUTE)
         self._event_attributes = _AttributeEncoder(_EVENT_ATTRIBUTE)
@@ -170,7 +170,8 @@ class Encoder:
         if names.ERROR_TYPE in span.attributes:
             parts.append(_error_status(span.error))
 
-        scope = self._scopes.get(span.service) or self._encode_scope(span.service)
+        key = (span.service, span.resource) if span.resource else span.service
+        scope = self._scopes.get(key) or _cache(self._scopes, key, self._encode_scope(span))
         data = b"".join(parts)
         return EncodedSpan(span.span_id, scope, _SCOPE_SPAN + varint(len(data)) + data)
 
@@ -186,11 +187,11 @@ class Encoder:
         target = _TRACE_ID + link.trace_id + _SPAN_ID + link.span_id
         return field(_SPAN_LINK, target + self._link_attributes[names.LINK_REASON, link.reason])
 
-    def _encode_scope(self, service: str) -> EncodedScope:
-        attributes = self._resources.of(service)
+    def _encode_scope(self, span: Span) -> EncodedScope:
+        attributes = self._resources.of(span.service, span.resource)
         resource = b"".join(_attribute(_RESOURCE_ATTRIBUTE, name, value) for name, value in attributes.items())
         scope = field(_SCOPE_NAME, SCOPE_NAME.encode()) + field(_SCOPE_VERSION, __version__.encode())
-        return _cache(self._scopes, service, EncodedScope(field(_RESOURCE, resource), field(_SCOPE, scope)))
+        return EncodedScope(field(_RESOURCE, resource), field(_SCOPE, scope))
 
 
 def request_body(spans: Iterable[EncodedSpan]) -> bytes:

@@ -10,6 +10,8 @@ from otel_bridge.model import names
 
 Value = str | bool | int | float | Sequence[str] | Sequence[int] | Sequence[float]
 Attributes = dict[str, Value]
+# These are names and values, with tuples for lists, so that the whole can be the key of a cache.
+ResourceAttributes = tuple[tuple[str, Value], ...]
 
 
 class Kind(StrEnum):
@@ -90,6 +92,7 @@ class Span(msgspec.Struct):
     summary: str = ""
     error: str = ""
     content: dict[str, Any] | None = None
+    resource: ResourceAttributes = ()  # Only a span that was read from a span file has any, apart from `service`.
 
     @property
     def kind(self) -> str:
@@ -155,6 +158,11 @@ def _is_failure(kind: Kind, outcome: Outcome) -> bool:
     if outcome in (Outcome.DENIED, Outcome.INTERRUPTED):
         return kind is Kind.TOOL
     return outcome in (Outcome.ERROR, Outcome.UNFINISHED)
+
+
+def as_resource(attributes: Attributes) -> ResourceAttributes:
+    """Return attributes in the form of `Span.resource`."""
+    return tuple((name, tuple(value) if isinstance(value, list) else value) for name, value in attributes.items())
 
 
 def without_enums(attributes: Attributes) -> Attributes:

@@ -7,7 +7,8 @@ from typing import Any
 
 from otel_bridge.model import names
 from otel_bridge.model.limits import MAX_SUMMARY_CHARS
-from otel_bridge.model.span import Attributes, Span, SpanEvent
+from otel_bridge.model.span import Attributes, ResourceAttributes, Span, SpanEvent, as_resource
+from otel_bridge.privacy.content_names import RESOURCE_TEXT
 from otel_bridge.privacy.level import Level
 from otel_bridge.privacy.secrets import Masker
 from otel_bridge.privacy.trees import mask_tree
@@ -52,6 +53,8 @@ class ContentPolicy:
         self._masker = Masker(mask)
         self._cache_write_name = cache_write_name
         self._harmless: set[object] = set()  # These labels are known to need no masking.
+        # Spans come in runs that share a resource. This is the last one, as it came and as it may leave.
+        self._last_resource: tuple[ResourceAttributes, ResourceAttributes] = ((), ())
 
     def apply(self, span: Span) -> Span:
         """Return a new span that holds only what may leave at this level. `span` itself stays as it is.
@@ -89,7 +92,21 @@ class ContentPolicy:
             events,
             span.links,
             error=error,
+            resource=self._clean_resource(span.resource) if span.resource else (),
         )
+
+    def _clean_resource(self, resource: ResourceAttributes) -> ResourceAttributes:
+        """Mask a span's own resource attributes. Those that hold users' text are kept only at `full`."""
+        last, cleaned = self._last_resource
+        if resource is not last:
+            attributes = {
+                name: value for name, value in resource if self.level is Level.FULL or name not in RESOURCE_TEXT
+            }
+            attributes = self.masked_tree(attributes)
+            self.clean(attributes)
+            cleaned = as_resource(attributes)
+            self._last_resource = (resource, cleaned)
+        return cleaned
 
     def _clean_event(self, event: SpanEvent) -> SpanEvent:
         attributes = event.attributes.copy()

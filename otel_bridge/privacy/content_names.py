@@ -19,3 +19,5 @@ CONTENT = frozenset(
     }
 )
 TEXT = CONTENT | {names.SUMMARY}
+# The SDK's process detector and the Collector put a program's command line into its resource, with any prompt in it.
+RESOURCE_TEXT = TEXT | {"process.command_args", "process.command_line"}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from otel_bridge.assembly.assembler import FileInfo, Options, Output, Record
 from otel_bridge.assembly.fields import mapping, objects, text
@@ -9,7 +10,17 @@ from otel_bridge.model import names
 from otel_bridge.model.findings import Location, Rule
 from otel_bridge.model.limits import MAX_SPANS_PER_TRACE
 from otel_bridge.model.recent import Recent
-from otel_bridge.model.span import GUESS, Kind, Outcome, Span, Timing, base_attributes, span_name
+from otel_bridge.model.span import (
+    GUESS,
+    Kind,
+    Outcome,
+    ResourceAttributes,
+    Span,
+    Timing,
+    as_resource,
+    base_attributes,
+    span_name,
+)
 from otel_bridge.privacy.level import Level
 from otel_bridge.sources.otlp_json.assembly.decoding import InvalidSpanError, read_attributes, read_span, request_in
 
@@ -19,11 +30,18 @@ _OTHER_SIGNALS = ("resourceLogs", "resourceMetrics")
 _MAX_OPEN_TRACES = 10_000
 
 
+class _SpanOrigin(NamedTuple):
+    """This is the name of a resource's service, and the rest of its attributes."""
+
+    service: str
+    resource: ResourceAttributes
+
+
 @dataclass(slots=True)
 class _MissingParent:
     """This is what the children say about a parent that has not been read."""
 
-    service: str
+    origin: _SpanOrigin
     location: Location  # of the first child
     start_ns: int
     end_ns: int
@@ -49,11 +67,12 @@ class OtlpAssembler:
             return
         for by_resource in self._parts(request, "resourceSpans", location):
             resource = read_attributes(mapping(by_resource, "resource"))
-            service = str(resource.get(names.SERVICE_NAME) or "unknown_service")
+            service = str(resource.pop(names.SERVICE_NAME, "") or "unknown_service")
+            origin = _SpanOrigin(service, as_resource(resource))
             for by_scope in self._parts(by_resource, "scopeSpans", location):
                 has_our_scope = text(mapping(by_scope, "scope"), "name") == _OUR_SCOPE
                 for fields in self._parts(by_scope, "spans", location):
-                    self._take_span(fields, service, has_our_scope, location)
+                    self._take_span(fields, origin, has_our_scope, location)
 
     def advance(self, now_ns: int) -> Sequence[str]:
         # However old the file is, the parent may be in another one, and a placeholder would take its id for ever.
@@ -83,9 +102,9 @@ class OtlpAssembler:
             self._out.report(Rule.DAMAGED, location, f"{key} holds something other than objects, which was left out")
         return parts
 
-    def _take_span(self, fields: Record, service: str, has_our_scope: bool, location: Location) -> None:
+    def _take_span(self, fields: Record, origin: _SpanOrigin, has_our_scope: bool, location: Location) -> None:
         try:
-            span = read_span(fields, service, self._keeps_content)
+            span = read_span(fields, origin.service, self._keeps_content)
         except InvalidSpanError as error:
             self._out.report(Rule.DAMAGED, location, f"a span was left out: {error}")
             return
@@ -96,6 +115,7 @@ class OtlpAssembler:
         if not (has_our_scope or span.kind):
             self._out.skipped["span of another tracer"] += 1
             return
+        span.resource = origin.resource
         self._correct_times(span, location)
         self._out.spans.append(span)
         if span.is_root:
@@ -126,7 +146,8 @@ class OtlpAssembler:
             parent.start_ns = min(parent.start_ns, child.start_ns)
             parent.end_ns = max(parent.end_ns, child.end_ns)
         else:
-            parents[child.parent_id] = _MissingParent(child.service, location, child.start_ns, child.end_ns)
+            origin = _SpanOrigin(child.service, child.resource)
+            parents[child.parent_id] = _MissingParent(origin, location, child.start_ns, child.end_ns)
         if len(self._missing) > _MAX_OPEN_TRACES:
             oldest_trace_id = next(iter(self._missing))
             self._make_placeholders(oldest_trace_id)
@@ -147,13 +168,16 @@ class OtlpAssembler:
 
 def _placeholder(trace_id: bytes, span_id: bytes, root_id: bytes, missing: _MissingParent) -> Span:
     """Make a step under the root, or the root itself if there is none."""
+    service, resource = missing.origin
     if root_id:
         kind = Kind.STEP
         subject = "unknown"
     else:
         kind = Kind.ROUND
-        subject = missing.service
+        subject = service
     attributes = base_attributes(kind, Outcome.UNFINISHED, Timing.UNKNOWN)
     attributes[names.MATCH] = GUESS
     name = span_name(kind, subject)
-    return Span(trace_id, span_id, root_id, name, missing.start_ns, missing.end_ns, attributes, missing.service)
+    return Span(
+        trace_id, span_id, root_id, name, missing.start_ns, missing.end_ns, attributes, service, resource=resource
+    )
