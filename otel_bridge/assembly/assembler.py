@@ -1,7 +1,7 @@
 """An assembler turns the records of one format into spans. This module says what it is given and gives back."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import Any, Protocol
@@ -32,6 +32,8 @@ class Options:
     checks: bool = False  # whether to look for faults that change no span, too
     prices: bool = True  # whether to price model calls; a model that is new to the price list takes 0.3 s
     price_list: PriceList = field(default_factory=PriceList)
+    # This says whether the backend has had a span id, for work whose ids depend on which record came first.
+    was_sent: Callable[[bytes], bool] | None = None
 
     def cost_of(self, usage: Usage, model: str, time_ns: int, provider: str = "") -> Cost | None:
         """Return what a call cost on its day, or None if its price is not known or not wanted."""

@@ -25,6 +25,9 @@ class Ledger:
         _insert(db, "ledger", by_key)
         return list(by_key.values())
 
+    def has_span(self, db: Connection, span_id: bytes) -> bool:
+        return db.execute("SELECT 1 FROM ledger WHERE key = ?", (self._span_key(span_id),)).fetchone() is not None
+
     def forget_spans(self, db: Connection, spans: Sequence[EncodedSpan]) -> None:
         keys = _as_json(self._by_key(spans))
         db.execute("DELETE FROM ledger WHERE key IN (SELECT value FROM json_each(?))", (keys,))
@@ -43,8 +46,11 @@ class Ledger:
     def _by_key(self, spans: Sequence[EncodedSpan]) -> dict[int, EncodedSpan]:
         by_key: dict[int, EncodedSpan] = {}
         for span in spans:
-            by_key.setdefault(int.from_bytes(span.span_id, signed=True) ^ self.salt, span)
+            by_key.setdefault(self._span_key(span.span_id), span)
         return by_key
+
+    def _span_key(self, span_id: bytes) -> int:
+        return int.from_bytes(span_id, signed=True) ^ self.salt
 
     def _file_key(self, fingerprint: str) -> int:
         return _hash(fingerprint) ^ self.salt

@@ -110,6 +110,10 @@ class Outbox:
 
         self._database.run(work)
 
+    def has_had(self, span_id: bytes) -> bool:
+        """Say whether a span with this id was ever stored for the destination."""
+        return self._database.run(lambda db: self._ledger.has_span(db, span_id), write=False)
+
     def has_waiting(self) -> bool:
         def work(db: Connection) -> bool:
             return db.execute(f"SELECT 1 {_QUEUE}", (self.destination, 1)).fetchone() is not None

@@ -1,18 +1,29 @@
-"""This reads files of JSON lines while they grow, and never reads a byte twice."""
+"""This reads files of JSON lines while they grow, and reads each record once, also after a file has been replaced.
+
+Before it goes on in a file, it checks that the bytes before its position are those that it read. If they are not, the
+file is another: it was deleted and written anew, restored, or copied in another form. Reading then goes on after the
+last known record that the new file has, or else from its start. A record may so come twice, but is never skipped.
+"""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import IO, NamedTuple, TypeVar
+from zlib import crc32
 
 import msgspec
 
 from otel_bridge.assembly.assembler import Output
 from otel_bridge.files.records import RecordReader
+from otel_bridge.model import ids
 from otel_bridge.model.findings import Location, Rule
 from otel_bridge.model.limits import MAX_RECORD_BYTES
 
 T = TypeVar("T")
+
+_CHECKED_BYTES = 1024  # The end of a line has its time or its id within this many.
+_KNOWN_RECORDS = 16  # A copy may lack the last few records of its original.
 
 
 class Growth(NamedTuple):
@@ -21,6 +32,7 @@ class Growth(NamedTuple):
     name: str
     path: str
     size: int
+    inode: int = 0
 
 
 @dataclass(slots=True)
@@ -29,20 +41,39 @@ class _Tail:
 
     offset: int = 0  # of the first line that has not been read
     lines: int = 0  # before that offset
-    seen_size: int = 0  # more than the offset while the last line is unfinished
+    checked_size: int = 0  # This many bytes before the offset have the checksum.
+    checksum: int = 0
+    known_records: deque[int] = field(default_factory=lambda: deque(maxlen=_KNOWN_RECORDS))  # digests of the latest
+    seen: Growth | None = None
+
+    def step_over(self, line: bytes) -> None:
+        checked = line[-_CHECKED_BYTES:]
+        self.offset += len(line)
+        self.lines += line.endswith(b"\n")
+        self.checked_size = len(checked)
+        self.checksum = crc32(checked)
+
+    def is_in(self, file: IO[bytes]) -> bool:
+        """Say whether the file has, before the offset, what was read there."""
+        file.seek(max(self.offset - self.checked_size, 0))
+        return crc32(file.read(self.checked_size)) == self.checksum
+
+    def has_seen(self, growth: Growth) -> bool:
+        return growth.size == self.offset if self.seen is None else growth == self.seen
 
 
 class Tails:
     """Keeps a position in each file of a session. A file goes by a name of the caller's, so it may be moved."""
 
     def __init__(self, saved: Mapping[str, Sequence[int]] | None = None) -> None:
-        self._tails: dict[str, _Tail] = {}
-        for name, (offset, lines) in (saved or {}).items():
-            self._tails[name] = _Tail(int(offset), int(lines), seen_size=int(offset))
+        self._tails = {name: _restored(numbers) for name, numbers in (saved or {}).items()}
 
     def save(self) -> dict[str, list[int]]:
         """Return the positions, in the form that the constructor takes."""
-        return {name: [tail.offset, tail.lines] for name, tail in self._tails.items()}
+        return {
+            name: [tail.offset, tail.lines, tail.checked_size, tail.checksum, *tail.known_records]
+            for name, tail in self._tails.items()
+        }
 
     def has_read(self, name: str) -> bool:
         return name in self._tails
@@ -52,37 +83,86 @@ class Tails:
         grown = []
         for name, path in files:
             try:
-                size = os.stat(path).st_size
+                status = os.stat(path)
             except (OSError, ValueError):
                 continue
-            seen_size = self._tails[name].seen_size if name in self._tails else 0
-            if size != seen_size:
-                grown.append(Growth(name, path, size))
+            growth = Growth(name, path, status.st_size, status.st_ino)
+            is_unchanged = self._tails[name].has_seen(growth) if name in self._tails else growth.size == 0
+            if not is_unchanged:
+                grown.append(growth)
         return grown
 
-    def records(self, growth: Growth, decoder: msgspec.json.Decoder[T], out: Output) -> Iterator[tuple[T, int]]:
-        """Yield the new records with their line numbers. A last line without its end is left for the next time."""
+    def records(
+        self,
+        growth: Growth,
+        decoder: msgspec.json.Decoder[T],
+        out: Output,
+        identify: Callable[[T], str | None] = lambda record: None,
+    ) -> Iterator[tuple[T, int]]:
+        """Yield the new records with their line numbers. A last line without its end is left for the next time.
+
+        `identify` returns what only this record has, in any copy of the file, or None if it has no such thing.
+        """
         tail = self._tails.setdefault(growth.name, _Tail())
-        if growth.size < tail.offset:
-            # The file was rewritten.
-            tail.offset = 0
-            tail.lines = 0
-        tail.seen_size = growth.size
+        tail.seen = growth
         reader = RecordReader(growth.path, decoder, out)
         try:
             with open(growth.path, "rb") as file:
-                file.seek(tail.offset)
-                while tail.offset < growth.size:
-                    line = file.readline(MAX_RECORD_BYTES)
-                    if line.endswith(b"\n"):
-                        tail.offset += len(line)
-                        tail.lines += 1
-                        for record in reader.decode(line, tail.lines):
-                            yield record, tail.lines
-                    elif len(line) == MAX_RECORD_BYTES:
-                        tail.offset += len(line)
+                if not tail.is_in(file):
+                    tail = _place_in_replacement(tail, file, growth, decoder, identify)
+                    self._tails[growth.name] = tail
+                for line in _whole_lines(file, tail.offset, growth.size):
+                    tail.step_over(line)
+                    if not line.endswith(b"\n"):
                         out.report(Rule.OVER_LIMIT, Location(growth.path, tail.lines + 1), "the line is too long")
-                    else:
-                        return
+                        continue
+                    for record in reader.decode(line, tail.lines):
+                        if identity := identify(record):
+                            tail.known_records.append(_digest(identity))
+                        yield record, tail.lines
         except OSError as error:
             out.report(Rule.DAMAGED, Location(growth.path, 0), f"cannot be read: {error.strerror}")
+
+
+def _restored(numbers: Sequence[int]) -> _Tail:
+    offset, lines, *rest = map(int, numbers)
+    if not rest:
+        # Journals of format 1 have only the position, which is known to follow the end of a line.
+        line_end = b"\n" if offset else b""
+        return _Tail(offset, lines, len(line_end), crc32(line_end))
+    checked_size, checksum, *known_records = rest
+    return _Tail(offset, lines, checked_size, checksum, deque(known_records, _KNOWN_RECORDS))
+
+
+def _whole_lines(file: IO[bytes], offset: int, size: int) -> Iterator[bytes]:
+    """Yield the finished lines that begin between two offsets. A line that is too long comes in pieces."""
+    file.seek(offset)
+    while offset < size:
+        line = file.readline(MAX_RECORD_BYTES)
+        if not line.endswith(b"\n") and len(line) < MAX_RECORD_BYTES:
+            return
+        offset += len(line)
+        yield line
+
+
+def _place_in_replacement(
+    old: _Tail, file: IO[bytes], growth: Growth, decoder: msgspec.json.Decoder[T], identify: Callable[[T], str | None]
+) -> _Tail:
+    """Return the position after the last known record in a file that has taken the place of another."""
+    place = _Tail(known_records=old.known_records, seen=growth)
+    sought = set(old.known_records)
+    passed = _Tail()
+    reader = RecordReader(growth.path, decoder, Output())
+    for line in _whole_lines(file, 0, growth.size):
+        if not sought:
+            break
+        passed.step_over(line)
+        digests = {_digest(identify(record) or "") for record in reader.decode(line, passed.lines)}
+        if digests & sought:
+            sought -= digests
+            place = _Tail(passed.offset, passed.lines, passed.checked_size, passed.checksum, old.known_records, growth)
+    return place
+
+
+def _digest(identity: str) -> int:
+    return int.from_bytes(ids.span_id(identity), signed=True)

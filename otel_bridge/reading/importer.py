@@ -7,12 +7,14 @@ outbox drops the spans that it has had. An import that finds nothing new loads n
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from otel_bridge.delivery.background import BackgroundSender
 from otel_bridge.delivery.outbox import Outbox, OutboxFull
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.model.errors import BridgeError
+from otel_bridge.reading.sent_spans import SentSpans
 from otel_bridge.reading.tally import Tally
 from otel_bridge.settings.load import Settings
 
@@ -61,12 +63,14 @@ class Importer:
         from otel_bridge.reading.encoding import JobEncoder
         from otel_bridge.reading.pool import run_jobs
 
+        sent = SentSpans(self.outbox.folder, self.outbox.destination)
+        reading = replace(reading, options=replace(reading.options, was_sent=sent.has))
         encoder = JobEncoder(reading, Resources(self._settings.service_name, self._settings.resource_attributes))
         unfinished = dict(enumerate(jobs))
         index = 0
         has_held_back = False
         self._started = time.monotonic()
-        with closing(run_jobs(jobs, encoder.batches)) as batches:
+        with closing(sent), closing(run_jobs(jobs, encoder.batches)) as batches:
             for batch in self._stored(batches):
                 on_batch(batch.out)
                 self.tally.merge(batch.tally)

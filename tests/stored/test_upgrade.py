@@ -83,7 +83,8 @@ def test_delivered_session_goes_on_from_its_released_checkpoint(home, sink):
     projects = home / ".claude" / "projects" / "shop"
     session = Writer(projects, DELIVERED, start=None, fire=lambda payload: run_stored_hooks(home, payload))
     first_round = one(convert(session.path), "invoke_agent claude-code")
-    session.path.write_bytes(b"x" * session.path.stat().st_size)  # so that only the checkpoint knows of that round
+    # Only the checkpoint is to know of that round. Without its last newline, this would count as another file.
+    session.path.write_bytes(b"x" * (session.path.stat().st_size - 1) + b"\n")
     session._count = 100  # for ids that the stored round does not have
     session.round(calls=0)
 

@@ -11,6 +11,7 @@ from otel_bridge.model.times import SECOND
 from otel_bridge.sources.claude_code.assembly.conversation import CallWatcher, Conversation
 from otel_bridge.sources.claude_code.assembly.launches import TeammateSpawn
 from otel_bridge.sources.claude_code.assembly.prompts import UserInput
+from otel_bridge.sources.claude_code.assembly.round_keys import RoundKeys
 from otel_bridge.sources.claude_code.assembly.rows import TranscriptRow
 from otel_bridge.sources.claude_code.assembly.scope import SessionScope
 
@@ -44,6 +45,7 @@ class Rounds:
         self.warmup: AgentRun | None = None
         self.warmup_end_ns = 0
         self.spawn: TeammateSpawn | None = None  # This is set if the session is a teammate of another.
+        self.keys = RoundKeys(scope)
         self._scope = scope
         self._unanswered: RoundPrompt | None = None  # This is the last prompt, until the model answers it.
         self._round_before: AgentRun | None = None
@@ -82,7 +84,10 @@ class Rounds:
         builder = self._builder
         if prompt.row.prompt_id in self.blocked_prompt_ids:
             return False  # The hook that stopped it was traced, and has made its round.
-        key = self._scope.id_key(prompt.row.uuid, prompt.time_ns)
+        key = self.keys.key_of(prompt.row, prompt.time_ns)
+        if from_hooks := self.keys.take_round_from_hooks(key):
+            self._rejoin(from_hooks, prompt)
+            return False
         span_id = ids.span_id("round", key)
         is_new = builder.claim(span_id)
         if not is_new and (builder.has_claimed(span_id) or self.open):
@@ -95,6 +100,7 @@ class Rounds:
         run = builder.open_round(ids.trace_id("round", key), span_id, prompt.time_ns, prompt.input.trigger)
         if is_new:
             self._start(run, prompt)
+            self.keys.note_opened(key, prompt.row, run)
         else:
             # A fork's copy of a round makes no span, but it counts as a turn, and the next round links to it.
             run.closed = True
@@ -230,6 +236,14 @@ class Rounds:
             run = self._builder.restore_anchor(saved["round"]).run
             self._builder.last_round = run
             self.by_prompt_id[self.prompt_id] = run
+
+    def _rejoin(self, run: AgentRun, prompt: RoundPrompt) -> None:
+        """Let the transcript's work join a round that has gone out from hooks alone."""
+        self.possible_prompt = None
+        self.finish(next_round_ns=prompt.time_ns)
+        self._builder.last_round = run
+        self._reported_for_late_work = run
+        self.conversation.start_turn(prompt.time_ns)
 
     def _start(self, run: AgentRun, prompt: RoundPrompt) -> None:
         """Fill in a new round from its prompt, and start the turn."""

@@ -217,6 +217,13 @@ def is_idle_attachment(row: TranscriptRow) -> bool:
     return not row.is_sidechain or bool(row.agent_id)
 
 
+def identity_of(row: TranscriptRow) -> str | None:
+    """Return what tells a row from all others in any copy of its transcript, if it has such a thing."""
+    if row.uuid:
+        return row.uuid
+    return f"{row.type} {row.id} {row.timestamp}" if row.timestamp else None
+
+
 def is_row(record: dict[str, Any]) -> bool:
     """Say whether a record looks like a row of a transcript."""
     kind = record.get("type")

@@ -110,6 +110,19 @@ class ClaudeCodeSession:
         while self._unconfirmed:
             self._play(self._unconfirmed.popleft())
 
+    def use_transcript(self) -> None:
+        """Undo `do_without_transcript`. Only rows that are later than the events so far may follow."""
+        self._has_transcript = True
+
+    def rounds_from_hooks(self) -> list[str] | None:
+        """Return the prompt ids of the rounds so far, or None unless each was made from hooks and has one."""
+        prompt_ids = self._rounds.keys.prompt_ids_from_hooks
+        return prompt_ids if len(prompt_ids) == self._scope.builder.turn else None
+
+    def note_rounds_from_hooks(self, prompt_ids: list[str]) -> None:
+        """Note that these rounds have gone out from hooks alone, so that their rows go into the same traces."""
+        self._rounds.keys.note_sent(prompt_ids)
+
     def start_midway(self, first_cwd: str | None = None, first_branch: str | None = None) -> None:
         """Note that earlier rows were skipped, so that rounds cannot be numbered, and where the session began."""
         self._scope.builder.projects.attributes(first_cwd, first_branch)
@@ -175,7 +188,7 @@ class ClaudeCodeSession:
         if self.deadline_ns is not None or self._rounds.possible_prompt is not None or self._router.costs.is_pending:
             return None
         saved = self._rounds.save() | self._subagents.save() | self._scope.repeated_ids.save()
-        return saved | self._router.costs.save() | {"clock_ns": self.clock_ns}
+        return saved | self._rounds.keys.save() | self._router.costs.save() | {"clock_ns": self.clock_ns}
 
     def restore(self, saved: dict[str, Any]) -> None:
         """Go on from what `save` returned, in this version or an earlier one."""
@@ -183,6 +196,7 @@ class ClaudeCodeSession:
         self._subagents.restore(saved)
         self._scope.repeated_ids.restore(saved)
         self._router.costs.restore(saved)
+        self._rounds.keys.restore(saved)
         self._router.clock_ns = saved["clock_ns"]
 
     @property

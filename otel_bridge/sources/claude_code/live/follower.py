@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
+from itertools import dropwhile
 
 from otel_bridge.assembly.assembler import Options, Output, Record
 from otel_bridge.assembly.builder import new_owners
@@ -16,10 +17,10 @@ from otel_bridge.model.times import SECOND
 from otel_bridge.sources.claude_code.assembly.costs.statements import FamilyStatements
 from otel_bridge.sources.claude_code.assembly.hook_events import HookEvent, HookPayload, read_hook_event
 from otel_bridge.sources.claude_code.assembly.routing import SIDE_CALLS
-from otel_bridge.sources.claude_code.assembly.rows import ROW_DECODER
+from otel_bridge.sources.claude_code.assembly.rows import ROW_DECODER, identity_of
 from otel_bridge.sources.claude_code.assembly.session import ClaudeCodeSession
 from otel_bridge.sources.claude_code.files.layout import agent_of, describe, read_meta, time_at
-from otel_bridge.sources.claude_code.files.merging import Stream, hook_items, merged, row_items
+from otel_bridge.sources.claude_code.files.merging import Item, Stream, hook_items, merged, row_items
 from otel_bridge.sources.claude_code.files.paths import workflow_of
 from otel_bridge.sources.claude_code.files.teams import find_spawn
 from otel_bridge.sources.claude_code.live.transcript_finder import MAIN, TranscriptFinder
@@ -33,18 +34,19 @@ _HOOK_LOCATION = Location("hook", 0)
 
 
 class ClaudeCodeFollower(Follower):
-    """Feeds a session's assembler. If work goes on and no transcript appears, it goes over to the hooks alone."""
+    """Feeds a session's assembler. For as long as work goes on without a transcript, it uses the hooks alone."""
 
     def __init__(self, session_id: str, out: Output, options: Options, checkpoint: Record | None) -> None:
         self._session_id = session_id
         self._out = out
+        self._options = options
         self._zone = options.zone
-        self._family = new_owners()
-        self._statements: FamilyStatements = {}
-        self._session = ClaudeCodeSession(session_id, out, options, self._family, time.time_ns(), self._statements)
+        self._start_assembler()
         self._files = TranscriptFinder(session_id)
         self._tails = Tails()
         self._transcript = ""
+        self._transcript_named_ns = 0
+        self._skips_until_ns = 0  # The hooks have told of the rows up to this time.
         self._events: list[HookEvent] = []
         self._growth: list[Growth] = []
         self._awaited_sidecars: dict[str, str] = {}  # the paths of subagents' transcripts, by the subagents' ids
@@ -67,7 +69,8 @@ class ClaudeCodeFollower(Follower):
         return deadline_ns
 
     def look(self) -> bool:
-        if not self._hooks_only:
+        # Work that began from hooks alone also ends that way, since it has other ids in a transcript.
+        if not self._hooks_only or self._session.deadline_ns is None:
             self._growth = self._tails.look(self._files.named_paths(self._transcript))
         return bool(self._growth)
 
@@ -78,14 +81,17 @@ class ClaudeCodeFollower(Follower):
             self._has_seen_work = True
 
         path = os.path.expanduser(hook_event.payload.transcript_path or "")
-        if path in ("", self._transcript):
+        if path in ("", self._transcript) or hook_event.time_ns < self._transcript_named_ns:
             return False
         if os.path.isfile(self._transcript) and not os.path.isfile(path):
             return False
         self._transcript = path
+        self._transcript_named_ns = hook_event.time_ns
         return True
 
     def read(self) -> Iterator[None]:
+        if self._hooks_only and self._growth:
+            self._go_back_to_transcript()
         self._claim_copied_history()
         self._look_for_lead()
         self._declare_subagents()
@@ -134,6 +140,13 @@ class ClaudeCodeFollower(Follower):
     def _awaits_transcript(self) -> bool:
         return self._has_seen_work and not self._hooks_only and not self._tails.has_read(MAIN)
 
+    def _start_assembler(self) -> None:
+        self._family = new_owners()
+        self._statements: FamilyStatements = {}
+        self._session: ClaudeCodeSession = ClaudeCodeSession(
+            self._session_id, self._out, self._options, self._family, time.time_ns(), self._statements
+        )
+
     def _restore(self, checkpoint: Record) -> None:
         self._session.restore(checkpoint["session"])
         self._tails = Tails(checkpoint["positions"])
@@ -144,6 +157,17 @@ class ClaudeCodeFollower(Follower):
     def _do_without_transcript(self) -> None:
         self._hooks_only = True
         self._session.do_without_transcript()
+
+    def _go_back_to_transcript(self) -> None:
+        """Read a transcript that has appeared late. It completes the earlier rounds if they can be found in it."""
+        self._hooks_only = False
+        prompt_ids = self._session.rounds_from_hooks()
+        if prompt_ids is None:
+            self._skips_until_ns = self._session.clock_ns
+            self._session.use_transcript()
+            return
+        self._start_assembler()
+        self._session.note_rounds_from_hooks(prompt_ids)
 
     def _event_stream(self) -> Stream:
         events = sorted(self._events, key=lambda event: event.time_ns)
@@ -158,10 +182,15 @@ class ClaudeCodeFollower(Follower):
             starts[growth] = 0 if growth.name == MAIN else time_at(growth.path, self._zone)
         streams = []
         for index, growth in enumerate(sorted(starts, key=lambda growth: starts[growth])):
-            rows = self._tails.records(growth, ROW_DECODER, self._out)
+            rows = self._tails.records(growth, ROW_DECODER, self._out, identity_of)
             items = row_items(rows, growth.path, agent_of(growth.name), self._zone)
+            if self._skips_until_ns:
+                items = dropwhile(self._was_told_by_hooks, items)
             streams.append(Stream(starts[growth], -index, items))
         return streams
+
+    def _was_told_by_hooks(self, item: Item) -> bool:
+        return item[0] <= self._skips_until_ns
 
     def _declare_subagents(self) -> None:
         """Tell the assembler of each subagent's file, and again when its sidecar appears."""

@@ -1,0 +1,24 @@
+"""An import lets its assemblers ask which spans the backend has had, in whichever process they run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from otel_bridge.delivery.outbox import Outbox
+
+
+@dataclass(slots=True)
+class SentSpans:
+    """Looks span ids up in the outbox's record for one destination. It can be pickled until it is first used."""
+
+    state: Path
+    destination: str
+    _outbox: Outbox | None = None  # Each process opens its own.
+
+    def has(self, span_id: bytes) -> bool:
+        if self._outbox is None:
+            self._outbox = Outbox(self.state, self.destination)
+        return self._outbox.has_had(span_id)
+
+    def close(self) -> None:
+        if self._outbox is not None:
+            self._outbox.close()
