@@ -1,6 +1,9 @@
 """Every registered source keeps these promises. A new source joins by giving samples, as `samples.py` describes."""
 
+import re
 import shutil
+from collections import Counter
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -14,7 +17,7 @@ from otel_bridge.reading.inputs import open_inputs
 from otel_bridge.reading.planning import plan
 from otel_bridge.sources import registry
 from tests import toy_agent
-from tests.contract.samples import samples_of
+from tests.contract.samples import append, samples_of
 from tests.support.live import Installed, Stepped
 from tests.support.running import cli, convert
 from tests.support.spans import assert_sound, by_id
@@ -22,6 +25,7 @@ from tests.support.spans import assert_sound, by_id
 DAY = 86_400
 BEFORE_ANY_TIMEOUT = 1
 TEXT_FILES = (".json", ".jsonl", ".sse")
+HEX_ID = r"\b(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,})\b"
 
 with toy_agent.registered():
     CASES = [(name, sample) for name in registry.MODULES for sample in samples_of(name)]
@@ -57,6 +61,20 @@ def assert_whole_trees(spans):
 
 def text_files_in(folder):
     return sorted(path for path in folder.rglob("*") if path.suffix in TEXT_FILES)
+
+
+def copy_with_other_ids(folder, target, new_ids):
+    """Copy a folder. In its names and its files, replace these ids, and reverse the digits of each id in hex."""
+
+    def new_id(match):
+        digits = reversed(match[0].replace("-", ""))
+        return new_ids.get(match[0]) or "".join("-" if each == "-" else next(digits) for each in match[0])
+
+    pattern = re.compile("|".join([*map(re.escape, sorted(new_ids, key=len, reverse=True)), HEX_ID]))
+    for path in filter(Path.is_file, folder.rglob("*")):
+        name = pattern.sub(new_id, str(path.relative_to(folder)))
+        append(target / name, pattern.sub(new_id, path.read_text()).encode())
+    return target
 
 
 def test_every_source_has_samples():
@@ -143,6 +161,24 @@ def test_a_file_that_was_written_twice_adds_no_span_and_no_token(tmp_path, sampl
     spans = convert(folder)
     assert_sound(spans)
     assert tokens_by_id(spans) == once
+
+
+@every_sample
+def test_nothing_is_lost_when_two_sessions_use_the_same_call_ids(tmp_path, sample):
+    original = sample.write_whole(tmp_path / "original")
+    spans = convert(original)
+
+    def values_of(*names):
+        return sorted({span[name] for span in spans for name in names if span.get(name)})
+
+    numbered = {call_id: f"call_{number}" for number, call_id in enumerate(values_of("gen_ai.tool.call.id"))}
+    own_ids = values_of("gen_ai.conversation.id", "gen_ai.response.id")
+    first = copy_with_other_ids(original, tmp_path / "first", numbered | {each: f"{each}x" for each in own_ids})
+    second = copy_with_other_ids(first, tmp_path / "second", {f"{each}x": f"{each}y" for each in own_ids})
+
+    together = convert(first, second)
+    assert_sound(together)
+    assert Counter(span.name for span in together) == Counter(span.name for span in spans * 2)
 
 
 @every_live_sample
