@@ -20,7 +20,7 @@ services:
     ports:
       - 127.0.0.1:16686:16686
     volumes:
-      - ./collector-config:/etc/otel-bridge:ro
+      - ./collector-config:/etc/otel-bridge:ro,z
       - jaeger-data:/var/lib/jaeger
     depends_on:
       volume-owner:
@@ -37,7 +37,7 @@ services:
       - 127.0.0.1:4317:4317
       - 127.0.0.1:4318:4318
     volumes:
-      - ./collector-config:/etc/otel-bridge:ro
+      - ./collector-config:/etc/otel-bridge:ro,z
       - collector-queue:/var/lib/otelcol
     mem_limit: 512m
     depends_on:
@@ -55,7 +55,7 @@ services:
     ports:
       - 127.0.0.1:9090:9090
     volumes:
-      - ./collector-config:/etc/otel-bridge:ro
+      - ./collector-config:/etc/otel-bridge:ro,z
       - prometheus-data:/prometheus
     restart: unless-stopped
 

@@ -1,12 +1,16 @@
 """Several commands share these flags."""
 
+import os
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 
+from otel_bridge.cli.messages import warn
+from otel_bridge.model.errors import BridgeError
 from otel_bridge.privacy.level import Level
 from otel_bridge.settings.endpoint import DEFAULT_URL, PROTOCOLS
 from otel_bridge.settings.load import KEYS, Settings, load_settings
+from otel_bridge.settings.standard import SDK_DISABLED, is_sdk_disabled, variable_warnings
 from otel_bridge.sources.registry import agent_names, format_names
 
 ALL_AGENTS = "all"
@@ -73,8 +77,25 @@ def flags_of(arguments: Namespace) -> dict[str, object]:
 
 
 def settings_of(arguments: Namespace) -> Settings:
-    """Load the settings, with the flags laid over them."""
+    """Load the settings, with the flags laid over them. Warn of each standard variable that cannot be used."""
+    for warning in variable_warnings(os.environ):
+        warn(warning)
     return load_settings(**flags_of(arguments))
+
+
+def require_endpoint(settings: Settings) -> None:
+    """Stop a command that needs to know who gets the spans, if a standard variable leaves that unclear."""
+    if settings.endpoint.problem:
+        raise BridgeError(f"{settings.endpoint.problem}. Correct it or unset it.")
+
+
+def may_send(settings: Settings) -> bool:
+    """Tell whether a command may send spans, and say so if the user has switched that off."""
+    if is_sdk_disabled(os.environ):
+        warn(f"{SDK_DISABLED} is true, so nothing is sent.")
+        return False
+    require_endpoint(settings)
+    return True
 
 
 def positive_number(text: str) -> int:

@@ -8,7 +8,7 @@ from otel_bridge.views.text import counted
 
 # A backend may word each refusal differently. This many of each kind of loss still fit a screen.
 _MAX_REASONS = 5
-_RETRY_REFUSED = "`otel-bridge flush --retry-refused` offers them again."
+_RETRY_REFUSED = "`otel-bridge flush --retry-refused` offers them again, and `--discard-refused` deletes them."
 _RETRY_REJECTED = "`otel-bridge import --again` offers them again."
 
 
@@ -20,6 +20,9 @@ def report_delivery(destination: str, before: Balance, after: Balance, problem: 
     change = after.since(before)
     if change.delivered > 0:
         say(f"Delivered {counted(change.delivered, 'span')} to {destination}.")
+
+    for warning in describe_warnings(change):
+        warn(warning)
 
     losses = describe_losses(change)
     for loss in losses:
@@ -47,6 +50,14 @@ def describe_losses(balance: Balance) -> list[str]:
         *_describe(balance.refused, "refused and set aside", _RETRY_REFUSED),
         *_describe(balance.rejected, "rejected by the backend", _RETRY_REJECTED),
         *_describe(balance.dropped, "dropped", SEND_AGAIN),
+    ]
+
+
+def describe_warnings(balance: Balance) -> list[str]:
+    """Return a line for each warning with which the backend has accepted spans."""
+    return [
+        f"the backend took {counted(count, 'span')} with a warning ({warning})."
+        for warning, count in _most_common(balance.warned)
     ]
 
 

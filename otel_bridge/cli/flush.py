@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
 
-from otel_bridge.cli.arguments import add_delivery_arguments, settings_of
+from otel_bridge.cli.arguments import add_delivery_arguments, may_send, settings_of
 from otel_bridge.cli.delivery_report import report_delivery
 from otel_bridge.cli.messages import say, warn
 from otel_bridge.delivery.flushing import Flush
@@ -14,12 +14,17 @@ from otel_bridge.worker.status import WorkerStatus, catch_up
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_delivery_arguments(parser, content=False)
-    parser.add_argument("--retry-refused", action="store_true", help="also offer the spans that were set aside")
+    refused = parser.add_mutually_exclusive_group()
+    refused.add_argument("--retry-refused", action="store_true", help="also offer the spans that were set aside")
+    refused.add_argument("--discard-refused", action="store_true", help="delete those spans, and count them as dropped")
     parser.add_argument("--from", dest="other", metavar="OLD", help="send what waits for the endpoint OLD to this one")
 
 
 def run(arguments: Namespace) -> int:
     settings = settings_of(arguments)
+    if not may_send(settings):
+        return 0
+
     current = settings.endpoint.name
     with closing(Flush(settings)) as flush:
         worker_problem = catch_up(settings.state)
@@ -30,6 +35,9 @@ def run(arguments: Namespace) -> int:
 
         pending = flush.pending()
         chosen = [name for name in pending if name == current or not arguments.endpoint]
+        if arguments.discard_refused:
+            _discard_refused(flush, chosen)
+
         succeeded = not worker_problem
         for result in flush.deliver(chosen, retry_refused=arguments.retry_refused):
             if not report_delivery(
@@ -45,6 +53,15 @@ def run(arguments: Namespace) -> int:
     if open_sessions := WorkerStatus.read(settings.state).open_sessions:
         say(f"Work is still open in {counted(open_sessions, 'session')}. The worker sends it when it ends.")
     return 0 if succeeded and not left_waiting else 1
+
+
+def _discard_refused(flush: Flush, destinations: list[str]) -> None:
+    discarded = {name: flush.discard_refused(name) for name in destinations}
+    for name, spans in discarded.items():
+        if spans:
+            say(f"Discarded {counted(spans, 'span')} that {name} had refused.")
+    if not any(discarded.values()):
+        say("There are no refused spans to discard.")
 
 
 def _take_over(flush: Flush, old_url: str, current: str) -> None:

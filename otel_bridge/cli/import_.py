@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from otel_bridge.cli.arguments import add_delivery_arguments, add_input_arguments, settings_of
+from otel_bridge.cli.arguments import add_delivery_arguments, add_input_arguments, may_send, settings_of
 from otel_bridge.cli.delivery_report import report_delivery
 from otel_bridge.cli.filters import add_filter_arguments, filters_of
 from otel_bridge.cli.input_files import chosen_agents, input_files, make_reading, paths_or_histories, plan_jobs
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from otel_bridge.extension.jobs import Job
 
 _MOST_SERVICES_LISTED = 5
+_JAEGER_LOOKBACK = "Jaeger looks back one hour by default. Choose Lookback > Custom Time Range"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -45,6 +46,8 @@ def run(arguments: Namespace) -> int:
     if arguments.output and arguments.endpoint:
         raise BridgeError("give --endpoint or --output, not both")
     settings = settings_of(arguments)
+    if not arguments.output and not may_send(settings):
+        return 0
     with input_files(_paths_to_import(arguments, settings)) as files:
         if arguments.output:
             return _write(arguments, settings, files)
@@ -153,13 +156,15 @@ def _say_what_was_read(importer: Importer) -> None:
 
 def _say_where(settings: Settings, tally: Tally) -> None:
     services = settings.service_name or ", ".join(sorted(tally.services)[:_MOST_SERVICES_LISTED])
-    page = "In Jaeger, usually at http://localhost:16686" if settings.endpoint.is_local else "In your backend"
+    is_jaeger = settings.endpoint.may_be_local_jaeger
+    page = "In Jaeger, usually at http://localhost:16686" if is_jaeger else "In your backend"
     say(f"{page}, search the service {services}.")
     if tally.first_ns < time.time_ns() - HOUR:
         first = _to_the_minute(tally.first_ns, settings)
         last = _to_the_minute(tally.last_ns, settings)
-        say(f"The traces date from {first} to {last}. Jaeger looks back one hour, and by its menu two days at most.")
-        say("For more, choose Lookback > Custom Time Range, or look up a trace id from `otel-bridge show`.")
+        advice = _JAEGER_LOOKBACK if is_jaeger else "Set the search's time range to that"
+        say(f"The traces date from {first} to {last}.")
+        say(f"{advice}, or look up a trace id from `otel-bridge show`.")
 
 
 def _to_the_minute(time_ns: int, settings: Settings) -> str:

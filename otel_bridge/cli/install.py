@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from otel_bridge.cli.arguments import add_delivery_arguments, flags_of, settings_of
+from otel_bridge.cli.arguments import add_delivery_arguments, flags_of, require_endpoint, settings_of
 from otel_bridge.cli.hook_arguments import PROBE_SECONDS, add_hook_file_arguments, chosen_hook_files
 from otel_bridge.cli.messages import say, warn
 from otel_bridge.delivery.transport import probe
@@ -22,6 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     settings = settings_of(arguments)
+    require_endpoint(settings)
     config = config_file()
     new_config = config_changes(flags_of(arguments), config)
     changes = []

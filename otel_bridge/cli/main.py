@@ -29,11 +29,16 @@ _COMMANDS = {
     "proxy": ("proxy", "trace an AG-UI server from outside"),
     "serve": ("serve", "receive claude-mpm events"),
 }
+# None of these starts a program of the user's, which would inherit our variables.
+_SENDING_COMMANDS = ("import", "install", "status", "flush", "proxy", "serve")
 
 
 def run() -> int:
     """Run as a program. Its objects live until it ends, which the garbage collector is slow to find out."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    if sys.argv[1:2] and sys.argv[1] in _SENDING_COMMANDS:
+        # gRPC would print its own account of each failure that the command reports.
+        os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     status = main()
     gc.freeze()
     return status

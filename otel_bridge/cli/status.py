@@ -1,5 +1,6 @@
 """Say why traces do or do not arrive, and what to do next. Exits with 1 if something is wrong."""
 
+import re
 import shlex
 import time
 from argparse import ArgumentParser, Namespace
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from otel_bridge.cli.arguments import ALL_AGENTS, add_delivery_arguments, settings_of
-from otel_bridge.cli.delivery_report import describe_losses
+from otel_bridge.cli.delivery_report import describe_losses, describe_warnings
 from otel_bridge.cli.hook_arguments import (
     PROBE_SECONDS,
     add_live_agent_argument,
@@ -17,18 +18,22 @@ from otel_bridge.cli.hook_arguments import (
     live_agents,
     named_file,
 )
+from otel_bridge.delivery.balance import Balance
 from otel_bridge.delivery.outbox import Outbox
 from otel_bridge.delivery.transport import probe
 from otel_bridge.extension.live import Live
 from otel_bridge.hook import spool
 from otel_bridge.install.inventory import installed_files
 from otel_bridge.install.survey import HookSurvey, Installation, survey_hooks
+from otel_bridge.settings.endpoint import HELD_PREFIX
 from otel_bridge.settings.folders import HOME_VARIABLE, config_file
 from otel_bridge.settings.load import Settings, saved_endpoint
 from otel_bridge.views.text import clock, counted, duration, escape_controls
 from otel_bridge.worker.status import LOG, WorkerStatus, is_running
 
 _TOPIC_WIDTH = 12
+# The second is how Windows says it.
+_NOBODY_LISTENS = re.compile("Connection refused|actively refused")
 
 
 class StatusLine(NamedTuple):
@@ -57,8 +62,9 @@ def run(arguments: Namespace) -> int:
         lines += _hook_lines(survey, is_any_traced=bool(traced))
     lines.append(_last_event_line(worker, traced))
     lines += _worker_lines(settings.state, worker)
-    lines += _endpoint_lines(settings, worker)
-    lines += _span_lines(settings)
+    balances = _read_balances(settings)
+    lines += _endpoint_lines(settings, worker, balances)
+    lines += _span_lines(settings, balances)
     lines.append(StatusLine("Settings", f"{config_file()}; content level {settings.content}"))
     lines.append(StatusLine("State", str(settings.state)))
 
@@ -87,7 +93,7 @@ def _print(lines: list[StatusLine]) -> None:
 
 def _where_to_look(settings: Settings, traced: list[Live]) -> str:
     service = settings.service_name or " or ".join(live.name for live in traced)
-    jaeger = " (Jaeger: http://localhost:16686)" if settings.endpoint.is_local else ""
+    jaeger = " (Jaeger: http://localhost:16686)" if settings.endpoint.may_be_local_jaeger else ""
     return f"Look for the service {service} in your backend{jaeger}."
 
 
@@ -162,15 +168,22 @@ def _worker_lines(state: Path, worker: WorkerStatus) -> Iterator[StatusLine]:
         yield StatusLine("Worker", f"{lines} left out; {state / LOG} names them")
 
 
-def _endpoint_lines(settings: Settings, worker: WorkerStatus) -> Iterator[StatusLine]:
+def _endpoint_lines(settings: Settings, worker: WorkerStatus, balances: dict[str, Balance]) -> Iterator[StatusLine]:
     endpoint = settings.endpoint
-    problem = probe(endpoint, PROBE_SECONDS)
-    if endpoint.is_local and "refused" in problem:
+    if endpoint.problem:
+        yield StatusLine("Endpoint", endpoint.problem, fault="Correct that variable, or unset it.")
+        return
+
+    balance = balances.get(endpoint.name, Balance())
+    problem = probe(endpoint, PROBE_SECONDS, has_taken_spans=balance.delivered > 0 and not balance.refused)
+    if endpoint.is_local and _NOBODY_LISTENS.search(problem):
         fault = "Start the backend (`docker compose up -d`), or name another with `otel-bridge install --endpoint URL`."
         yield StatusLine("Endpoint", f"{endpoint.name} is not reachable: {problem}", fault=fault)
     elif problem:
         fault = "Check the backend, or fix the settings with `otel-bridge install --endpoint URL --header NAME=VALUE`."
         yield StatusLine("Endpoint", f"{endpoint.name} takes no spans: {problem}", fault=fault)
+    elif not balance.delivered and (balance.refused or balance.rejected):
+        yield StatusLine("Endpoint", f"{endpoint.name} answers, but has taken none of the spans that it was sent")
     else:
         yield StatusLine("Endpoint", f"{endpoint.name} is reachable")
 
@@ -182,9 +195,12 @@ def _endpoint_lines(settings: Settings, worker: WorkerStatus) -> Iterator[Status
         yield StatusLine("Endpoint", f"but hooks send to {used}", advice=advice)
 
 
-def _span_lines(settings: Settings) -> Iterator[StatusLine]:
+def _read_balances(settings: Settings) -> dict[str, Balance]:
     with closing(Outbox(settings.state, settings.endpoint.name)) as outbox:
-        balances = outbox.balances() if settings.state.exists() else {}
+        return outbox.balances() if settings.state.exists() else {}
+
+
+def _span_lines(settings: Settings, balances: dict[str, Balance]) -> Iterator[StatusLine]:
     if not balances:
         yield StatusLine("Spans", "none yet")
     for name, balance in balances.items():
@@ -195,6 +211,8 @@ def _span_lines(settings: Settings) -> Iterator[StatusLine]:
             yield StatusLine("Spans", text, fault=advice if balance.problem else "", advice=advice)
         if balance.waiting and balance.problem:
             yield StatusLine("Spans", f"the last attempt failed: {balance.problem}")
+        for warning in describe_warnings(balance):
+            yield StatusLine("Spans", warning)
         for index, loss in enumerate(describe_losses(balance)):
             if index < len(balance.refused):
                 yield StatusLine("Spans", loss, fault="Fix the cause, then run `otel-bridge flush --retry-refused`.")
@@ -204,6 +222,8 @@ def _span_lines(settings: Settings) -> Iterator[StatusLine]:
 
 
 def _how_to_flush(destination: str, settings: Settings) -> str:
+    if destination.startswith(HELD_PREFIX):
+        return f"Correct that variable, then run `otel-bridge flush --from {destination}`."
     if destination == settings.endpoint.name:
         return "Run `otel-bridge flush`."
     return f"Run `otel-bridge flush`, or `otel-bridge flush --from {destination}` to send them elsewhere."

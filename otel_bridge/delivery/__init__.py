@@ -15,7 +15,8 @@ For each destination, a span is in exactly one of these states, and the balance 
       |        | | +----> rejected    The backend accepted the request, and reported some spans as rejected.
       |        | +------> refused     The backend called it invalid or too large. It stays on disk.
       |        +-------------+        `flush --retry-refused` makes it wait again.
-      +-----------------> dropped     The outbox was at its cap or unwritable, or a waiting batch failed its checksum.
+      +-----------------> dropped     The outbox was at its cap or unwritable, a waiting batch failed its checksum,
+                                      or `flush --discard-refused` deleted it.
 
 Each move is one transaction, so `added` is the sum of the other five whenever a process is killed. Nothing corrects
 these counts afterwards.

@@ -10,6 +10,8 @@ from otel_bridge.privacy.secrets import MASK
 from otel_bridge.settings.endpoint import Endpoint
 
 _BADGER_LIMIT = re.compile(r"Key with size \d+ exceeded (\d{1,9}) limit")
+# gRPC's wording, which gateways pass on under a status of their own, and Tempo's.
+_TOO_LARGE = re.compile(r"larger than max|TRACE_TOO_LARGE")
 # Shorter values of a header are words such as "true", which a message needs.
 _MIN_SECRET_CHARS = 6
 
@@ -35,9 +37,12 @@ class Answer(NamedTuple):
 
 
 def accepted(rejected: int, message: str) -> Answer:
-    """Return the answer for a success, which is partial if the backend has rejected spans."""
+    """Return the answer for a success, which is partial if the backend has rejected spans.
+
+    A message without rejected spans is the protocol's way to warn.
+    """
     if rejected <= 0:
-        return Answer(Verdict.ACCEPTED)
+        return Answer(Verdict.ACCEPTED, message)
     return Answer(Verdict.ACCEPTED, message or "no reason given", rejected=rejected)
 
 
@@ -54,6 +59,9 @@ def finalize(answer: Answer, endpoint: Endpoint) -> Answer:
     too_long = _BADGER_LIMIT.search(answer.reason)
     if too_long and answer.verdict is not Verdict.ACCEPTED:
         return Answer(Verdict.REFUSED, f"an attribute is above Jaeger's limit of {too_long[1]} bytes")
+    # Waiting makes no request smaller, though the status may be that of a rate limit.
+    if answer.verdict is not Verdict.ACCEPTED and _TOO_LARGE.search(answer.reason):
+        answer = Answer(Verdict.TOO_LARGE, answer.reason)
     return answer._replace(reason=_safe_reason(answer.reason, endpoint))
 
 

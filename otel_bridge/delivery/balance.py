@@ -9,6 +9,8 @@ ADDED = "added"
 DELIVERED = "delivered"
 REJECTED = "rejected"
 DROPPED = "dropped"
+# This is no state. It counts the delivered spans whose request got a warning.
+WARNED = "warned"
 
 # A damaged outbox takes its counts with it, so its loss is recorded without a destination and without a number.
 UNKNOWN_DESTINATION = ""
@@ -30,6 +32,7 @@ class Balance:
     refused: dict[str, int] = field(default_factory=dict)
     rejected: dict[str, int] = field(default_factory=dict)
     dropped: dict[str, int] = field(default_factory=dict)
+    warned: dict[str, int] = field(default_factory=dict)  # These are among the delivered.
     problem: str = ""  # This says why the last attempt failed.
 
     @property
@@ -47,6 +50,7 @@ class Balance:
             refused=Counter(self.refused) - Counter(earlier.refused),
             rejected=Counter(self.rejected) - Counter(earlier.rejected),
             dropped=Counter(self.dropped) - Counter(earlier.dropped),
+            warned=Counter(self.warned) - Counter(earlier.warned),
         )
 
 
@@ -82,6 +86,8 @@ def read_balances(db: Connection) -> dict[str, Balance]:
             balance.rejected[reason] = spans
         elif state == DROPPED:
             balance.dropped[reason] = spans
+        elif state == WARNED:
+            balance.warned[reason] = spans
 
     query = "SELECT destination, refusal, sum(spans) FROM batches GROUP BY destination, refusal"
     for destination, refusal, spans in db.execute(query):

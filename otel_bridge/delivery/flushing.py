@@ -1,13 +1,15 @@
 """A flush delivers all that the outbox holds, for every destination at once."""
 
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
 from otel_bridge.delivery.background import BackgroundSender
 from otel_bridge.delivery.balance import UNKNOWN_DESTINATION, Balance, balance_for
 from otel_bridge.delivery.outbox import Outbox
-from otel_bridge.settings.endpoint import Endpoint, parse_url
+from otel_bridge.settings.endpoint import HELD_PREFIX, Endpoint, parse_url
 from otel_bridge.settings.folders import config_file
 from otel_bridge.settings.load import Settings, same_server, saved_endpoint
 
@@ -53,6 +55,17 @@ class Flush:
                 pending[reported_name] = balance_for(reported_name, balances)
         return pending
 
+    def discard_refused(self, destination: str) -> int:
+        """Delete a destination's refused spans, and return how many they were. The flush does not report that loss."""
+        with closing(self._open_outbox(destination)) as outbox:
+            earlier = outbox.balance()
+            discarded = outbox.discard_refused()
+            newly_dropped = outbox.balance().since(earlier).dropped
+
+        before = self._before.get(destination, Balance())
+        self._before[destination] = replace(before, dropped=Counter(before.dropped) + Counter(newly_dropped))
+        return discarded
+
     def deliver(self, destinations: list[str], *, retry_refused: bool) -> Iterator[FlushResult]:
         """Send to all destinations at once, so that several that are down take no longer than one."""
         running = []
@@ -86,6 +99,9 @@ class Flush:
         saved = saved_endpoint(config_file())
         if destination == saved.name:
             return saved
+        if destination.startswith(HELD_PREFIX):
+            variable = destination.removeprefix(HELD_PREFIX)
+            return Endpoint(destination, problem=f"{variable} could not be used when these spans were made")
         # Credentials are not stored with spans, so an endpoint that the settings no longer name is tried without any.
         url, protocol, _ = parse_url(destination, "http/protobuf", verbatim=True)
         return Endpoint(url, protocol)

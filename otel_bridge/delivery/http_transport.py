@@ -3,7 +3,7 @@
 import json
 import zlib
 from base64 import b64decode
-from http.client import HTTPException
+from http.client import HTTPException, HTTPResponse
 from typing import Any
 from urllib import request
 from urllib.error import URLError
@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 from otel_bridge import __version__
 from otel_bridge.delivery.answers import Answer, Verdict, finalize, timed_out
+from otel_bridge.delivery.http_deadline import DeadlineHttpHandler, DeadlineHttpsHandler
 from otel_bridge.delivery.http_responses import interpret_response
 from otel_bridge.delivery.tls import tls_context
 from otel_bridge.settings.endpoint import JSON, Endpoint
@@ -45,26 +46,37 @@ class HttpTransport:
 
         try:
             with self._opener.open(_make_request(self._endpoint, body), timeout=timeout) as response:
-                content = response.read(_MAX_RESPONSE_BYTES)
-                is_cut_off = response.length and len(content) < _MAX_RESPONSE_BYTES
-                if is_cut_off and response.status < 300:
-                    # The missing part may have told of rejected spans.
-                    return Answer(Verdict.UNAVAILABLE, "the answer was cut off")
-                return interpret_response(response.status, response.headers, content)
+                return _read_answer(response, timeout)
         except URLError as error:
             return _interpret_failure(error.reason, timeout)
         except (OSError, HTTPException, ValueError) as error:
             return _interpret_failure(error, timeout)
 
 
+def _read_answer(response: HTTPResponse, timeout: float) -> Answer:
+    """Read a response's body. A success counts only if it is whole, since the rest may tell of rejected spans."""
+    try:
+        content = response.read(_MAX_RESPONSE_BYTES)
+    except TimeoutError:
+        if response.status >= 300:
+            return interpret_response(response.status, response.headers, b"")
+        # The server may do the same whenever it gets these spans, so others go first.
+        return Answer(Verdict.SERVER_ERROR, f"the answer did not end within {timeout:g} s")
+
+    is_cut_off = response.length and len(content) < _MAX_RESPONSE_BYTES
+    if is_cut_off and response.status < 300:
+        return Answer(Verdict.UNAVAILABLE, "the answer was cut off")
+    return interpret_response(response.status, response.headers, content)
+
+
 def _make_opener(endpoint: Endpoint) -> request.OpenerDirector:
     """Return an opener without the handlers that follow redirects or raise on a status."""
     opener = request.OpenerDirector()
-    opener.add_handler(request.HTTPHandler())
+    opener.add_handler(DeadlineHttpHandler())
     if not endpoint.is_local:
         opener.add_handler(request.ProxyHandler())
     if endpoint.url.startswith("https"):
-        opener.add_handler(request.HTTPSHandler(context=tls_context(endpoint)))
+        opener.add_handler(DeadlineHttpsHandler(context=tls_context(endpoint)))
     return opener
 
 
@@ -101,8 +113,8 @@ def _as_json(body: bytes) -> bytes:
 
     fields = MessageToDict(ExportTraceServiceRequest.FromString(body), use_integers_for_enums=True)
     for resource_spans in fields.get("resourceSpans", ()):
-        for scope_spans in resource_spans["scopeSpans"]:
-            for span in scope_spans["spans"]:
+        for scope_spans in resource_spans.get("scopeSpans", ()):
+            for span in scope_spans.get("spans", ()):
                 _write_ids_in_hex(span)
                 for link in span.get("links", ()):
                     _write_ids_in_hex(link)

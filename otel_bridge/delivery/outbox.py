@@ -13,6 +13,7 @@ from otel_bridge.delivery.balance import (
     DROPPED,
     REJECTED,
     SEND_AGAIN,
+    WARNED,
     Balance,
     add_to_tally,
     balance_for,
@@ -130,17 +131,26 @@ class Outbox:
             self._drop_damaged(damaged)
 
     def remove(self, batches: Sequence[Batch], rejected: int = 0, reason: str = "") -> None:
-        """Delete batches that the backend has accepted. It rejected `rejected` of their spans, for `reason`."""
+        """Delete batches that the backend has accepted. It rejected `rejected` of their spans, for `reason`.
+
+        A reason without rejected spans is a warning.
+        """
 
         def work(db: Connection) -> None:
             removed = _delete(db, batches)
             lost = min(rejected, removed)
             if lost:
                 add_to_tally(db, self.destination, REJECTED, lost, reason)
+            elif reason and removed:
+                add_to_tally(db, self.destination, WARNED, removed, reason)
             add_to_tally(db, self.destination, DELIVERED, removed - lost)
             db.execute("DELETE FROM problems WHERE destination = ?", (self.destination,))
 
         self._database.run(work)
+        if reason and not rejected:
+            self._warn(f"otel_bridge has delivered spans, and the backend warns: {reason}")
+        elif reason:
+            self._warn(f"otel_bridge has lost spans that the backend rejected: {reason}")
 
     def split(self, batch: Batch) -> list[Batch]:
         """Replace a batch by its two halves and return them, or return nothing if the batch is gone."""
@@ -171,6 +181,23 @@ class Outbox:
         """Make the batches that were set aside wait again."""
         statement = "UPDATE batches SET refusal = NULL, strikes = 0 WHERE destination = ?"
         self._database.run(lambda db: db.execute(statement, (self.destination,)))
+
+    def discard_refused(self) -> int:
+        """Delete the batches that were set aside, count their spans as dropped, and return how many they were.
+
+        The ledger keeps their ids, so that the next import does not bring them back.
+        """
+        refused = "FROM batches WHERE destination = ? AND refusal IS NOT NULL"
+
+        def work(db: Connection) -> int:
+            query = f"SELECT refusal, sum(spans) {refused} GROUP BY refusal"
+            spans_by_refusal: dict[str, int] = dict(db.execute(query, (self.destination,)))
+            for refusal, spans in spans_by_refusal.items():
+                add_to_tally(db, self.destination, DROPPED, spans, f"discarded after the backend refused: {refusal}")
+            db.execute(f"DELETE {refused}", (self.destination,))
+            return sum(spans_by_refusal.values())
+
+        return self._database.run(work)
 
     def note_problem(self, reason: str) -> None:
         """Keep the reason why the last attempt failed, so that `status` can show it."""

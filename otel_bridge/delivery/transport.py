@@ -1,10 +1,15 @@
 """A transport sends one export request to an endpoint, over the protocol that the endpoint names."""
 
+import re
 import threading
 from typing import Protocol
 
 from otel_bridge.delivery.answers import Answer, Verdict, timed_out
 from otel_bridge.settings.endpoint import GRPC, Endpoint
+
+# This request has one resource with one scope, and no spans.
+_REQUEST_WITHOUT_SPANS = b"\x0a\x04\x0a\x00\x12\x00"
+_WANTS_SPANS = re.compile(r"\bempty\b|\bno (spans?|traces?|data)\b|at least one", re.IGNORECASE)
 
 
 class Transport(Protocol):
@@ -17,8 +22,24 @@ class Transport(Protocol):
         """Release the connection, if there is one."""
 
 
+class _HeldTransport:
+    """This transport sends nothing, because it is not clear who is to get the spans."""
+
+    def __init__(self, problem: str) -> None:
+        self._answer = Answer(Verdict.MISCONFIGURED, problem)
+
+    def send(self, body: bytes, timeout: float) -> Answer:
+        return self._answer
+
+    def close(self) -> None:
+        """Do nothing, since there is no connection."""
+
+
 def open_transport(endpoint: Endpoint) -> Transport:
     """Return the endpoint's transport. Only that one is imported, since grpc is slow to load."""
+    if endpoint.problem:
+        return _HeldTransport(endpoint.problem)
+
     if endpoint.protocol == GRPC:
         from otel_bridge.delivery.grpc_transport import GrpcTransport
 
@@ -29,14 +50,20 @@ def open_transport(endpoint: Endpoint) -> Transport:
     return HttpTransport(endpoint)
 
 
-def probe(endpoint: Endpoint, timeout: float) -> str:
-    """Send an empty request, and return what is wrong with the endpoint. The text is empty if all is well."""
+def probe(endpoint: Endpoint, timeout: float, *, has_taken_spans: bool = False) -> str:
+    """Send a request without spans, and return what is wrong with the endpoint. The text is empty if all is well.
+
+    `has_taken_spans` says that the endpoint is known to accept real requests, even if it should refuse this one.
+    """
     answer = timed_out(timeout)
 
     def ask() -> None:
         nonlocal answer
         transport = open_transport(endpoint)
         answer = transport.send(b"", timeout)
+        if answer.verdict is Verdict.REFUSED:
+            # Some backends refuse an empty body before they look at anything else.
+            answer = transport.send(_REQUEST_WITHOUT_SPANS, timeout)
         transport.close()
 
     # A socket's timeout does not cover the lookup of a name, so the request runs in a thread.
@@ -44,7 +71,10 @@ def probe(endpoint: Endpoint, timeout: float) -> str:
     thread.start()
     thread.join(timeout)
 
-    # Some backends call an empty request invalid, which still shows that they are there and let us in.
-    if answer.verdict in (Verdict.ACCEPTED, Verdict.REFUSED):
+    if answer.verdict is Verdict.ACCEPTED:
         return ""
-    return answer.reason
+    if answer.verdict is not Verdict.REFUSED:
+        return answer.reason
+    if has_taken_spans or _WANTS_SPANS.search(answer.reason):
+        return ""
+    return f"it refused a test request with {answer.reason}"

@@ -1,5 +1,6 @@
 """This module describes an OTLP endpoint, and reads its URL as people type it."""
 
+import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit, urlunsplit
@@ -18,6 +19,12 @@ _TRACES_PATH = "/v1/traces"
 DEFAULT_URL = f"http://localhost:{_HTTP_PORT}"
 DEFAULT_GRPC_URL = f"http://localhost:{_GRPC_PORT}"
 _GRPC_SCHEMES = {"grpc": "http", "grpcs": "https"}
+# Spans wait under this and the name of a variable, if that variable does not say clearly who is to get them.
+HELD_PREFIX = "held://"
+
+_HOST = re.compile(r"[\w.-]+|[0-9a-f:.]+(%.+)?", re.ASCII | re.IGNORECASE)
+# These are what a server listens on. As an endpoint, they mean this machine.
+_WILDCARD_HOSTS = ("0.0.0.0", "::")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +39,7 @@ class Endpoint:
     certificate: str = ""
     client_key: str = ""
     client_certificate: str = ""
+    problem: str = ""  # why nothing may be sent; the URL then begins with HELD_PREFIX
 
     @property
     def name(self) -> str:
@@ -42,7 +50,13 @@ class Endpoint:
 
     @property
     def is_local(self) -> bool:
-        return _is_loopback(urlsplit(self.url).hostname or "")
+        host = urlsplit(self.url).hostname or ""
+        return _is_loopback(host) or host in _WILDCARD_HOSTS
+
+    @property
+    def may_be_local_jaeger(self) -> bool:
+        """Tell whether this is where docker-compose.yml, or a Jaeger with its defaults, takes spans."""
+        return self.is_local and urlsplit(self.url).port in (_GRPC_PORT, _HTTP_PORT)
 
 
 class ParsedUrl(NamedTuple):
@@ -69,6 +83,8 @@ def parse_url(text: str, protocol: str, *, verbatim: bool = False, insecure: boo
         raise BridgeError("the endpoint has an invalid host or port") from error
     if parts.scheme not in ("http", "https", *_GRPC_SCHEMES) or not host or not text.isprintable() or " " in text:
         raise BridgeError(f"the endpoint must be a URL such as {DEFAULT_URL} or grpc://localhost:{_GRPC_PORT}")
+    if _is_slip(host, port, parts.netloc):
+        raise BridgeError("the endpoint has an invalid host or port")
 
     if parts.scheme in _GRPC_SCHEMES or (not protocol and port == _GRPC_PORT):
         protocol = GRPC
@@ -87,6 +103,16 @@ def parse_url(text: str, protocol: str, *, verbatim: bool = False, insecure: boo
         path = path.rstrip("/") + _TRACES_PATH
     login = unquote(parts.netloc.rpartition("@")[0])
     return ParsedUrl(urlunsplit((scheme, netloc, path, parts.query, "")), protocol or PROTOBUF, login)
+
+
+def _is_slip(host: str, port: int | None, netloc: str) -> bool:
+    """Tell whether a URL that can be parsed would lead to a server that nobody means.
+
+    `4318` is a number that names a host, `http:/collector` names the host `http`, and `collector:$UNSET` the port 80.
+    """
+    if not _HOST.fullmatch(host) or host.isdecimal() or host in ("http", "https", "grpcs"):
+        return True
+    return port == 0 or netloc.endswith(":")
 
 
 def _is_loopback(host: str) -> bool:

@@ -17,14 +17,21 @@ from otel_bridge.model.limits import DEFAULT_STALL_MS
 from otel_bridge.model.prices import ModelPrice
 from otel_bridge.privacy.level import Level
 from otel_bridge.settings import folders, values
-from otel_bridge.settings.endpoint import DEFAULT_GRPC_URL, DEFAULT_URL, GRPC, PROTOCOLS, Endpoint, parse_url
+from otel_bridge.settings.endpoint import (
+    DEFAULT_GRPC_URL,
+    DEFAULT_URL,
+    GRPC,
+    HELD_PREFIX,
+    PROTOCOLS,
+    Endpoint,
+    parse_url,
+)
 from otel_bridge.settings.price_table import price_table
+from otel_bridge.settings.standard import LONGEST_TIMEOUT_IN_SECONDS, standard_variable
 from otel_bridge.settings.text_files import read_text_file
 
 CONFIG_VERSION = 1
 TRACES_ENDPOINT = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"
-# The specification gives the timeout in milliseconds and Python's SDK reads seconds. Nobody means 120 ms.
-_LONGEST_TIMEOUT_IN_SECONDS = 120
 
 # Each setting has a function that checks and converts its value. Those of this first table make up the endpoint.
 OTLP_KEYS: dict[str, Callable[[object], Any]] = {
@@ -33,7 +40,7 @@ OTLP_KEYS: dict[str, Callable[[object], Any]] = {
     "protocol": values.one_of(PROTOCOLS),
     "headers": values.headers,
     "timeout": values.positive,
-    "compression": values.one_of(("none", "gzip", "deflate")),
+    "compression": values.one_of(values.COMPRESSIONS),
     "insecure": values.switch,
     "certificate": values.file_path,
     "client_key": values.file_path,
@@ -85,6 +92,7 @@ class Choice(NamedTuple):
     value: Any
     origin: str  # as a message names it
     from_file: bool = False
+    problem: str = ""  # why a standard variable gives no value
 
 
 def load_settings(environment: Mapping[str, str] = os.environ, /, **flags: Any) -> Settings:
@@ -178,15 +186,11 @@ def _from_flag(key: str, flags: Mapping[str, object]) -> Choice | None:
 
 
 def _from_environment(key: str, environment: Mapping[str, str]) -> Choice | None:
-    name = key.upper()
-    variables = [f"OTELBRIDGE_{name}"]
-    if key in OTLP_KEYS:
-        variables += [f"OTEL_EXPORTER_OTLP_TRACES_{name}", f"OTEL_EXPORTER_OTLP_{name}"]
-    elif key in ("service_name", "resource_attributes"):
-        variables.append(f"OTEL_{name}")
-    for variable in variables:
-        if text := environment.get(variable, "").strip():
-            return Choice(_checked(key, text, variable), variable)
+    name = f"OTELBRIDGE_{key.upper()}"
+    if text := environment.get(name, "").strip():
+        return Choice(_checked(key, text, name), name)
+    if variable := standard_variable(key, environment):
+        return Choice(variable.value, variable.name, problem=variable.problem)
     return None
 
 
@@ -216,6 +220,10 @@ def _all_masks(
 
 
 def _endpoint(chosen: Mapping[str, Choice], saved: Mapping[str, Any]) -> Endpoint:
+    for choice in chosen.values():
+        if choice.problem:
+            return Endpoint(HELD_PREFIX + choice.origin, problem=choice.problem)
+
     url = chosen.get("endpoint") or Choice(DEFAULT_URL, "the default", from_file=True)
     # The file's credentials and protocol are meant for the file's endpoint, and must not follow a flag elsewhere.
     file_applies = url.from_file or same_server(url.value, str(saved.get("endpoint", DEFAULT_URL)))
@@ -234,7 +242,7 @@ def _endpoint(chosen: Mapping[str, Choice], saved: Mapping[str, Any]) -> Endpoin
         raise BridgeError(f"{url.origin}: {error}") from None
     if parsed.login:
         fields["headers"] = {"authorization": _basic_authorization(parsed.login)} | fields.get("headers", {})
-    if fields.get("timeout", 0) > _LONGEST_TIMEOUT_IN_SECONDS:
+    if fields.get("timeout", 0) > LONGEST_TIMEOUT_IN_SECONDS:
         fields["timeout"] /= 1000
     return Endpoint(parsed.url, parsed.protocol, **fields)
 

@@ -3,11 +3,14 @@
 Each raises a ValueError whose message continues the setting's name. It never repeats a value that may be a secret.
 """
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from urllib.parse import unquote
+
+COMPRESSIONS = ("none", "gzip", "deflate")
 
 _LARGEST = 1e12  # no size or duration comes near it, and it keeps out infinity
 # These are the characters of a token in RFC 9110.
@@ -65,10 +68,12 @@ def zero_or_more(value: object) -> float:
 
 def file_path(value: object) -> str:
     """Accept the path of a file that exists."""
-    path = Path(text(value)).expanduser()
-    if not path.is_file():
+    path = os.path.expanduser(text(value))
+    if "-----BEGIN" in path:
+        raise ValueError("must be the path of a file, not its content")
+    if not os.path.isfile(path):
         raise ValueError(f"names {path}, which is not a file")
-    return str(path)
+    return str(Path(path))
 
 
 def pairs(value: object) -> dict[str, str]:

@@ -40,7 +40,7 @@ Endpoint    URL/v1/traces is reachable
 Spans       URL/v1/traces: 4 delivered, 0 waiting, 0 refused or dropped
 Settings    ~/bridge/config.toml; content level none
 State       ~/bridge/state
-Next step   Look for the service claude-code in your backend (Jaeger: http://localhost:16686).
+Next step   Look for the service claude-code in your backend.
 """,
         )
     )

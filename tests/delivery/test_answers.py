@@ -45,10 +45,7 @@ def answers_to(is_bad, reply):
         (Reply(200, b"<p>Sign in</p>", HTML), MISCONFIGURED, "a web page"),
         (Reply(200, b"\n<!DOCTYPE html><title>Jaeger UI</title>"), MISCONFIGURED, "a web page"),
         (Reply(200, b"\xef\xbb\xbf<html>", {"content-type": "text/plain"}), MISCONFIGURED, "a web page"),
-        *(
-            (GrpcReply(code), UNAVAILABLE, code)
-            for code in ("UNAVAILABLE", "RESOURCE_EXHAUSTED", "ABORTED", "CANCELLED")
-        ),
+        *((GrpcReply(code), UNAVAILABLE, code) for code in ("UNAVAILABLE", "ABORTED", "CANCELLED")),
         *((GrpcReply(code), MISCONFIGURED, code) for code in ("UNAUTHENTICATED", "PERMISSION_DENIED", "UNIMPLEMENTED")),
         (GrpcReply("INTERNAL", "disk failed"), Verdict.SERVER_ERROR, "gRPC INTERNAL: disk failed"),
     ],
@@ -95,8 +92,6 @@ def test_a_redirect_is_not_followed_and_is_no_success(sink, status):
         Reply(200, b"[1]", JSON),
         Reply(200, b"OK", {"content-type": "text/plain"}),
         Reply(200, b"", HTML),  # what web frameworks send for a handler that returns nothing
-        Reply(200, partial_success(0, "only a warning")),
-        GrpcReply(body=partial_success(0, "only a warning")),
     ],
 )
 def test_other_ways_to_say_yes(reply):

@@ -1,13 +1,18 @@
 """The standard OTEL_* variables have their effect on what a backend receives."""
 
+import os
 import ssl
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import grpc
 import pytest
 import trustme
 
+from otel_bridge.settings.endpoint import Endpoint
 from tests.delivery.making import SESSION, deliver, encoded
-from tests.support.running import cli, convert
+from tests.support.running import cli, cli_process, convert
 from tests.support.sink import HANG, GrpcSink, Sink
 from tests.support.spans import by_id
 
@@ -167,3 +172,58 @@ def test_a_file_that_holds_no_certificate_is_named(otlp, tmp_path, kind, variabl
     with tls_sink(kind, trustme.CA()) as sink:
         otlp(**{variable: tmp_path / "wrong.pem"})
         assert "cannot load the TLS files" in deliver(sink.url, encoded([0]))[0].problem
+
+
+@BOTH
+def test_the_authorities_of_ssl_cert_file_are_trusted(monkeypatch, tmp_path, kind):
+    authority = trustme.CA()
+    monkeypatch.setenv("SSL_CERT_FILE", str(written(authority.cert_pem, tmp_path / "ca.pem")))
+    with tls_sink(kind, authority) as sink:
+        assert deliver(sink.url, encoded([0]))[0].delivered == 1
+
+
+def test_grpc_prints_nothing_of_its_own():
+    with tls_sink(GrpcSink, trustme.CA()) as sink:
+        result = cli_process("status", "--endpoint", sink.url)
+    assert "takes no spans" in result.out
+    assert result.err == ""
+
+
+@pytest.fixture
+def proxy(monkeypatch):
+    """Run a proxy that notes each tunnel and refuses it. Loopback counts as a remote host meanwhile."""
+    tunnels = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            tunnels.append(self.path)
+            self.send_error(403)
+
+    for name in list(os.environ):
+        if name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setattr(Endpoint, "is_local", False)
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield SimpleNamespace(address=f"127.0.0.1:{server.server_port}", tunnels=tunnels)
+        server.shutdown()
+
+
+@BOTH
+@pytest.mark.parametrize(("variable", "scheme"), [("HTTPS_PROXY", "http://"), ("https_proxy", "")])
+def test_the_proxy_and_its_exceptions_in_either_case(proxy, otlp, monkeypatch, tmp_path, kind, variable, scheme):
+    authority = trustme.CA()
+    otlp(CERTIFICATE=written(authority.cert_pem, tmp_path / "ca.pem"))
+    monkeypatch.setenv(variable, scheme + proxy.address)
+    with tls_sink(kind, authority) as sink:
+        assert deliver(sink.url, encoded([0]))[0].waiting == 1
+        assert set(proxy.tunnels) == {f"127.0.0.1:{sink.port}"}
+        monkeypatch.setenv("NO_PROXY", "other.test,127.0.0.1")
+        assert deliver(sink.url, [])[0].delivered == 1
+
+
+def test_grpc_does_not_go_around_a_proxy_that_it_cannot_use(proxy, monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", f"socks5://{proxy.address}")
+    with GrpcSink() as sink:
+        assert "only a proxy whose URL begins with http://" in deliver(sink.url, encoded([0]))[0].problem
+        assert sink.requests == []
