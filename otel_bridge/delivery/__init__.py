@@ -21,13 +21,15 @@ For each destination, a span is in exactly one of these states, and the balance 
 Each move is one transaction, so `added` is the sum of the other five whenever a process is killed. Nothing corrects
 these counts afterwards.
 
-A `Sender` (`sender`) makes one attempt at a time, under a file lock for its destination. A transport (`transport`)
-reduces the backend's HTTP or gRPC response to an `Answer` (`answers`), which decides the next move. A request that is
-invalid or too large is halved until the spans at fault stand alone. After any other failure the spans go on waiting.
-A batch is deleted only after the backend has accepted it, so a lost response sends a span twice rather than never.
+A `Sender` (`sender`) makes one attempt at a time, under a file lock for its destination (`sender_lock`). A transport
+(`transport`) reduces the backend's HTTP or gRPC response to an `Answer` (`answers`), which decides the next move. A
+request that is invalid or too large is halved until the spans at fault stand alone. After any other failure the spans
+go on waiting. A batch is deleted only after the backend has accepted it, so a lost response sends a span twice rather
+than never.
 
 A `BackgroundSender` (`background`) runs the sender in a thread. It is idle while nothing waits, sends while attempts
 succeed, and backs off after a failure. A command waits for it until the outbox is empty or delivery is stuck.
+A fork waits briefly for an attempt that is under way (`fork_gate`), and the child starts a thread of its own.
 
 When SQLite reports that the file is corrupt, the file is moved aside and an empty outbox takes its place. The spans
 that waited are lost, and so are the counts. The new outbox records this as a loss of unknown size.

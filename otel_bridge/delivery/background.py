@@ -8,7 +8,11 @@ from collections.abc import Callable
 
 from otel_bridge.delivery.answers import Answer, Verdict
 from otel_bridge.delivery.database import OutboxError
+from otel_bridge.delivery.fork_gate import ForkGate
+from otel_bridge.delivery.otlp import MAX_INT64
 from otel_bridge.delivery.outbox import Outbox
+from otel_bridge.delivery.sender import BUSY, Sender
+from otel_bridge.faults.locks import ForkSafeLock
 from otel_bridge.settings.endpoint import Endpoint
 
 # All times are in seconds. A command tells of a backend that is down within 15, and so gives up after this long
@@ -25,6 +29,15 @@ _RETRY_AFTER_BUDGET = 11.0
 _RETRY_AFTER_BUDGET_ONCE_DELIVERED = 65.0
 # Nobody notices this delay at the end of a command.
 _POLL_INTERVAL = 0.02
+# The children of multiprocessing end without a flush, so a process that has forked looks this often for what they left.
+_ORPHAN_INTERVAL = 1.0
+
+_fork_gate = ForkGate()
+if hasattr(os, "register_at_fork"):
+    # The last to register is the first to run, so an attempt can finish before `database` locks the outbox.
+    os.register_at_fork(
+        before=_fork_gate.close, after_in_parent=_fork_gate.open_in_parent, after_in_child=_fork_gate.open_in_child
+    )
 
 
 class BackgroundSender:
@@ -46,7 +59,7 @@ class BackgroundSender:
 
         self._thread: threading.Thread | None = None
         self._thread_pid: int | None = None
-        self._start_lock = threading.Lock()
+        self._start_lock = ForkSafeLock()
         self._has_work = threading.Event()
         self._end_pause = threading.Event()
         self._is_stopping = False
@@ -65,23 +78,31 @@ class BackgroundSender:
     def is_stuck(self, stall_timeout: float = STALL_TIMEOUT) -> bool:
         """Tell whether nothing has got through for `stall_timeout` seconds, or can get through any time soon."""
         last_progress = self._last_progress
-        if last_progress is None:
+        if last_progress is None or self._thread_pid != os.getpid():
             return False
 
         now = time.monotonic()
         if not self.problem:
             # A request is under way, and a slow backend has until its timeout.
             return now > last_progress + max(stall_timeout, self._endpoint.timeout + 1)
+        if self.problem == BUSY.reason:
+            # The other process may be about to finish, and then it is our turn.
+            return now > last_progress + max(stall_timeout, STALL_TIMEOUT)
         return self._is_failing_for_long or now > max(last_progress + stall_timeout, self._retry_at + 1)
 
-    def drain(self, timeout: float | None = None, stall_timeout: float = STALL_TIMEOUT) -> bool:
-        """Wait until nothing waits, delivery is stuck, or `timeout` seconds have passed. Return whether none waits."""
+    def drain(self, timeout: float | None = None, stall_timeout: float = STALL_TIMEOUT, up_to: int = MAX_INT64) -> bool:
+        """Wait until nothing waits, delivery is stuck, or `timeout` seconds have passed. Return whether none waits.
+
+        With `up_to`, batches that were added after the one with this id are not waited for.
+        """
         started = time.monotonic()
-        while self._outbox.has_waiting():
+        while self._outbox.has_waiting(up_to):
             is_late = timeout is not None and time.monotonic() - started >= timeout
             if is_late or self.is_stuck(stall_timeout):
                 return False
             self.wake()
+            if self.problem == BUSY.reason:
+                self._end_pause.set()
             time.sleep(_POLL_INTERVAL)
         return True
 
@@ -102,21 +123,20 @@ class BackgroundSender:
             self._thread.join(timeout)
 
     def _start_thread(self) -> None:
-        with self._start_lock:
+        with self._start_lock.current:
             if self._thread_pid == os.getpid():
                 return
             # After a fork, the parent's events may be locked for ever.
             self._has_work = threading.Event()
             self._end_pause = threading.Event()
             self._is_stopping = False
+            self._note_progress()  # The parent's failures are not this process's.
+            self._last_progress = None
             self._thread = threading.Thread(target=self._run, name="otel-bridge-sender", daemon=True)
             self._thread.start()
             self._thread_pid = os.getpid()
 
     def _run(self) -> None:
-        # filelock is slow to import, and a command that has nothing to send does not need it.
-        from otel_bridge.delivery.sender import BUSY, Sender
-
         self._prepare_thread()
         sender = Sender(self._outbox, self._endpoint, self._note_progress)
         finished_spans = None
@@ -128,7 +148,8 @@ class BackgroundSender:
 
             self._last_progress = self._last_progress or time.monotonic()
             self._end_pause.clear()  # This is the attempt that `try_again_now` asked for.
-            problem = sender.step()
+            with _fork_gate.attempt():
+                problem = sender.step()
             if problem is BUSY:
                 # Another process is sending. Its progress counts as ours, and its lock is no reason for a long pause.
                 self._pause = _FIRST_PAUSE
@@ -148,8 +169,9 @@ class BackgroundSender:
     def _wait_for_work(self) -> None:
         self.problem = ""
         self._last_progress = None
-        if not self._is_stopping:
-            self._has_work.wait()
+        while not self._is_stopping:
+            if self._has_work.wait(_ORPHAN_INTERVAL) or _fork_gate.has_forked:
+                return
 
     def _back_off(self, problem: Answer, has_delivered: bool) -> None:
         now = time.monotonic()

@@ -21,6 +21,7 @@ from otel_bridge.delivery.balance import (
 )
 from otel_bridge.delivery.database import BUSY_SECONDS, Database, OutboxError
 from otel_bridge.delivery.ledger import Ledger
+from otel_bridge.delivery.otlp import MAX_INT64
 from otel_bridge.delivery.protobuf import EncodedSpan, request_body, spans_in
 
 # An uplink of 0.5 Mbit/s carries this much within the default timeout.
@@ -72,6 +73,7 @@ class Outbox:
         self._warn = warn
         self._ledger = Ledger(destination)
         self._damage_found: list[str] = []
+        self._newest_half_id = 0  # The halves of a batch have new ids, though their spans are not new.
         self._database = Database(folder / "outbox.db", busy_seconds, self._report_damage)
 
     @property
@@ -115,11 +117,18 @@ class Outbox:
         """Say whether a span with this id was ever stored for the destination."""
         return self._database.run(lambda db: self._ledger.has_span(db, span_id), write=False)
 
-    def has_waiting(self) -> bool:
+    def has_waiting(self, up_to: int = MAX_INT64) -> bool:
+        """Tell whether any span waits. With `up_to`, those added after the batch with this id do not count."""
+        query = "SELECT 1 FROM batches WHERE destination = ? AND refusal IS NULL AND id <= ? LIMIT 1"
+
         def work(db: Connection) -> bool:
-            return db.execute(f"SELECT 1 {_QUEUE}", (self.destination, 1)).fetchone() is not None
+            return db.execute(query, (self.destination, max(up_to, self._newest_half_id))).fetchone() is not None
 
         return self._database.run(work, write=False)
+
+    def newest_batch_id(self) -> int:
+        query = "SELECT coalesce(max(id), 0) FROM batches"
+        return self._database.run(lambda db: int(db.execute(query).fetchone()[0]), write=False)
 
     def next_batches(self, max_bytes: int) -> list[Batch]:
         """Return the first waiting batches that fit `max_bytes`, and at least one. Damaged ones are dropped."""
@@ -162,6 +171,7 @@ class Outbox:
                 return []
             first = self._insert(db, spans[:middle], batch.server_errors)
             second = self._insert(db, spans[middle:], batch.server_errors)
+            self._newest_half_id = second.id
             return [first, second]
 
         return self._database.run(work)

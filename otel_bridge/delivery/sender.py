@@ -4,11 +4,10 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from filelock import FileLock, Timeout
-
 from otel_bridge.delivery.answers import Answer, Verdict
 from otel_bridge.delivery.database import OutboxError
 from otel_bridge.delivery.outbox import BATCH_BYTES, Batch, Outbox
+from otel_bridge.delivery.sender_lock import SenderBusyError, sender_lock
 from otel_bridge.delivery.transport import Transport, open_transport
 from otel_bridge.faults.description import describe_fault
 from otel_bridge.settings.endpoint import Endpoint
@@ -47,13 +46,13 @@ class Sender:
     def step(self) -> Answer | None:
         """Deliver or set aside the next request's worth of spans. Return why that failed, or None."""
         try:
-            with FileLock(self._outbox.sender_lock_path, blocking=False):
+            with sender_lock(self._outbox.sender_lock_path):
                 self._record_acceptance()
                 problem = self._deliver(self._outbox.next_batches(self._request_bytes))
                 if problem is not None:
                     self._outbox.note_problem(problem.reason)
                 return problem
-        except Timeout:
+        except SenderBusyError:
             return BUSY
         except (OutboxError, OSError) as error:
             return Answer(Verdict.UNAVAILABLE, str(error))

@@ -2,11 +2,18 @@
 
 import re
 import threading
+from importlib import import_module
 from typing import Protocol
 
 from otel_bridge.delivery.answers import Answer, Verdict, timed_out
 from otel_bridge.settings.endpoint import GRPC, Endpoint
 
+# The HTTP transport needs these only for JSON, or for an answer that is no plain success.
+_IMPORTED_ON_DEMAND = (
+    "google.protobuf.json_format",
+    "google.rpc.status_pb2",
+    "opentelemetry.proto.collector.trace.v1.trace_service_pb2",
+)
 # This request has one resource with one scope, and no spans.
 _REQUEST_WITHOUT_SPANS = b"\x0a\x04\x0a\x00\x12\x00"
 _WANTS_SPANS = re.compile(r"\bempty\b|\bno (spans?|traces?|data)\b|at least one", re.IGNORECASE)
@@ -48,6 +55,22 @@ def open_transport(endpoint: Endpoint) -> Transport:
     from otel_bridge.delivery.http_transport import HttpTransport
 
     return HttpTransport(endpoint)
+
+
+def import_transport(endpoint: Endpoint) -> None:
+    """Import now all that sending to the endpoint will need.
+
+    A child that is forked while another thread imports a module waits for ever if it imports that module too.
+    """
+    if endpoint.protocol == GRPC:
+        import grpc
+
+        # gRPC imports the rest of itself for its first channel. One that gets no request connects to nothing.
+        grpc.insecure_channel("127.0.0.1:0").close()
+
+    open_transport(endpoint).close()
+    for name in _IMPORTED_ON_DEMAND:
+        import_module(name)
 
 
 def probe(endpoint: Endpoint, timeout: float, *, has_taken_spans: bool = False) -> str:

@@ -2,4 +2,7 @@
 
 `guard` swallows a fault inside the host's process, `description` says what went wrong without quoting users' text,
 and `rate_limit` decides how often a message may be repeated.
+
+The host may also handle a signal or fork at any moment. `signals` tells a handler's exception from a fault of ours,
+`shield` moves work that must not be interrupted off the main thread, and `locks` has a lock that survives both.
 """

@@ -2,10 +2,10 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 
 from otel_bridge.faults.description import describe_fault
 from otel_bridge.faults.rate_limit import RateLimit
+from otel_bridge.faults.signals import reraise_if_from_signal
 
 _log = logging.getLogger("otel_bridge")
 
@@ -17,7 +17,7 @@ class Guard:
     """`with guard:` swallows an Exception and logs it, once a minute at most. Put none of the host's code inside.
 
     Make one for each task, at module level: `Guard("ending a span")`. Threads may share it. KeyboardInterrupt,
-    SystemExit and cancellation pass through.
+    SystemExit and cancellation pass through, and so does whatever one of the host's signal handlers raises.
     """
 
     __slots__ = ("_rate_limit", "_task", "_unreported_count")
@@ -34,9 +34,15 @@ class Guard:
         if not isinstance(error, Exception):
             return False
 
-        # Reporting can fail too: the stack may be full, or a log handler broken.
-        with suppress(Exception):
+        try:
+            reraise_if_from_signal(error)
+        except RecursionError:
+            return True  # The stack is too full to look at the fault, or to report it.
+
+        try:
             self._report(error)
+        except Exception as failure:  # A log handler may be broken.
+            reraise_if_from_signal(failure)
         return True
 
     def _report(self, error: Exception) -> None:

@@ -10,6 +10,7 @@ The first two share `call`, which starts and ends one span. Its name and fixed a
 arguments, result and error pass through `snapshot` and then `content`, under the policy that `configuration` holds.
 
 `exporter` is the way out: it stores the provider's spans in the outbox, after `scrubbing` has masked their secrets.
+`provider` makes the provider of `configure`, with the variables that `sdk_variables` lets the SDK see.
 
 Nothing here may harm the host. Our own work runs inside a `Guard`, the host's code never does, and a value is recorded
 without running any of its methods that could have an effect.

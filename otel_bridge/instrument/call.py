@@ -1,4 +1,6 @@
-"""These functions start and end the span of one call. None of them raises into the host.
+"""These functions start and end the span of one call. None of them raises a fault into the host.
+
+The host's own signal handler may raise in them. The span is then ended, since nobody else would end it.
 
 They are not methods of `Call`, because that class is public and every method of it would be too.
 """
@@ -107,10 +109,14 @@ def record_arguments(call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     if call._policy is None or call._policy.level is Level.NONE:
         return
 
-    with _RECORDING:
-        template = call._template
-        arguments = template.arguments_by_name(args, kwargs)
-        content.set_input(call.span, template.kind, content.input_among(arguments, template.kind), call._policy)
+    try:
+        with _RECORDING:
+            template = call._template
+            arguments = template.arguments_by_name(args, kwargs)
+            content.set_input(call.span, template.kind, content.input_among(arguments, template.kind), call._policy)
+    except BaseException as interruption:
+        end_call(call, interruption)
+        raise
 
 
 def record_input(call: Call, arguments_or_prompt: object) -> None:
@@ -118,29 +124,39 @@ def record_input(call: Call, arguments_or_prompt: object) -> None:
     if call._policy is None or call._policy.level is Level.NONE or arguments_or_prompt is None:
         return
 
-    with _RECORDING:
-        content.set_input(call.span, call._template.kind, arguments_or_prompt, call._policy)
+    try:
+        with _RECORDING:
+            content.set_input(call.span, call._template.kind, arguments_or_prompt, call._policy)
+    except BaseException as interruption:
+        end_call(call, interruption)
+        raise
 
 
 def end_call(call: Call, error: BaseException | str | None = None, time_ns: int | None = None) -> None:
     """Record the outcome and the result, and end the span. `error` wins over one that `set_error` was given."""
     span = call.span
     policy = call._policy
-    if policy is not None:
-        with _RECORDING:
-            if error is None or _is_normal_exit(error):
-                error = call._error
+    try:
+        if policy is not None:
+            with _RECORDING:
+                _record_end(call, error, policy)
+    finally:
+        with _ENDING:
+            span.end(time_ns)
 
-            if error is None:
-                span.set_attribute(names.OUTCOME, "ok")
-            else:
-                content.set_failure(span, call._template.kind, error, policy)
 
-            if policy.level is Level.FULL and call._result is not None:
-                content.set_output(span, call._template.kind, call._result, policy)
+def _record_end(call: Call, error: BaseException | str | None, policy: ContentPolicy) -> None:
+    span = call.span
+    if error is None or _is_normal_exit(error):
+        error = call._error
 
-    with _ENDING:
-        span.end(time_ns)
+    if error is None:
+        span.set_attribute(names.OUTCOME, "ok")
+    else:
+        content.set_failure(span, call._template.kind, error, policy)
+
+    if policy.level is Level.FULL and call._result is not None:
+        content.set_output(span, call._template.kind, call._result, policy)
 
 
 def abandon_call(call: Call, start_ns: int) -> None:

@@ -3,7 +3,6 @@
 import atexit
 import math
 import os
-import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,6 +12,7 @@ from typing import Literal
 
 from otel_bridge.assembly.matcher import Matcher
 from otel_bridge.faults.guard import Guard
+from otel_bridge.faults.locks import ForkSafeLock
 from otel_bridge.instrument.call import Call, abandon_call, context_of, end_call, record_input, start_call
 from otel_bridge.instrument.template import SpanTemplate
 from otel_bridge.model import names
@@ -50,7 +50,7 @@ class Calls:
     def __init__(self, max_age: float | Callable[[str], float | None] | None = 300) -> None:
         self._max_age = max_age
         self._matcher: Matcher[_StartedCall] = Matcher(self._max_age_ns)
-        self._lock = threading.RLock()
+        self._lock = ForkSafeLock()
 
     def start(
         self,
@@ -67,7 +67,7 @@ class Calls:
             start_ns, is_inferred = _resolve_time(time)
             name = str(name)
             call_id = _id_as_text(id)
-            with self._lock:
+            with self._lock.current:
                 parent = self._matcher.get(_id_as_text(parent_id))
 
             parent_context = context_of(parent.call) if parent else None
@@ -80,7 +80,7 @@ class Calls:
             record_input(call, arguments)
 
             started = _StartedCall(call, name, start_ns, os.getpid())
-            with self._lock:
+            with self._lock.current:
                 unfinished = self._matcher.expire(start_ns)
                 unfinished += self._matcher.start(started, start_ns, id=call_id, name=name)
                 _with_open_calls.add(self)
@@ -101,7 +101,7 @@ class Calls:
             end_ns, is_inferred = _resolve_time(time)
             name = str(name)
             call_id = _id_as_text(id)
-            with self._lock:
+            with self._lock.current:
                 match = self._matcher.finish(id=call_id, name=name)
                 unfinished = self._matcher.expire(end_ns)
                 if not self._matcher:
@@ -128,7 +128,7 @@ class Calls:
     def close(self) -> None:
         """End every open call as unfinished. This also happens at exit."""
         with _PAIRING:
-            with self._lock:
+            with self._lock.current:
                 unfinished = self._matcher.close()
                 _with_open_calls.discard(self)
             _abandon_all(unfinished)

@@ -4,11 +4,11 @@ The settings and the SDK are imported only where they are needed, so that a prog
 """
 
 import logging
-import threading
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from opentelemetry import trace
 
@@ -16,18 +16,18 @@ from otel_bridge import __version__
 from otel_bridge.assembly.assembler import Options
 from otel_bridge.delivery.otlp import SCOPE_NAME
 from otel_bridge.faults.guard import Guard
-from otel_bridge.model import names
+from otel_bridge.faults.locks import ForkSafeLock
+from otel_bridge.faults.signals import let_signals_through_the_sdk
 from otel_bridge.pipeline.configuration import options_from, options_without_settings, policy_from
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.level import Level
 
-if TYPE_CHECKING:
-    from otel_bridge.settings.load import Settings
+_log = logging.getLogger("otel_bridge")
 
 _READING_POLICY = Guard("reading its settings, so spans will hold no content")
 _READING_OPTIONS = Guard("reading its settings, so the defaults are used")
 
-_configure_lock = threading.Lock()
+_configure_lock = ForkSafeLock()
 _policy: ContentPolicy | None = None
 # These are one tuple, so that no thread sees a provider together with the tracer of another.
 _provider_and_tracer: tuple[trace.TracerProvider | None, trace.Tracer | None] = (None, None)
@@ -43,21 +43,29 @@ def configure(
     """Set up the OpenTelemetry SDK with the durable exporter, and return the TracerProvider in use.
 
     If the process has a provider already, it stays as it is, and only `content` and `mask` take effect. What is not
-    given comes from the environment and config.toml. Invalid settings raise an error that names them.
+    given comes from the environment and config.toml. Invalid settings raise an error that names them, except for the
+    standard `OTEL_*` variables, which get a warning.
     """
+    from otel_bridge.instrument.sdk_variables import bad_sdk_variables_hidden
     from otel_bridge.settings.load import load_settings
+    from otel_bridge.settings.standard import variable_warnings
 
     global _policy
     settings = load_settings(service_name=service_name, endpoint=endpoint, content=content, mask=mask)
-    with _configure_lock:
+    warnings = variable_warnings(os.environ)
+    with _configure_lock.current, bad_sdk_variables_hidden():
         if _policy is None or content is not None or mask is not None:
             _policy = policy_from(settings)
 
         if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
-            trace.set_tracer_provider(_make_provider(settings))
+            from otel_bridge.instrument.provider import make_provider
+
+            for warning in warnings:
+                _log.warning(warning)
+            trace.set_tracer_provider(make_provider(settings))
         elif endpoint or service_name:
             message = "otel_bridge.configure() kept the existing TracerProvider, with its endpoint and service name."
-            logging.getLogger("otel_bridge").warning(message)
+            _log.warning(message)
     return trace.get_tracer_provider()
 
 
@@ -91,6 +99,7 @@ def current_tracer() -> trace.Tracer | None:
     if isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider):
         tracer = None
     else:
+        let_signals_through_the_sdk()
         tracer = provider.get_tracer(SCOPE_NAME, __version__)
     _provider_and_tracer = (provider, tracer)
     return tracer
@@ -103,18 +112,3 @@ def _configured_options() -> Options:
     with _READING_OPTIONS:
         return options_from(load_settings())
     return options_without_settings(Level.NONE)
-
-
-def _make_provider(settings: "Settings") -> trace.TracerProvider:
-    from opentelemetry.sdk.resources import Resource
-    from opentelemetry.sdk.trace import TracerProvider
-
-    from otel_bridge.instrument.exporter import OutboxExporter
-
-    resource_attributes = dict(settings.resource_attributes)
-    if settings.service_name:
-        resource_attributes[names.SERVICE_NAME] = settings.service_name
-
-    provider = TracerProvider(resource=Resource.create(resource_attributes))
-    provider.add_span_processor(OutboxExporter(settings).processor())
-    return provider

@@ -9,6 +9,7 @@ from typing import Any
 
 from opentelemetry import trace
 
+from otel_bridge.faults.signals import reraise_if_from_signal
 from otel_bridge.instrument.snapshot import snapshot
 from otel_bridge.model import names
 from otel_bridge.model.span import Attributes, Kind, Outcome, Timing, base_attributes, without_enums
@@ -112,7 +113,8 @@ def _is_interruption(error: BaseException | str) -> bool:
 def _message_of(error: object) -> str:
     try:
         return str(error)
-    except Exception:  # The host's own `__str__` may fail.
+    except Exception as failure:  # The host's own `__str__` may fail.
+        reraise_if_from_signal(failure)
         return ""
 
 

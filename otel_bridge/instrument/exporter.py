@@ -1,6 +1,12 @@
-"""This span exporter for the standard SDK writes to the outbox, from where a background thread delivers."""
+"""This span exporter for the standard SDK writes to the outbox, from where a background thread delivers.
+
+The host may call it from a signal handler, or be interrupted by one. So each public method only hands its work to
+`run_shielded`, and the private ones never run where a handler can.
+"""
 
 import logging
+import os
+import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,14 +18,19 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExporter, Sp
 
 from otel_bridge.delivery.database import OutboxError
 from otel_bridge.delivery.protobuf import EncodedSpan, spans_in
+from otel_bridge.delivery.transport import import_transport
+from otel_bridge.faults.guard import Guard
 from otel_bridge.faults.rate_limit import OnceAMinute
+from otel_bridge.faults.shield import WAIT_SECONDS, mark_own_thread, run_shielded
+from otel_bridge.faults.signals import let_signals_through_the_sdk
 from otel_bridge.instrument.scrubbing import Scrubber
 from otel_bridge.pipeline.configuration import policy_from
 from otel_bridge.pipeline.destination import Destination
 from otel_bridge.settings.load import Settings, load_settings
+from otel_bridge.settings.standard import is_sdk_disabled, variable_warnings
 
 # A healthy backend needs less time at exit, and what is left is safe on disk.
-_EXIT_TIMEOUT_MILLIS = 3000
+_EXIT_TIMEOUT_SECONDS = 3.0
 # While the disk fails, as many spans stay in memory as the SDK's own queue holds.
 _BACKLOG_LIMIT = 2048
 # The program waits for each write. A process that holds the outbox for this long has been suspended.
@@ -29,7 +40,13 @@ _LOCK_TIMEOUT_SECONDS = 3.0
 _PAUSE_FACTOR = 5
 _MIN_PAUSE_SECONDS = 1.0
 
+# Instrumentations look for this key by its name.
+_SUPPRESS_INSTRUMENTATION = "suppress_instrumentation"
+
 _log = logging.getLogger("otel_bridge")
+
+_STORING = Guard("storing a span")
+_FLUSHING = Guard("delivering spans")
 
 
 class OutboxExporter(SpanExporter):
@@ -41,14 +58,22 @@ class OutboxExporter(SpanExporter):
         self._destination = Destination(
             settings,
             warn=self._warn,
-            prepare_thread=_suppress_instrumentation,
+            prepare_thread=_prepare_sender_thread,
             busy_seconds=_LOCK_TIMEOUT_SECONDS,
             backlog_limit=_BACKLOG_LIMIT,
             deduplicate=False,
         )
         self._paused_until: float | None = None
         self._is_shut_down = False
-        self._destination.sender.wake()  # An earlier run may have left spans.
+        self._is_held = bool(settings.endpoint.problem)
+        # This process has spans to see off. A forked child has none until it has ended one.
+        self._sending_pid: int | None = None
+
+        let_signals_through_the_sdk()
+        import_transport(settings.endpoint)
+        if not is_sdk_disabled(os.environ):
+            self._sending_pid = os.getpid()
+            self._destination.sender.wake()  # An earlier run may have left spans.
 
     def processor(self) -> SpanProcessor:
         """Return a processor that hands over each span as it ends.
@@ -58,13 +83,36 @@ class OutboxExporter(SpanExporter):
         return _FlushingSpanProcessor(self)
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        encoded = self._encode(spans)
-        if self._store(encoded) and len(encoded) == len(spans):
-            return SpanExportResult.SUCCESS
+        with _STORING:
+            if run_shielded(lambda: self._export(spans)):
+                return SpanExportResult.SUCCESS
         return SpanExportResult.FAILURE
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        """Deliver what waits, and return whether nothing waits any more. Give up at once if the backend is down."""
+        """Deliver what waits now, and return whether that is done. Give up at once if the backend is down."""
+        timeout = timeout_millis / 1000
+        with _FLUSHING:
+            return bool(run_shielded(lambda: self._flush(timeout), min(timeout + WAIT_SECONDS, threading.TIMEOUT_MAX)))
+        return False
+
+    def shutdown(self) -> None:
+        with _FLUSHING:
+            run_shielded(self._shut_down)
+
+    def _export(self, spans: Sequence[ReadableSpan]) -> bool:
+        self._sending_pid = os.getpid()
+        # An instrumented sqlite3 would make a span of each write.
+        token = context.attach(context.set_value(_SUPPRESS_INSTRUMENTATION, True))
+        try:
+            encoded = self._encode(spans)
+            return self._store(encoded) and len(encoded) == len(spans)
+        finally:
+            context.detach(token)
+
+    def _flush(self, timeout: float) -> bool:
+        if self._sending_pid != os.getpid():
+            return True
+
         self._paused_until = None
         is_stored = self._store([])
         sender = self._destination.sender
@@ -75,15 +123,21 @@ class OutboxExporter(SpanExporter):
                 # An old failure must not count as the result of this attempt.
                 sender.problem = ""
                 sender.try_again_now()
-            is_drained = sender.drain(timeout_millis / 1000, stall_timeout=0)
+            # The other workers of a server may keep the outbox from ever being empty.
+            is_drained = sender.drain(timeout, stall_timeout=0, up_to=self._destination.outbox.newest_batch_id())
         except (OutboxError, RuntimeError):
             return False
         return is_stored and is_drained
 
-    def shutdown(self) -> None:
-        if self._is_shut_down:
+    def _shut_down(self) -> None:
+        if self._is_shut_down or self._sending_pid != os.getpid():
             return
-        if not self.force_flush(_EXIT_TIMEOUT_MILLIS):
+
+        deadline = time.monotonic() + _EXIT_TIMEOUT_SECONDS
+        if self._flush(_EXIT_TIMEOUT_SECONDS):
+            # A request with another process's spans may be under way. Cut off, it would be sent twice.
+            self._destination.sender.stop(max(deadline - time.monotonic(), 0))
+        else:
             self._destination.drop_backlog()
             self._tell_what_waits()
         self._is_shut_down = True
@@ -126,8 +180,10 @@ class OutboxExporter(SpanExporter):
         outbox = self._destination.outbox
         with suppress(OutboxError):
             if waiting := outbox.balance().waiting:
-                message = "%d spans wait on disk for %s. The next run or `otel-bridge flush` delivers them."
-                _log.warning(message, waiting, outbox.destination)
+                remedy = "The next run or `otel-bridge flush` delivers them."
+                if self._is_held:
+                    remedy = f"Correct that variable, then run `otel-bridge flush --from {outbox.destination}`."
+                _log.warning("%d spans wait on disk for %s. %s", waiting, outbox.destination, remedy)
 
 
 class DurableSpanExporter(OutboxExporter):
@@ -138,17 +194,31 @@ class DurableSpanExporter(OutboxExporter):
     """
 
     def __init__(self, endpoint: str | None = None) -> None:
+        for warning in variable_warnings(os.environ):
+            _log.warning(warning)
         super().__init__(load_settings(endpoint=endpoint))
 
 
 class _FlushingSpanProcessor(SimpleSpanProcessor):
-    """This processor passes `force_flush` on to its exporter, which the SDK's own does not."""
+    """Unlike the SDK's own, this processor passes `force_flush` on, and lets a signal handler's exception through."""
+
+    _has_shut_down = False
+
+    def on_end(self, span: ReadableSpan) -> None:
+        if self._has_shut_down:
+            super().on_end(span)  # It warns that the span comes too late.
+        elif span.context.trace_flags.sampled:
+            self.span_exporter.export((span,))
+
+    def shutdown(self) -> None:
+        self._has_shut_down = True
+        super().shutdown()
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         return self.span_exporter.force_flush(timeout_millis)
 
 
-def _suppress_instrumentation() -> None:
+def _prepare_sender_thread() -> None:
     """Keep this thread from being traced, or an instrumented urllib or gRPC would make a span of each delivery."""
-    # Instrumentations look for this key by its name.
-    context.attach(context.set_value("suppress_instrumentation", True))
+    context.attach(context.set_value(_SUPPRESS_INSTRUMENTATION, True))
+    mark_own_thread()

@@ -14,6 +14,7 @@ from types import MappingProxyType, SimpleNamespace
 from typing import Any
 from uuid import UUID
 
+from otel_bridge.faults.signals import reraise_if_from_signal
 from otel_bridge.privacy.truncation import CUT
 
 # No more values than these fit in an attribute.
@@ -66,7 +67,8 @@ class _Copier:
         self._values_left -= 1
         try:
             return self._copy_value(value, value_type)
-        except Exception:  # Another thread may be changing a dict, or a subclass may have a method that fails.
+        except Exception as error:  # Another thread may be changing a dict, or a subclass's method may fail.
+            reraise_if_from_signal(error)
             return f"<{value_type.__name__}>"
 
     def _copy_value(self, value: Any, value_type: type) -> Any:

@@ -6,10 +6,11 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast, overload
 
 from otel_bridge.faults.guard import Guard
+from otel_bridge.faults.signals import suppress_own
 from otel_bridge.hook.launcher import wrapping
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.settings.folders import state_folder
@@ -69,15 +70,19 @@ class _DecoratedHookRun:
         self._watchers = ExitStack()
 
     def __enter__(self) -> Self:
-        with _TRACING:
-            self._payload = peek_at_stdin()
-            if self._payload:
-                self._start_watching()
+        try:
+            with _TRACING:
+                self._payload = peek_at_stdin()
+                if self._payload:
+                    self._start_watching()
+        except BaseException:  # The hook's own time limit may have run out.
+            self._watchers.close()
+            raise
         return self
 
     def __exit__(self, error_type: object, error: BaseException | None, traceback: object) -> None:
         # A full or read-only disk gets no warning, since what a blocking hook writes to stderr goes to the model.
-        with _TRACING, suppress(OSError, BridgeError):
+        with _TRACING, suppress_own(OSError, BridgeError):
             self._watchers.close()
             if self._payload:
                 self._spool(_exit_status(self.result, error))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from otel_bridge.faults.signals import suppress_own
 from otel_bridge.hook.launcher import spooling, wrapping
 
 _STDIN = 0
@@ -30,7 +31,7 @@ def peek_at_stdin() -> bytes:
         return b""
 
     if is_whole:
-        with suppress(OSError):  # On a full disk, a pipe has to do.
+        with suppress_own(OSError):  # On a full disk, a pipe has to do.
             _put_back_as_file(payload)
             return payload
 

@@ -15,7 +15,7 @@ import json
 import os
 import threading
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -26,6 +26,7 @@ from opentelemetry.context import Context
 
 from otel_bridge.assembly.assembler import Options, Output, Record
 from otel_bridge.faults.guard import Guard
+from otel_bridge.faults.locks import ForkSafeLock
 from otel_bridge.instrument.configuration import current_policy, current_tracer
 from otel_bridge.instrument.replay import Replay, Replayer
 from otel_bridge.instrument.snapshot import fields_of, snapshot
@@ -87,13 +88,14 @@ class Subscriber:
         self._publisher_of_task: WeakKeyDictionary[object, _Publisher] = WeakKeyDictionary()
 
         # This lock guards the record and what the two threads share. It is held only briefly.
-        self._lock = threading.RLock()
-        self._inbox: list[Record] = []
+        self._lock = ForkSafeLock()
+        self._inbox: deque[Record] = deque()
         self._publisher_of_event: dict[str, _Publisher] = {}  # The key is the id of a start that is still held.
         self._thread_pid: int | None = None  # The background thread runs in this process, once it is started.
 
         # This lock guards the assembly and the sending, which `close` may do beside the background thread.
-        self._emit_lock = threading.RLock()
+        # Its holder never takes the other, since `close` may come from a signal handler that has interrupted `feed`.
+        self._emit_lock = ForkSafeLock()
         self._out = Output()
         self._assembler = self._new_assembler()
         self._replayer: Replayer | None = None
@@ -168,19 +170,19 @@ class Subscriber:
     def _append_to_record(self, record: Record) -> None:
         line = json.dumps(current_policy().masked_tree(record), ensure_ascii=False) + "\n"
         unwritten = line.encode()
-        with self._lock:
+        with self._lock.current:
             while unwritten and self._record is not None:
                 written = os.write(self._record, unwritten)
                 unwritten = unwritten[written:]
 
     def _close_record(self) -> None:
-        with self._lock:
+        with self._lock.current:
             if self._record is not None:
                 os.close(self._record)
                 self._record = None
 
     def _put_in_inbox(self, record: Record, event: EntityEvent, publisher: _Publisher) -> None:
-        with self._lock:
+        with self._lock.current:
             if self._thread_pid != os.getpid():
                 self._start_thread()
             self._inbox.append(record)
@@ -190,8 +192,10 @@ class Subscriber:
     def _start_thread(self) -> None:
         """Start the background thread. A forked child starts its own, without the events of its parent."""
         self._thread_pid = os.getpid()
-        self._inbox = []
+        self._inbox = deque()
+        self._out = Output()
         self._assembler = self._new_assembler()
+        current_policy()  # This imports modules, and a fork must not find the background thread doing so.
         # Exit handlers run in reverse order. Registered this late, ours runs before the provider shuts down.
         atexit.register(self.close)
         threading.Thread(target=self._keep_emitting, name="otel-bridge-entities", daemon=True).start()
@@ -206,19 +210,16 @@ class Subscriber:
 
     def _emit(self, *, final: bool) -> None:
         """Assemble the events in the inbox, and send the spans that are finished. With `final`, all of them are."""
-        with self._emit_lock:
-            with self._lock:
-                records = self._inbox
-                self._inbox = []
-            for record in records:
-                self._assembler.feed(record, _LOCATION)
+        with self._emit_lock.current:
+            for _ in range(len(self._inbox)):
+                self._assembler.feed(self._inbox.popleft(), _LOCATION)
 
+            is_idle = False
             if final:
                 self._assembler.close()
             else:
                 still_held = self._assembler.advance(time.time_ns())
-                if not still_held and not self._out.spans:
-                    self._forget_publishers()
+                is_idle = not still_held and not self._out.spans
 
             traces: dict[bytes, list[Span]] = defaultdict(list)
             for span in self._out.take().spans:
@@ -226,9 +227,12 @@ class Subscriber:
             for trace_id, spans in traces.items():
                 self._send(trace_id, spans)
 
+        if is_idle:
+            self._forget_publishers()
+
     def _forget_publishers(self) -> None:
         """Drop the publishers that are left when nothing is open. They belong to repeats, which became no span."""
-        with self._lock:
+        with self._lock.current:
             if not self._inbox:
                 self._publisher_of_event.clear()
 

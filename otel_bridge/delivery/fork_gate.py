@@ -1,0 +1,48 @@
+"""The gate makes a fork wait for a request that is under way, and keeps new ones from starting until it is over.
+
+A child gets every lock as it was at the fork, but not the thread that would release it. A request takes locks in the
+resolver, in OpenSSL and in gRPC, all of which the child may need for its own work.
+"""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# A request that is older than this sits waiting for its backend, where it holds none of those locks.
+_LONGEST_WAIT_SECONDS = 0.5
+
+
+class ForkGate:
+    """Senders pass the gate for each attempt. The process closes it before a fork, and opens it afterwards."""
+
+    def __init__(self) -> None:
+        self.has_forked = False
+        self._entry = threading.RLock()
+        # Each attempt holds a lock, for which a fork waits until the time beside it.
+        self._attempts: dict[threading.Lock, float] = {}
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        running = threading.Lock()
+        with running:
+            with self._entry:
+                self._attempts[running] = time.monotonic() + _LONGEST_WAIT_SECONDS
+            try:
+                yield
+            finally:
+                self._attempts.pop(running, None)
+
+    def close(self) -> None:
+        self._entry.acquire()
+        for running, deadline in self._attempts.copy().items():
+            if running.acquire(timeout=max(deadline - time.monotonic(), 0)):
+                running.release()
+
+    def open_in_parent(self) -> None:
+        self.has_forked = True
+        self._entry.release()
+
+    def open_in_child(self) -> None:
+        self._attempts.clear()
+        self._entry = threading.RLock()
