@@ -1,4 +1,4 @@
-"""This source reads Claude Code's transcripts and logs of its hook events, and traces it while it runs."""
+"""This source reads Claude Code's transcripts, headless output and hook logs, and traces it while it runs."""
 
 import os
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from otel_bridge.extension.live import Live
 
 TRANSCRIPT = "claude-code"
+STREAM = "claude-stream"
 HOOK_LOG = "claude-hooks"
 
 
@@ -24,7 +25,7 @@ class ClaudeCodeSource(Source):
 
     name = "claude-code"
     title = "Claude Code"
-    formats = (TRANSCRIPT, HOOK_LOG)
+    formats = (TRANSCRIPT, STREAM, HOOK_LOG)
     is_agent = True
 
     def format_of_path(self, path: str) -> str | None:
@@ -34,7 +35,10 @@ class ClaudeCodeSource(Source):
     def format_of_record(self, record: dict[str, Any]) -> str | None:
         from otel_bridge.sources.claude_code.assembly.hook_events import is_hook_event
         from otel_bridge.sources.claude_code.assembly.rows import is_row
+        from otel_bridge.sources.claude_code.assembly.stream_messages import is_stream_message
 
+        if is_stream_message(record):
+            return STREAM
         if is_row(record):
             return TRANSCRIPT
         if is_hook_event(record):
@@ -46,7 +50,8 @@ class ClaudeCodeSource(Source):
 
         transcripts = [found.file for found in files if found.format == TRANSCRIPT]
         hook_logs = [found.file for found in files if found.format == HOOK_LOG]
-        return plan_sessions(transcripts, hook_logs, out, zone)
+        streams = [found.file for found in files if found.format == STREAM]
+        return plan_sessions(transcripts, streams, hook_logs, out, zone)
 
     def skips(self, path: str) -> bool:
         return paths.is_no_log(path)

@@ -9,6 +9,7 @@ may come in any order, provided that a cause comes before its effect. It reads n
     rows ---> RowRouter -+-> Rounds -----> Conversation -+
                          +-> Subagents --> Conversation -+-> the span builder
                          +-> SideCalls ------------------+
+    stream --> StreamRows  (stand-in rows for the output of a headless run; they go to the router)
     hooks -+-> HookTimes   (times, which the parts above look up)
            +-> HookSpans   (runs of the user's own hooks)
            +-> HookRows    (stand-in rows for work that no transcript confirms; they go to the router)

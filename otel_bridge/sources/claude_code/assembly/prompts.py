@@ -12,6 +12,7 @@ INTERRUPT_MARKER = "[Request interrupted by user"
 _REFUSAL = "Operation stopped by hook"
 _TEAMMATE_OPENINGS = ("<teammate-message", "Another Claude session sent a message")
 _TEAMMATE_MESSAGE = re.compile(r'<teammate-message teammate_id="([^"]*)"')
+_TRIGGERS_BY_ORIGIN = {"human": "prompt", "task-notification": "notification", "peer": "agent"}
 _EDITOR_CONTEXT = ("<ide_opened_file>", "<ide_selection>", "<system-reminder>")
 _COMMAND_OUTPUT = (
     "<local-command-stdout>",
@@ -53,7 +54,8 @@ class TaskNotification(NamedTuple):
 def classify(row: TranscriptRow, text: str) -> UserInput:
     """Tell what a user row with this text is."""
     if row.subtype == UNLOGGED_PROMPT:
-        return UserInput(InputRole.PROMPT, "", "unknown")
+        origin = str(load_object(row.origin).get("kind"))
+        return UserInput(InputRole.PROMPT, "", _TRIGGERS_BY_ORIGIN.get(origin, "unknown"))
     if row.is_compact_summary:
         return UserInput(InputRole.CONTEXT, text)
     if text.startswith(_REFUSAL) and not row.turn_prompt_id:

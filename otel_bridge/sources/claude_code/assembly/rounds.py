@@ -12,7 +12,7 @@ from otel_bridge.sources.claude_code.assembly.conversation import CallWatcher, C
 from otel_bridge.sources.claude_code.assembly.launches import TeammateSpawn
 from otel_bridge.sources.claude_code.assembly.prompts import UserInput
 from otel_bridge.sources.claude_code.assembly.round_keys import RoundKeys
-from otel_bridge.sources.claude_code.assembly.rows import TranscriptRow
+from otel_bridge.sources.claude_code.assembly.rows import UNLOGGED_PROMPT, TranscriptRow
 from otel_bridge.sources.claude_code.assembly.scope import SessionScope
 
 TRANSCRIPT_LAG = 2 * SECOND  # Transcripts were measured to lag by 1.3 s at most.
@@ -189,6 +189,12 @@ class Rounds:
                 conversation.stated_end = SUCCESS
         self.finish()
 
+    def run_failed(self, error_type: str, time_ns: int) -> None:
+        """Take the end of a headless run that failed, as by reaching its limit of turns. An earlier cause counts."""
+        if self.conversation.stated_end is None:
+            self.conversation.stated_end = EndStatus(Outcome.ERROR, error_type)
+        self.turn_ended(time_ns)
+
     def process_exited(self) -> None:
         """Take the row that Claude Code writes as it exits, which can reach the file ahead of the round's last rows."""
         if self.conversation.is_settled:
@@ -265,7 +271,7 @@ class Rounds:
             run.attributes[names.COMMAND] = said.command
         if row.version:
             run.attributes[names.AGENT_VERSION] = row.version
-        run.start_is_known = said.trigger != "unknown"
+        run.start_is_known = row.subtype != UNLOGGED_PROMPT
         if run.start_is_known:
             run.add_prompt(said.text, run.start_ns, said.trigger, row.prompt_length)
 

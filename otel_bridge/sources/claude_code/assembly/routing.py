@@ -26,6 +26,7 @@ from otel_bridge.sources.claude_code.assembly.rows import (
     READ_ATTACHMENTS,
     READ_TYPES,
     ROW_DECODER,
+    RUN_FAILED,
     STOPPED,
     RowMessage,
     TranscriptRow,
@@ -34,6 +35,7 @@ from otel_bridge.sources.claude_code.assembly.rows import (
 from otel_bridge.sources.claude_code.assembly.scope import SessionScope
 from otel_bridge.sources.claude_code.assembly.side_calls import SideCalls
 from otel_bridge.sources.claude_code.assembly.subagents import Subagents, SubagentState
+from otel_bridge.sources.claude_common.messages import NOTHING
 
 SIDE_CALLS = "model-calls"  # The rows in the file of side requests have this agent id.
 _WARMUP_PROMPT = "Warmup"
@@ -322,6 +324,8 @@ class RowRouter:
             self.rounds.stop_hooks_ran(row, time_ns)
         elif row.subtype == "turn_duration":
             self.rounds.turn_ended(time_ns)
+        elif row.subtype == RUN_FAILED:
+            self.rounds.run_failed(row.api_error_type or "error", time_ns)
         elif row.subtype == STOPPED and not self._scope.hooks.stopped_ns:
             self.rounds.may_be_over = True
 
@@ -366,8 +370,8 @@ class RowRouter:
         if not agent_id:
             return
         agent = self.subagents.tie_to_call(agent_id, call_id)
-        if agent.has_file:
-            return  # The subagent's own file has these rows.
+        if agent.has_file or progress.message == NOTHING:
+            return  # The subagent's rows are elsewhere.
         try:
             copy = ROW_DECODER.decode(progress.message)
         except REJECTED:

@@ -46,8 +46,9 @@ READ_TYPES = frozenset(
 READ_ATTACHMENTS = ("queued_command", "model_call")
 SYNTHETIC_MODEL = "<synthetic>"  # Claude Code wrote such an assistant row itself.
 
-# These two subtypes are ours, for rows that are made from hook events.
+# These subtypes are ours, for rows that are made from hook events or from the output of a headless run.
 UNLOGGED_PROMPT = "otel_bridge.unlogged-prompt"  # This user row stands in for a prompt that nobody logged.
+RUN_FAILED = "otel_bridge.run-failed"  # This system row ends a round with the error in `api_error_type`.
 STOPPED = "otel_bridge.stopped"  # This system row stands for a Stop, which a hook may still block.
 
 # A larger number is damage. As a time in milliseconds, it would not fit into a span.

@@ -14,11 +14,16 @@ from otel_bridge.sources.claude_code.files.layout import Transcript, describe
 from otel_bridge.sources.claude_code.files.paths import agent_files_beside
 from otel_bridge.sources.claude_code.files.session_job import SessionJob
 from otel_bridge.sources.claude_code.files.session_reader import SessionInput
+from otel_bridge.sources.claude_code.files.stream_logs import find_stream_logs
 from otel_bridge.sources.claude_code.files.teams import LeadFinder
 
 
 def plan_sessions(
-    transcript_files: Sequence[InputFile], hook_logs: Sequence[InputFile], out: Output, zone: tzinfo | None
+    transcript_files: Sequence[InputFile],
+    stream_logs: Sequence[InputFile],
+    hook_logs: Sequence[InputFile],
+    out: Output,
+    zone: tzinfo | None,
 ) -> list[SessionJob]:
     """Plan one job for each family of sessions."""
     transcripts = [describe(file, zone) for file in transcript_files]
@@ -31,6 +36,10 @@ def plan_sessions(
             session.agents.append(transcript)
         else:
             session.mains.append(transcript)
+    for session_id, logs in find_stream_logs(stream_logs, out).items():
+        session = sessions.setdefault(session_id, SessionInput(session_id))
+        if not session.mains:
+            session.streams = logs
     for session_id, log in read_hook_logs(hook_logs, out, zone).items():
         session = sessions.setdefault(session_id, SessionInput(session_id))
         session.hooks = log

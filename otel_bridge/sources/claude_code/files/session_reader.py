@@ -17,6 +17,7 @@ from otel_bridge.sources.claude_code.files.hook_logs import HookLog
 from otel_bridge.sources.claude_code.files.layout import Transcript, read_meta, time_at
 from otel_bridge.sources.claude_code.files.merging import Item, Stream, hook_items, merged, row_items
 from otel_bridge.sources.claude_code.files.paths import workflow_of
+from otel_bridge.sources.claude_code.files.stream_logs import StreamLog
 
 _ROWS_PER_STEP = 100  # With full content, each row may hold a megabyte.
 
@@ -28,6 +29,7 @@ class SessionInput:
     id: str
     mains: list[Transcript] = field(default_factory=list)  # There are several where a copy was kept.
     agents: list[Transcript] = field(default_factory=list)
+    streams: list[StreamLog] = field(default_factory=list)  # These stand in for a main file.
     hooks: HookLog = field(default_factory=HookLog)
     lead_id: str = ""  # This session is a teammate that the session with this id spawned.
     plans: list[PlanHandover] = field(default_factory=list)  # The sessions in its folder begin with these.
@@ -35,8 +37,9 @@ class SessionInput:
 
     @property
     def files(self) -> list[InputFile]:
-        """Return the transcripts and the hook logs."""
-        return [transcript.file for transcript in self.mains + self.agents] + self.hooks.files
+        """Return the transcripts and the logs."""
+        transcripts = [transcript.file for transcript in self.mains + self.agents]
+        return transcripts + [log.file for log in self.streams] + self.hooks.files
 
     @property
     def modified_ns(self) -> int:
@@ -99,7 +102,7 @@ class SessionReader:
         session = self._input
         if session.mains and session.offset:
             self._own.start_midway(session.mains[0].first_cwd, session.mains[0].first_branch)
-        if session.hooks.events and not session.mains and not session.agents:
+        if session.hooks.events and not (session.mains or session.agents or session.streams):
             self._own.do_without_transcript()
         for agent in session.agents:
             self._own.declare_agent(agent.agent_id or "", read_meta(agent.file.path), workflow_of(agent.file.path))
@@ -111,7 +114,8 @@ class SessionReader:
         for agent in sorted(self._input.agents, key=lambda agent: starts[agent.file]):
             copies_by_agent.setdefault(agent.agent_id, []).append(agent)
 
-        streams = [Stream(0, 0, self._items(self._input.mains))]
+        logged = (log.items(self._out, self._options.zone) for log in self._input.streams)
+        streams = [Stream(0, 0, chain(self._items(self._input.mains), *logged))]
         for copies in copies_by_agent.values():
             streams.append(Stream(starts[copies[0].file], -len(streams), self._items(copies)))
         streams.append(Stream(0, -len(streams), hook_items(self._input.hooks.events)))
