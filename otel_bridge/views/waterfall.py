@@ -12,8 +12,8 @@ from rich.text import Text
 
 from otel_bridge.model import names
 from otel_bridge.model.span import GUESS, Kind, Outcome, Span, Timing
-from otel_bridge.model.usage import CostSource
 from otel_bridge.views.glyphs import NO_STEM, UNICODE, Glyphs
+from otel_bridge.views.remainders import describe_remainder
 from otel_bridge.views.text import clock, compact, counted, dollars, duration, escape_controls, name_subject, short_id
 from otel_bridge.views.traces import Trace, TreeRow
 
@@ -60,8 +60,13 @@ class Waterfall:
         """Yield the lines of a trace. The spans for which `is_selected` is true are highlighted."""
         for line in self._heading(trace):
             yield self._truncate(line, self._width)
-        for line in self._tree(trace, is_selected):
+        # A remainder stands below the tree, since it is the session's and is not in the round's figures.
+        work = Trace({span_id: span for span_id, span in trace.spans.items() if not span.is_remainder})
+        for line in self._tree(work, is_selected):
             yield self._truncate(line, self._width)
+        for span in trace.spans.values():
+            if span.is_remainder:
+                yield self._truncate(Text(escape_controls(describe_remainder(span)), "dim"), self._width)
 
     def _heading(self, trace: Trace) -> Iterator[Text]:
         dot = f" {self._glyphs.dot} "
@@ -250,8 +255,6 @@ def _column_titles(layout: _Layout) -> Text:
 
 
 def _display_name(span: Span) -> str:
-    if span.is_remainder:
-        return f"session remainder {name_subject(span)}"
     if span.kind == Kind.TOOL:
         return name_subject(span) or span.name
     return span.name.replace("invoke_agent", "agent", 1)
@@ -267,12 +270,8 @@ def _notes(span: Span) -> Iterator[str]:
     """Yield what is unusual about a span. A failure is left out, since it gets a line of its own."""
     if not span.failed and span.outcome not in ("", Outcome.OK):
         yield span.outcome
-    if span.is_remainder:
-        yield "not in the round's total"
     if span.attributes.get(names.PURPOSE) == "advisor":
         yield "advisor"
-    if span.attributes.get(names.COST_SOURCE) == CostSource.AGENT_ESTIMATE:
-        yield "estimated cost"
     if span.attributes.get(names.BACKGROUND):
         yield "background"
     if span.attributes.get(names.MATCH) == GUESS:
@@ -282,8 +281,6 @@ def _notes(span: Span) -> Iterator[str]:
 
 
 def _time_cell(span: Span) -> str:
-    if span.is_remainder:
-        return ""
     if not span.timed:
         return "?"
     if span.attributes.get(names.TIMING) == Timing.INFERRED:

@@ -35,6 +35,9 @@ last, by `finish`, since it carries the totals. A run has two states that change
 
 `open_round` numbers the round and links it to the one before. It does not finish that one, since rounds can overlap.
 
+A model call is priced from `Options.price_list`. A source whose agent states a cost passes it as `stated_cost`, which
+serves where no table knows the model.
+
 A model call counts towards the totals of the run to which it is added. A source calls `include_totals_of` for a
 subagent that its caller waited for. One in the background can outlive the round, and so keeps its totals to itself.
 

@@ -63,6 +63,8 @@ class ErrorStatistics:
     def add(self, tree: SpanTree) -> None:
         a_tool_failed = False
         for span in tree.spans.values():
+            if span.is_remainder:
+                continue
             kind = span.kind
             self._spans_of_kind[tree.group, kind] += 1
             retries = stated(span, names.RETRIES) if kind == Kind.MODEL else None

@@ -8,6 +8,7 @@ from otel_bridge.assembly.assembler import Options, Output
 from otel_bridge.model.findings import Location
 from otel_bridge.sources.claude_code.assembly.rows import ROW_DECODER
 from otel_bridge.sources.claude_code.assembly.session import ClaudeCodeSession
+from otel_bridge.views.text import dollars
 from tests.support.cost_states import remainders, rows_of, total
 from tests.support.running import cli, convert
 from tests.support.spans import assert_sound, one
@@ -87,6 +88,7 @@ def test_a_figure_that_claude_code_guessed_is_marked_and_replaces_no_known_price
     costs = [(span["otel_bridge.cost_usd"], span["otel_bridge.cost_source"]) for span in remainders(convert(tmp_path))]
     assert costs == [(0.5, "agent-estimate"), (CALL, "genai-prices")]
     assert report(tmp_path)["totals"][0]["estimates"] == ["cost_usd"]
+    assert "session remainder: ~$0.500 for house-model (2 calls without a price)" in cli("show", tmp_path).out
 
 
 def test_the_remainder_does_not_undo_the_users_price(tmp_path, home):
@@ -134,6 +136,7 @@ def test_a_session_without_a_recorded_call_has_its_remainder_alone(tmp_path):
     spans = convert(tmp_path)
     assert_sound(spans)
     assert total(spans) == CALL
+    assert "session remainder" in cli("show", tmp_path).out
 
 
 def test_forks_add_only_their_own_although_the_original_goes_on(tmp_path):
@@ -150,6 +153,15 @@ def test_forks_add_only_their_own_although_the_original_goes_on(tmp_path):
     found = [(span["session.id"], span["gen_ai.usage.input_tokens"]) for span in remainders(convert(tmp_path))]
     expected = [(original, 100), (first, 100), (sibling, 200), (grandchild, 300), (original, 400)]
     assert sorted(found) == sorted((session.session, tokens) for session, tokens in expected)
+
+
+def test_a_fork_whose_rows_do_not_name_the_original_still_leaves_out_what_it_inherited(tmp_path):
+    original = Writer(tmp_path).round()
+    exit_with(original, {MODEL: stated(3)})
+    copy = fork(original, LONG_AGO + 100).round()
+    exit_with(copy, {MODEL: stated(6)})
+    copy.path.write_text(copy.path.read_text().replace("requestSessionId", "other"))
+    assert total(convert(tmp_path)) == pytest.approx(6 * CALL)
 
 
 def test_the_worker_finds_the_originals_of_a_fork_whose_file_begins_before_the_copy(worker, sink):
@@ -212,8 +224,7 @@ def test_a_damaged_total_changes_no_cost(tmp_path, fields):
     assert total(convert(tmp_path)) == 2 * CALL
 
 
-def test_the_views_keep_the_remainder_out_of_its_round(tmp_path, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "160")
+def test_the_views_keep_the_remainder_out_of_its_round(tmp_path):
     session = Writer(tmp_path).round()
     before = report(tmp_path)
     exit_with(session, {MODEL: stated(3)})
@@ -222,7 +233,8 @@ def test_the_views_keep_the_remainder_out_of_its_round(tmp_path, monkeypatch):
     assert (after["models"][0]["calls"], after["models"][0]["cost_usd"]) == (2, pytest.approx(3 * CALL))
     shown = cli("show", tmp_path).out
     assert "2 model calls" in shown
-    assert f"session remainder {MODEL} (not in the round's total)" in shown
+    assert shown.count(f"chat {MODEL}") == 2
+    assert shown.endswith(f"\nsession remainder: {dollars(CALL)} for {MODEL} (100 in, 10 out not recorded)\n")
 
 
 def test_an_advisor_is_a_call_of_its_own_model_within_the_call_that_consulted_it(tmp_path):
