@@ -5,6 +5,7 @@ BIN := .venv/bin
 
 demo: .venv/has-base
 	$(BIN)/otel-bridge show examples/recording
+	$(BIN)/otel-bridge explain examples/recording
 
 test: .venv/has-test
 	$(BIN)/pytest -q -n auto

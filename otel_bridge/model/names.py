@@ -68,6 +68,12 @@ COST = "otel_bridge.cost_usd"
 COST_SOURCE = "otel_bridge.cost_source"
 COVERED_CALLS = "otel_bridge.remainder.covered_calls"  # calls without a price, whose cost a remainder includes
 
+# These are on a model call that paid again for context which the call before it had cached.
+CACHE_LOST_TOKENS = "otel_bridge.cache.lost_tokens"
+CACHE_EXTRA_COST = "otel_bridge.cache.extra_cost_usd"
+CACHE_BREAK_CAUSE = "otel_bridge.cache.break_cause"
+CACHE_IDLE_MS = "otel_bridge.cache.idle_ms"
+
 # These are the totals of a round or an agent.
 TOTAL_INPUT_TOKENS = "otel_bridge.usage.input_tokens"
 TOTAL_OUTPUT_TOKENS = "otel_bridge.usage.output_tokens"
@@ -91,6 +97,10 @@ EXIT_CODE = "process.exit.code"
 EXECUTION_MS = "otel_bridge.tool.execution_ms"  # only where the execution itself was measured
 ARGUMENTS_MS = "otel_bridge.tool.arguments_ms"  # the model writing the arguments, before the span starts
 ATTEMPT = "otel_bridge.tool.attempt"  # 2 or more: the call before it, of the same tool, had failed
+RESULT_BYTES = "otel_bridge.tool.result_bytes"
+REPEAT_OF = "otel_bridge.tool.repeat_of"
+SAME_RESULTS = "otel_bridge.tool.same_results"
+FAILURES_IN_A_ROW = "otel_bridge.tool.failures_in_a_row"
 
 # These repeat what claude-mpm's hooks state.
 OPERATION_TYPE = "otel_bridge.tool.operation_type"

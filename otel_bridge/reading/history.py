@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -96,6 +96,12 @@ class History:
                 spans = tree_filter.filter(spans) + tree_filter.finish()
             if spans:
                 yield spans
+
+    def traces_with_summaries(self, rounds: Sequence[RoundSummary]) -> Iterable[list[Span]]:
+        """Return the traces of one session with all summaries that can be had, or those of many as they are stored."""
+        if len({summary.session for summary in rounds}) == 1:
+            return self.traces_to_display(rounds, Level.SUMMARY)
+        return self.traces(rounds, with_text=True)
 
     def traces_to_display(self, rounds: Sequence[RoundSummary], level: Level) -> list[list[Span]]:
         """Return traces with the text of a content level. What the store lacks comes from files that still exist."""

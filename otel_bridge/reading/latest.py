@@ -1,4 +1,4 @@
-"""`show` chooses the last rounds that meet its criteria here."""
+"""`show` and `explain` choose their rounds here, reading no more of the history than they need."""
 
 from otel_bridge.model.rounds import RoundSummary
 from otel_bridge.model.span import Kind
@@ -31,3 +31,18 @@ def choose_rounds(history: History, criteria: Criteria, last: int | None) -> lis
         if is_wanted(summary):
             chosen[summary.trace_id] = summary
     return [summary for summary in rounds if chosen.get(summary.trace_id) is summary]
+
+
+def rounds_to_explain(history: History) -> list[RoundSummary]:
+    """Return the rounds that the filters name. If they name no id and no period, return the latest session's."""
+    filters = history.filters
+    if filters.session or filters.trace or filters.since_ns or filters.until_ns:
+        history.update()
+        return history.rounds()
+
+    history.update_latest(1, lambda summary: summary.kind == Kind.ROUND)
+    rounds = history.rounds()
+    if not rounds:
+        return []
+    latest = max(rounds, key=lambda summary: (summary.kind == Kind.ROUND, summary.start_ns))
+    return [summary for summary in rounds if (summary.agent, summary.session) == (latest.agent, latest.session)]

@@ -12,6 +12,7 @@ class Glyphs(NamedTuple):
     bar: str
     thin_bar: str  # This stands for a bar that is shorter than one cell.
     bar_fills: str  # The parts of a stacked bar take one of these each, so that they differ without colour.
+    column_levels: str  # These fill a cell of a chart from not at all to the top.
     failure: str
     dot: str
     arrow: str
@@ -26,6 +27,7 @@ UNICODE = Glyphs(
     bar="█",
     thin_bar="▏",
     bar_fills="█▓▒░·",
+    column_levels=" ▁▂▃▄▅▆▇█",
     failure="✗",
     dot="·",
     arrow="→",
@@ -39,6 +41,7 @@ ASCII = Glyphs(
     bar="#",
     thin_bar="|",
     bar_fills="#=+:.",
+    column_levels=" .#",
     failure="x",
     dot="-",
     arrow="->",

@@ -24,6 +24,7 @@ from tests.support.spans import assert_sound, by_id
 
 DAY = 86_400
 BEFORE_ANY_TIMEOUT = 1
+CAUSES = ("otel_bridge.tool.result_bytes", "otel_bridge.tool.same_results", "otel_bridge.cache.lost_tokens")
 TEXT_FILES = (".json", ".jsonl", ".sse")
 HEX_ID = r"\b(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,})\b"
 
@@ -118,9 +119,12 @@ def test_text_leaves_at_full_and_not_at_none(tmp_path, sample):
 
 @every_sample
 def test_the_content_level_changes_no_id_time_or_outcome(tmp_path, sample):
+    def labels(span):
+        return span.outcome, [span.get(name) for name in CAUSES]
+
     def outline(level):
         spans = convert(tmp_path, "--content", level)
-        return {span.id: (span.trace, span.parent, span.name, span.start, span.end, span.outcome) for span in spans}
+        return {span.id: (span.trace, span.parent, span.name, span.start, span.end, labels(span)) for span in spans}
 
     sample.write_whole(tmp_path)
     assert outline("none") == outline("summary") == outline("full") != {}
@@ -186,7 +190,13 @@ def test_nothing_is_lost_when_two_sessions_use_the_same_call_ids(tmp_path, sampl
 def test_live_tracing_gives_what_import_gives(home, tmp_path, sink, agent, sample, level, steps_between_restarts):
     def facts(span):
         start = span.start if span["otel_bridge.timing"] == "measured" else None
-        names = ("gen_ai.usage.input_tokens", "gen_ai.usage.output_tokens", "error.type", "otel_bridge.summary")
+        names = (
+            "gen_ai.usage.input_tokens",
+            "gen_ai.usage.output_tokens",
+            "error.type",
+            "otel_bridge.summary",
+            *CAUSES,
+        )
         return (span.name, span.trace, span.parent, span.outcome, start, [span.get(name) for name in names])
 
     with Stepped(Installed(home, "--endpoint", sink.url, "--content", level, agent=agent)) as worker:

@@ -47,6 +47,9 @@ parent or its pairing is a guess. The builder only makes sure that no span ends 
 Most agents do not record how long a call waited for a person. A source then fills in `WaitClues`, and calls
 `add_inferred_wait`. waits.py has the rules.
 
+The builder also derives why work was slow or expensive. cache_breaks.py compares each model call with the one before,
+and repeats.py does so for tool calls. For that, a source states each tool call's `Effect`.
+
 Text is kept only as far as the content level needs it. `keeps_summaries` and `keeps_content` let a source skip the work
 of extracting it. Masking comes later, in the pipeline.
 
@@ -54,6 +57,7 @@ Every method that makes a span returns it. The source may add to that span until
 when the output is taken.
 """
 
+from otel_bridge.assembly.builder.effects import Effect, effect_of_command
 from otel_bridge.assembly.builder.operations import (
     INTERRUPTED,
     SUCCESS,
@@ -78,6 +82,7 @@ __all__ = [
     "AgentRun",
     "Anchor",
     "Compaction",
+    "Effect",
     "EndStatus",
     "ModelCall",
     "Operation",
@@ -87,6 +92,7 @@ __all__ = [
     "ToolNature",
     "WaitClues",
     "add_inferred_wait",
+    "effect_of_command",
     "new_owners",
     "reasoning_part",
     "text_part",

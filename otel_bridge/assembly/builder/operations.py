@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from otel_bridge.assembly.assembler import Options
+from otel_bridge.assembly.builder.effects import Effect
 from otel_bridge.model import names
 from otel_bridge.model.prices import billed_name
 from otel_bridge.model.span import Attributes, Outcome, SpanEvent, Timing
@@ -97,12 +98,15 @@ class ToolExecution(Operation, kw_only=True):
     """A tool execution is one tool call, from its start to its result.
 
     `arguments` and `result` are anything that JSON can hold, or a `msgspec.Raw`, which is decoded only if needed.
+    Give them at every content level, since the builder sizes the result and notices repeats.
     """
 
     name: str
     call_id: str = ""
     arguments: Any = None
     result: Any = None
+    command: str = ""  # This is a shell tool's command. Calls are compared by it, since their other arguments vary.
+    effect: Effect = Effect.CHANGES
     wait: PermissionWait | None = None
 
 

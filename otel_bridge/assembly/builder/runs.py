@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from otel_bridge.assembly.assembler import Options, Output
+from otel_bridge.assembly.builder.cache_breaks import CacheWatch
 from otel_bridge.assembly.builder.operations import (
     SUCCESS,
     Compaction,
@@ -15,6 +16,7 @@ from otel_bridge.assembly.builder.operations import (
     Operation,
     ToolExecution,
 )
+from otel_bridge.assembly.builder.repeats import RepeatWatch
 from otel_bridge.assembly.lenient_json import load
 from otel_bridge.assembly.projects import ProjectNamer
 from otel_bridge.assembly.turns import previous_round, prompt_event, timing_without_end
@@ -52,7 +54,8 @@ class SpanBuilder:
     """A span builder makes the spans of one session, and appends them to `out`.
 
     `service` is the agent's name. Sessions that can hold copies of each other's history share `owners`, so that each
-    piece of work becomes a span once. A source that resumes from saved state sets `turn` and `last_round`.
+    piece of work becomes a span once. A source that resumes from saved state sets `turn` and `last_round`,
+    and restores `cache`.
     """
 
     def __init__(
@@ -70,6 +73,8 @@ class SpanBuilder:
         self.last_round: AgentRun | None = None  # It may be open or closed.
         self.times_are_unknown = False  # While a source sets this, every span has the timing `unknown`.
         self.on_model_call: Callable[[AgentRun, ModelCall], None] | None = None  # It gets each call, with its cost.
+        self.has_whole_results = True  # A source clears this while its results are cut or redacted.
+        self.cache = CacheWatch()  # It watches the main conversation, which goes on from round to round.
         self._templates: dict[tuple[Kind, Outcome, Timing, str], Attributes] = {}
 
     def claim(self, span_id: bytes) -> bool:
@@ -165,6 +170,8 @@ class AgentRun(msgspec.Struct, eq=False):
     events: list[SpanEvent] = msgspec.field(default_factory=list)
     links: list[Link] = msgspec.field(default_factory=list)
     totals: Totals = msgspec.field(default_factory=Totals)
+    _cache: CacheWatch | None = None
+    _repeats: RepeatWatch = msgspec.field(default_factory=RepeatWatch)
     _caller: "AgentRun | None" = None
     _held: list[Span] = msgspec.field(default_factory=list)
 
@@ -199,6 +206,8 @@ class AgentRun(msgspec.Struct, eq=False):
             call.cost = call.find_cost(call.usage, self.builder.options)
             call.usage.describe(attributes, call.cost)
             self.totals.add(call.usage, call.cost)
+            if not call.parent_id:  # Any other call serves a compaction, a tool or another call.
+                self._cache_watch().observe(call, call.usage, self.builder.options, attributes)
         if self.builder.on_model_call is not None:
             self.builder.on_model_call(self, call)
         for inner_call in call.inner_calls:
@@ -217,6 +226,8 @@ class AgentRun(msgspec.Struct, eq=False):
         attributes[names.TOOL_NAME] = call.name
         if call.call_id:
             attributes[names.TOOL_CALL_ID] = call.call_id
+        if self.builder.has_whole_results:
+            self._repeats.observe(call, attributes)
         span = self._add(_span_name(Kind.TOOL, call.name), call, attributes)
         if self.builder.keeps_content:
             span.content = {names.TOOL_ARGUMENTS: _decoded(call.arguments), names.TOOL_RESULT: _decoded(call.result)}
@@ -232,6 +243,7 @@ class AgentRun(msgspec.Struct, eq=False):
 
     def add_compaction(self, compaction: Compaction) -> Span:
         """Make the span of a compaction, with its model calls under it."""
+        self._cache_watch().note_compaction(compaction.end_ns)
         for call in compaction.model_calls:
             call.parent_id = compaction.span_id
             compaction.start_ns = min(compaction.start_ns, call.start_ns)
@@ -299,6 +311,7 @@ class AgentRun(msgspec.Struct, eq=False):
         if builder.keeps_content:
             span.content = self._conversation()
         self._forget_text()
+        self._repeats = RepeatWatch()
         self.emit(span)
         return span
 
@@ -331,6 +344,14 @@ class AgentRun(msgspec.Struct, eq=False):
             self.end_ns = end_ns
         self.emit(span)
         return span
+
+    def _cache_watch(self) -> CacheWatch:
+        """Return the watch of this run's conversation. A subagent and a warm-up each have their own."""
+        if self.kind not in (Kind.AGENT, Kind.WARMUP):
+            return self.builder.cache
+        if self._cache is None:
+            self._cache = CacheWatch()
+        return self._cache
 
     def _conversation(self) -> dict[str, Any]:
         prompts = [text_message("user", text) for text in self.prompts]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from otel_bridge.assembly.builder import Effect, ToolExecution, effect_of_command
 from otel_bridge.assembly.fields import text
 from otel_bridge.model import names
 from otel_bridge.model.span import Attributes
@@ -10,6 +11,19 @@ from otel_bridge.sources.claude_common.outcomes import exit_code
 
 SPAWNING_TOOLS = frozenset({"Agent", "Task"})
 SHELL_TOOLS = frozenset({"Bash", "PowerShell"})
+
+_READING_TOOLS = ("Read", "Grep", "Glob", "LS", "NotebookRead", "WebFetch", "WebSearch", "ToolSearch", "TodoWrite")
+_POLLING_TOOLS = (
+    "BashOutput",
+    "TaskOutput",
+    "AgentOutputTool",
+    "TaskList",
+    "TaskGet",
+    "Monitor",
+    "Sleep",
+    "SendMessage",
+)
+_EFFECTS = dict.fromkeys(_READING_TOOLS, Effect.READS) | dict.fromkeys(_POLLING_TOOLS, Effect.POLLS)
 
 # The arguments of these tools matter even when no content is wanted.
 DESCRIBED_BY_ARGUMENTS = SHELL_TOOLS | SPAWNING_TOOLS | {"Skill"}
@@ -47,6 +61,17 @@ def tool_attributes(name: str, arguments: dict[str, Any], error: str = "") -> At
         attributes[names.MCP_METHOD] = "tools/call"
         attributes[names.MCP_SERVER] = name.split("__")[1]
     return attributes
+
+
+def set_effect(call: ToolExecution, arguments: dict[str, Any]) -> None:
+    """State what a call may change. Only the arguments of the tools in `DESCRIBED_BY_ARGUMENTS` are looked at."""
+    if arguments.get("run_in_background"):
+        call.effect = Effect.STARTS_BACKGROUND
+    elif call.name in SHELL_TOOLS:
+        call.command = text(arguments, "command")
+        call.effect = effect_of_command(call.command)
+    else:
+        call.effect = _EFFECTS.get(call.name, Effect.CHANGES)
 
 
 def tool_summary(arguments: dict[str, Any]) -> str:

@@ -130,7 +130,7 @@ class RoundStatistics:
 
         figures = self._groups[tree.group]
         figures.latency.add(round_span)
-        for name, part in _parts_of(tree, round_span).items():
+        for name, part in parts_of(tree, round_span, duration_ms(round_span)).items():
             figures.parts[name].add(part)
 
         turn = stated(round_span, names.TURN)
@@ -182,9 +182,8 @@ class RoundStatistics:
         return Row(tree.group, cells)
 
 
-def _parts_of(tree: SpanTree, round_span: Span) -> dict[str, Figure | None]:
+def parts_of(tree: SpanTree, round_span: Span, whole: Figure | None) -> dict[str, Figure | None]:
     """Divide a round's duration into parts. A part is left out if it has no spans, and None if none is timed."""
-    whole = duration_ms(round_span)
     if whole is None:
         return {}
 

@@ -45,7 +45,7 @@ class _ToolFigures:
             self.failed += 1
         elif call.outcome in ("", Outcome.OK):
             self.succeeded += 1
-        self.execution_times.add(_execution_ms(call, delays))
+        self.execution_times.add(execution_ms(call, delays))
 
     def cells(self) -> dict[str, Cell]:
         return {
@@ -98,7 +98,7 @@ def _tool_that_waited(tree: SpanTree, wait: Span) -> str:
     return ""
 
 
-def _execution_ms(call: Span, delays: list[Span]) -> Figure | None:
+def execution_ms(call: Span, delays: list[Span]) -> Figure | None:
     """Return how long the tool itself ran, without the waits and hooks that delayed it."""
     error_type = call.attributes.get(names.ERROR_TYPE)
     if call.outcome in _OUTCOMES_WITHOUT_EXECUTION or error_type in _ERRORS_WITHOUT_EXECUTION:

@@ -21,6 +21,7 @@ from otel_bridge.sources.claude_common.tools import (
     DESCRIBED_BY_ARGUMENTS,
     SHELL_TOOLS,
     SPAWNING_TOOLS,
+    set_effect,
     tool_attributes,
     tool_summary,
 )
@@ -112,7 +113,9 @@ class PendingCall(msgspec.Struct, eq=False):
             arguments=self.input,
             result=result,
         )
-        call.attributes = tool_attributes(name, self.arguments if name in DESCRIBED_BY_ARGUMENTS else {}, status.error)
+        arguments = self.arguments if name in DESCRIBED_BY_ARGUMENTS else {}
+        call.attributes = tool_attributes(name, arguments, status.error)
+        set_effect(call, arguments)
         if self.run.builder.keeps_summaries:
             call.summary = tool_summary(self.arguments)
         times = hooks.calls.get(self.hook_id)

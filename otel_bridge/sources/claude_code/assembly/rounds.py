@@ -229,6 +229,7 @@ class Rounds:
             "round": self.current.anchor.save() if self.current else None,
             "prompt_id": self.prompt_id,
             "directory": self._builder.projects.save(),
+            "cache": self._builder.cache.save(),
             "compacted": self.conversation.is_compacted,
         }
 
@@ -238,6 +239,7 @@ class Rounds:
         self.conversation.is_compacted = saved["compacted"]
         if "directory" in saved:
             self._builder.projects.restore(saved["directory"])
+        self._builder.cache.restore(saved.get("cache"))
         if saved["round"]:
             run = self._builder.restore_anchor(saved["round"]).run
             self._builder.last_round = run

@@ -278,6 +278,8 @@ class ClaudeCodeSession:
         if event.payload.prompt_id in self._rounds.blocked_prompt_ids:
             return
         self._scope.is_playing_hooks = True
+        self._scope.builder.has_whole_results = False  # The journal keeps them only at the level `full`.
         for row in self._hook_rows.rows(event):
             self.feed(row, event.location)
         self._scope.is_playing_hooks = False
+        self._scope.builder.has_whole_results = True

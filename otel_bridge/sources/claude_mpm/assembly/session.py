@@ -37,6 +37,7 @@ class MpmSession:
         """Begin a session, or go on from the `state` of a checkpoint."""
         self.last_heard_ns = 0  # In `serve` this is the time of arrival, so that a wrong clock closes nothing.
         self._builder = SpanBuilder(SERVICE, "", out, options)
+        self._builder.has_whole_results = False  # claude-mpm's hooks send only a preview of each.
         self._tools = ToolPairing()
         self._subagents = SubagentPairing()
         self._last_event_ns = 0

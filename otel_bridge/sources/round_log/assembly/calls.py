@@ -8,7 +8,7 @@ from otel_bridge.assembly.fields import text
 from otel_bridge.assembly.streaming import milliseconds
 from otel_bridge.model import names
 from otel_bridge.model.span import Outcome, Timing
-from otel_bridge.sources.claude_common.tools import tool_attributes, tool_summary
+from otel_bridge.sources.claude_common.tools import set_effect, tool_attributes, tool_summary
 from otel_bridge.sources.round_log.assembly.lines import LineInfo
 from otel_bridge.sources.round_log.assembly.results import LoggedResult
 from otel_bridge.sources.round_log.assembly.rounds import LoggedRound
@@ -55,6 +55,7 @@ class StreamedToolCall:
             arguments=self.arguments or None,
             result=result.content,
         )
+        set_effect(call, self.arguments)
         if self._subagent_span_id:
             self._finish_subagent(call)
         self.round.add_tool_call(call)
