@@ -86,3 +86,17 @@ def test_a_result_that_a_compaction_swallowed_does_not_fail_the_round(tmp_path):
     call = one(spans, "execute_tool Read")
     assert (one(spans, ROUND).outcome, call.outcome) == ("ok", "unfinished")
     assert call.end < one(spans, "compaction").end
+
+
+@pytest.mark.parametrize(("version", "lengths"), [("2.1.12", [3, 9]), ("2.1.114", [3])])
+def test_older_versions_record_a_prompt_in_mid_round_only_in_the_queue(tmp_path, version, lengths):
+    session = Writer(tmp_path)
+    session.row("user", message={"content": "Go."}, version=version)
+    session.row("queue-operation", operation="enqueue", content="Taken back.")
+    session.row("queue-operation", operation="popAll")
+    session.row("queue-operation", operation="enqueue", content="And docs.")
+    session.call()
+    session.row("queue-operation", operation="remove")
+    session.stop()
+    events = one(convert(session.path), ROUND).events
+    assert [facts["otel_bridge.prompt.length"] for _, _, facts in events] == lengths

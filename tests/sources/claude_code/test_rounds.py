@@ -44,6 +44,8 @@ def test_these_rows_open_no_round(session, content, fields):
         ("<command-name>/goal</command-name><command-args>ship</command-args>", "command", "/goal ship"),
         ("<bash-input>make</bash-input>", "shell", "!make"),
         ("<task-notification><summary>Built</summary></task-notification>", "notification", "Built"),
+        ("<agent-notification><summary>Read</summary></agent-notification>", "notification", "Read"),
+        ("<bash-notification><summary>Ran</summary></bash-notification>", "notification", "Ran"),
         ("<b>Bold</b> is wrong", "prompt", "<b>Bold</b> is wrong"),
         ([{"type": "text", "text": "<ide_selection>a"}, {"type": "text", "text": "Why?"}], "prompt", "Why?"),
     ],

@@ -70,6 +70,27 @@ def test_results_that_are_held_back_go_to_their_own_turns():
     assert one(spans, "invoke_agent general-purpose").id in repr(named(spans, ROUND)[1].links)
 
 
+def total(spans, name):
+    return sum(span[name] for span in spans if span.kind == "model")
+
+
+@pytest.mark.parametrize("path", [SUBAGENT, BACKGROUND])
+@pytest.mark.parametrize("left_out", ["model_usage_since_last_result", "modelUsage"])
+def test_the_totals_are_those_of_the_result(tmp_path, path, left_out):
+    result = messages_of(path)[-1]
+    messages = [{key: value for key, value in each.items() if key != left_out} for each in messages_of(path)]
+    spans = convert(as_array(tmp_path, messages))
+    assert_sound(spans)
+    assert total(spans, "gen_ai.usage.output_tokens") == result["modelUsage"]["claude-opus-5-6"]["outputTokens"]
+    assert total(spans, "otel_bridge.cost_usd") == pytest.approx(result["total_cost_usd"])
+
+
+def test_totals_that_include_a_resumed_run_add_nothing(tmp_path):
+    *work, result = messages_of(PLAIN)
+    result["modelUsage"] = {"claude-sonnet-4-6": {"inputTokens": 9000, "outputTokens": 500, "costUSD": 1}}
+    assert convert(as_array(tmp_path, [*work, result])) == convert(PLAIN)
+
+
 def test_a_failed_result_is_the_outcome_of_its_round(tmp_path):
     *work, _, result = messages_of(PLAIN)
     run = one(convert(as_array(tmp_path, [*work, result | {"subtype": "error_max_turns"}])), ROUND)
@@ -88,6 +109,10 @@ def test_a_transcript_replaces_the_stream_of_its_session(tmp_path):
     assert convert(transcript, PLAIN) == convert(transcript)
 
 
+def shape(spans):
+    return sorted(tree([span for span in spans if not span.get("otel_bridge.purpose")]).splitlines())
+
+
 @pytest.mark.real
 def test_the_real_stream_with_partial_messages_agrees_with_its_transcript(tmp_path):
     claude = Claude(tmp_path)
@@ -100,6 +125,6 @@ def test_the_real_stream_with_partial_messages_agrees_with_its_transcript(tmp_pa
         claude.close()
     streamed = convert(stream)
     recorded = convert(tmp_path / ".claude" / "projects")
-    assert sorted(tree(streamed).splitlines()) == sorted(tree(recorded).splitlines())
+    assert shape(streamed) == shape(recorded)
     main = [span for span in responses(streamed) if span.parent == named(streamed, ROUND)[0].id]
     assert [span["gen_ai.usage.output_tokens"] for span in main] == [50] * 3

@@ -8,6 +8,8 @@ from otel_bridge.sources.claude_code.assembly.rows import UNLOGGED_PROMPT, Trans
 from otel_bridge.sources.claude_common.messages import NOTHING
 
 NOTIFICATION = "<task-notification>"
+NOTIFICATION_TAGS = (NOTIFICATION, "<agent-notification>", "<bash-notification>")  # Version 2.0 has the last two.
+_ANY_NOTIFICATION = re.compile("|".join(NOTIFICATION_TAGS))
 INTERRUPT_MARKER = "[Request interrupted by user"
 _REFUSAL = "Operation stopped by hook"
 _TEAMMATE_OPENINGS = ("<teammate-message", "Another Claude session sent a message")
@@ -81,8 +83,8 @@ def typed_text(texts: list[str]) -> str:
 def notifications(text: str) -> list[TaskNotification]:
     """Return the task notifications in a text. Several can share a row."""
     return [
-        TaskNotification(_tag("task-id", part), _tag("tool-use-id", part), _tag("status", part))
-        for part in text.split(NOTIFICATION)[1:]
+        TaskNotification(_task_id(part), _tag("tool-use-id", part), _tag("status", part))
+        for part in _ANY_NOTIFICATION.split(text)[1:]
     ]
 
 
@@ -111,7 +113,7 @@ def _classify_meta(row: TranscriptRow, text: str) -> UserInput:
 
 def _classify_tagged(row: TranscriptRow, text: str) -> UserInput:
     """Classify a text that begins with a tag, which may be Claude Code's or the user's."""
-    if text.startswith(NOTIFICATION):
+    if text.startswith(NOTIFICATION_TAGS):
         return UserInput(InputRole.PROMPT, _tag("summary", text), "notification")
     if text.startswith(("<command-message>", "<command-name>")):
         command = _tag("command-name", text)
@@ -123,6 +125,10 @@ def _classify_tagged(row: TranscriptRow, text: str) -> UserInput:
     if text.startswith(_COMMAND_OUTPUT):
         return UserInput(InputRole.CONTEXT, text)
     return UserInput(InputRole.PROMPT, text, "prompt")
+
+
+def _task_id(notification: str) -> str:
+    return _tag("task-id", notification) or _tag("agent-id", notification) or _tag("shell-id", notification)
 
 
 def _tag(name: str, text: str) -> str:

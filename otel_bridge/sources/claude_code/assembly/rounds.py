@@ -44,6 +44,7 @@ class Rounds:
         self.blocked_prompt_ids: set[str] = set()
         self.warmup: AgentRun | None = None
         self.warmup_end_ns = 0
+        self.version: tuple[int, ...] = ()  # This is that of the CLI which wrote the last prompt.
         self.spawn: TeammateSpawn | None = None  # This is set if the session is a teammate of another.
         self.keys = RoundKeys(scope)
         self._scope = scope
@@ -262,8 +263,9 @@ class Rounds:
         self.prompt_id = row.turn_prompt_id or row.prompt_id or ""
         self.by_prompt_id[self.prompt_id] = run
         self._prompt_location = self._scope.location
+        self.version = _version(row)
         if not self._writes_stop_summary:
-            self._writes_stop_summary = _version(row) >= _ALWAYS_WRITES_STOP_SUMMARY
+            self._writes_stop_summary = self.version >= _ALWAYS_WRITES_STOP_SUMMARY
         self._use_prompt_hook(run)
         if self.spawn is not None and (said.trigger != "prompt" or self._builder.turn == 1):
             _put_under_spawn(run, self.spawn)

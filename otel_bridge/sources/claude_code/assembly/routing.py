@@ -10,8 +10,9 @@ from otel_bridge.model.times import parse_time
 from otel_bridge.sources.claude_code.assembly.conversation import Conversation
 from otel_bridge.sources.claude_code.assembly.costs.ledger import CostLedger
 from otel_bridge.sources.claude_code.assembly.helpers import COMPACTOR_PREFIX
+from otel_bridge.sources.claude_code.assembly.prompt_queue import PromptQueue
 from otel_bridge.sources.claude_code.assembly.prompts import (
-    NOTIFICATION,
+    NOTIFICATION_TAGS,
     InputRole,
     UserInput,
     classify,
@@ -56,6 +57,7 @@ class RowRouter:
         self.costs = CostLedger(scope.builder, scope.statements)
         self.clock_ns = 0  # This is the latest time on a row.
         self._scope = scope
+        self._queue = PromptQueue()
         self._fallback_ns = fallback_ns
         self._before_round = before_round
         self._checks = RowChecks(scope) if scope.options.checks else None
@@ -113,8 +115,7 @@ class RowRouter:
         elif kind == "call-started":
             self._call_approved(row.tool_use_id or "", conversation, time_ns)
         elif kind == "queue-operation":
-            if self.subagents.active():
-                self._take_notifications(load_text(row.content), time_ns)
+            self._queue_row(row, time_ns)
         elif row.attachment is not None:
             if row.attachment.type == "model_call":
                 self.side_calls.add_model_call(row, row.attachment, time_ns)
@@ -287,16 +288,22 @@ class RowRouter:
         links = self._take_notifications(text, time_ns)
         run = self._open_run(agent)
         if run is not None:
-            trigger = "notification" if text.startswith(NOTIFICATION) else "queued"
+            trigger = "notification" if text.startswith(NOTIFICATION_TAGS) else "queued"
             if senders(text):
                 trigger = "agent"
             run.add_prompt(text, max(time_ns, run.start_ns), trigger, length)
             run.links += links
 
+    def _queue_row(self, row: TranscriptRow, time_ns: int) -> None:
+        if self.subagents.active():
+            self._take_notifications(load_text(row.content), time_ns)
+        if text := self._queue.absorbed_by(row, self.rounds.version):
+            self._prompt_in_mid_round(text, None, time_ns)
+
     def _take_notifications(self, text: str, time_ns: int) -> list[Link]:
         """End the background work that a text reports on, and return links to it."""
         links = []
-        if text.startswith(NOTIFICATION):
+        if text.startswith(NOTIFICATION_TAGS):
             for notification in notifications(text):
                 if link := self.subagents.notified(notification, time_ns):
                     links.append(link)

@@ -189,6 +189,7 @@ class TranscriptRow(msgspec.Struct, gc=False, rename="camel"):
     data: AgentProgress | None = None
     parent_tool_use_id: str | None = msgspec.field(default=None, name="parentToolUseID")
     content: Raw = NOTHING
+    operation: str | None = None
     tool_use_id: str | None = None
     # A reader that has parsed `timestamp` leaves the result here, so that it is parsed once.
     time_ns: int = msgspec.field(default=0, name="otel_bridge.time_ns")

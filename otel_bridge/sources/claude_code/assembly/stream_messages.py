@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from otel_bridge.sources.claude_code.assembly.rows import RowMessage
+from otel_bridge.sources.claude_code.assembly.rows import RowMessage, StatedUsage
 from otel_bridge.sources.claude_common.messages import NOTHING
 from otel_bridge.sources.claude_common.usage import ApiUsage
 
@@ -54,7 +54,8 @@ class StreamMessage(msgspec.Struct, gc=False):
     is_error: bool | None = None
     duration_ms: float | None = None
     origin: Raw = NOTHING
-    model_usage: Raw = msgspec.field(default=NOTHING, name="modelUsage")
+    model_usage: dict[str, StatedUsage] | None = msgspec.field(default=None, name="modelUsage")
+    model_usage_since_last_result: dict[str, StatedUsage] | None = None
 
     @property
     def is_main(self) -> bool:

@@ -18,6 +18,7 @@ from otel_bridge.sources.claude_code.assembly.rows import (
     load_object,
     load_text,
 )
+from otel_bridge.sources.claude_code.assembly.stream_costs import StreamTotals
 from otel_bridge.sources.claude_code.assembly.stream_messages import StreamMessage
 from otel_bridge.sources.claude_code.assembly.stream_turns import StreamTurn, split_turns
 from otel_bridge.sources.claude_common.messages import NOTHING, ContentBlock
@@ -46,6 +47,7 @@ class StreamRows:
 
     def __init__(self, messages: list[tuple[StreamMessage, int]], zone: tzinfo | None, modified_ns: int) -> None:
         self._turns = split_turns(messages, zone, modified_ns)
+        self._totals = StreamTotals([message for message, _ in messages], self._turns[0].start_ns)
         self._agent_ids = _agent_ids_by_call(messages)
         self._tied_calls: set[str] = set()
         self._answered_calls: set[str] = set()
@@ -63,7 +65,7 @@ class StreamRows:
     def _turn_rows(self, turn: StreamTurn) -> Iterator[tuple[TranscriptRow, int]]:
         main = [message for message, _ in turn.messages if message.is_main]
         prompt = main[0] if main and _is_prompt(main[0]) else None
-        last = main[-1] if main else turn.messages[-1][0]
+        last = main[-1] if main else turn.result or turn.messages[-1][0]
         first = main[0] if main else last
         yield self._prompt_row(turn, prompt, first), turn.messages[0][1]
         for message, line in turn.messages:
@@ -72,6 +74,8 @@ class StreamRows:
                     yield row, line
             if message is last and turn.result is not None:
                 yield _end_row(turn, turn.result), line
+            if message.type == "result" and (totals := self._totals.row_for(message)):
+                yield totals, line
 
     def _prompt_row(self, turn: StreamTurn, prompt: StreamMessage | None, first: StreamMessage) -> TranscriptRow:
         """Make the row that opens a turn. Only `--replay-user-messages` puts the prompt itself into the stream."""

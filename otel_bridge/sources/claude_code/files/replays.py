@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from otel_bridge.sources.claude_code.assembly.prompts import INTERRUPT_MARKER
+from otel_bridge.sources.claude_code.assembly.prompts import InputRole, classify
 from otel_bridge.sources.claude_code.assembly.rows import TranscriptRow
 
 
@@ -22,6 +22,5 @@ def _is_prompt(row: TranscriptRow) -> bool:
     if row.type != "user" or row.message is None or row.is_compact_summary:
         return False
     content = row.message.content or ""
-    if isinstance(content, str):
-        return not content.startswith(INTERRUPT_MARKER)
-    return any(block.text and not block.text.startswith(INTERRUPT_MARKER) for block in content)
+    text = content if isinstance(content, str) else "".join(block.text or "" for block in content)
+    return bool(text) and classify(row, text).role not in (InputRole.INTERRUPT, InputRole.STOP_FEEDBACK)

@@ -7,7 +7,7 @@ from otel_bridge.privacy.commands import executable_of
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.level import Level
 from otel_bridge.sources.claude_code.assembly.hook_events import input_digest
-from otel_bridge.sources.claude_code.assembly.prompts import NOTIFICATION, notifications
+from otel_bridge.sources.claude_code.assembly.prompts import NOTIFICATION, NOTIFICATION_TAGS, notifications
 from otel_bridge.sources.claude_common.outcomes import outcome_marker
 from otel_bridge.sources.claude_common.tools import SUMMARY_FIELDS
 
@@ -96,7 +96,7 @@ def _arguments(arguments: Record, policy: ContentPolicy) -> Record:
 
 def _prompt(prompt: str, policy: ContentPolicy) -> Record:
     """Return the fields for a prompt. Of a notification that background work has ended, the ids and the status stay."""
-    if not prompt.startswith(NOTIFICATION) or policy.level is Level.FULL:
+    if not prompt.startswith(NOTIFICATION_TAGS) or policy.level is Level.FULL:
         return {"prompt": redact_text(prompt, policy), "prompt_length": len(prompt)}
     tags = "<task-id>{}</task-id><tool-use-id>{}</tool-use-id><status>{}</status>"
     parts = [NOTIFICATION + tags.format(*map(policy.label, fields)) for fields in notifications(prompt)]
