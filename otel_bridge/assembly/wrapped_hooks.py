@@ -14,7 +14,7 @@ from otel_bridge.assembly.builder import SUCCESS, AgentRun, Anchor, EndStatus, O
 from otel_bridge.model import ids, names
 from otel_bridge.model.span import Attributes, Kind, Outcome, Span, SpanEvent, Timing
 from otel_bridge.model.times import SECOND
-from otel_bridge.privacy.content_names import CONTENT
+from otel_bridge.privacy.content_names import content_among
 
 # A blocking hook can hold back the record that it belongs to until it ends. That record follows within about a second.
 PARENT_TIMEOUT = 10 * SECOND
@@ -178,7 +178,7 @@ def _add_inner_spans(run: AgentRun, hook_span_id: bytes, inner_spans: list[Inner
         end_ns = max(inner.start_ns, inner.end_ns)
         span = Span(b"", span_id, parent_id, inner.name, inner.start_ns, end_ns, attributes, builder.service)
         # The user's text moves to where the content policy looks for it.
-        span.content = {name: attributes.pop(name) for name in sorted(CONTENT & attributes.keys())}
+        span.content = {name: attributes.pop(name) for name in sorted(content_among(attributes))}
         span.events = [SpanEvent(*event) for event in inner.events]
         span.error = inner.error
         run.emit(span)

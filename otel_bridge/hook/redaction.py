@@ -7,11 +7,10 @@ from otel_bridge.assembly.fields import text
 from otel_bridge.assembly.lenient_json import load
 from otel_bridge.model import names
 from otel_bridge.privacy.content import ContentPolicy
-from otel_bridge.privacy.content_names import CONTENT, TEXT
+from otel_bridge.privacy.content_names import content_among
 from otel_bridge.privacy.level import Level
 
 _EXCEPTION_TEXT = (names.EXCEPTION_MESSAGE, names.EXCEPTION_STACKTRACE)
-_WITHHELD = {Level.NONE: TEXT, Level.SUMMARY: CONTENT, Level.FULL: frozenset[str]()}
 
 
 def redact_text(words: str, policy: ContentPolicy) -> str:
@@ -43,7 +42,7 @@ def redact_run(run: Record, policy: ContentPolicy) -> Record:
 def _redact_inner_span(span: Record, policy: ContentPolicy) -> Record:
     events = []
     for name, time_ns, attributes in span["events"]:
-        events.append([policy.label(name), time_ns, _redact_attributes(attributes, policy)])
+        events.append([policy.label(name), time_ns, _redact_attributes(attributes, policy, name)])
     return span | {
         "name": policy.label(span["name"]),
         "error": redact_text(span["error"], policy),
@@ -52,9 +51,12 @@ def _redact_inner_span(span: Record, policy: ContentPolicy) -> Record:
     }
 
 
-def _redact_attributes(attributes: Record, policy: ContentPolicy) -> Any:
+def _redact_attributes(attributes: Record, policy: ContentPolicy, event_name: str = "") -> Any:
     """Apply our content level, since the hook's process may have another, and other tracers in it know of none."""
-    kept = {name: value for name, value in attributes.items() if name not in _WITHHELD[policy.level]}
+    withheld = set() if policy.level is Level.FULL else content_among(attributes, event_name)
+    if policy.level is Level.NONE:
+        withheld.add(names.SUMMARY)
+    kept = {name: value for name, value in attributes.items() if name not in withheld}
     for name in _EXCEPTION_TEXT:
         if name in attributes:
             kept[name] = redact_text(text(attributes, name), policy)

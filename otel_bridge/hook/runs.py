@@ -59,6 +59,10 @@ def hook_name(command: list[str]) -> str:
             is_module = before == "-m" and _MODULE.fullmatch(word)
             if is_module or _SCRIPT.fullmatch(_base_name(word)):
                 return _base_name(word)
+            if not (
+                word.startswith("-") or before.startswith("-") or "=" in word or _RUNNERS.fullmatch(_base_name(word))
+            ):
+                break  # This is the program, and all words after it are its arguments.
     return program or "command"
 
 

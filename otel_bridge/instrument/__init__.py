@@ -9,7 +9,8 @@ There are three ways in:
 The first two share `call`, which starts and ends one span. Its name and fixed attributes come from a `template`. Its
 arguments, result and error pass through `snapshot` and then `content`, under the policy that `configuration` holds.
 
-`exporter` is the way out: it stores the provider's spans in the outbox, after `scrubbing` has masked their secrets.
+`exporter` is the way out: it stores the provider's spans in the outbox, after `scrubbing` has masked their secrets
+and applied the content level, if the settings or `level_choice` hold one, to those of other libraries.
 `provider` makes the provider of `configure`, with the variables that `sdk_variables` lets the SDK see.
 
 Nothing here may harm the host. Our own work runs inside a `Guard`, the host's code never does, and a value is recorded

@@ -18,6 +18,7 @@ from otel_bridge.delivery.otlp import SCOPE_NAME
 from otel_bridge.faults.guard import Guard
 from otel_bridge.faults.locks import ForkSafeLock
 from otel_bridge.faults.signals import let_signals_through_the_sdk
+from otel_bridge.instrument.level_choice import choose_level
 from otel_bridge.pipeline.configuration import options_from, options_without_settings, policy_from
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.level import Level
@@ -56,6 +57,8 @@ def configure(
     with _configure_lock.current, bad_sdk_variables_hidden():
         if _policy is None or content is not None or mask is not None:
             _policy = policy_from(settings)
+        if content is not None:
+            choose_level(settings.content)
 
         if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
             from otel_bridge.instrument.provider import make_provider

@@ -23,6 +23,7 @@ from otel_bridge.faults.guard import Guard
 from otel_bridge.faults.rate_limit import OnceAMinute
 from otel_bridge.faults.shield import WAIT_SECONDS, mark_own_thread, run_shielded
 from otel_bridge.faults.signals import let_signals_through_the_sdk
+from otel_bridge.instrument.level_choice import chosen_level
 from otel_bridge.instrument.scrubbing import Scrubber
 from otel_bridge.pipeline.configuration import policy_from
 from otel_bridge.pipeline.destination import Destination
@@ -55,6 +56,7 @@ class OutboxExporter(SpanExporter):
     def __init__(self, settings: Settings) -> None:
         self._warn = OnceAMinute(_log.warning)
         self._scrubber = Scrubber(policy_from(settings))
+        self._level = settings.content if settings.content_is_chosen else None
         self._destination = Destination(
             settings,
             warn=self._warn,
@@ -146,7 +148,7 @@ class OutboxExporter(SpanExporter):
 
     def _encode(self, spans: Sequence[ReadableSpan]) -> list[EncodedSpan]:
         try:
-            request = encode_spans([self._scrubber.scrub(span) for span in spans])
+            request = encode_spans([self._scrubber.scrub(span, chosen_level() or self._level) for span in spans])
             return spans_in(request.SerializeToString())
         except Exception as error:
             if len(spans) == 1:

@@ -1,4 +1,7 @@
-"""Any program's SDK span is made fit to store here: secrets are masked, and values kept within OTLP's limits."""
+"""Any program's SDK span is made fit to store here: secrets are masked, and values kept within OTLP's limits.
+
+Where the user has chosen a content level, it is also applied here to the spans of other libraries.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -8,42 +11,70 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Link, Status
 
-from otel_bridge.delivery.otlp import clamp_time, fits_int64
+from otel_bridge.delivery.otlp import SCOPE_NAME, clamp_time, fits_int64
+from otel_bridge.model import names
 from otel_bridge.model.limits import MAX_VALUE_BYTES
 from otel_bridge.privacy.content import ContentPolicy
-from otel_bridge.privacy.secrets import MASK, names_a_secret
+from otel_bridge.privacy.content_names import content_among, follows_ai_conventions
+from otel_bridge.privacy.level import Level
+from otel_bridge.privacy.secrets import MASK, holds_a_secret, mask_arguments
 from otel_bridge.privacy.truncation import fitting_items
 
 # Values up to this length mostly repeat, so they go through the policy's cache of harmless labels.
 _MAX_LABEL_CHARS = 200
+_EXCEPTION_TEXT = frozenset({names.EXCEPTION_MESSAGE, names.EXCEPTION_STACKTRACE})
 
 
 class Scrubber:
-    """A scrubber copies SDK spans with their secrets masked. It removes no content, since the program chose that."""
+    """A scrubber copies SDK spans with their secrets masked, and without the content that a chosen level forbids."""
 
     def __init__(self, policy: ContentPolicy) -> None:
         self._policy = policy
         # The last resource and its scrubbed copy are one pair, so that threads never see half of a change.
         self._last_resource: tuple[Resource, Resource] | None = None
 
-    def scrub(self, span: ReadableSpan) -> ReadableSpan:
-        """Return a copy of `span` that may be stored and sent."""
+    def scrub(self, span: ReadableSpan, level: Level | None = None) -> ReadableSpan:
+        """Return a copy of `span` that may be stored and sent. `level` is None unless the user has chosen one."""
+        attributes: Mapping[str, Any] = span.attributes or {}
+        events = span.events
+        status = span.status
+        if level is not None and level is not Level.FULL and not _is_ours(span):
+            # An error of a model call or a tool often quotes its input. The errors of other work are not ours to cut.
+            error_level = level if follows_ai_conventions(attributes) else Level.FULL
+            attributes = _without(attributes, content_among(attributes))
+            events = [self._event_without_content(event, error_level) for event in events]
+            if status.description:
+                status = Status(status.status_code, self._error_text(status.description, error_level) or None)
+
         copy = _ScrubbedSpan(
             name=self._policy.label(str(span.name)),
             context=span.context,
             parent=span.parent,
             resource=self._resource(span.resource),
-            attributes=self._attributes(span.attributes),
-            events=[self._event(event) for event in span.events],
+            attributes=self._attributes(attributes),
+            events=[self._event(event) for event in events],
             links=[Link(link.context, self._attributes(link.attributes)) for link in span.links],
             kind=span.kind,
-            status=self._status(span.status),
+            status=self._status(status),
             start_time=_valid_time(span.start_time),
             end_time=_valid_time(span.end_time),
             instrumentation_scope=span.instrumentation_scope,
         )
         copy.original = span
         return copy
+
+    def _event_without_content(self, event: Event, error_level: Level) -> Event:
+        attributes = event.attributes or {}
+        content = content_among(attributes, str(event.name))
+        kept = _without(attributes, content - _EXCEPTION_TEXT if error_level is Level.FULL else content)
+        if error_level is Level.SUMMARY and names.EXCEPTION_MESSAGE in attributes:
+            kept[names.EXCEPTION_MESSAGE] = self._policy.line(str(attributes[names.EXCEPTION_MESSAGE]))
+        return Event(event.name, kept, event.timestamp)
+
+    def _error_text(self, text: str, level: Level) -> str:
+        if level is Level.NONE:
+            return ""
+        return self._policy.line(text) if level is Level.SUMMARY else text
 
     def _resource(self, resource: Resource) -> Resource:
         if self._last_resource is not None:
@@ -66,7 +97,8 @@ class Scrubber:
     def _attributes(self, attributes: Mapping[str, Any] | None) -> dict[str, Any]:
         if not attributes:
             return {}
-        return {self._policy.label(key): self._value(value, names_a_secret(key)) for key, value in attributes.items()}
+        label = self._policy.label
+        return {label(key): self._value(value, holds_a_secret(key, value)) for key, value in attributes.items()}
 
     def _value(self, value: Any, is_secret: bool) -> Any:
         if isinstance(value, str):
@@ -87,13 +119,7 @@ class Scrubber:
         return value if scrubbed == text else scrubbed.encode()
 
     def _items(self, items: Sequence[Any], is_secret: bool) -> list[Any]:
-        scrubbed = []
-        follows_secret_flag = False
-        for item in items:
-            scrubbed.append(self._value(item, is_secret or follows_secret_flag))
-            # In a command line, the item after `--password` is its value.
-            follows_secret_flag = isinstance(item, str) and item.startswith("--") and names_a_secret(item)
-        return fitting_items(scrubbed)
+        return fitting_items([self._value(item, is_secret) for item in mask_arguments(items)])
 
     def _mapping(self, mapping: Mapping[str, Any]) -> dict[str, Any] | str:
         scrubbed = self._attributes(mapping)
@@ -130,6 +156,15 @@ class _ScrubbedSpan(ReadableSpan):
     @property
     def dropped_links(self) -> int:
         return self.original.dropped_links
+
+
+def _is_ours(span: ReadableSpan) -> bool:
+    """Tell whether the span is one of ours, which has passed its own content policy already."""
+    return span.instrumentation_scope is not None and span.instrumentation_scope.name == SCOPE_NAME
+
+
+def _without(attributes: Mapping[str, Any], withheld: set[str]) -> dict[str, Any]:
+    return {name: value for name, value in attributes.items() if name not in withheld}
 
 
 def _valid_time(time_ns: float | None) -> int:

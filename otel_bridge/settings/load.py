@@ -74,6 +74,7 @@ class Settings:
     service_name: str = ""
     resource_attributes: dict[str, str] = field(default_factory=dict)
     content: Level = Level.NONE
+    content_is_chosen: bool = False  # Only a level that the user chose applies to the spans of other libraries.
     mask: tuple[str, ...] = ()
     cache_write_name: bool = False
     inherit_traceparent: bool = False
@@ -105,6 +106,7 @@ def load_settings(environment: Mapping[str, str] = os.environ, /, **flags: Any) 
     saved = read_config(path)
     chosen = choices(flags, environment, saved, path)
     fields = {key: choice.value for key, choice in chosen.items() if key not in OTLP_KEYS}
+    fields["content_is_chosen"] = "content" in fields
     fields["content"] = Level(fields.get("content", Level.NONE))
     fields["mask"] = _all_masks(flags, environment, saved, path)
     state = flags.get("state_folder") or folders.state_folder(environment)

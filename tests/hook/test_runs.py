@@ -37,6 +37,8 @@ def test_verdict(status, said, verdict):
         (r"python C:\hooks\guard.py", "guard.py"),
         ("curl -H 'key: hunter2' http://127.0.0.1/x.py", "curl"),
         ("python -c 'unclosed", "python"),
+        ("bash notify -m hunter2", "bash"),
+        ("uv run --with rich --quiet guard.py", "guard.py"),
         ("$HOOK", "command"),
     ],
 )

@@ -6,7 +6,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from otel_bridge.instrument import configuration
+from otel_bridge.instrument import configuration, level_choice
 from tests.support.spans import spans_of_protobuf
 
 
@@ -21,6 +21,7 @@ class Application:
         # A process can set its provider only once.
         monkeypatch.setattr(trace, "get_tracer_provider", lambda: self.provider)
         monkeypatch.setattr(configuration, "_policy", None)
+        monkeypatch.setattr(level_choice, "_level", None)
 
     @property
     def request(self):

@@ -6,11 +6,13 @@ from otel_bridge.assembly.builder import Effect, ToolExecution, effect_of_comman
 from otel_bridge.assembly.fields import text
 from otel_bridge.model import names
 from otel_bridge.model.span import Attributes
-from otel_bridge.privacy.commands import executable_of
+from otel_bridge.privacy.commands import executable_of, slash_command_of
 from otel_bridge.sources.claude_common.outcomes import exit_code
 
 SPAWNING_TOOLS = frozenset({"Agent", "Task"})
 SHELL_TOOLS = frozenset({"Bash", "PowerShell"})
+# With this exit code, a shell says that the word which it was to run is no command.
+_COMMAND_NOT_FOUND = 127
 
 _READING_TOOLS = ("Read", "Grep", "Glob", "LS", "NotebookRead", "WebFetch", "WebSearch", "ToolSearch", "TodoWrite")
 _POLLING_TOOLS = (
@@ -49,14 +51,14 @@ def tool_attributes(name: str, arguments: dict[str, Any], error: str = "") -> At
     """
     attributes: Attributes = {names.TOOL_NAME: name}
     if name in SHELL_TOOLS:
-        if executable := executable_of(text(arguments, "command")):
-            attributes[names.EXECUTABLE] = executable
         code = exit_code(error) if error else None
+        if code != _COMMAND_NOT_FOUND and (executable := shell_executable(name, arguments)):
+            attributes[names.EXECUTABLE] = executable
         if code is not None:
             attributes[names.EXIT_CODE] = code
     elif name == "Skill":
-        if skill := text(arguments, "skill", "command"):
-            attributes[names.SKILL_NAME] = skill.partition(" ")[0]
+        if skill := skill_name(arguments):
+            attributes[names.SKILL_NAME] = skill
     elif name.startswith("mcp__"):
         attributes[names.MCP_METHOD] = "tools/call"
         attributes[names.MCP_SERVER] = name.split("__")[1]
@@ -72,6 +74,16 @@ def set_effect(call: ToolExecution, arguments: dict[str, Any]) -> None:
         call.effect = effect_of_command(call.command)
     else:
         call.effect = _EFFECTS.get(call.name, Effect.CHANGES)
+
+
+def shell_executable(tool_name: str, arguments: dict[str, Any]) -> str:
+    """Return the name of the program that a call of a shell tool runs, if that is certain."""
+    return executable_of(text(arguments, "command"), is_powershell=tool_name == "PowerShell")
+
+
+def skill_name(arguments: dict[str, Any]) -> str:
+    """Return the name of the skill that a call of the tool `Skill` asks for, without the words after it."""
+    return slash_command_of(text(arguments, "skill", "command"))
 
 
 def tool_summary(arguments: dict[str, Any]) -> str:

@@ -4,6 +4,7 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple
 
+from otel_bridge.privacy.commands import slash_command_of
 from otel_bridge.sources.claude_code.assembly.rows import UNLOGGED_PROMPT, TranscriptRow, load_object
 from otel_bridge.sources.claude_common.messages import NOTHING
 
@@ -119,7 +120,8 @@ def _classify_tagged(row: TranscriptRow, text: str) -> UserInput:
         command = _tag("command-name", text)
         typed = f"{command} {_tag('command-args', text)}".strip()
         is_local = text.startswith("<command-name>") and not row.turn_prompt_id
-        return UserInput(InputRole.POSSIBLE_PROMPT if is_local else InputRole.PROMPT, typed, "command", command)
+        role = InputRole.POSSIBLE_PROMPT if is_local else InputRole.PROMPT
+        return UserInput(role, typed, "command", slash_command_of(command))
     if text.startswith("<bash-input>"):
         return UserInput(InputRole.POSSIBLE_PROMPT, f"!{_tag('bash-input', text)}", "shell")
     if text.startswith(_COMMAND_OUTPUT):

@@ -3,13 +3,12 @@
 from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.fields import text
 from otel_bridge.hook.redaction import mask_value, redact_text
-from otel_bridge.privacy.commands import executable_of
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.level import Level
 from otel_bridge.sources.claude_code.assembly.hook_events import input_digest
 from otel_bridge.sources.claude_code.assembly.prompts import NOTIFICATION, NOTIFICATION_TAGS, notifications
 from otel_bridge.sources.claude_common.outcomes import outcome_marker
-from otel_bridge.sources.claude_common.tools import SUMMARY_FIELDS
+from otel_bridge.sources.claude_common.tools import SHELL_TOOLS, SUMMARY_FIELDS, shell_executable, skill_name
 
 # These fields hold no text of the user's.
 _PLAIN_FIELDS = (
@@ -69,7 +68,7 @@ def _input_and_response(call: Record, policy: ContentPolicy) -> Record:
     kept: Record = {}
     arguments = call.get("tool_input")
     if isinstance(arguments, dict):
-        kept["tool_input"] = _arguments(arguments, policy)
+        kept["tool_input"] = _arguments(text(call, "tool_name"), arguments, policy)
     response = call.get("tool_response")
     if isinstance(response, str):
         kept["tool_response"] = _result_text(response, policy)
@@ -78,17 +77,19 @@ def _input_and_response(call: Record, policy: ContentPolicy) -> Record:
     return kept
 
 
-def _arguments(arguments: Record, policy: ContentPolicy) -> Record:
+def _arguments(tool_name: str, arguments: Record, policy: ContentPolicy) -> Record:
     """Keep the arguments that a span's name, attributes and summary are made of."""
-    shown = SUMMARY_FIELDS if policy.level is Level.SUMMARY else ("skill",)
+    shown = SUMMARY_FIELDS if policy.level is Level.SUMMARY else ()
     kept: Record = {}
     for key in (*shown, "subagent_type"):
         if value := text(arguments, key):
             kept[key] = policy.line(value)
-    if "command" not in kept:
-        executable = executable_of(text(arguments, "command"))
-        if executable:
-            kept["command"] = policy.label(executable)
+    if policy.level is Level.NONE:
+        if tool_name in SHELL_TOOLS and (executable := shell_executable(tool_name, arguments)):
+            # As a path, the name is taken for an executable again when the span is made.
+            kept["command"] = policy.label(f"./{executable}")
+        elif tool_name == "Skill":
+            kept["skill"] = policy.label(skill_name(arguments))
     if arguments.get("run_in_background"):
         kept["run_in_background"] = True
     return kept

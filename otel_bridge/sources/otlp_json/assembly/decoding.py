@@ -9,7 +9,7 @@ from otel_bridge.assembly.fields import int64, mapping, objects, text
 from otel_bridge.model import names
 from otel_bridge.model.limits import MAX_SUMMARY_CHARS
 from otel_bridge.model.span import Attributes, Link, Outcome, Span, SpanEvent, Value
-from otel_bridge.privacy.content_names import CONTENT, TEXT
+from otel_bridge.privacy.content_names import content_among
 from otel_bridge.privacy.secrets import Masker
 
 _TRACE_ID_BYTES = 16
@@ -87,7 +87,7 @@ def _separate_text(span: Span, keeps_content: bool) -> None:
     """Put the summary and the content back where the content policy applies to them."""
     attributes = span.attributes
     span.summary = str(attributes.pop(names.SUMMARY, ""))
-    content = {key: attributes.pop(key) for key in sorted(attributes.keys() & CONTENT)}
+    content = {key: attributes.pop(key) for key in sorted(content_among(attributes))}
     if keeps_content:
         span.content = {key: _as_written(value) for key, value in content.items()}
     else:
@@ -110,7 +110,8 @@ def _as_written(value: Value) -> Any:
 def _event(fields: Record, span_start_ns: int, keeps_content: bool) -> SpanEvent:
     attributes = read_attributes(fields)
     if not keeps_content:
-        attributes = {key: value for key, value in attributes.items() if key not in TEXT}
+        withheld = content_among(attributes, text(fields, "name")) | {names.SUMMARY}
+        attributes = {key: value for key, value in attributes.items() if key not in withheld}
     time_ns = _time(fields, "timeUnixNano") or span_start_ns
     return SpanEvent(_masked_label(fields.get("name"), "event"), time_ns, attributes)
 
