@@ -132,6 +132,11 @@ class Matcher(Generic[T]):
         nearest = min(aliased or candidates, key=lambda serial: abs(candidates[serial].start_ns - target_ns))
         return Match(self._remove(nearest), by, len(candidates) - 1)
 
+    def take(self, call: T, name: Hashable = "") -> None:
+        """Take this very call, which the caller has paired by rules of its own. The newest are found soonest."""
+        entries = reversed(self._by_name[name].items())
+        self._remove(next(serial for serial, entry in entries if entry.call is call))
+
     def get(self, id: Hashable) -> T | None:
         """Return the open call with this id, which stays open."""
         serial = self._by_id.get(id)

@@ -206,9 +206,11 @@ class ToolPairing:
             correlation_id = end.event.correlation_id if len(calls) == 1 else ""
             self._finish_match(self._take(call, correlation_id), end)
 
-    def _take(self, call: MpmToolCall, correlation_id: str) -> Match[MpmToolCall] | None:
+    def _take(self, call: MpmToolCall, correlation_id: str) -> Match[MpmToolCall]:
         """Take this very call from the open ones. The match is a guess unless the correlation id is its own."""
-        return self._open.finish(alias=correlation_id, name=call.start.event.name, fits=lambda other: other is call)
+        self._open.take(call, call.start.event.name)
+        is_confirmed = bool(correlation_id) and correlation_id == call.start.event.correlation_id
+        return Match(call, By.ALIAS if is_confirmed else By.FALLBACK)
 
     def _finish_match(self, match: Match[MpmToolCall] | None, end: LocatedEvent) -> None:
         assert match is not None
