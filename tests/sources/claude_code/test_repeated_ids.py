@@ -109,6 +109,18 @@ def test_call_without_a_result_does_not_take_that_of_a_later_call(tmp_path):
     assert [span.outcome for span in named(convert(tmp_path), "execute_tool Bash")] == ["unfinished", "ok"]
 
 
+def test_result_before_its_call_and_result_without_a_call(tmp_path):
+    writer = GatewayWriter(tmp_path)
+    writer.prompt()
+    writer.call()
+    write_result(writer, "Bash:0")
+    writer.respond(tool_use("Bash:0", "Read"), stop="tool_use")
+    write_result(writer, "Bash:1")
+    writer.stop()
+    tools = {span.name: span.outcome for span in convert(tmp_path) if span.kind == "tool"}
+    assert tools == {"execute_tool Bash": "ok", "execute_tool Read": "ok", "execute_tool unknown": "ok"}
+
+
 def test_fork_and_second_copy_count_once(tmp_path):
     original = GatewayWriter(tmp_path).round(calls=2).round(calls=2)
     before = by_id(convert(tmp_path))

@@ -65,6 +65,27 @@ def new_call(
     return call
 
 
+def has_new_call(scope: SessionScope, row: TranscriptRow, blocks: list[ContentBlock], time_ns: int) -> bool:
+    """Say whether a row of a response that has gone out still brings a call that must not be lost."""
+    call_ids = [block.id for block in blocks if block.type == "tool_use"]
+    if any(scope.repeated_ids.can_repeat(call_id, time_ns) for call_id in call_ids):
+        return scope.repeated_ids.is_new_row(row, time_ns)
+    return any(call_span_id(call_id) not in scope.builder.owners for call_id in call_ids)
+
+
+def is_new_call_id(scope: SessionScope, call_id: str) -> bool:
+    """Say whether a result with this id can be of a call that has not been read."""
+    is_known = call_id in scope.hook_call_ids.call_keys or call_span_id(call_id) in scope.builder.owners
+    return bool(call_id) and not is_known
+
+
+def is_copied_result(scope: SessionScope, row: TranscriptRow, call_id: str, time_ns: int) -> bool:
+    """Say whether a result was read before, where its id would let it end a later call."""
+    if scope.is_playing_hooks or not scope.repeated_ids.can_repeat(call_id, time_ns):
+        return False
+    return not scope.repeated_ids.is_new_row(row, time_ns)
+
+
 def call_named(calls: Iterable[PendingCall], call_id: str) -> PendingCall | None:
     """Return the open call that a row names by something other than its key.
 

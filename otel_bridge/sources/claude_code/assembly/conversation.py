@@ -11,10 +11,18 @@ from otel_bridge.model import ids, names
 from otel_bridge.model.findings import Rule
 from otel_bridge.model.limits import MAX_OPEN_CALLS
 from otel_bridge.model.span import Kind, Outcome, Timing
-from otel_bridge.sources.claude_code.assembly.call_keys import call_named, find_hook_id, new_call
+from otel_bridge.sources.claude_code.assembly.call_keys import (
+    call_named,
+    find_hook_id,
+    has_new_call,
+    is_copied_result,
+    is_new_call_id,
+    new_call,
+)
 from otel_bridge.sources.claude_code.assembly.calls import PendingCall, result_status
 from otel_bridge.sources.claude_code.assembly.early_results import EarlyResults
-from otel_bridge.sources.claude_code.assembly.repeated_ids import begins_another, call_span_id
+from otel_bridge.sources.claude_code.assembly.repeated_ids import call_span_id
+from otel_bridge.sources.claude_code.assembly.response_keys import response_key
 from otel_bridge.sources.claude_code.assembly.responses import (
     PendingRequests,
     PendingResponse,
@@ -129,7 +137,7 @@ class Conversation:
             return
         response = self._response
         run = self._response_run
-        key = self._response_key(row, message, time_ns)
+        key = response_key(self._scope, row, message, time_ns, response, self._has_new_input)
         if key is None:
             return
         if response is None or run is None or not key or response.key != key:
@@ -139,7 +147,7 @@ class Conversation:
                 if self._builder.claim(span_id):
                     response = self._open_response(row, message.id or "", span_id, message.model or "", time_ns)
                     response.key = key
-                elif not self._has_new_call(row, blocks, time_ns):
+                elif not has_new_call(self._scope, row, blocks, time_ns):
                     self._scope.report_repeat(span_id, f"response {message.id}")
                     return
             run = self._run_for_work(row, time_ns)
@@ -163,7 +171,9 @@ class Conversation:
         if row.tool_call_ended == "end_unknown":
             return  # A later resume wrote this row, at its own time.
         call_id = block.tool_use_id
-        if self.open_call(call_id) or not self._is_new_call_id(call_id):
+        if call_id not in self.calls and is_copied_result(self._scope, row, call_id, time_ns):
+            return
+        if self.open_call(call_id) or not is_new_call_id(self._scope, call_id):
             self._take_result(row, block, time_ns)
             return
         self._run_for_work(row, time_ns)  # The end of that run releases the result, if its call never comes.
@@ -171,11 +181,7 @@ class Conversation:
         self._early_results.hold(row, block, time_ns)
 
     def _take_result(self, row: TranscriptRow, block: ContentBlock, time_ns: int) -> None:
-        call = self.calls.get(block.tool_use_id)
-        if call is None:
-            if self._is_copied_result(row, block.tool_use_id, time_ns):
-                return
-            call = call_named(self.calls.values(), block.tool_use_id)
+        call = self.open_call(block.tool_use_id)
         if call is None:
             call = self._stand_in_call(row, block.tool_use_id, time_ns)
             if call is None:
@@ -270,26 +276,6 @@ class Conversation:
         execution = call.describe(self._scope.hooks, start_ns, end_ns, status, result)
         self.waits.add_call(call, execution, row)
         self.touch(max(execution.start_ns, execution.end_ns))
-
-    def _response_key(self, row: TranscriptRow, message: RowMessage, time_ns: int) -> str | None:
-        """Return the key of the row's response. It is empty if the row makes no model call, and None for a copy."""
-        if not (message.id or message.model or message.usage):
-            return ""  # The row was made from a hook event, or a program put it into the conversation.
-        repeated_ids = self._scope.repeated_ids
-        response = self._response
-        message_id = message.id or ""
-        last = repeated_ids.last_response
-        if last is not None and last.id == message_id and self._has_new_input():
-            repeated_ids.check_for_reuse(row, message, time_ns, response)
-        if not repeated_ids.can_repeat(message_id, time_ns):
-            return message_id
-        if not repeated_ids.is_new_row(row, time_ns):
-            self._scope.report_repeat(repeated_ids.row_id(row, time_ns), f"response {message_id}".strip())
-            return None
-        has_open_id = response is not None and response.id == message_id
-        if response and has_open_id and not begins_another(response, row, message, follows_input=self._has_new_input()):
-            return response.key
-        return repeated_ids.row_key(row, time_ns)
 
     def _has_new_input(self) -> bool:
         """Say whether the model has been given all that it needs to begin its next response."""
@@ -394,21 +380,6 @@ class Conversation:
             response.timing = Timing.UNKNOWN
         run.add_model_call(response.to_model_call())
 
-    def _has_new_call(self, row: TranscriptRow, blocks: list[ContentBlock], time_ns: int) -> bool:
-        """Say whether a row of a response that has gone out still brings a call that must not be lost."""
-        repeated_ids = self._scope.repeated_ids
-        call_ids = [block.id for block in blocks if block.type == "tool_use"]
-        if any(repeated_ids.can_repeat(call_id, time_ns) for call_id in call_ids):
-            return repeated_ids.is_new_row(row, time_ns)
-        return any(call_span_id(call_id) not in self._builder.owners for call_id in call_ids)
-
-    def _is_copied_result(self, row: TranscriptRow, call_id: str, time_ns: int) -> bool:
-        """Say whether a result was read before, where its id would let it end a later call."""
-        repeated_ids = self._scope.repeated_ids
-        if self._scope.is_playing_hooks or not repeated_ids.can_repeat(call_id, time_ns):
-            return False
-        return not repeated_ids.is_new_row(row, time_ns)
-
     def _open_call(
         self, block: ContentBlock, row: TranscriptRow, run: AgentRun, time_ns: int, response: PendingResponse | None
     ) -> None:
@@ -430,13 +401,9 @@ class Conversation:
         self._scope.report(Rule.OVER_LIMIT, message)
         self._finish_call(oldest, oldest.written_ns, self.last_ns, UNFINISHED)
 
-    def _is_new_call_id(self, call_id: str) -> bool:
-        is_known = call_id in self._scope.hook_call_ids.call_keys or call_span_id(call_id) in self._builder.owners
-        return bool(call_id) and not is_known
-
     def _stand_in_call(self, row: TranscriptRow, call_id: str, time_ns: int) -> PendingCall | None:
         """Make up the call for a result that has none. Return None if the result is a repeat."""
-        if not self._is_new_call_id(call_id):
+        if not is_new_call_id(self._scope, call_id):
             return None
         run = self._run_for_work(row, time_ns)
         call = new_call(self._scope, ContentBlock("tool_use", id=call_id), row, run, time_ns)

@@ -17,7 +17,6 @@ from otel_bridge.model import ids
 from otel_bridge.model.provider_ids import can_repeat
 from otel_bridge.sources.claude_code.assembly.responses import PendingResponse, response_span_id
 from otel_bridge.sources.claude_code.assembly.rows import RowMessage, TranscriptRow
-from otel_bridge.sources.claude_common.usage import ApiUsage
 
 _MOST_SAVED = 50  # A gateway that makes no random ids has only a few.
 
@@ -34,8 +33,6 @@ class RepeatedIds:
         self._builder = builder
         self._first_use_ends: dict[str, int] = {}  # These ids look unique, but have been used again.
         self._uses: Counter[tuple[bytes, str]] = Counter()
-        self._checked_row: TranscriptRow | None = None
-        self._checked_row_is_new = False
 
     def can_repeat(self, provider_id: str, time_ns: int) -> bool:
         """Say whether the id on a row of this time is too weak to be a key."""
@@ -49,10 +46,9 @@ class RepeatedIds:
 
     def is_new_row(self, row: TranscriptRow, time_ns: int) -> bool:
         """Say whether no session of the family has read this row before. Each block of a row gets the same answer."""
-        if row is not self._checked_row:
-            self._checked_row = row
-            self._checked_row_is_new = self._builder.claim(self.row_id(row, time_ns))
-        return self._checked_row_is_new
+        if row.is_new is None:
+            row.is_new = self._builder.claim(self.row_id(row, time_ns))
+        return row.is_new
 
     def row_id(self, row: TranscriptRow, time_ns: int) -> bytes:
         """Return the id that is claimed for a row. No span has it."""
@@ -74,16 +70,6 @@ class RepeatedIds:
             if self._builder.claim(call_span_id(key)):
                 return key
 
-    def check_for_reuse(
-        self, row: TranscriptRow, message: RowMessage, time_ns: int, open_response: PendingResponse | None
-    ) -> None:
-        """Take a row that follows a prompt or a result, and note if it has the id of the response before."""
-        last = self.last_response
-        if last is None or last.id != message.id or time_ns <= last.end_ns or can_repeat(last.id):
-            return
-        if _is_contradicted(last, row, message) or (last is not open_response and last.stop_reason):
-            self.note_reuse(last.id, last.end_ns)
-
     def save(self) -> dict[str, Any]:
         saved: dict[str, Any] = {}
         if self._first_use_ends:
@@ -98,43 +84,6 @@ class RepeatedIds:
             response_id, end_ns, stop_reason = saved["last_response"]
             span_id = response_span_id(response_id)
             self.last_response = PendingResponse(response_id, span_id, "", end_ns, end_ns, stop_reason=stop_reason)
-
-
-def begins_another(response: PendingResponse, row: TranscriptRow, message: RowMessage, *, follows_input: bool) -> bool:
-    """Say whether a row is of another response than the open one, whose id it has.
-
-    `follows_input` is true if the model has been given something to answer since. That alone proves nothing, because
-    a call can run and end while the rest of its response is still streaming.
-    """
-    if _is_contradicted(response, row, message):
-        return True
-    if not follows_input or _has_same_request(response, row):
-        return False
-    is_still_streaming = response.stop_reason is None and _input_tokens(message.usage) > 0
-    return not is_still_streaming
-
-
-def _has_same_request(response: PendingResponse, row: TranscriptRow) -> bool:
-    request_id = row.request_ref or row.request_id
-    return request_id == response.request_id and not can_repeat(request_id or "")
-
-
-def _is_contradicted(response: PendingResponse, row: TranscriptRow, message: RowMessage) -> bool:
-    """Say whether the row states another value for something that all rows of a response share."""
-    if _has_same_request(response, row):
-        return False
-    pairs = (
-        (response.request_id, row.request_ref or row.request_id),
-        (response.stop_reason, message.stop_reason),
-        (_input_tokens(response.usage), _input_tokens(message.usage)),
-    )
-    return any(known and stated and known != stated for known, stated in pairs)
-
-
-def _input_tokens(usage: ApiUsage | None) -> int:
-    if usage is None:
-        return 0
-    return (usage.input_tokens or 0) + (usage.cache_read_input_tokens or 0) + (usage.cache_creation_input_tokens or 0)
 
 
 def _outline(message: RowMessage | None) -> str:

@@ -195,6 +195,8 @@ class TranscriptRow(msgspec.Struct, gc=False, rename="camel"):
     time_ns: int = msgspec.field(default=0, name="otel_bridge.time_ns")
     # A row that was made from a hook event has the length here, if the prompt's text was cut down.
     prompt_length: int = msgspec.field(default=0, name="otel_bridge.prompt_length")
+    # Once a row with an id that can repeat has been claimed, this says whether it is no copy.
+    is_new: bool | None = msgspec.field(default=None, name="otel_bridge.is_new")
 
 
 class AgentMeta(msgspec.Struct, rename="camel"):
