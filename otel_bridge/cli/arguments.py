@@ -8,10 +8,13 @@ from collections.abc import Sequence
 from otel_bridge.cli.messages import warn
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.privacy.level import Level
+from otel_bridge.settings.config_file import current_directory
 from otel_bridge.settings.endpoint import DEFAULT_URL, PROTOCOLS
+from otel_bridge.settings.folders import config_file
 from otel_bridge.settings.load import KEYS, Settings, load_settings
+from otel_bridge.settings.repository import check_home, guarded_names, set_by_repository, without_repository
 from otel_bridge.settings.standard import SDK_DISABLED, is_sdk_disabled, variable_warnings
-from otel_bridge.sources.registry import agent_names, format_names
+from otel_bridge.sources.registry import agent_names, folder_variables, format_names
 
 ALL_AGENTS = "all"
 
@@ -57,6 +60,7 @@ def add_delivery_arguments(parser: ArgumentParser, *, content: bool = True) -> N
     parser.add_argument(
         "--header", action="append", type=_header, metavar="NAME=VALUE", help="send this header; may be repeated"
     )
+    parser.add_argument("--account", metavar="NAME", help="a name that tells this account from others at the endpoint")
     if content:
         parser.add_argument(
             "--content",
@@ -77,10 +81,25 @@ def flags_of(arguments: Namespace) -> dict[str, object]:
 
 
 def settings_of(arguments: Namespace) -> Settings:
-    """Load the settings, with the flags laid over them. Warn of each standard variable that cannot be used."""
-    for warning in variable_warnings(os.environ):
+    """Load the settings, with the flags laid over them."""
+    return load_settings(command_environment(), **flags_of(arguments))
+
+
+def command_environment() -> dict[str, str]:
+    """Return the variables from which a command takes its settings. Warn of each standard one that cannot be used."""
+    environment = trusted_environment()
+    for warning in variable_warnings(environment):
         warn(warning)
-    return load_settings(**flags_of(arguments))
+    return environment
+
+
+def trusted_environment() -> dict[str, str]:
+    """Return our variables without those that a repository may not set, since an agent may be running this command."""
+    guarded = guarded_names(os.environ)
+    in_files = set_by_repository(current_directory(), folder_variables) if guarded else {}
+    allowed = without_repository(os.environ, [name for name in guarded if name in in_files], {})
+    check_home(os.environ, allowed, current_directory(), config_file())
+    return allowed
 
 
 def require_endpoint(settings: Settings) -> None:

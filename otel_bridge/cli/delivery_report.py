@@ -1,5 +1,6 @@
 """These messages say what became of the spans that a command tried to deliver."""
 
+import shlex
 from collections import Counter
 
 from otel_bridge.cli.messages import say, warn
@@ -40,7 +41,8 @@ def report_delivery(destination: str, before: Balance, after: Balance, problem: 
     nothing = "Nothing else" if change.rejected or change.dropped else "Nothing"
     say(f"{nothing} was lost: the outbox holds {counted(after.waiting, 'span')}. `otel-bridge flush` sends them.")
     if not after.delivered:
-        say(f"If the endpoint is wrong, move them: `otel-bridge flush --from {destination} --endpoint URL`.")
+        name = shlex.quote(destination)
+        say(f"If the endpoint is wrong, move them: `otel-bridge flush --from {name} --endpoint URL`.")
     return False
 
 

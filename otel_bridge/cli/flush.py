@@ -1,5 +1,6 @@
 """Deliver everything that waits, now: hook events that the worker has not read, and the spans in the outbox."""
 
+import shlex
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
 
@@ -8,6 +9,7 @@ from otel_bridge.cli.delivery_report import report_delivery
 from otel_bridge.cli.messages import say, warn
 from otel_bridge.delivery.flushing import Flush
 from otel_bridge.model.errors import BridgeError
+from otel_bridge.settings.endpoint import address_of
 from otel_bridge.views.text import counted
 from otel_bridge.worker.status import WorkerStatus, catch_up
 
@@ -26,7 +28,7 @@ def run(arguments: Namespace) -> int:
         return 0
 
     current = settings.endpoint.name
-    with closing(Flush(settings)) as flush:
+    with closing(Flush(settings, has_key_flag=bool(arguments.header))) as flush:
         worker_problem = catch_up(settings.state)
         if worker_problem:
             say(f"error: {worker_problem}")
@@ -34,20 +36,26 @@ def run(arguments: Namespace) -> int:
             _take_over(flush, arguments.other, current)
 
         pending = flush.pending()
-        chosen = [name for name in pending if name == current or not arguments.endpoint]
+        address = settings.endpoint.address
+        wanted = [name for name in pending if address_of(name) == address or not arguments.endpoint]
         if arguments.discard_refused:
-            _discard_refused(flush, chosen)
+            _discard_refused(flush, wanted)
+            pending = flush.pending()
+            wanted = [name for name in wanted if name in pending]
 
+        chosen = flush.endpoints(wanted)
         succeeded = not worker_problem
-        for result in flush.deliver(chosen, retry_refused=arguments.retry_refused):
+        for result in flush.deliver(chosen.values(), retry_refused=arguments.retry_refused):
             if not report_delivery(
                 result.destination, result.before, result.after, result.problem, drained=result.drained
             ):
                 succeeded = False
 
-    left_waiting = [name for name, balance in pending.items() if balance.waiting and name not in chosen]
+    left_waiting = [name for name, balance in pending.items() if balance.on_disk and name not in chosen]
     for name in left_waiting:
-        warn(f"{counted(pending[name].waiting, 'span')} for {name} still wait. Add --from {name} to send them here.")
+        waiting = f"{counted(pending[name].on_disk, 'span')} for {name} still wait."
+        remedy = "Their key is not saved. Give it with --endpoint and --header, or add" if name in wanted else "Add"
+        warn(f"{waiting} {remedy} --from {shlex.quote(name)} to send them here.")
     if not chosen and not worker_problem:
         say(f"Nothing waits for {current}." if left_waiting else "Nothing waits.")
     if open_sessions := WorkerStatus.read(settings.state).open_sessions:

@@ -1,12 +1,19 @@
 """Turn history and logs into spans, and send those that the backend has not had. Nothing is lost if it is down."""
 
+import shlex
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from otel_bridge.cli.arguments import add_delivery_arguments, add_input_arguments, may_send, settings_of
+from otel_bridge.cli.arguments import (
+    add_delivery_arguments,
+    add_input_arguments,
+    command_environment,
+    flags_of,
+    may_send,
+)
 from otel_bridge.cli.delivery_report import report_delivery
 from otel_bridge.cli.filters import add_filter_arguments, filters_of
 from otel_bridge.cli.input_files import chosen_agents, input_files, make_reading, paths_or_histories, plan_jobs
@@ -16,16 +23,21 @@ from otel_bridge.files.discovery import InputFile
 from otel_bridge.install.inventory import installed_files
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.times import HOUR
+from otel_bridge.reading.import_target import ImportTarget
 from otel_bridge.reading.importer import Importer
 from otel_bridge.reading.inputs import history_paths
 from otel_bridge.reading.tally import Tally
+from otel_bridge.settings.accounts import is_named_by_key
+from otel_bridge.settings.by_directory import SettingsByDirectory
+from otel_bridge.settings.endpoint import address_of, destination_name
 from otel_bridge.settings.load import Settings
 from otel_bridge.sources.registry import DEFAULT_AGENT
 from otel_bridge.views.text import clock, counted
 
 if TYPE_CHECKING:
     from otel_bridge.assembly.assembler import Output
-    from otel_bridge.extension.jobs import Job
+    from otel_bridge.extension.jobs import EndOfInput, Job
+    from otel_bridge.reading.batches import Reading
 
 _MOST_SERVICES_LISTED = 5
 _JAEGER_LOOKBACK = "Jaeger looks back one hour by default. Choose Lookback > Custom Time Range"
@@ -45,10 +57,10 @@ def run(arguments: Namespace) -> int:
     """Run `import`, and return its exit status."""
     if arguments.output and arguments.endpoint:
         raise BridgeError("give --endpoint or --output, not both")
-    settings = settings_of(arguments)
-    if not arguments.output and not may_send(settings):
+    settings = SettingsByDirectory(command_environment(), flags_of(arguments), is_local_input=bool(arguments.paths))
+    if not arguments.output and not may_send(settings.here):
         return 0
-    with input_files(_paths_to_import(arguments, settings)) as files:
+    with input_files(_paths_to_import(arguments, settings.here)) as files:
         if arguments.output:
             return _write(arguments, settings, files)
         return _send(arguments, settings, files)
@@ -67,57 +79,90 @@ def _paths_to_import(arguments: Namespace, settings: Settings) -> list[str]:
     return paths_or_histories(arguments, [agent for agent in agents if agent.name in traced])
 
 
-def _write(arguments: Namespace, settings: Settings, files: list[InputFile]) -> int:
-    from otel_bridge.delivery.otlp import Resources
+def _write(arguments: Namespace, settings: SettingsByDirectory, files: list[InputFile]) -> int:
     from otel_bridge.extension.jobs import CLOSE
     from otel_bridge.reading.export import STDOUT, export, without_output
 
-    plan = plan_jobs(without_output(files, arguments.output), arguments, settings)
-    reading = make_reading(settings, settings.content, CLOSE, filters_of(arguments, settings.zone))
-    resources = Resources(settings.service_name, settings.resource_attributes)
+    plan = plan_jobs(without_output(files, arguments.output), arguments, settings.here)
+    reading_for = _readings(arguments, settings.here, CLOSE)
     with _feedback(plan.out, plan.jobs) as on_batch:
-        tally = export(plan.jobs, reading, resources, arguments.output, on_batch)
+        tally = export(plan.jobs, settings, reading_for, arguments.output, on_batch)
 
     where = "stdout" if arguments.output == STDOUT else arguments.output
     say(f"Wrote {counted(tally.spans, 'span')} in {counted(tally.traces, 'trace')} to {where}.")
     return 0
 
 
-def _send(arguments: Namespace, settings: Settings, files: list[InputFile]) -> int:
+def _send(arguments: Namespace, settings: SettingsByDirectory, files: list[InputFile]) -> int:
     # With --format, a file that was passed over as foreign may now be read.
     importer = Importer(settings, files, again=arguments.again, reread=bool(arguments.format))
-    outbox = importer.outbox
-    before = outbox.without_new_damage(outbox.balance())
     try:
         if importer.has_news:
-            _read(importer, arguments, settings, files)
-        drained = importer.sender.drain()
+            _read(importer, arguments, settings.here, files)
+        importer.resume_waiting()
+        drained = importer.drain()
     finally:
-        importer.sender.stop()
-    after = outbox.balance()
-    outbox.close()
+        for target in importer.targets:
+            target.sender.stop()
 
     _say_what_was_read(importer)
-    is_delivered = report_delivery(settings.endpoint.name, before, after, importer.sender.problem, drained=drained)
+    if importer.has_left_out and any(target.has_new_key for target in importer.targets):
+        say("This key is taken to replace an earlier one. If it is another account's, add --account NAME.")
+    is_delivered = [_report(target, arguments, drained=target in drained) for target in importer.targets]
+    is_left_behind = _report_other_keys(importer)
+    for target in importer.targets:
+        target.outbox.close()
+    return 0 if all(is_delivered) and not is_left_behind else 1
+
+
+def _report(target: ImportTarget, arguments: Namespace, *, drained: bool) -> bool:
+    """Say what became of one destination's spans, and return whether all were delivered."""
+    before = target.balance_before
+    after = target.outbox.balance()
+    is_delivered = report_delivery(target.outbox.destination, before, after, target.sender.problem, drained=drained)
     if arguments.header and after.waiting and not drained:
         say("Headers are not stored with spans, so give `flush` the --header too, with its --endpoint.")
-    if importer.gave_up:
+    if target.gave_up:
         say("The import stopped early. Run it again once the backend is up, and it goes on from here.")
-        return 1
-    if after.delivered > before.delivered and importer.tally.traces:
-        _say_where(settings, importer.tally)
-    return 0 if is_delivered else 1
+        return False
+    if after.delivered > before.delivered and target.tally.traces:
+        _say_where(target.settings, target.tally)
+    return is_delivered
+
+
+def _report_other_keys(importer: Importer) -> bool:
+    """Name the spans that count as imported and still wait under another key. Return whether there are any."""
+    if not importer.has_left_out:
+        return False
+    own = {target.outbox.destination for target in importer.targets}
+    addresses = set(map(address_of, own))
+    endpoints = [target.settings.endpoint for target in importer.targets]
+    replaced = {destination_name(each.address, each.account.replaces) for each in endpoints if each.account.replaces}
+    has_any = False
+    for name, balance in importer.targets[0].outbox.balances().items():
+        is_related = name in replaced or (address_of(name) in addresses and is_named_by_key(name))
+        if balance.waiting and is_related and name not in own:
+            has_any = True
+            say(f"error: {counted(balance.waiting, 'span')} for {name} still wait, under another key.")
+            say(f"`otel-bridge flush --from {shlex.quote(name)}` sends them with the current one.")
+    return has_any
 
 
 def _read(importer: Importer, arguments: Namespace, settings: Settings, files: list[InputFile]) -> None:
     from otel_bridge.extension.jobs import CLOSE, EndOfInput
 
     end_of_input = CLOSE if arguments.close else EndOfInput(time.time_ns())
-    reading = make_reading(settings, settings.content, end_of_input, filters_of(arguments, settings.zone))
+    reading_for = _readings(arguments, settings, end_of_input)
     plan = plan_jobs(files, arguments, settings)
     jobs = importer.changed(plan.jobs)
     with _feedback(plan.out, jobs) as on_batch:
-        importer.read(jobs, reading, on_batch)
+        importer.read(jobs, reading_for, on_batch)
+
+
+def _readings(arguments: Namespace, here: Settings, end_of_input: "EndOfInput") -> Callable[[Settings], "Reading"]:
+    """Return the function that says how to read a job with its own settings."""
+    filters = filters_of(arguments, here.zone)
+    return lambda settings: make_reading(settings, settings.content, end_of_input, filters)
 
 
 @contextmanager

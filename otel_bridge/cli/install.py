@@ -1,16 +1,19 @@
 """Add the hooks that trace an agent as it runs. Other hooks and settings stay as they are."""
 
+import os
 from argparse import ArgumentParser, Namespace
 
-from otel_bridge.cli.arguments import add_delivery_arguments, flags_of, require_endpoint, settings_of
+from otel_bridge.cli.arguments import add_delivery_arguments, command_environment, flags_of, require_endpoint
 from otel_bridge.cli.hook_arguments import PROBE_SECONDS, add_hook_file_arguments, chosen_hook_files
 from otel_bridge.cli.messages import say, warn
 from otel_bridge.delivery.transport import probe
 from otel_bridge.hook.launcher_files import write_launcher
 from otel_bridge.install.changes import HookChange, apply_change, plan_install
 from otel_bridge.model.errors import BridgeError
+from otel_bridge.settings.config_file import heading_of
 from otel_bridge.settings.folders import config_file
-from otel_bridge.settings.save import config_changes, save_config
+from otel_bridge.settings.load import load_config, load_settings
+from otel_bridge.settings.save import config_changes, project_name, save_config
 from otel_bridge.views.text import counted
 
 
@@ -21,10 +24,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    settings = settings_of(arguments)
-    require_endpoint(settings)
     config = config_file()
-    new_config = config_changes(flags_of(arguments), config)
+    environment = command_environment()
+    flags = flags_of(arguments)
+    directory = os.getcwd() if arguments.local or arguments.project else ""
+    settings = load_settings(environment, directory=directory, **flags)
+    require_endpoint(settings)
+    project = project_name(directory, config) if directory else ""
+    place = f"{heading_of(project)} of {config}" if project else config
+    new_config = config_changes(flags, environment, config, project)
     changes = []
     for live, path in chosen_hook_files(arguments):
         changes.append(plan_install(live, path, settings.state, wrap_existing=arguments.wrap_existing))
@@ -34,7 +42,7 @@ def run(arguments: Namespace) -> int:
             _describe_plan(change)
             _advise(change)
         if new_config:
-            say(f"Would change {', '.join(new_config)} in {config}.")
+            say(f"Would change {', '.join(new_config)} in {place}.")
         return 0
 
     try:
@@ -42,7 +50,7 @@ def run(arguments: Namespace) -> int:
     except OSError as error:
         raise BridgeError(f"cannot write to {settings.state}: {error.strerror}") from error
     if new_config:
-        save_config(new_config, config)
+        save_config(new_config, config, project)
     for change in changes:
         backups = apply_change(change, settings.state)
         _describe(change, add="Added", remove="Removed", wrap="Wrapped", update="Updated")
@@ -50,10 +58,13 @@ def run(arguments: Namespace) -> int:
             say(f"{path.name} as it was is kept as {backup}.")
         _advise(change)
     if new_config:
-        say(f"Changed {', '.join(new_config)} in {config}.")
+        say(f"Changed {', '.join(new_config)} in {place}.")
 
     titles = " and ".join(change.live.title for change in changes)
-    say(f"New {titles} sessions send traces to {settings.endpoint.name}, with content level {settings.content}.")
+    sessions = f"New {titles} sessions in this project" if project else f"New {titles} sessions"
+    say(f"{sessions} send traces to {settings.endpoint.address}, with content level {settings.content}.")
+    if not project and (projects := load_config(config).projects):
+        say(f"The tables of {counted(len(projects), 'project')} in {config} go before that.")
     if problem := probe(settings.endpoint, PROBE_SECONDS):
         warn(f"that endpoint does not take spans now ({problem}). They wait on disk until it does.")
     return 0

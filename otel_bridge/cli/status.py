@@ -18,6 +18,7 @@ from otel_bridge.cli.hook_arguments import (
     live_agents,
     named_file,
 )
+from otel_bridge.cli.settings_report import describe_settings, settings_of_hooks
 from otel_bridge.delivery.balance import Balance
 from otel_bridge.delivery.outbox import Outbox
 from otel_bridge.delivery.transport import probe
@@ -26,8 +27,8 @@ from otel_bridge.hook import spool
 from otel_bridge.install.inventory import installed_files
 from otel_bridge.install.survey import HookSurvey, Installation, survey_hooks
 from otel_bridge.settings.endpoint import HELD_PREFIX
-from otel_bridge.settings.folders import HOME_VARIABLE, config_file
-from otel_bridge.settings.load import Settings, saved_endpoint
+from otel_bridge.settings.folders import HOME_VARIABLE
+from otel_bridge.settings.load import Settings
 from otel_bridge.views.text import clock, counted, duration, escape_controls
 from otel_bridge.worker.status import LOG, WorkerStatus, is_running
 
@@ -63,9 +64,9 @@ def run(arguments: Namespace) -> int:
     lines.append(_last_event_line(worker, traced))
     lines += _worker_lines(settings.state, worker)
     balances = _read_balances(settings)
-    lines += _endpoint_lines(settings, worker, balances)
+    lines += _endpoint_lines(settings, balances)
     lines += _span_lines(settings, balances)
-    lines.append(StatusLine("Settings", f"{config_file()}; content level {settings.content}"))
+    lines += [StatusLine("Settings", text) for text in describe_settings(settings)]
     lines.append(StatusLine("State", str(settings.state)))
 
     faults = [line.fault for line in lines if line.fault]
@@ -168,7 +169,7 @@ def _worker_lines(state: Path, worker: WorkerStatus) -> Iterator[StatusLine]:
         yield StatusLine("Worker", f"{lines} left out; {state / LOG} names them")
 
 
-def _endpoint_lines(settings: Settings, worker: WorkerStatus, balances: dict[str, Balance]) -> Iterator[StatusLine]:
+def _endpoint_lines(settings: Settings, balances: dict[str, Balance]) -> Iterator[StatusLine]:
     endpoint = settings.endpoint
     if endpoint.problem:
         yield StatusLine("Endpoint", endpoint.problem, fault="Correct that variable, or unset it.")
@@ -187,9 +188,7 @@ def _endpoint_lines(settings: Settings, worker: WorkerStatus, balances: dict[str
     else:
         yield StatusLine("Endpoint", f"{endpoint.name} is reachable")
 
-    used = saved_endpoint(config_file()).name
-    if is_running(settings.state) and worker.endpoint:
-        used = worker.endpoint
+    used = settings_of_hooks().endpoint.name
     if used != endpoint.name and installed_files(settings.state):
         advice = "Run `otel-bridge install` to save this endpoint, since the worker ignores OTEL_* variables."
         yield StatusLine("Endpoint", f"but hooks send to {used}", advice=advice)
@@ -226,4 +225,4 @@ def _how_to_flush(destination: str, settings: Settings) -> str:
         return f"Correct that variable, then run `otel-bridge flush --from {destination}`."
     if destination == settings.endpoint.name:
         return "Run `otel-bridge flush`."
-    return f"Run `otel-bridge flush`, or `otel-bridge flush --from {destination}` to send them elsewhere."
+    return f"Run `otel-bridge flush`, or `otel-bridge flush --from {shlex.quote(destination)}` to send them elsewhere."

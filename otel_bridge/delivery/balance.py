@@ -36,6 +36,10 @@ class Balance:
     problem: str = ""  # This says why the last attempt failed.
 
     @property
+    def on_disk(self) -> int:
+        return self.waiting + sum(self.refused.values())
+
+    @property
     def undeliverable(self) -> int:
         return sum(self.refused.values()) + sum(self.rejected.values()) + sum(self.dropped.values())
 

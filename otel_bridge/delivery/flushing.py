@@ -1,20 +1,32 @@
 """A flush delivers all that the outbox holds, for every destination at once."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
 from otel_bridge.delivery.background import BackgroundSender
 from otel_bridge.delivery.balance import UNKNOWN_DESTINATION, Balance, balance_for
+from otel_bridge.delivery.kept_endpoints import kept_endpoints
 from otel_bridge.delivery.outbox import Outbox
-from otel_bridge.settings.endpoint import HELD_PREFIX, Endpoint, parse_url
-from otel_bridge.settings.folders import config_file
-from otel_bridge.settings.load import Settings, same_server, saved_endpoint
+from otel_bridge.model.errors import BridgeError
+from otel_bridge.settings.accounts import endpoint_for, is_named_by_key
+from otel_bridge.settings.endpoint import (
+    HELD_PREFIX,
+    Account,
+    Endpoint,
+    address_of,
+    destination_name,
+    parse_url,
+    same_server,
+)
+from otel_bridge.settings.load import Settings, saved_endpoints
 
 # Someone is waiting at a terminal, so the pause between attempts stays this many seconds or fewer.
 _LONGEST_PAUSE = 2.0
+# The reason for a failed attempt begins with one of these if the backend has turned the key away.
+_DENIALS = ("HTTP 401", "HTTP 403", "gRPC UNAUTHENTICATED", "gRPC PERMISSION_DENIED")
 
 
 class FlushResult(NamedTuple):
@@ -30,15 +42,28 @@ class FlushResult(NamedTuple):
 class Flush:
     """A flush measures its results against the balances at the time that it was made."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, has_key_flag: bool = False) -> None:
+        """`has_key_flag` says that the user has typed the key for this flush, rather than left it in a variable."""
         self._settings = settings
-        self._outbox = self._open_outbox(settings.endpoint.name)
+        self._has_key_flag = has_key_flag
+        endpoint = settings.endpoint
+        self._outbox = Outbox(settings.state, endpoint.name, settings.max_disk_mb, account=endpoint.account)
+        self._outbox.note_account()
         balances = self._outbox.balances()
         self._before = {name: self._outbox.without_new_damage(balance) for name, balance in balances.items()}
 
     def find_destinations(self, url: str) -> list[str]:
-        """Return the destinations in the outbox that a user may mean by `url`."""
-        return [name for name in self._before if name == url or same_server(name, url)]
+        """Return the destinations in the outbox that a user may mean by `url`. They are never two accounts."""
+        balances = self._outbox.balances()
+        if "#" in url:
+            return [name for name in balances if name == url]
+        found = [name for name in balances if name and same_server(address_of(name), url)]
+        with_spans = [name for name in found if balances[name].on_disk]
+        if url in with_spans:
+            return [url]
+        if len(with_spans) > 1:
+            raise BridgeError(f"spans wait for several accounts there. Name one of {', '.join(with_spans)}.")
+        return with_spans or found
 
     def take_over(self, destinations: list[str]) -> int:
         """Move the spans of these destinations to the configured endpoint, and return how many they were."""
@@ -57,7 +82,7 @@ class Flush:
 
     def discard_refused(self, destination: str) -> int:
         """Delete a destination's refused spans, and return how many they were. The flush does not report that loss."""
-        with closing(self._open_outbox(destination)) as outbox:
+        with closing(Outbox(self._settings.state, destination)) as outbox:
             earlier = outbox.balance()
             discarded = outbox.discard_refused()
             newly_dropped = outbox.balance().since(earlier).dropped
@@ -66,12 +91,28 @@ class Flush:
         self._before[destination] = replace(before, dropped=Counter(before.dropped) + Counter(newly_dropped))
         return discarded
 
-    def deliver(self, destinations: list[str], *, retry_refused: bool) -> Iterator[FlushResult]:
-        """Send to all destinations at once, so that several that are down take no longer than one."""
+    def endpoints(self, destinations: list[str]) -> dict[str, Endpoint]:
+        """Return the endpoint, with its credentials, for each of the destinations whose credentials are known."""
+        current = self._settings.endpoint
+        known = [current, *saved_endpoints(self._settings.config), *kept_endpoints(self._settings.state)]
+        endpoints = {name: endpoint for name in destinations if (endpoint := endpoint_for(name, known))}
+        if predecessor := self._predecessor(destinations, endpoints):
+            endpoints[predecessor] = replace(current, account=Account(predecessor.partition("#")[2]))
+        for name in destinations:
+            if name.startswith(HELD_PREFIX):
+                variable = name.removeprefix(HELD_PREFIX)
+                endpoints[name] = Endpoint(name, problem=f"{variable} could not be used when these spans were made")
+            elif name not in endpoints and name == address_of(name):
+                # An endpoint that the settings no longer name may need no credentials.
+                url, protocol, _ = parse_url(name, "http/protobuf", verbatim=True)
+                endpoints[name] = Endpoint(url, protocol)
+        return {name: endpoints[name] for name in destinations if name in endpoints}
+
+    def deliver(self, endpoints: Iterable[Endpoint], *, retry_refused: bool) -> Iterator[FlushResult]:
+        """Send to all endpoints at once, so that several that are down take no longer than one."""
         running = []
-        for destination in destinations:
-            endpoint = self._endpoint_of(destination)
-            outbox = self._open_outbox(endpoint.name)
+        for endpoint in endpoints:
+            outbox = Outbox(self._settings.state, endpoint.name, self._settings.max_disk_mb)
             if retry_refused:
                 outbox.retry_refused()
             sender = BackgroundSender(outbox, endpoint, _LONGEST_PAUSE)
@@ -90,18 +131,27 @@ class Flush:
     def close(self) -> None:
         self._outbox.close()
 
-    def _open_outbox(self, destination: str) -> Outbox:
-        return Outbox(self._settings.state, destination, self._settings.max_disk_mb)
+    def _predecessor(self, destinations: list[str], endpoints: dict[str, Endpoint]) -> str | None:
+        """Return the one destination whose key the current one has evidently replaced.
 
-    def _endpoint_of(self, destination: str) -> Endpoint:
-        if destination == self._settings.endpoint.name:
-            return self._settings.endpoint
-        saved = saved_endpoint(config_file())
-        if destination == saved.name:
-            return saved
-        if destination.startswith(HELD_PREFIX):
-            variable = destination.removeprefix(HELD_PREFIX)
-            return Endpoint(destination, problem=f"{variable} could not be used when these spans were made")
-        # Credentials are not stored with spans, so an endpoint that the settings no longer name is tried without any.
-        url, protocol, _ = parse_url(destination, "http/protobuf", verbatim=True)
-        return Endpoint(url, protocol)
+        The key may as well be another account's, which must not get these spans. So it takes two of four signs: the
+        user has typed it for this flush, it has never been used, the old key was turned away, or there was none.
+        """
+        current = self._settings.endpoint
+        replaced = current.account.replaces
+        if replaced is None:
+            # A saved key may follow one that was given once, and is no longer known.
+            candidates = [name for name in destinations if is_named_by_key(name) and name not in endpoints]
+        else:
+            replaced_name = destination_name(current.address, replaced)
+            candidates = [name for name in destinations if is_named_by_key(name) or name == replaced_name]
+        candidates = [name for name in candidates if address_of(name) == current.address and name != current.name]
+        if not current.account.key or len(candidates) != 1:
+            return None
+
+        (name,) = candidates
+        had_no_key = not is_named_by_key(name) and replaced is not None and not replaced.key
+        balances = self._outbox.balances()
+        is_denied = balances[name].problem.startswith(_DENIALS)
+        signs = [self._has_key_flag, current.name not in balances, is_denied, had_no_key]
+        return name if sum(signs) >= 2 else None

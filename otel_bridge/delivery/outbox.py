@@ -7,6 +7,7 @@ from sqlite3 import Connection
 from typing import NamedTuple
 from zlib import crc32
 
+from otel_bridge.delivery.accounts import ledger_name
 from otel_bridge.delivery.balance import (
     ADDED,
     DELIVERED,
@@ -23,6 +24,7 @@ from otel_bridge.delivery.database import BUSY_SECONDS, Database, OutboxError
 from otel_bridge.delivery.ledger import Ledger
 from otel_bridge.delivery.otlp import MAX_INT64
 from otel_bridge.delivery.protobuf import EncodedSpan, request_body, spans_in
+from otel_bridge.settings.endpoint import Account
 
 # An uplink of 0.5 Mbit/s carries this much within the default timeout.
 BATCH_BYTES = 512 * 1024
@@ -65,13 +67,15 @@ class Outbox:
         max_mb: float = 1024,
         busy_seconds: float = BUSY_SECONDS,
         warn: Callable[[str], None] = lambda message: None,
+        account: Account | None = None,
     ) -> None:
         """`warn` is told at once of a damaged file. A command needs none, since it reports its balance in the end."""
         self.folder = folder
         self.destination = destination
         self._max_mb = max_mb
         self._warn = warn
-        self._ledger = Ledger(destination)
+        self._account = account or Account()
+        self._is_account_noted = not self._account.label
         self._damage_found: list[str] = []
         self._newest_half_id = 0  # The halves of a batch have new ids, though their spans are not new.
         self._database = Database(folder / "outbox.db", busy_seconds, self._report_damage)
@@ -79,7 +83,7 @@ class Outbox:
     @property
     def sender_lock_path(self) -> Path:
         """Return the path of the lock that lets one process at a time send to this destination."""
-        return self.folder / f"sender-{self._ledger.salt % 2**64:016x}.lock"
+        return self.folder / f"sender-{Ledger(self.destination).salt % 2**64:016x}.lock"
 
     def add(self, spans: Sequence[EncodedSpan], *, again: bool = False, deduplicate: bool = True) -> int:
         """Store the spans that this destination has not had, or all of them with `again`. Return how many.
@@ -88,9 +92,10 @@ class Outbox:
         """
 
         def work(db: Connection) -> int:
+            ledger = self._ledger(db)
             if again:
-                self._ledger.forget_spans(db, spans)
-            new_spans = self._ledger.add_spans(db, spans) if deduplicate else spans
+                ledger.forget_spans(db, spans)
+            new_spans = ledger.add_spans(db, spans) if deduplicate else spans
             if not new_spans:
                 return 0
             (used_bytes,) = db.execute("SELECT bytes FROM usage").fetchone()
@@ -114,8 +119,8 @@ class Outbox:
         self._database.run(work)
 
     def has_had(self, span_id: bytes) -> bool:
-        """Say whether a span with this id was ever stored for the destination."""
-        return self._database.run(lambda db: self._ledger.has_span(db, span_id), write=False)
+        """Say whether a span with this id was ever stored. The outbox must be opened under its `ledger_name`."""
+        return self._database.run(lambda db: Ledger(self.destination).has_span(db, span_id), write=False)
 
     def has_waiting(self, up_to: int = MAX_INT64) -> bool:
         """Tell whether any span waits. With `up_to`, those added after the batch with this id do not count."""
@@ -124,11 +129,22 @@ class Outbox:
         def work(db: Connection) -> bool:
             return db.execute(query, (self.destination, max(up_to, self._newest_half_id))).fetchone() is not None
 
+        self.note_account()
         return self._database.run(work, write=False)
 
     def newest_batch_id(self) -> int:
         query = "SELECT coalesce(max(id), 0) FROM batches"
         return self._database.run(lambda db: int(db.execute(query).fetchone()[0]), write=False)
+
+    def ledger_name(self) -> str:
+        """Return the name under which the ledger knows what this destination has had."""
+        return self._database.run(lambda db: ledger_name(db, self.destination, self._account))
+
+    def note_account(self) -> None:
+        """Make the account known to the outbox, which may give it the spans that an earlier release left."""
+        if not self._is_account_noted:
+            self.ledger_name()
+            self._is_account_noted = True
 
     def next_batches(self, max_bytes: int) -> list[Batch]:
         """Return the first waiting batches that fit `max_bytes`, and at least one. Damaged ones are dropped."""
@@ -242,16 +258,19 @@ class Outbox:
     def files_read(self, fingerprints: Iterable[str]) -> set[str]:
         """Return those of `fingerprints` that were marked as read."""
         wanted = list(fingerprints)
-        return self._database.run(lambda db: self._ledger.known_files(db, wanted), write=False)
+        return self._database.run(lambda db: self._ledger(db).known_files(db, wanted))
 
     def mark_files_read(self, fingerprints: Iterable[str]) -> None:
         """Remember files of which all spans have been stored, so that the next import can skip them."""
         finished = list(fingerprints)
         if finished:
-            self._database.run(lambda db: self._ledger.add_files(db, finished))
+            self._database.run(lambda db: self._ledger(db).add_files(db, finished))
 
     def close(self) -> None:
         self._database.close()
+
+    def _ledger(self, db: Connection) -> Ledger:
+        return Ledger(ledger_name(db, self.destination, self._account))
 
     def _report_damage(self, reason: str) -> None:
         self._damage_found.append(reason)
@@ -311,10 +330,10 @@ class Outbox:
             return batch.spans
 
         spans = spans_in(batch.body)
-        other_ledger = Ledger(other)
+        other_ledger = Ledger(ledger_name(db, other, Account()))
         other_ledger.forget_spans(db, spans)
         other_ledger.forget_files(db)
-        if new_spans := self._ledger.add_spans(db, spans):
+        if new_spans := self._ledger(db).add_spans(db, spans):
             self._store(db, new_spans)
         return batch.spans
 

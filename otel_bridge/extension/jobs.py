@@ -39,6 +39,11 @@ class Job(Protocol):
     def files(self) -> Sequence[InputFile]:
         """Return the files that the job reads. `import` skips a job of which none has changed."""
 
+    @property
+    def working_directory(self) -> str:
+        """Return the folder in which the session began, if the files say. `import` takes that project's settings."""
+        return ""
+
     def run(self, out: Output, options: Options, end_of_input: EndOfInput) -> Iterator[None]:
         """Append spans and findings to `out`. Yield now and then, so that the caller can take them away."""
 

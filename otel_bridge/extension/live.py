@@ -141,8 +141,8 @@ class Follower(Protocol):
     def save(self) -> Record | None:
         """Return a checkpoint, or None while work is open.
 
-        It must be JSON and hold no text of the user's. The keys `version`, `session_id`, `process` and `payload` are
-        the journal's own.
+        It must be JSON and hold no text of the user's. The keys `version`, `session_id`, `process`, `origin` and
+        `payload` are the journal's own.
         """
 
     def open_traces(self) -> dict[str, bytes]:
@@ -187,6 +187,10 @@ class Live(Protocol):
         if not all(identity):
             raise UnusableEvent("no session_id or no hook_event_name")
         return identity
+
+    def working_directory(self, payload: Record) -> str:
+        """Return the folder in which the session works, if the payload says. It chooses the session's settings."""
+        return text(payload, "cwd")
 
     def redact(self, event: Record, policy: ContentPolicy) -> Record:
         """Return the hook event with its payload cut down to what spans need, since the journal keeps it on disk.

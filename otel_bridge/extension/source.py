@@ -69,6 +69,13 @@ class Source(ABC):
         """Return the files and folders in which the agent keeps its history. They need not exist."""
         return []
 
+    def folder_variables(self, folder: "Path") -> dict[str, str]:
+        """Return the variables that the agent takes from files in this project folder, and passes on to its hooks.
+
+        Anyone can send you a repository, so these are kept from setting an endpoint or raising the content level.
+        """
+        return {}
+
     def live(self) -> "Live | None":
         """Return what the installer and the worker need to trace the agent while it runs."""
         return None

@@ -35,7 +35,8 @@ def dropped_events(state: Path) -> tuple[int, int]:
 def read_spooled(data: bytes) -> Record:
     """Turn the content of a spool file into a hook event, or raise ValueError.
 
-    Beside the keys that `extension.live` lists, the event has `agent`, and may have `pid` and `sdk`.
+    Beside the keys that `extension.live` lists, the event has `agent`, and may have `pid` and `sdk`. It has
+    `variables` unless the first release wrote it. Those may hold credentials, and must not reach a journal.
     """
     head, _, body = data.partition(b"\0\0")
     magic, *pairs = head.split(b"\0")
@@ -61,6 +62,8 @@ def read_spooled(data: bytes) -> Record:
         event["sdk"] = True
     if traceparent := fields.get("traceparent"):
         event["traceparent"] = traceparent[:_LONGEST_TRACEPARENT].decode(errors="replace")
+    if "variables" in fields:
+        event["variables"] = {name[1:]: os.fsdecode(value) for name, value in fields.items() if name.startswith("$")}
     if "end_ns" in fields:
         event["hook"] = read_run(fields)
     return event

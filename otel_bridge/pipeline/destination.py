@@ -39,8 +39,9 @@ class Destination:
         deduplicate: bool = True,
     ) -> None:
         """`warn` is told of every loss. Spans with random ids never come twice, and need no `deduplicate`."""
-        self.outbox = Outbox(settings.state, settings.endpoint.name, settings.max_disk_mb, busy_seconds, warn)
-        self.sender = BackgroundSender(self.outbox, settings.endpoint, longest_pause, prepare_thread)
+        endpoint = settings.endpoint
+        self.outbox = Outbox(settings.state, endpoint.name, settings.max_disk_mb, busy_seconds, warn, endpoint.account)
+        self.sender = BackgroundSender(self.outbox, endpoint, longest_pause, prepare_thread)
         self.backlog: Backlog[EncodedSpan] = Backlog(backlog_limit, lambda count: self.count_dropped(count, UNWRITABLE))
         self._warn = warn
         self._deduplicate = deduplicate

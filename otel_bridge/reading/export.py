@@ -8,14 +8,15 @@ from typing import IO
 
 from otel_bridge.assembly.assembler import Output
 from otel_bridge.delivery.json_lines import json_lines
-from otel_bridge.delivery.otlp import Resources
 from otel_bridge.extension.jobs import Job
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.recent import Recent
 from otel_bridge.reading.batches import Reading
-from otel_bridge.reading.pool import run_jobs
+from otel_bridge.reading.routing import resources_of, run_routed
 from otel_bridge.reading.tally import Tally
+from otel_bridge.settings.by_directory import SettingsByDirectory
+from otel_bridge.settings.load import Settings
 
 STDOUT = "-"
 _OUR_FIRST_BYTES = b'{"resourceSpans":'
@@ -38,13 +39,17 @@ def without_output(files: Sequence[InputFile], output: str) -> list[InputFile]:
 
 
 def export(
-    jobs: Sequence[Job], reading: Reading, resources: Resources, output: str, on_batch: Callable[[Output], None]
+    jobs: Sequence[Job],
+    settings: SettingsByDirectory,
+    reading_for: Callable[[Settings], Reading],
+    output: str,
+    on_batch: Callable[[Output], None],
 ) -> Tally:
-    """Write each span once, although several inputs may hold it."""
+    """Write each span once, although several inputs may hold it. Each has the level and the labels of its project."""
     tally = Tally()
     written: Recent[bytes, bool] = Recent(_SPANS_REMEMBERED)
     with _open_output(output) as file:
-        for batch in run_jobs(jobs, reading.batches):
+        for its_settings, batch in run_routed(jobs, settings, lambda each: reading_for(each).batches):
             on_batch(batch)
             fresh = []
             for span in batch.spans:
@@ -52,7 +57,7 @@ def export(
                     written[span.span_id] = True
                     fresh.append(span)
             if fresh:
-                file.writelines(json_lines(fresh, resources))
+                file.writelines(json_lines(fresh, resources_of(its_settings)))
                 tally.count(fresh)
     return tally
 

@@ -1,131 +1,151 @@
-"""An import reads jobs into the outbox while a background sender empties it.
+"""An import reads jobs into the outbox while background senders empty it.
 
-The outbox remembers each file that was read whole. A job is read again when one of its files has changed, and the
-outbox drops the spans that it has had. An import that finds nothing new loads no assembler.
+Each job has the settings of its working directory, so one import may feed several destinations. The outbox remembers
+each file that was read whole. A job is read again when one of its files has changed, and the outbox drops the spans
+that it has had. An import that finds nothing new loads no assembler.
 """
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from otel_bridge.delivery.background import BackgroundSender
-from otel_bridge.delivery.outbox import Outbox, OutboxFull
 from otel_bridge.files.discovery import InputFile
-from otel_bridge.model.errors import BridgeError
+from otel_bridge.reading.import_target import ImportTarget
 from otel_bridge.reading.sent_spans import SentSpans
 from otel_bridge.reading.tally import Tally
+from otel_bridge.settings.by_directory import SettingsByDirectory
 from otel_bridge.settings.load import Settings
 
 if TYPE_CHECKING:
     from otel_bridge.assembly.assembler import Output
-    from otel_bridge.delivery.protobuf import EncodedSpan
     from otel_bridge.extension.jobs import Job
     from otel_bridge.reading.batches import Reading
     from otel_bridge.reading.encoding import EncodedBatch
 
-_LONGEST_RETRY_PAUSE = 2.0  # seconds; somebody is waiting at the terminal
-_READS_ON_FOR = 10.0  # seconds while nothing gets through, which is enough for most histories to reach the outbox
-_FULL_OUTBOX_PAUSE = 0.1  # seconds
 _BYTES_PER_TRANSACTION = 1536 * 1024  # Each transaction rewrites much of the record of sent ids, so they are large.
 _LONGEST_TRANSACTION = 0.5  # seconds of gathering, so that the progress bar moves
+
+_Routed = tuple[Settings, "EncodedBatch"]
 
 
 class Importer:
     """Imports one list of files. With `again`, it also sends the spans that were sent before."""
 
-    def __init__(self, settings: Settings, files: Sequence[InputFile], *, again: bool, reread: bool) -> None:
-        self.outbox = Outbox(settings.state, settings.endpoint.name, settings.max_disk_mb)
-        self.sender = BackgroundSender(self.outbox, settings.endpoint, _LONGEST_RETRY_PAUSE)
+    def __init__(self, settings: SettingsByDirectory, files: Sequence[InputFile], *, again: bool, reread: bool) -> None:
+        self.targets: list[ImportTarget] = []
         self.tally = Tally()
-        self.gave_up = False  # Nothing got through, so the rest was left in its files.
         self._settings = settings
         self._files = files
         self._again = again
-        self._started = time.monotonic()
-        self.unchanged: set[str] = set()  # These are the fingerprints of the files that an earlier import read.
+        # A file's destination is not known before it is planned, so its mark holds for these project tables only.
+        self._mark_suffix = settings.routes_fingerprint()
+        self._marks = self._target_of(settings.here).outbox
+        self.unchanged: set[InputFile] = set()  # An earlier import has read these.
         if not again and not reread:
-            self.unchanged = self.outbox.files_read(file.fingerprint for file in files)
+            marked = self._marks.files_read(map(self._mark_of, files))
+            self.unchanged = {file for file in files if self._mark_of(file) in marked}
 
     @property
     def has_news(self) -> bool:
         """Say whether any file has changed since it was last imported."""
-        return len(self.unchanged) < len(self._files)
+        return any(file not in self.unchanged for file in self._files)
+
+    @property
+    def has_left_out(self) -> bool:
+        """Say whether anything was passed over because an earlier import has taken it."""
+        return bool(self.unchanged) or self.tally.new < self.tally.spans
 
     def changed(self, jobs: Sequence["Job"]) -> list["Job"]:
         """Return the jobs that have to be read."""
-        return [job for job in jobs if any(file.fingerprint not in self.unchanged for file in job.files)]
+        return [job for job in jobs if any(file not in self.unchanged for file in job.files)]
 
-    def read(self, jobs: Sequence["Job"], reading: "Reading", on_batch: Callable[["Output"], None]) -> None:
+    def resume_waiting(self) -> None:
+        """Also deliver what waits for any project, since it may come from the files that are not read again."""
+        if not self.unchanged:
+            return
+        waiting = {name for name, balance in self._marks.balances().items() if balance.waiting}
+        for settings in self._settings.of_every_project().values():
+            if settings.endpoint.name in waiting:
+                self._target_of(settings)
+
+    def read(
+        self, jobs: Sequence["Job"], reading_for: Callable[[Settings], "Reading"], on_batch: Callable[["Output"], None]
+    ) -> None:
         """Store the spans of these jobs, and remember which files were read whole."""
-        from otel_bridge.delivery.otlp import Resources
         from otel_bridge.reading.encoding import JobEncoder
-        from otel_bridge.reading.pool import run_jobs
+        from otel_bridge.reading.routing import resources_of, run_routed
 
-        sent = SentSpans(self.outbox.folder, self.outbox.destination)
-        reading = replace(reading, options=replace(reading.options, was_sent=sent.has))
-        encoder = JobEncoder(reading, Resources(self._settings.service_name, self._settings.resource_attributes))
+        def work_for(settings: Settings) -> Callable[["Job"], Iterator["EncodedBatch"]]:
+            target = self._target_of(settings)
+            target.expect_spans()
+            sent = stack.enter_context(closing(SentSpans(settings.state, target.outbox.ledger_name())))
+            reading = reading_for(settings)
+            reading = replace(reading, options=replace(reading.options, was_sent=sent.has))
+            return JobEncoder(reading, resources_of(settings)).batches
+
         unfinished = dict(enumerate(jobs))
         index = 0
-        has_held_back = False
-        self._started = time.monotonic()
-        with closing(sent), closing(run_jobs(jobs, encoder.batches)) as batches:
-            for batch in self._stored(batches):
+        is_whole = True
+        with ExitStack() as stack, closing(run_routed(jobs, self._settings, work_for)) as batches:
+            for batch, is_stored in self._stored(batches):
                 on_batch(batch.out)
-                self.tally.merge(batch.tally)
-                has_held_back = has_held_back or bool(batch.tally.held)
+                is_whole = is_whole and is_stored and not batch.tally.held
                 if batch.ends_job:
-                    if not has_held_back:
+                    if is_whole:
                         del unfinished[index]
                     index += 1
-                    has_held_back = False
+                    is_whole = True
 
-        if not reading.filters:
+        for target in self.targets:
+            self.tally.merge(target.tally)
+        if not reading_for(self._settings.here).filters:
             self._mark_files_read(unfinished.values())
 
-    def _stored(self, batches: Iterable["EncodedBatch"]) -> Iterator["EncodedBatch"]:
-        """Yield each batch once its spans are in the outbox."""
+    def drain(self) -> list[ImportTarget]:
+        """Deliver to all targets at once, and return those for which nothing waits any more."""
+        for target in self.targets:
+            if target.outbox.has_waiting():
+                target.sender.wake()
+        return [target for target in self.targets if target.sender.drain()]
+
+    def _target_of(self, settings: Settings) -> ImportTarget:
+        for target in self.targets:
+            if target.settings.endpoint.name == settings.endpoint.name:
+                return target
+        self.targets.append(ImportTarget(settings, again=self._again))
+        return self.targets[-1]
+
+    def _stored(self, batches: Iterable[_Routed]) -> Iterator[tuple["EncodedBatch", bool]]:
+        """Yield each batch, and whether its spans are in the outbox. A destination that is down stops no other."""
         for transaction in _transactions(batches):
-            spans = [span for batch in transaction for span in batch.spans]
-            while not self._add(spans):
-                if self._gives_up():
-                    return
-                time.sleep(_FULL_OUTBOX_PAUSE)
-            yield from transaction
-            if self._gives_up():
+            routed = [(self._target_of(settings), batch) for settings, batch in transaction]
+            is_stored = {}
+            for target in dict.fromkeys(target for target, _ in routed):
+                own_batches = [batch for its_target, batch in routed if its_target is target]
+                is_stored[target] = target.store(own_batches, self.targets)
+            for target, batch in routed:
+                yield batch, is_stored[target]
+            if all(target.gave_up for target in self.targets if target.expects_spans):
                 return
 
-    def _add(self, spans: list["EncodedSpan"]) -> bool:
-        """Store spans, or return False while the outbox is full and being emptied."""
-        was_waiting = self.outbox.has_waiting()
-        try:
-            self.tally.new += self.outbox.add(spans, again=self._again)
-        except OutboxFull as error:
-            if was_waiting or self.outbox.has_waiting():
-                return False
-            raise BridgeError(f"{error}, filled by spans that cannot be sent. See `otel-bridge status`.") from error
-        finally:
-            self.sender.wake()
-        return True
-
-    def _gives_up(self) -> bool:
-        self.gave_up = self.sender.is_stuck() and time.monotonic() > self._started + _READS_ON_FOR
-        return self.gave_up
+    def _mark_of(self, file: InputFile) -> str:
+        return file.fingerprint + self._mark_suffix
 
     def _mark_files_read(self, unfinished: Iterable["Job"]) -> None:
         to_read_again = {file for job in unfinished for file in job.files}
-        done = {file.fingerprint for file in self._files if file not in to_read_again and not file.is_copy}
-        self.outbox.mark_files_read(done - self.unchanged)
+        done = {file for file in self._files if file not in to_read_again and not file.is_copy}
+        self._marks.mark_files_read(map(self._mark_of, done - self.unchanged))
 
 
-def _transactions(batches: Iterable["EncodedBatch"]) -> Iterator[list["EncodedBatch"]]:
+def _transactions(batches: Iterable[_Routed]) -> Iterator[list[_Routed]]:
     """Gather batches until they are worth a transaction."""
     gathered = []
     size = 0
     due = time.monotonic() + _LONGEST_TRANSACTION
-    for batch in batches:
-        gathered.append(batch)
+    for settings, batch in batches:
+        gathered.append((settings, batch))
         size += sum(len(span.data) for span in batch.spans)
         if size >= _BYTES_PER_TRANSACTION or time.monotonic() >= due:
             yield gathered

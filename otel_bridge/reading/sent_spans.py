@@ -11,12 +11,12 @@ class SentSpans:
     """Looks span ids up in the outbox's record for one destination. It can be pickled until it is first used."""
 
     state: Path
-    destination: str
+    ledger: str  # as `Outbox.ledger_name` gives it
     _outbox: Outbox | None = None  # Each process opens its own.
 
     def has(self, span_id: bytes) -> bool:
         if self._outbox is None:
-            self._outbox = Outbox(self.state, self.destination)
+            self._outbox = Outbox(self.state, self.ledger)
         return self._outbox.has_had(span_id)
 
     def close(self) -> None:

@@ -27,6 +27,15 @@ _HOST = re.compile(r"[\w.-]+|[0-9a-f:.]+(%.+)?", re.ASCII | re.IGNORECASE)
 _WILDCARD_HOSTS = ("0.0.0.0", "::")
 
 
+class Account(NamedTuple):
+    """Tells one of the accounts at a URL from the others. `accounts.py` says how."""
+
+    label: str = ""  # ends the destination's name; the default account has none
+    key: str = ""  # a digest of the credentials, if there are any
+    default_key: str | None = None  # that of the default account, if the top of config.toml names this URL
+    replaces: "Account | None" = None  # the account whose key a flag or a variable has replaced
+
+
 @dataclass(frozen=True, slots=True)
 class Endpoint:
     """An endpoint says where spans are sent, and how."""
@@ -40,10 +49,16 @@ class Endpoint:
     client_key: str = ""
     client_certificate: str = ""
     problem: str = ""  # why nothing may be sent; the URL then begins with HELD_PREFIX
+    account: Account = field(default_factory=Account)
 
     @property
     def name(self) -> str:
-        """Return a name that is safe to show. The outbox keeps spans, and its record of what was sent, under it."""
+        """Return the destination's name, which is safe to show. The outbox keeps spans under it."""
+        return destination_name(self.address, self.account)
+
+    @property
+    def address(self) -> str:
+        """Return the URL without anything that may be a secret."""
         parts = urlsplit(self.url)
         scheme = parts.scheme.replace("http", "grpc") if self.protocol == GRPC else parts.scheme
         return f"{scheme}://{parts.netloc}{parts.path}"
@@ -65,6 +80,22 @@ class ParsedUrl(NamedTuple):
     url: str  # to which requests go; it holds no credentials
     protocol: str
     login: str  # `user:password`, if the text had them
+
+
+def destination_name(address: str, account: Account) -> str:
+    return f"{address}#{account.label}" if account.label else address
+
+
+def address_of(destination: str) -> str:
+    return destination.partition("#")[0]
+
+
+def same_server(first: str, second: str) -> bool:
+    """Tell whether two URLs, as a user typed them, have one address."""
+    try:
+        return first == second or _typed_address(first) == _typed_address(second)
+    except BridgeError:
+        return False
 
 
 def parse_url(text: str, protocol: str, *, verbatim: bool = False, insecure: bool = False) -> ParsedUrl:
@@ -113,6 +144,11 @@ def _is_slip(host: str, port: int | None, netloc: str) -> bool:
     if not _HOST.fullmatch(host) or host.isdecimal() or host in ("http", "https", "grpcs"):
         return True
     return port == 0 or netloc.endswith(":")
+
+
+def _typed_address(text: str) -> str:
+    parsed = parse_url(text, "")
+    return Endpoint(parsed.url, parsed.protocol).address
 
 
 def _is_loopback(host: str) -> bool:

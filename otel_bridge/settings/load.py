@@ -1,37 +1,34 @@
 """This module resolves each setting from the first place that has it.
 
-The places are, in order: a flag, an `OTELBRIDGE_*` variable, a standard `OTEL_*` variable, config.toml, the default.
+The places are, in order: a flag, an `OTELBRIDGE_*` variable, the tables of config.toml for the working directory, a
+standard `OTEL_*` variable, the top of config.toml, the default.
 """
 
-import json
 import os
-from base64 import b64encode
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.limits import DEFAULT_STALL_MS
 from otel_bridge.model.prices import ModelPrice
 from otel_bridge.privacy.level import Level
 from otel_bridge.settings import folders, values
-from otel_bridge.settings.endpoint import (
-    DEFAULT_GRPC_URL,
-    DEFAULT_URL,
-    GRPC,
-    HELD_PREFIX,
-    PROTOCOLS,
-    Endpoint,
-    parse_url,
-)
+from otel_bridge.settings.accounts import SavedEndpoint, with_account
+from otel_bridge.settings.backend import Choice, choose_options, make_endpoint
+from otel_bridge.settings.config_file import Config, ConfigTable, read_config
+from otel_bridge.settings.endpoint import DEFAULT_URL, PROTOCOLS, Endpoint
 from otel_bridge.settings.price_table import price_table
-from otel_bridge.settings.standard import LONGEST_TIMEOUT_IN_SECONDS, standard_variable
-from otel_bridge.settings.text_files import read_text_file
+from otel_bridge.settings.repository import CONTENT_CEILING
+from otel_bridge.settings.standard import standard_variable
 
-CONFIG_VERSION = 1
-TRACES_ENDPOINT = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"
+# A table with any of these has an account of its own.
+_ACCOUNT_KEYS = frozenset({"endpoint", "headers", "client_certificate", "account"})
+
+PATH_KEYS = ("certificate", "client_key", "client_certificate")
 
 # Each setting has a function that checks and converts its value. Those of this first table make up the endpoint.
 OTLP_KEYS: dict[str, Callable[[object], Any]] = {
@@ -39,6 +36,7 @@ OTLP_KEYS: dict[str, Callable[[object], Any]] = {
     "exact_endpoint": values.switch,
     "protocol": values.one_of(PROTOCOLS),
     "headers": values.headers,
+    "account": values.text,
     "timeout": values.positive,
     "compression": values.one_of(values.COMPRESSIONS),
     "insecure": values.switch,
@@ -71,6 +69,8 @@ class Settings:
     endpoint: Endpoint
     state: Path
     cache: Path
+    config: Path
+    projects: tuple[str, ...] = ()  # the names of the tables that apply, the innermost first
     service_name: str = ""
     resource_attributes: dict[str, str] = field(default_factory=dict)
     content: Level = Level.NONE
@@ -87,173 +87,117 @@ class Settings:
     prices: dict[str, ModelPrice] = field(default_factory=dict)
 
 
-class Choice(NamedTuple):
-    """A choice is the checked value of one setting, with the place that gave it."""
+@dataclass(frozen=True, slots=True)
+class Places:
+    """These are the places from which one session or command takes its settings."""
 
-    value: Any
-    origin: str  # as a message names it
-    from_file: bool = False
-    problem: str = ""  # why a standard variable gives no value
+    flags: Mapping[str, Any]
+    environment: Mapping[str, str]
+    config: Config
+    tables: tuple[ConfigTable, ...] = ()  # those of projects, the innermost first
+    server: str = ""  # If it is given, credentials in flags and variables are meant for this URL alone.
+
+    def offered(self, key: str) -> Iterator[Choice]:
+        """Yield the choice of each place that has a setting, in order. A value is checked when it is reached."""
+        server = "" if key == "endpoint" else self.server
+        if self.flags.get(key) is not None:
+            yield _checked(key, self.flags[key], f"--{key.replace('_', '-')}")._replace(server=server)
+        name = f"OTELBRIDGE_{key.upper()}"
+        if text := self.environment.get(name, "").strip():
+            yield _checked(key, text, name)._replace(server=server)
+        for index in range(len(self.tables)):
+            yield from self._in_table(key, index)
+        if variable := standard_variable(key, self.environment):
+            server = self._server_of_standard_variables()
+            yield Choice(variable.value, variable.name, server=server, problem=variable.problem)
+        yield from self._in_table(key, len(self.tables))
+
+    def settings(self) -> Settings:
+        """Resolve all settings."""
+        fields = {}
+        for key in KEYS:
+            if key not in OTLP_KEYS and (choice := next(self.offered(key), None)):
+                fields[key] = choice.value
+        fields["content_is_chosen"] = "content" in fields or CONTENT_CEILING in self.environment
+        fields["content"] = self._under_the_ceiling(Level(fields.get("content", Level.NONE)))
+        # No place may switch off the masks of another.
+        fields["mask"] = tuple(dict.fromkeys(pattern for choice in self.offered("mask") for pattern in choice.value))
+        projects = tuple(table.project for table in self.tables)
+        state = self.flags.get("state_folder") or folders.state_folder(self.environment)
+        # A process that is told its state folder, as the worker is, may lack the variables that locate the cache.
+        cache = self.flags.get("state_folder") or folders.cache_folder(self.environment)
+        return Settings(self.endpoint(), state, cache, self.config.path, projects, **fields)
+
+    def endpoint(self) -> Endpoint:
+        """Resolve the endpoint, with its account."""
+        chosen = choose_options(list(OTLP_KEYS), self.offered)
+        endpoint = make_endpoint(chosen)
+        if endpoint.problem:
+            return endpoint
+        account = chosen.get("account")
+        given_name = account.value if account and not account.from_file else ""
+        return with_account(endpoint, given_name, self._saved_endpoints())
+
+    def _saved_endpoints(self) -> Iterator[SavedEndpoint]:
+        """Yield the endpoint of each table that has an account, and then that of the top of the file."""
+        for index, table in enumerate((*self.tables, self.config.top)):
+            if table.project and not table.values.keys() & _ACCOUNT_KEYS:
+                continue
+            # A mistake in the file must not stop a flag from replacing it.
+            with suppress(BridgeError):
+                saved = replace(self, flags={}, environment={}, tables=self.tables[index:])
+                chosen = choose_options(list(OTLP_KEYS), saved.offered)
+                yield SavedEndpoint(make_endpoint(chosen), str(table.values.get("account", table.project)).strip())
+
+    def _in_table(self, key: str, index: int) -> Iterator[Choice]:
+        """Yield the choice of one table. It is meant for that table's endpoint, or for the one that it inherits."""
+        tables = (*self.tables, self.config.top)[index:]
+        if key in tables[0].values:
+            server = next((str(each.values["endpoint"]) for each in tables if "endpoint" in each.values), DEFAULT_URL)
+            choice = _checked(key, tables[0].values[key], f"{key} in {tables[0].origin}")
+            yield choice._replace(from_file=True, server=server)
+
+    def _server_of_standard_variables(self) -> str:
+        """Keep the standard variables from following to a project's endpoint, of which they know nothing."""
+        if not any("endpoint" in table.values for table in self.tables):
+            return ""
+        choice = next(replace(self, tables=()).offered("endpoint"), None)
+        return choice.url if choice else DEFAULT_URL
+
+    def _under_the_ceiling(self, level: Level) -> Level:
+        if self.flags.get("content") is not None:
+            return level
+        return min(level, Level(self.environment.get(CONTENT_CEILING, level)), key=list(Level).index)
 
 
 def load_settings(environment: Mapping[str, str] = os.environ, /, **flags: Any) -> Settings:
-    """Resolve the settings for a process that has these variables and flags.
+    """Resolve the settings for a process or a session that has these variables and flags.
 
     Flags are named as in config.toml, and None means that one was not given. The flags `config_file` and
-    `state_folder` move those two.
+    `state_folder` move those two. `directory` is the working directory, by default this process's. If it is empty, no
+    project's table applies.
     """
-    path = flags.get("config_file") or folders.config_file(environment)
-    saved = read_config(path)
-    chosen = choices(flags, environment, saved, path)
-    fields = {key: choice.value for key, choice in chosen.items() if key not in OTLP_KEYS}
-    fields["content_is_chosen"] = "content" in fields
-    fields["content"] = Level(fields.get("content", Level.NONE))
-    fields["mask"] = _all_masks(flags, environment, saved, path)
-    state = flags.get("state_folder") or folders.state_folder(environment)
-    # A process that is told its state folder, as the worker is, may lack the variables that locate the cache.
-    cache = flags.get("state_folder") or folders.cache_folder(environment)
-    return Settings(_endpoint(chosen, saved), state, cache, **fields)
+    config = load_config(flags.get("config_file") or folders.config_file(environment))
+    return Places(flags, environment, config, config.tables_for(flags.get("directory"))).settings()
 
 
-def choices(
-    flags: Mapping[str, object], environment: Mapping[str, str], saved: Mapping[str, Any], path: Path
-) -> dict[str, Choice]:
-    """Return the winning choice for each setting that some place gives. `saved` is the content of the file `path`."""
-    chosen = {}
-    for key in KEYS:
-        choice = _from_flag(key, flags) or _from_environment(key, environment) or _from_file(key, saved, path)
-        if choice:
-            chosen[key] = choice
-    return chosen
+def load_config(path: Path) -> Config:
+    """Read config.toml, and check the names of its settings."""
+    return read_config(path, KEYS)
 
 
-def saved_endpoint(path: Path) -> Endpoint:
-    """Return the endpoint of config.toml alone, which is what hooks use."""
-    saved = read_config(path)
-    return _endpoint(choices({}, {}, saved, path), saved)
+def saved_endpoints(path: Path) -> list[Endpoint]:
+    """Return the endpoint of the top of config.toml and that of each project, except those that have a mistake."""
+    config = load_config(path)
+    endpoints = []
+    for directory in ("", *map(os.path.expanduser, config.projects)):
+        with suppress(BridgeError):
+            endpoints.append(Places({}, {}, config, config.tables_for(directory)).endpoint())
+    return endpoints
 
 
-def same_server(first: str, second: str) -> bool:
-    """Tell whether two URLs, as a user typed them, name one endpoint."""
+def _checked(key: str, value: object, origin: str) -> Choice:
     try:
-        return _name_of(first) == _name_of(second)
-    except BridgeError:
-        return False
-
-
-def read_config(path: Path) -> dict[str, Any]:
-    """Return the settings in config.toml, with their names checked. A missing file has none."""
-    text = read_text_file(path).text
-    if not text:
-        return {}
-    import tomllib  # imported late, since many users have no such file
-
-    try:
-        saved = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        hint = " Put Windows paths and regular expressions in 'single quotes'." if "\\" in text else ""
-        raise BridgeError(f"{path} is not valid TOML: {error}.{hint}") from error
-    if saved.pop("version", CONFIG_VERSION) != CONFIG_VERSION:
-        raise BridgeError(f"{path} was written by a newer otel-bridge. Upgrade to read it.")
-    for key, value in saved.items():
-        if key not in KEYS:
-            raise BridgeError(f"{path} has an unknown setting, {key!r}. {_spelling_hint(key)}")
-        # A bad byte in a comment does no harm, but a mask with one would let its secret through.
-        if _has_bad_byte(value):
-            raise BridgeError(f"{key} in {path} has a byte that is not UTF-8. Save the file as UTF-8.")
-    return saved
-
-
-def _spelling_hint(key: str) -> str:
-    from difflib import get_close_matches
-
-    if similar := get_close_matches(key, KEYS):
-        return f"Did you mean {similar[0]}?"
-    return f"Known: {', '.join(KEYS)}."
-
-
-def _has_bad_byte(value: object) -> bool:
-    try:
-        json.dumps(value, ensure_ascii=False, default=str).encode()
-    except UnicodeEncodeError:
-        return True
-    return False
-
-
-def _from_flag(key: str, flags: Mapping[str, object]) -> Choice | None:
-    if flags.get(key) is None:
-        return None
-    origin = f"--{key.replace('_', '-')}"
-    return Choice(_checked(key, flags[key], origin), origin)
-
-
-def _from_environment(key: str, environment: Mapping[str, str]) -> Choice | None:
-    name = f"OTELBRIDGE_{key.upper()}"
-    if text := environment.get(name, "").strip():
-        return Choice(_checked(key, text, name), name)
-    if variable := standard_variable(key, environment):
-        return Choice(variable.value, variable.name, problem=variable.problem)
-    return None
-
-
-def _from_file(key: str, saved: Mapping[str, Any], path: Path) -> Choice | None:
-    if key not in saved:
-        return None
-    origin = f"{key} in {path}"
-    return Choice(_checked(key, saved[key], origin), origin, from_file=True)
-
-
-def _checked(key: str, value: object, origin: str) -> Any:
-    try:
-        return KEYS[key](value)
+        return Choice(KEYS[key](value), origin)
     except ValueError as error:
         raise BridgeError(f"{origin} {error}") from None
-
-
-def _all_masks(
-    flags: Mapping[str, object], environment: Mapping[str, str], saved: Mapping[str, Any], path: Path
-) -> tuple[str, ...]:
-    """Collect the patterns of every place, since no place may switch off those of another."""
-    patterns: list[str] = []
-    for choice in (_from_flag("mask", flags), _from_environment("mask", environment), _from_file("mask", saved, path)):
-        if choice:
-            patterns += choice.value
-    return tuple(dict.fromkeys(patterns))
-
-
-def _endpoint(chosen: Mapping[str, Choice], saved: Mapping[str, Any]) -> Endpoint:
-    for choice in chosen.values():
-        if choice.problem:
-            return Endpoint(HELD_PREFIX + choice.origin, problem=choice.problem)
-
-    url = chosen.get("endpoint") or Choice(DEFAULT_URL, "the default", from_file=True)
-    # The file's credentials and protocol are meant for the file's endpoint, and must not follow a flag elsewhere.
-    file_applies = url.from_file or same_server(url.value, str(saved.get("endpoint", DEFAULT_URL)))
-    fields = {}
-    for key, choice in chosen.items():
-        if key in OTLP_KEYS and key != "endpoint" and (file_applies or not choice.from_file):
-            fields[key] = choice.value
-
-    protocol = fields.pop("protocol", "")
-    verbatim = fields.pop("exact_endpoint", False) or url.origin == TRACES_ENDPOINT
-    insecure = fields.pop("insecure", False)
-    text = DEFAULT_GRPC_URL if protocol == GRPC and "endpoint" not in chosen else url.value
-    try:
-        parsed = parse_url(text, protocol, verbatim=verbatim, insecure=insecure)
-    except BridgeError as error:
-        raise BridgeError(f"{url.origin}: {error}") from None
-    if parsed.login:
-        fields["headers"] = {"authorization": _basic_authorization(parsed.login)} | fields.get("headers", {})
-    if fields.get("timeout", 0) > LONGEST_TIMEOUT_IN_SECONDS:
-        fields["timeout"] /= 1000
-    return Endpoint(parsed.url, parsed.protocol, **fields)
-
-
-def _basic_authorization(login: str) -> str:
-    user, _, password = login.partition(":")
-    return "Basic " + b64encode(f"{user}:{password}".encode()).decode()
-
-
-def _name_of(text: str) -> str:
-    parsed = parse_url(text, "")
-    return Endpoint(parsed.url, parsed.protocol).name

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 from otel_bridge.extension.source import Source
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from otel_bridge.extension.live import Live
 
 DEFAULT_AGENT = "claude-code"  # A hook line or spool file that names no agent means this one.
@@ -47,3 +49,11 @@ def find_live(name: str) -> "Live | None":
     if name not in MODULES:
         return None
     return load_source(name).live()
+
+
+def folder_variables(folder: "Path") -> dict[str, str]:
+    """Return the variables that any agent takes from files in a project's folder."""
+    variables: dict[str, str] = {}
+    for source in all_sources():
+        variables |= source.folder_variables(folder)
+    return variables

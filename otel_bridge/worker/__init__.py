@@ -13,7 +13,7 @@ A step (`loop.py`) comes ten times a second while events arrive, and twice a sec
    file deleted.
 3. Each session *reads* its events, and its history as far as it looked. An agent runs a hook before it writes the
    record that the hook is about, so this order means that no record is read without its events.
-4. Finished spans pass the pipeline into the outbox, from which a thread delivers them.
+4. Finished spans pass their session's pipeline into the outbox, from which a thread for each destination delivers them.
 5. A session with no open work replaces its journal by a checkpoint, once the outbox has all its spans.
 
 So at every moment an event is in the spool, in a journal, or behind a checkpoint. After a crash the journal is played
@@ -27,6 +27,10 @@ A session (`session.py`) goes by its agent and its id, and is in one of these st
                                    because the agent's process has gone
     idle     yes         .idle     an event or a new record makes it open; after `idle_seconds` it rests
     resting  no          .idle     an event makes it open, from its checkpoint; after 30 days it is unknown
+
+Settings belong to the session, and the worker's own variables say nothing about any. Each event brings its session's
+variables and working directory (`origins.py`), from which the session's settings follow (`routes.py`). Sessions that
+send to one account share a destination (`destinations.py`).
 
 A session's time is that of its latest record plus the time since, by a monotonic clock. So neither a change of the
 system's clock nor a backlog of old events closes anything early.

@@ -6,6 +6,7 @@ It imports little before it has written its status, so that it can still report 
 import os
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from otel_bridge.hook.launcher.spooling import start_worker, try_lock
@@ -19,6 +20,9 @@ _DESCRIPTOR_LIMIT = 1024  # the usual limit on open files
 
 def main(state: str, config: str, inherited_lock: str = "") -> None:
     """Run the worker to its end, and start the next if there is work for one."""
+    started_in = ""
+    with suppress(OSError):
+        started_in = os.getcwd()
     os.chdir(os.path.abspath(os.sep))  # so as to keep no folder of the agent's busy
     os.umask(0o077)
     lock = int(inherited_lock) if inherited_lock else _wait_for_lock(state)
@@ -41,7 +45,7 @@ def main(state: str, config: str, inherited_lock: str = "") -> None:
         status.write(folder)
         return
 
-    reason = run_worker(folder, Path(config), status)
+    reason = run_worker(folder, Path(config), status, started_in)
     os.close(lock)
     # A hook that came while we were leaving found the lock taken, and started nobody.
     if reason is ExitReason.OUTDATED or (reason is ExitReason.IDLE and has_requests(folder)):

@@ -15,11 +15,13 @@ _LIFETIMES = {
     "sessions/*.idle": _MONTH,
     "cursors/*": _MONTH,
     "outbox-damaged-*": _MONTH,
+    "endpoints/*": _MONTH,  # whose spans nobody has sent or discarded
     DROPPED_EVENTS: _MONTH,
     # The rest are left behind only by a process that was killed.
     "traces/*": 2 * DAY,
     "spool/.*": _HOUR,
     "sessions/.*": _HOUR,
+    "endpoints/.*": _HOUR,
 }
 
 

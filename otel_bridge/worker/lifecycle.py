@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import signal
 import time
 from contextlib import suppress
@@ -13,7 +14,10 @@ import otel_bridge
 from otel_bridge.faults.description import describe_fault
 from otel_bridge.hook.launcher_files import HOOK, WORKER, launcher_folder, write_launcher
 from otel_bridge.model.errors import BridgeError
+from otel_bridge.settings.folders import HOME_VARIABLE
 from otel_bridge.settings.load import load_settings
+from otel_bridge.settings.repository import set_by_repository
+from otel_bridge.sources.registry import folder_variables
 from otel_bridge.worker.loop import Worker
 from otel_bridge.worker.status import FLUSH_REQUEST, LOG, WorkerStatus
 
@@ -23,6 +27,8 @@ _REMEDY_POLL = 0.2
 _SETTLED_AFTER = 1.0  # pip and editors remove a file a moment before they write it again
 _LONGEST_UPGRADE = 30.0  # after that, the package is taken to have been removed
 _BETWEEN_FAILED_STARTS = 60.0  # or each hook would start an interpreter that fails in the same way
+
+_NETWORK_VARIABLE = re.compile("PROXY|SSL|CA_BUNDLE|GRPC_", re.IGNORECASE)
 
 log = logging.getLogger(__name__)
 
@@ -64,19 +70,19 @@ class _FileWatch:
         return versions
 
 
-def run_worker(state: Path, config: Path, status: WorkerStatus) -> ExitReason:
-    """Work until there is a reason to end. The caller holds the lock."""
+def run_worker(state: Path, config: Path, status: WorkerStatus, started_in: str) -> ExitReason:
+    """Work until there is a reason to end. The caller holds the lock. `started_in` is the folder of the hook."""
     _start_log(state)
     if (launcher_folder(state) / HOOK).exists():
         # This is how an upgrade in place reaches the launcher.
         with suppress(BridgeError, OSError):
             write_launcher(state, config)
-        _forget_otel_variables()
 
     package = Path(otel_bridge.__file__)
     watch = _FileWatch(config, package, launcher_folder(state) / WORKER)
     try:
-        settings = load_settings(config_file=config, state_folder=state)
+        _forget_borrowed_variables(started_in)
+        settings = load_settings({}, config_file=config, state_folder=state, directory="")
         reason = _step_until_done(Worker(settings, status), watch)
     except Exception as error:
         status.error = describe_fault(error)
@@ -97,11 +103,16 @@ def _start_log(state: Path) -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", handlers=[handler])
 
 
-def _forget_otel_variables() -> None:
-    """Keep the variables of whichever program started us from redirecting every session. `install` saved its own."""
-    for name in list(os.environ):
-        if name.startswith("OTEL_"):
-            del os.environ[name]
+def _forget_borrowed_variables(started_in: str) -> None:
+    """Keep the variables of whichever session started us from touching all the others."""
+    # The first release's launcher passes these on, and they may hold credentials.
+    borrowed = [name for name in os.environ if name.startswith(("OTEL_", "OTELBRIDGE_")) and name != HOME_VARIABLE]
+    # A proxy that a repository names would get every session's spans.
+    if network := [name for name in os.environ if _NETWORK_VARIABLE.search(name)]:
+        in_files = set_by_repository(started_in, folder_variables)
+        borrowed += [name for name in network if name.upper() in in_files]
+    for name in borrowed:
+        os.environ.pop(name, None)
 
 
 def _step_until_done(worker: Worker, watch: _FileWatch) -> ExitReason:

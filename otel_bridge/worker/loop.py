@@ -17,21 +17,20 @@ from otel_bridge.faults.rate_limit import OnceAMinute
 from otel_bridge.hook import spool
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.findings import Location
-from otel_bridge.pipeline.configuration import options_from
-from otel_bridge.pipeline.destination import Destination, OutboxSink
-from otel_bridge.pipeline.pipeline import Pipeline
 from otel_bridge.settings.load import Settings
 from otel_bridge.sources.registry import find_live
+from otel_bridge.worker.destinations import OpenDestinations
 from otel_bridge.worker.housekeeping import DAY, clean_up
 from otel_bridge.worker.journal import SessionJournal, SessionKey, open_sessions
+from otel_bridge.worker.origins import Origin, delete_idle_origins, delete_origin, read_origin, write_origin
+from otel_bridge.worker.routes import SessionRoutes
 from otel_bridge.worker.session import LiveSession
 from otel_bridge.worker.status import FLUSH_REQUEST, WorkerStatus
 
-# The times are in seconds. The first four are chosen so that a finished call is at the backend within two.
+# The times are in seconds. The first three are chosen so that a finished call is at the backend within two.
 _BUSY_PAUSE = 0.1
 _QUIET_PAUSE = 0.5
 _BUSY_FOR = 3.0
-_LONGEST_RETRY_PAUSE = 10.0
 _RETRIES_FOR = 3600.0  # without an event, while spans wait; the next hook starts a worker that goes on
 _LONGEST_FLUSH = 12.0  # a wrapped hook's span waits up to 10 s for its parent
 
@@ -43,23 +42,25 @@ log = logging.getLogger(__name__)
 
 
 class _Followed(NamedTuple):
-    """Joins a session to the pipeline that its spans pass."""
+    """Joins a session to the origin of its settings, and to the routes that its spans take."""
 
     session: LiveSession
-    pipeline: Pipeline
+    origin: Origin
+    routes: SessionRoutes
 
 
 class Worker:
     """Serves all sessions of one state folder. Enter it as a context manager, and call `step` until that says stop."""
 
     def __init__(self, settings: Settings, status: WorkerStatus, clock: Callable[[], float] = time.monotonic) -> None:
+        """`settings` are those at the top of config.toml. Each session resolves its own."""
         self.is_stopped = False
+        self._idle_seconds = settings.idle_seconds  # that of the session which was heard from last
         self._settings = settings
         self._state = settings.state
         self._status = status
         self._clock = clock
-        self._destination = Destination(settings, warn=OnceAMinute(log.warning), longest_pause=_LONGEST_RETRY_PAUSE)
-        self._sink = OutboxSink(settings, self._destination)
+        self._destinations = OpenDestinations(settings, OnceAMinute(log.warning))
         self._sessions: dict[SessionKey, _Followed] = {}
         self._written_status: WorkerStatus | None = None
         self._active_at = clock()
@@ -69,21 +70,24 @@ class Worker:
 
     def __enter__(self) -> Self:
         (self._state / "traces").mkdir(exist_ok=True)
+        delete_idle_origins(self._state)
         for key in open_sessions(self._state):
             try:
-                self._session(_live_of(key.agent), key, None)
+                live = _live_of(key.agent)
+                self._follow(live, key, None, read_origin(self._state, key, live))
             except UnusableEvent as error:
                 # The journal stays, for a version that knows its agent.
                 log.warning("session %s: %s", key.file_name, error)
-            except ImportError:
+            except _TRANSIENT_ERRORS:
                 raise
             except Exception as error:
                 self._give_up(key, error)
-        self._destination.sender.wake()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._destination.close()
+        self._destinations.close()
+        with suppress(OSError):
+            delete_idle_origins(self._state)
 
     @property
     def pause(self) -> float:
@@ -100,10 +104,11 @@ class Worker:
             self._next_clean_up_at = self._clock() + DAY
             clean_up(self._state)
         try:
-            self._destination.store()  # nothing more is read while the last step's spans cannot be stored
+            self._destinations.store()  # nothing more is read while the last step's spans cannot be stored
             self._for_each_session(self._look)
             self._read_spool()
             self._for_each_session(self._work)
+            self._close_unused_destinations()
             self._status.error = ""
             if wants_flush:
                 self._answer_flush()
@@ -115,14 +120,17 @@ class Worker:
         self._write_status()
         return not self.is_stopped and self._state.is_dir() and self._has_work()
 
-    def _session(self, live: Live, key: SessionKey, session_id: str | None) -> LiveSession:
-        """Return a session, which is taken up from its journal if it is not in memory."""
-        if key not in self._sessions:
-            options = options_from(self._settings)
-            policy = self._sink.policy
-            session = LiveSession(live, self._state, key, session_id, options=options, policy=policy, clock=self._clock)
-            self._sessions[key] = _Followed(session, Pipeline(self._sink))
-        return self._sessions[key].session
+    def _follow(self, live: Live, key: SessionKey, session_id: str | None, origin: Origin) -> None:
+        """Resolve a session's settings, and take it up from its journal."""
+        routes = SessionRoutes(origin, self._settings.config, self._state, self._destinations)
+        options = routes.options()
+        policy = routes.policy()
+        session = LiveSession(live, self._state, key, session_id, options=options, policy=policy, clock=self._clock)
+        self._sessions[key] = _Followed(session, origin, routes)
+
+    def _close_unused_destinations(self) -> None:
+        used = [destination for followed in self._sessions.values() for destination in followed.routes.destinations]
+        self._destinations.close_unused(used)
 
     def _for_each_session(self, action: Callable[[SessionKey], None]) -> None:
         for key in list(self._sessions):
@@ -154,28 +162,41 @@ class Worker:
     def _take(self, event: Record) -> None:
         live = _live_of(event["agent"])
         session_id, name = live.identify(event["payload"])
-        self._session(live, SessionKey.of(live.name, session_id), session_id).add(event)
+        key = SessionKey.of(live.name, session_id)
+        origin = self._sessions[key].origin if key in self._sessions else read_origin(self._state, key, live)
+        if origin.note(event, event.pop("variables", None), live) or key not in self._sessions:
+            # With other settings the session is taken up from its journal, as after a crash.
+            self._sessions.pop(key, None)
+            write_origin(self._state, key, origin)
+            self._follow(live, key, session_id, origin)
+
+        session, _, routes = self._sessions[key]
+        session.add(event)
+        if routes.problem:
+            self._status.count_ignored(f"in its session, {routes.problem}")
+        self._idle_seconds = routes.settings.idle_seconds
         self._status.last_agent = live.name
         self._status.last_event = name
         self._status.last_event_ns = event["received_ns"]
 
     def _work(self, key: SessionKey) -> None:
-        session, pipeline = self._sessions[key]
+        session, origin, routes = self._sessions[key]
         for _ in session.work():
             # The records in hand must still be read. The destination keeps their spans for later.
             with suppress(OutboxError):
-                self._submit(session, pipeline)
-        self._submit(session, pipeline)
-        session.save()
+                self._submit(session, routes)
+        self._submit(session, routes)
+        session.save(origin.for_checkpoint())
 
         self._active_at = max(self._active_at, session.active_at)
-        if self._clock() > session.active_at + self._settings.idle_seconds and not session.is_open:
+        if self._clock() > session.active_at + routes.settings.idle_seconds and not session.is_open:
             del self._sessions[key]
+            delete_origin(self._state, key)
 
-    def _submit(self, session: LiveSession, pipeline: Pipeline) -> None:
+    def _submit(self, session: LiveSession, routes: SessionRoutes) -> None:
         batch = session.out.take()
         try:
-            pipeline.submit(batch, Location(f"session {session.id}", 0))
+            routes.submit(batch, Location(f"session {session.id}", 0))
         finally:
             for finding in batch.findings:
                 if finding.costs_data:
@@ -198,7 +219,7 @@ class Worker:
         is_settled = all(followed.session.is_settled for followed in self._sessions.values())
         if is_settled or now > self._flush_requested_at + _LONGEST_FLUSH:
             self._flush_requested_at = None
-            self._destination.sender.try_again_now()
+            self._destinations.try_again_now()
             self._write_status()  # which the command reads next
             (self._state / FLUSH_REQUEST).unlink(missing_ok=True)
 
@@ -210,12 +231,12 @@ class Worker:
 
     def _has_work(self) -> bool:
         quiet_for = self._clock() - self._active_at
-        if self._status.open_sessions or quiet_for < self._settings.idle_seconds:
+        if self._status.open_sessions or quiet_for < self._idle_seconds:
             return True
         if quiet_for >= _RETRIES_FOR:
             return False
         try:
-            return bool(self._status.error) or self._destination.outbox.has_waiting()
+            return bool(self._status.error) or self._destinations.has_waiting()
         except OutboxError:
             return False
 

@@ -51,6 +51,14 @@ class AgentProcess:
         return agents
 
 
+def environment_of(pid: int) -> dict[str, str]:
+    """Return the variables that a process was started with, or none if the system does not tell."""
+    try:
+        return psutil.Process(pid).environ()
+    except (psutil.Error, OSError):
+        return {}
+
+
 def _find(pid: int, seen_ns: int) -> psutil.Process | None:
     """Return the process, unless it has gone or its id now belongs to a newer one."""
     try:

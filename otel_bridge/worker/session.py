@@ -104,15 +104,15 @@ class LiveSession:
         self._advance()
         self._publish_traces()
 
-    def save(self) -> None:
-        """Write a checkpoint if no work is open. Call this only when the outbox has all spans of `out`."""
+    def save(self, extra: Record) -> None:
+        """Write a checkpoint, with `extra`, if no work is open. Call this only when the outbox has all of `out`."""
         if self._is_saved or self._has_events:
             return
         saved = self._follower.save()
         if saved is None:
             return
         process = None if self._process is None else [self._process.pid, self._process.seen_ns]
-        self._journal.write_checkpoint(saved | {"session_id": self.id, "process": process})
+        self._journal.write_checkpoint(saved | extra | {"session_id": self.id, "process": process})
         self._is_saved = True
 
     def _stored_id(self, checkpoint: Record | None, events: list[Record]) -> str | None:

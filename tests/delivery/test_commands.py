@@ -10,6 +10,7 @@ import pytest
 
 from otel_bridge.cli.delivery_report import describe_losses, report_delivery
 from otel_bridge.delivery.balance import Balance
+from otel_bridge.settings.load import load_settings
 from tests.delivery.making import OTHER_SESSION, SESSION, balance_of, partial_success
 from tests.support.running import COMMAND, cli, cli_process, convert
 from tests.support.sink import HANG, RESET, GrpcSink, Reply, Sink
@@ -45,18 +46,19 @@ def test_bad_credentials_keep_the_spans_until_flush_has_good_ones(sink):
     sink.answer = lambda request: None if request.headers.get("x-key") == "right" else Reply(401)
     result = send(sink, "--header", "x-key=wrong")
     expected = convert(SESSION)
+    name = load_settings(headers="x-key=wrong").endpoint.name
     assert result.status == 1
     assert result.err.splitlines()[-4:] == [
-        f"error: cannot deliver to {sink.url}/v1/traces: HTTP 401: check the credentials",
+        f"error: cannot deliver to {name}: HTTP 401: check the credentials",
         f"Nothing was lost: the outbox holds {len(expected)} spans. `otel-bridge flush` sends them.",
-        f"If the endpoint is wrong, move them: `otel-bridge flush --from {sink.url}/v1/traces --endpoint URL`.",
+        f"If the endpoint is wrong, move them: `otel-bridge flush --from '{name}' --endpoint URL`.",
         "Headers are not stored with spans, so give `flush` the --header too, with its --endpoint.",
     ]
     assert cli("flush").status == send(sink).status == 1
     assert cli("flush", "--header", "x-key=right") == (
         0,
         "",
-        f"Delivered {len(expected)} spans to {sink.url}/v1/traces.\n",
+        f"Delivered {len(expected)} spans to {name}.\n",
     )
     assert ids(sink.spans) == ids(expected)
     assert cli("flush") == (0, "", "Nothing waits.\n")

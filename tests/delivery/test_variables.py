@@ -159,10 +159,12 @@ def test_a_client_certificate(otlp, tmp_path, kind):
         assert sink.requests == []
         otlp(CLIENT_CERTIFICATE=written(client.cert_chain_pems[0], tmp_path / "cert.pem"))
         otlp(CLIENT_KEY=written(client.private_key_pem, tmp_path / "key.pem"))
-        assert deliver(sink.url, [])[0].delivered == 1
+        assert cli("flush", "--endpoint", sink.url).status == 0
+        assert len(sink.spans) == 1
         # Or both in one file, as curl takes them.
         otlp(CLIENT_KEY="", CLIENT_CERTIFICATE=written(client.private_key_and_cert_chain_pem, tmp_path / "both.pem"))
-        assert deliver(sink.url, encoded([1]))[0].delivered == 2
+        deliver(sink.url, encoded([1]))
+        assert len(sink.spans) == 2
 
 
 @BOTH

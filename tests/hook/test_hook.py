@@ -181,14 +181,14 @@ def test_worker_gets_what_delivery_needs_and_no_agents_key_or_code(installed, si
         "NO_PROXY": "127.0.0.1",
         "SSL_CERT_DIR": str(project),
         "TZ": "Europe/Oslo",
-        "OTELBRIDGE_SERVICE_NAME": "inherited",
     }
+    withheld["OTELBRIDGE_SERVICE_NAME"] = "its-own"  # which comes through the spool, for this session alone
     installed.session(**withheld, **needed).round()
     wait_for(lambda: len(sink.spans) == 4)
     environment = worker_process(installed.state).environ()
     assert environment.keys() & withheld.keys() == set()
     assert environment.items() >= needed.items()
-    assert sink.spans[0].resource["service.name"] == "inherited"
+    assert sink.spans[0].resource["service.name"] == "its-own"
 
 
 def test_look_at_the_lock_is_not_taken_for_a_worker(installed):

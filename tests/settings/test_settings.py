@@ -45,7 +45,7 @@ def test_a_flag_beats_our_variable_beats_the_standard_ones_beats_the_file(config
 )
 def test_endpoints_as_people_type_them(typed, name):
     settings = load_settings(endpoint=typed)
-    assert settings.endpoint.name == name
+    assert settings.endpoint.address == name
     assert "hunter2" not in repr(settings)
 
 

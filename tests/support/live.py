@@ -111,7 +111,9 @@ class Stepped:
     def step(self, seconds=0):
         """Take in all that is on disk, let `seconds` pass, and return whether the worker would go on."""
         if self._worker is None:
-            self._worker = Worker(load_settings(), WorkerStatus.read(self.state), lambda: self.now).__enter__()
+            self._worker = Worker(
+                load_settings(directory=""), WorkerStatus.read(self.state), lambda: self.now
+            ).__enter__()
         self._worker.step()
         self._worker.step()  # a new session's history is first looked at now
         self.now += seconds

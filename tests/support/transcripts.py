@@ -15,10 +15,11 @@ class Writer:
     Each row is one second after the last. With `start=None`, each has the time at which it is written.
     """
 
-    def __init__(self, folder, session=None, start=LONG_AGO, fire=lambda payload: None):
+    def __init__(self, folder, session=None, start=LONG_AGO, fire=lambda payload: None, cwd="/home/dev/shop"):
         folder.mkdir(parents=True, exist_ok=True)
         self.session = session or str(uuid.uuid4())
         self.path = folder / f"{self.session}.jsonl"
+        self.cwd = str(cwd)
         self.prompt_id = None
         self.now = start
         self._fire = fire
@@ -30,13 +31,13 @@ class Writer:
         if self.now:
             self.now += 1
         stamp = datetime.fromtimestamp(self.now or time.time(), UTC).isoformat(timespec="milliseconds")
-        base = {"type": kind, "uuid": self._id("row"), "sessionId": self.session, "cwd": "/home/dev/shop"}
+        base = {"type": kind, "uuid": self._id("row"), "sessionId": self.session, "cwd": self.cwd}
         with self.path.open("a") as file:
             file.write(json.dumps(base | {"timestamp": stamp, "version": "2.1.358"} | fields) + "\n")
 
     def payload(self, event, **fields):
         """Return the payload that a hook would get for this event."""
-        base = {"session_id": self.session, "transcript_path": str(self.path), "cwd": "/home/dev/shop"}
+        base = {"session_id": self.session, "transcript_path": str(self.path), "cwd": self.cwd}
         return base | {"prompt_id": self.prompt_id, "hook_event_name": event} | fields
 
     def hook(self, event, **fields):

@@ -1,7 +1,8 @@
 """The hook puts its payload into the spool, and makes sure that a worker runs.
 
 A spool file is `otel-bridge-spool-1`, then `name=value` fields, each ended by a zero byte, then one more zero byte,
-then the payload as it came. Its name is `<time in ns>-<random>-<size>`.
+then the payload as it came. Its name is `<time in ns>-<random>-<size>`. The field `variables` says that the session's
+settings are there too, each as a field whose name is `$` and the variable's name. They may hold credentials.
 
 The file `launcher/worker` says how to start the worker. Zero bytes separate its fields: `otel-bridge-worker-1`, the
 interpreter, config.toml, a file of the package, and the PYTHONPATH that the package needs, if any.
@@ -37,12 +38,15 @@ _FIRST_SPARE_DESCRIPTOR = 10  # clear of those that the worker's start replaces
 _LOCK_ATTEMPTS = 50  # a millisecond apart; `status` holds the lock for microseconds
 _KEPT_WITHOUT_PACKAGE_NS = 3600 * 10**9  # outlasts any upgrade
 
-# The worker gets only the variables named here, in any case of letters. So it gets no agent's credentials, and
-# nothing that would make it import the agent's code.
-_WORKER_PREFIXES = (b"OTELBRIDGE_", b"OTEL_", b"XDG_", b"LC_", b"GRPC_")
+_OUR_PREFIX = b"OTELBRIDGE_"
+_STANDARD_PREFIXES = (b"OTEL_EXPORTER_OTLP_", b"OTEL_SERVICE_NAME", b"OTEL_RESOURCE_ATTRIBUTES")
+
+# The worker gets only the variables named here, in any case of letters. So it gets no agent's credentials, no
+# session's settings, and nothing that would make it import the agent's code.
+_WORKER_PREFIXES = (b"XDG_", b"LC_", b"GRPC_")
 _WORKER_VARIABLES = (
     # These give the user, the locale and the time zone.
-    b"HOME USER LOGNAME PATH TMPDIR LANG TZ TZDIR "
+    b"OTELBRIDGE_HOME HOME USER LOGNAME PATH TMPDIR LANG TZ TZDIR "
     # These say how to reach the backend.
     b"HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY NO_GRPC_PROXY "
     b"SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE OPENSSL_CONF OPENSSL_MODULES "
@@ -103,6 +107,7 @@ def submit(
         "received_ns": b"%d" % received_ns,
         "pid": _visible_pid(pid_text),
         "traceparent": _variable("TRACEPARENT"),
+        **_settings_fields(state),
         **fields,
     }
     head = b"".join([b"%b=%b\0" % (name.encode(), value.replace(b"\0", b"")) for name, value in all_fields.items()])
@@ -192,6 +197,16 @@ def start_worker(state: str) -> int:
         os.close(lock)
 
 
+def _settings_fields(state: str) -> dict[str, bytes]:
+    """Return the fields that hold the session's own settings."""
+    found = _variables((_OUR_PREFIX, *_STANDARD_PREFIXES))
+    # `install` has saved the standard variables that were meant for us. Any others are the agent's own.
+    if found and os.access(f"{state}/launcher/hook.py", os.F_OK):
+        found = {name: value for name, value in found.items() if name.startswith(_OUR_PREFIX)}
+    fields = {f"${name.decode('ascii', 'ignore')}": value for name, value in found.items()}
+    return {"variables": b"1", **fields}
+
+
 def _is_for_the_worker(variable: bytes) -> bool:
     name = variable.upper()
     return name.startswith(_WORKER_PREFIXES) or name in _WORKER_VARIABLES.split()
@@ -201,6 +216,10 @@ if sys.platform == "win32":
 
     def _variable(name: str) -> bytes:
         return os.environ.get(name, "").encode()
+
+    def _variables(prefixes: tuple[bytes, ...]) -> dict[bytes, bytes]:
+        names = [name for name in os.environ if name.encode(errors="replace").startswith(prefixes)]
+        return {name.encode(errors="replace"): os.environ[name].encode(errors="replace") for name in names}
 
     def _spawn_detached(command: list[str], import_path: str, lock: int) -> int:
         """Start the worker. A lock cannot be inherited here, so the worker takes it itself once we have let go."""
@@ -218,6 +237,9 @@ else:
 
     def _variable(name: str) -> bytes:
         return os.environ.get(name.encode(), b"")
+
+    def _variables(prefixes: tuple[bytes, ...]) -> dict[bytes, bytes]:
+        return {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
 
     def _spawn_detached(command: list[str], import_path: str, lock: int) -> int:
         """Start the worker in a session of its own, with the lock and without the hook's streams."""

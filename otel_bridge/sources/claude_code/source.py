@@ -68,6 +68,11 @@ class ClaudeCodeSource(Source):
 
         return history_folders()
 
+    def folder_variables(self, folder: "Path") -> dict[str, str]:
+        from otel_bridge.sources.claude_code.files.project_variables import project_variables
+
+        return project_variables(folder)
+
     def live(self) -> "Live":
         from otel_bridge.sources.claude_code.live.agent import ClaudeCodeLive
 

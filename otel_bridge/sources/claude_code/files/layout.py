@@ -84,6 +84,14 @@ def time_at(path: str, zone: tzinfo | None, offset: int = 0) -> int:
     return 0
 
 
+def first_directory(path: str) -> str:
+    """Return the working directory of the first row that has one, or an empty string."""
+    for row, _ in RecordReader(path, _HEAD_DECODER, Output()).records(buffer=HEAD_BUFFER):
+        if row.cwd:
+            return row.cwd
+    return ""
+
+
 def agent_of(path: str) -> str | None:
     """Return the id of the agent that a file's name states, or None for a main file."""
     name = os.path.basename(path)

@@ -12,7 +12,7 @@ from otel_bridge.sources.claude_code.assembly.costs.statements import FamilyStat
 from otel_bridge.sources.claude_code.assembly.launches import TeammateSpawn
 from otel_bridge.sources.claude_code.files.ends import growing_ends
 from otel_bridge.sources.claude_code.files.hook_logs import HookLog
-from otel_bridge.sources.claude_code.files.layout import time_at
+from otel_bridge.sources.claude_code.files.layout import first_directory, time_at
 from otel_bridge.sources.claude_code.files.session_reader import SessionInput, SessionReader
 
 
@@ -26,6 +26,17 @@ class SessionJob(Job):
     def files(self) -> Sequence[InputFile]:
         # One hook log may serve several of the sessions.
         return list(dict.fromkeys(file for session in self.sessions for file in session.files))
+
+    @property
+    def working_directory(self) -> str:
+        for session in self.sessions:
+            for transcript in session.mains + session.agents:
+                if directory := transcript.first_cwd or first_directory(transcript.file.path):
+                    return directory
+            for event in session.hooks.events:
+                if event.payload.cwd:
+                    return event.payload.cwd
+        return ""
 
     def run(self, out: Output, options: Options, end_of_input: EndOfInput) -> Iterator[None]:
         family = new_owners()

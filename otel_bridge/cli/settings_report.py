@@ -1,0 +1,44 @@
+"""These lines of `status` say which settings apply in the current folder. They show no header's value."""
+
+from collections.abc import Iterator
+
+from otel_bridge.cli.arguments import trusted_environment
+from otel_bridge.settings.config_file import current_directory, heading_of
+from otel_bridge.settings.load import KEYS, Settings, load_settings
+from otel_bridge.settings.repository import guarded_names, set_by_repository
+from otel_bridge.sources.registry import folder_variables
+from otel_bridge.views.text import counted
+
+_VARIABLES = [f"OTELBRIDGE_{key.upper()}" for key in KEYS]
+
+
+def settings_of_hooks() -> Settings:
+    """Return the settings of a session that is started from this shell. It gets no flag and no standard variable."""
+    environment = trusted_environment()
+    return load_settings({name: value for name, value in environment.items() if not name.startswith("OTEL_")})
+
+
+def describe_settings(settings: Settings) -> Iterator[str]:
+    """Say what applies here, and where it comes from."""
+    yield f"{settings.config}; content level {settings.content}"
+    if settings.projects:
+        yield f"this folder has the settings of {' and '.join(map(heading_of, settings.projects))}"
+    environment = trusted_environment()
+    if variables := [name for name in _VARIABLES if environment.get(name)]:
+        yield f"this shell sets {', '.join(variables)}, which only the sessions that it starts will have"
+    if settings.endpoint.headers:
+        yield f"headers: {', '.join(settings.endpoint.headers)}"
+    if labels := _labels(settings):
+        yield f"labels: {', '.join(labels)}"
+    if settings.mask:
+        yield f"{counted(len(settings.mask), 'mask')} of your own"
+
+    in_files = set_by_repository(current_directory(), folder_variables)
+    if distrusted := [name for name in guarded_names(in_files) if name.startswith("OTELBRIDGE_")]:
+        rule = "it can label spans, add masks and lower the content level, and nothing else"
+        yield f"a file in this repository sets {', '.join(distrusted)}; {rule}"
+
+
+def _labels(settings: Settings) -> list[str]:
+    labels = [f"service {settings.service_name}"] if settings.service_name else []
+    return labels + [f"{name}={value}" for name, value in settings.resource_attributes.items()]
