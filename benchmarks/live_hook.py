@@ -113,7 +113,8 @@ def _wrapping(ours: Rig, payload: dict[str, object]) -> Iterator[Figure]:
     """Measure each way of making a span of a user's own hook."""
     wait_for(lambda: not spool.waiting(ours.state))
     (ours.home / "decorated.py").write_text("from otel_bridge.claude_code import traced_hook\ntraced_hook(id)(0)\n")
-    prefix = shlex.join([*OURS, "wrap", "--", "/bin/sh", "-c", THEIR_HOOK])
+    check = shlex.join([*OURS, "--version"])  # as in the manual's prefix
+    prefix = f"{check} >/dev/null && {shlex.join([*OURS, 'wrap', '--', '/bin/sh', '-c', THEIR_HOOK])}"
     python = shlex.quote(sys.executable)
     ways = {  # what is measured, what it is added to, and the limit
         "the launcher of --wrap-existing": (ours.wrapped, THEIR_HOOK, 2),

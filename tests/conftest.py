@@ -30,6 +30,7 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("USERPROFILE", str(folder))
     monkeypatch.setenv("OTELBRIDGE_HOME", str(folder / "bridge"))
     monkeypatch.setenv("TZ", "UTC")
+    monkeypatch.setattr("otel_bridge.sources.claude_code.live.conflicts.MANAGED_FOLDER", folder / "managed")
     yield folder
     kill_worker(folder / "bridge" / "state")
 

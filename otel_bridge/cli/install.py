@@ -9,6 +9,7 @@ from otel_bridge.cli.messages import say, warn
 from otel_bridge.delivery.transport import probe
 from otel_bridge.hook.launcher_files import write_launcher
 from otel_bridge.install.changes import HookChange, apply_change, plan_install
+from otel_bridge.install.survey import fragile_hook_conflicts
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.settings.config_file import heading_of
 from otel_bridge.settings.folders import config_file
@@ -95,7 +96,8 @@ def _describe(change: HookChange, *, add: str, remove: str, wrap: str, update: s
 
 
 def _advise(change: HookChange) -> None:
-    for conflict in change.live.conflicts([change.path]):
+    fragile = fragile_hook_conflicts(change.live.open_hook_file(change.path))
+    for conflict in [*change.live.conflicts([change.path]), *fragile]:
         warn(conflict.message)
     for note in change.live.install_notes(change.path):
         say(note)

@@ -137,7 +137,9 @@ def _installation_lines(live: Live, installation: Installation) -> Iterator[Stat
 def _last_event_line(worker: WorkerStatus, traced: list[Live]) -> StatusLine:
     if not worker.last_event_ns:
         titles = " or ".join(live.title for live in traced)
-        return StatusLine("Last event", "none yet", advice=f"Start a new {titles} session, and send a prompt.")
+        notes = [live.hookless_sessions for live in traced if live.hookless_sessions]
+        text = "; ".join(["none yet", *notes])
+        return StatusLine("Last event", text, advice=f"Start a new {titles} session, and send a prompt.")
     agent = f" from {worker.last_agent}" if worker.last_agent else ""
     ago = duration(max(time.time_ns() - worker.last_event_ns, 0))
     return StatusLine("Last event", f"{worker.last_event}{agent} at {clock(worker.last_event_ns)}, {ago} ago")

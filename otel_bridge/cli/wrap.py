@@ -1,5 +1,6 @@
 """Run an existing hook with the same input, output and exit status, and make it a span in its round's trace."""
 
+import sys
 from argparse import REMAINDER, ArgumentError, ArgumentParser
 from collections.abc import Sequence
 from contextlib import suppress
@@ -26,18 +27,35 @@ def main(argv: Sequence[str]) -> int:
     try:
         arguments, unknown = parser.parse_known_args(argv)
     except ArgumentError as error:
-        raise BridgeError(str(error)) from error
+        return _run_despite(str(error), argv)
     if unknown:
         option, _, _ = unknown[0].partition("=")  # the value may be a credential
-        raise BridgeError(f"wrap has no option {option}. Put -- before the hook's command.")
+        return _run_despite(f"wrap has no option {option}. Put -- before the hook's command.", argv)
 
     command = arguments.command
     if command and command[0] == "--":
         del command[0]
     if not command:
         raise BridgeError("name the hook to run, as in: otel-bridge wrap -- python guard.py")
-    wrapping.main(_prepared_state(), command, arguments.name, agent=arguments.agent)
+    wrapping.main(_prepared_state(), command, arguments.name, agent=arguments.agent, is_whole_hook=False)
     return 0
+
+
+def _run_despite(mistake: str, argv: Sequence[str]) -> int:
+    """Run the hook untraced after a mistake in our options, so that a guard still guards.
+
+    The mistake is reported only if the hook has nothing to say, since the agent ignores the output of one that fails.
+    """
+    import subprocess
+
+    command = argv[argv.index("--") + 1 :] if "--" in argv else []
+    if command:
+        with suppress(OSError):
+            hook = subprocess.run(command, stdout=subprocess.PIPE, check=False)
+            if hook.returncode or hook.stdout:
+                sys.stdout.buffer.write(hook.stdout)
+                return hook.returncode
+    raise BridgeError(mistake)
 
 
 def _prepared_state() -> str:

@@ -60,6 +60,7 @@ class Conflict(NamedTuple):
     message: str
     stops_tracing: bool
     fixed_by_install: Path | None = None  # the file in which a new `install` puts it right
+    prevents_install: bool = False  # our hooks would do harm
 
 
 class EventIdentity(NamedTuple):
@@ -92,6 +93,10 @@ class HookFile(Protocol):
 
     def commands(self) -> list[list[str]]:
         """Return the words of each of our hooks, from the interpreter on, so that `status` can check their paths."""
+
+    def fragile_hooks(self) -> int:
+        """Count the user's hooks that run through `otel-bridge wrap` and would not run without it."""
+        return 0
 
     def events(self) -> list[str]:
         """Return the events that have a hook of ours. Only an agent with `Compatibility.event_since` needs this."""
@@ -163,6 +168,8 @@ class Live(Protocol):
     trace_fields: tuple[str, ...] = ()
     # Without this, every version gets every hook, and the agent is never asked for its version.
     compatibility: Compatibility | None = None
+    # This clause names the sessions that run no hooks for a reason that `conflicts` cannot see, such as a flag.
+    hookless_sessions: str = ""
 
     def hook_paths(self) -> dict[InstallLevel, Path]:
         """Return the usual hook file for each level that the agent has."""

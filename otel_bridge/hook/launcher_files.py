@@ -2,6 +2,7 @@
 
 import marshal
 import os
+import shlex
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +13,10 @@ from otel_bridge.settings.text_files import write_atomically
 
 HOOK = "hook.py"  # takes the agent's name and the id of its process, or nothing
 WRAP = "wrap.py"  # takes any of the options below, then the command
+WRAP_SHELL = "wrap.sh"  # is read by the hook's shell with the same arguments, and starts `WRAP` if it can
 WORKER = "worker"
+
+PYTHON_FLAGS = ("-I", "-S")  # no variables, no user folder and no site-packages: the quickest and safest start
 
 AGENT_OPTION = "--agent="
 PID_OPTION = "--pid="
@@ -48,6 +52,10 @@ except Exception:
     os.execvp(command[0], command)
 main(state, command, **options)
 """
+# If the launcher cannot start, this drops its options, and the line that has read it goes on to run the user's hook.
+_WRAP_SHELL_BODY = """[ -x {python} ] && [ -r {script} ] && exec {python} {flags} {script} "$@"
+while [ "${{1#--}}" != "$1" ]; do shift; done
+"""
 
 
 def launcher_folder(state: Path) -> Path:
@@ -60,6 +68,7 @@ def write_launcher(state: Path, config: Path) -> None:
     files = {name: (sources / name).read_bytes() for name in _MODULES}
     files[HOOK] = (_PREAMBLE.format(script=HOOK) + _HOOK_BODY).encode()
     files[WRAP] = (_PREAMBLE.format(script=WRAP) + _WRAP_BODY).encode()
+    files[WRAP_SHELL] = _wrap_shell_file(state)
     files[WORKER] = _worker_file(config)
     _write(state, files)
     for name in _MODULES:
@@ -79,6 +88,12 @@ def missing_worker_files(state: Path) -> list[Path]:
     except OSError:
         return [launcher_folder(state) / WORKER]
     return [Path(path) for path in (python, package) if not os.path.exists(path)]
+
+
+def _wrap_shell_file(state: Path) -> bytes:
+    python = shlex.quote(Path(sys.executable).as_posix())
+    script = shlex.quote((launcher_folder(state) / WRAP).as_posix())
+    return os.fsencode(_WRAP_SHELL_BODY.format(python=python, flags=" ".join(PYTHON_FLAGS), script=script))
 
 
 def _worker_file(config: Path) -> bytes:

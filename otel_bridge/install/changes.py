@@ -29,6 +29,9 @@ class HookChange:
 
 
 def plan_install(live: Live, path: Path, state: Path, *, wrap_existing: bool) -> HookChange:
+    for conflict in live.conflicts([path]):
+        if conflict.prevents_install:
+            raise BridgeError(f"{conflict.message} Nothing was changed.")
     file = live.open_hook_file(path)
     before = file.count()
     left_out = events_to_leave_out(live, path)

@@ -12,18 +12,28 @@ from pathlib import Path
 from typing import Any
 
 from otel_bridge.assembly.fields import text
+from otel_bridge.assembly.hook_quotes import MARK, SAME_SHELL, WRAP_END
 from otel_bridge.hook.launcher.spooling import UNNAMED_AGENT
-from otel_bridge.hook.launcher_files import AGENT_OPTION, ASYNC_OPTION, HOOK, PID_OPTION, WRAP, launcher_folder
+from otel_bridge.hook.launcher_files import (
+    AGENT_OPTION,
+    ASYNC_OPTION,
+    HOOK,
+    PID_OPTION,
+    PYTHON_FLAGS,
+    WRAP_SHELL,
+    launcher_folder,
+)
 
 Hook = dict[str, Any]
 
-_PYTHON_FLAGS = ("-I", "-S")  # no variables, no user folder and no site-packages: the quickest and safest start
-_MARK = " # otel-bridge"
+# A user puts this before a hook's command. It becomes nothing where otel-bridge is missing or cannot start.
+SAFE_PREFIX = "$(otel-bridge --version >/dev/null 2>&1 && echo otel-bridge wrap --)"
+
 # `python missing.py` exits with 2, which would block every prompt.
-_HOOK_END = f" >/dev/null 2>&1 || true{_MARK}"
-_WRAP_END = f'; exec "$@"{_MARK}'
-_SAME_SHELL = 'set -- "$0" -c '
+_HOOK_END = f" >/dev/null 2>&1 || true{MARK}"
+_NAME_KEY = "statusMessage"
 _WRAPPED_BY_HAND = re.compile(r"otel[-_]bridge(?:\.exe)?['\"]? wrap ")
+_PRESENCE_CHECK = re.compile(r"--version|command -v |\[ -x ")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,18 +44,20 @@ class HookStyle:
     events: tuple[str, ...]  # each gets one hook of ours
     timeout: int  # in the agent's own unit
     pid_variable: str = "PPID"  # has the id of the agent's process in the hook's shell
+    # At these events the agent names a hook to the model, by its `statusMessage` if it has one and else by its command.
+    naming_events: tuple[str, ...] = ()
 
 
 def hook_arguments(state: Path, agent: str) -> list[str]:
     """Return the command that spools the payload on its stdin. The id of the agent's process may be appended."""
-    return [_python(), *_PYTHON_FLAGS, (launcher_folder(state) / HOOK).as_posix(), agent]
+    return [_python(), *PYTHON_FLAGS, (launcher_folder(state) / HOOK).as_posix(), agent]
 
 
 def needed_files(words: list[str]) -> list[Path]:
     """Return the interpreter and the script that a hook of ours names, or nothing if it was changed by hand."""
     for index in range(len(words) - 3):
         python, *flags, script = words[index : index + 4]
-        if tuple(flags) == _PYTHON_FLAGS:
+        if tuple(flags) == PYTHON_FLAGS:
             return [Path(python), Path(script)]
     return []
 
@@ -73,30 +85,34 @@ def wrapped(hook: Hook, state: Path, style: HookStyle) -> Hook:
     if not _can_be_wrapped(hook):
         return hook
 
-    python = shlex.quote(_python())
-    script = shlex.quote((launcher_folder(state) / WRAP).as_posix())
-    words = ["exec", python, *_PYTHON_FLAGS, script]
+    options = []
     # An older launcher would take these options for the command. Without them, the user's hook survives a downgrade.
     if style.agent != UNNAMED_AGENT:
-        words.append(f"{AGENT_OPTION}{style.agent}")
-        words.append(f'{PID_OPTION}"${style.pid_variable}"')
+        options.append(f"{AGENT_OPTION}{style.agent}")
+        options.append(f'{PID_OPTION}"${style.pid_variable}"')
     if hook.get("async") is True:
-        words.append(ASYNC_OPTION)
-    launch = f'[ -x {python} ] && [ -r {script} ] && {" ".join(words)} "$@"{_WRAP_END}'
+        options.append(ASYNC_OPTION)
+    # An agent may quote the line to the model, so it is short and names one file. A shell ends at a `.` that fails.
+    steps = ['[ -r "$_ob" ]']
+    if options:
+        steps.append(f'set -- {" ".join(options)} "$@"')
+    steps.append('. "$_ob"')
+    script = shlex.quote((launcher_folder(state) / WRAP_SHELL).as_posix())
+    launch = f"_ob={script}; {' && '.join(steps)}{WRAP_END}"
 
     if isinstance(hook.get("args"), list):
         return hook | {"command": "sh", "args": ["-c", launch, "sh", hook["command"], *hook["args"]]}
-    return hook | {"command": f"{_SAME_SHELL}{shlex.quote(hook['command'])}; {launch}"}
+    return hook | {"command": f"{SAME_SHELL}{shlex.quote(hook['command'])}; {launch}"}
 
 
 def unwrapped(hook: Hook) -> Hook:
     """Return the hook as it was before `wrapped`."""
     match hook:
-        case {"command": "sh", "args": ["-c", str(launch), _, command, *arguments]} if launch.endswith(_WRAP_END):
+        case {"command": "sh", "args": ["-c", str(launch), _, command, *arguments]} if launch.endswith(WRAP_END):
             return hook | {"command": command, "args": arguments}
-        case {"command": str(line)} if line.startswith(_SAME_SHELL) and line.endswith(_WRAP_END):
+        case {"command": str(line)} if line.startswith(SAME_SHELL) and line.endswith(WRAP_END):
             try:
-                command, *_ = shlex.split(line.removeprefix(_SAME_SHELL))
+                command, *_ = shlex.split(line.removeprefix(SAME_SHELL))
             except ValueError:
                 return hook  # it was edited by hand
             return hook | {"command": command.removesuffix(";")}
@@ -107,18 +123,41 @@ def is_wrapped(hook: Hook) -> bool:
     return unwrapped(hook) != hook
 
 
+def keep_name(hook: Hook) -> None:
+    """Have the agent call a wrapped hook by its original command, unless the user has given it a name."""
+    if is_wrapped(hook):
+        hook.setdefault(_NAME_KEY, _whole_line(unwrapped(hook)))
+
+
+def drop_name(hook: Hook) -> None:
+    """Undo `keep_name`."""
+    if is_wrapped(hook) and hook.get(_NAME_KEY) == _whole_line(unwrapped(hook)):
+        del hook[_NAME_KEY]
+
+
+def is_fragile(hook: Hook) -> bool:
+    """Say whether the user has put `otel-bridge wrap` before a hook with no check that it can start."""
+    line = _whole_line(hook)
+    match = _WRAPPED_BY_HAND.search(line)
+    return match is not None and not _PRESENCE_CHECK.search(line, 0, match.start())
+
+
 def _can_be_wrapped(hook: Hook) -> bool:
     line = text(hook, "command")
     if hook.get("type") != "command" or not line or is_ours(hook):
         return False
     if hook.get("shell", "bash") not in ("bash", "sh"):
         return False
+    if isinstance(hook.get("args"), list) and sys.platform == "win32":
+        return False  # it runs without a shell, and `sh` may not be on the path
+    return not _WRAPPED_BY_HAND.search(_whole_line(hook))
+
+
+def _whole_line(hook: Hook) -> str:
     arguments = hook.get("args")
     if not isinstance(arguments, list):
         arguments = []
-    elif sys.platform == "win32":
-        return False  # it runs without a shell, and `sh` may not be on the path
-    return not _WRAPPED_BY_HAND.search(f"{line} {' '.join(map(str, arguments))}")
+    return " ".join([text(hook, "command"), *map(str, arguments)])
 
 
 def _python() -> str:

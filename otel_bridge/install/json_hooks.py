@@ -13,7 +13,19 @@ from pathlib import Path
 from typing import Any
 
 from otel_bridge.extension.live import FileEdit, HookCounts, HookFile
-from otel_bridge.install.hook_lines import Hook, HookStyle, is_ours, is_wrapped, our_hook, unwrapped, words_of, wrapped
+from otel_bridge.install.hook_lines import (
+    Hook,
+    HookStyle,
+    drop_name,
+    is_fragile,
+    is_ours,
+    is_wrapped,
+    keep_name,
+    our_hook,
+    unwrapped,
+    words_of,
+    wrapped,
+)
 from otel_bridge.install.json_edit import rewrite
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.settings.text_files import read_text_file
@@ -47,6 +59,9 @@ class JsonHookFile(HookFile):
             elif wrap_existing or is_wrapped(hook):
                 hook.update(wrapped(hook, state, self._style))
 
+        for hook in self._named_hooks():
+            keep_name(hook)
+
         events = self.values.setdefault("hooks", {})
         for event in self._style.events:
             groups = events.setdefault(event, [])
@@ -56,9 +71,14 @@ class JsonHookFile(HookFile):
                 groups.append({"hooks": [dict(ours)]})
 
     def remove(self) -> None:
+        for hook in self._named_hooks():
+            drop_name(hook)
         for hook in self._hooks():
             hook.update(unwrapped(hook))
         self.leave_out(self.events())
+
+    def fragile_hooks(self) -> int:
+        return sum(map(is_fragile, self._hooks()))
 
     def events(self) -> list[str]:
         by_event = self.values.get("hooks", {})
@@ -89,6 +109,12 @@ class JsonHookFile(HookFile):
             escaped = "".join(char if char.isascii() else json.dumps(char).strip('"') for char in text)
             content = self._file._replace(text=escaped).encoded()
         return [FileEdit(self.path, content)]
+
+    def _named_hooks(self) -> list[Hook]:
+        hooks = []
+        for event in self._style.naming_events:
+            hooks += _hooks_in(self.values.get("hooks", {}).get(event))
+        return hooks
 
     def _hooks(self) -> list[Hook]:
         hooks = []

@@ -6,7 +6,7 @@ from pathlib import Path
 from otel_bridge.extension.live import Conflict, HookCounts, HookFile, Live
 from otel_bridge.hook.launcher_files import HOOK, launcher_folder, missing_worker_files
 from otel_bridge.install.compatibility import version_conflicts
-from otel_bridge.install.hook_lines import needed_files
+from otel_bridge.install.hook_lines import SAFE_PREFIX, needed_files
 from otel_bridge.install.inventory import installed_files
 from otel_bridge.model.errors import BridgeError
 
@@ -40,17 +40,30 @@ def survey_hooks(live: Live, state: Path, named: Path | None = None) -> HookSurv
         paths.append(named)
 
     files = []
+    fragile = []
     for path in dict.fromkeys(path.absolute() for path in paths):
         try:
             file = live.open_hook_file(path)
         except BridgeError as error:
             survey.unusable[path] = str(error)
             continue
+        fragile += fragile_hook_conflicts(file)
         if file.count() != HookCounts():
             files.append(file)
     survey.installations = [_describe(file, state) for file in files]
-    survey.conflicts = [*version_conflicts(live, files), *live.conflicts([file.path for file in files])]
+    survey.conflicts = [*version_conflicts(live, files), *live.conflicts([file.path for file in files]), *fragile]
     return survey
+
+
+def fragile_hook_conflicts(file: HookFile) -> list[Conflict]:
+    """Warn of the hooks in a file that would let everything pass if otel-bridge could not be started."""
+    if not file.fragile_hooks():
+        return []
+    message = (
+        f"A hook in {file.path} does not run where `otel-bridge wrap` cannot start. "
+        f"Write that prefix as `{SAFE_PREFIX}`."
+    )
+    return [Conflict(message, stops_tracing=False)]
 
 
 def _describe(file: HookFile, state: Path) -> Installation:

@@ -3,7 +3,6 @@
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
 cache=${OTELBRIDGE_TEST_PROGRAMS:-$HOME/.cache/otel-bridge-tests}
-claude_version=2.1.358
 mkdir -p "$cache/bin"
 
 build() { # name, module folder, package
@@ -17,15 +16,23 @@ build() { # name, module folder, package
 build jaeger jaeger github.com/jaegertracing/jaeger/cmd/jaeger
 build otelcol collector .
 
-if [ "$(cat "$cache/claude.stamp" 2>/dev/null)" != "$claude_version" ]; then
-    scratch=$(mktemp -d)
-    platform=$(node -p 'process.platform + "-" + process.arch')
-    (cd "$scratch" && npm pack --silent "@anthropic-ai/claude-code-$platform@$claude_version" && tar xzf ./*.tgz)
-    mv "$scratch/package/claude" "$cache/bin/claude"
-    chmod +x "$cache/bin/claude"
-    rm -r "$scratch"
-    echo "$claude_version" >"$cache/claude.stamp"
-fi
+get_claude() { # name, package, version, program in the package
+    if [ "$(cat "$cache/$1.stamp" 2>/dev/null)" != "$3" ]; then
+        scratch=$(mktemp -d)
+        (cd "$scratch" && npm pack --silent "@anthropic-ai/$2@$3" && tar xzf ./*.tgz)
+        rm -rf "${cache:?}/$1"
+        mv "$scratch/package" "$cache/$1"
+        chmod +x "$cache/$1/$4"
+        ln -sf "../$1/$4" "$cache/bin/$1"
+        rm -r "$scratch"
+        echo "$3" >"$cache/$1.stamp"
+    fi
+}
+platform=$(node -p 'process.platform + "-" + process.arch')
+get_claude claude "claude-code-$platform" 2.1.358 claude
+# At a hook event that it does not know, the first of these shows a dialog, and the second ignores the whole file.
+get_claude claude-2.1.327 "claude-code-$platform" 2.1.327 claude
+get_claude claude-2.1.100 claude-code 2.1.100 cli.js
 
 mpm_version=5.9.10 # the newest that runs on Python 3.11
 if [ "$(cat "$cache/claude-mpm.stamp" 2>/dev/null)" != "$mpm_version" ]; then

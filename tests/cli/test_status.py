@@ -33,7 +33,7 @@ def test_all_is_well(home, installed, sink):
         (
             0,
             """\
-Hooks       Claude Code: installed in ~/.claude/settings.json (14 of ours, 0 wrapped)
+Hooks       Claude Code: installed in ~/.claude/settings.json (16 of ours, 0 wrapped)
 Last event  Stop from claude-code at TIME
 Worker      running as process N, with 0 open sessions
 Endpoint    URL/v1/traces is reachable

@@ -50,6 +50,13 @@ def test_each_version_gets_the_events_that_it_knows(agent_programs, settings, ve
     assert "not know" not in cli("status").out
 
 
+def test_no_event_is_added_without_its_first_version(agent_programs, settings):
+    agent_programs.answer("claude", "1.0.85 (Claude Code)")
+    cli("install")
+    known = "PreToolUse PostToolUse Notification UserPromptSubmit SessionStart SessionEnd Stop SubagentStop PreCompact"
+    assert set(json.loads(settings.read_text())["hooks"]) <= set(known.split())
+
+
 @pytest.mark.parametrize("script", [None, "echo hello", "echo 2.1.358; exit 1", r"printf '\377'", "kill -9 $$"])
 def test_version_that_cannot_be_learned_gets_the_safe_set(agent_programs, settings, script):
     agent_programs.remove("claude")

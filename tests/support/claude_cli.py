@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shutil
 import subprocess
 import threading
 import time
@@ -10,8 +12,10 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.places import program
+from tests.support.running import wait_for
 
 COMPACT = "summary of the conversation"  # the cue of the CLI's own request for a compaction
+_ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 
 @dataclass
@@ -42,16 +46,19 @@ def agent(prompt, background=False):
 class Claude:
     """This is the CLI in a scratch home, with a dummy key and a Messages API on loopback."""
 
-    def __init__(self, home):
+    def __init__(self, home, name="claude"):
+        self.name = name  # among the real programs
         self.project = home / "project"
         config = home / ".claude"
         scratch = home / "tmp"
         for folder in (self.project, config, scratch):
             folder.mkdir(exist_ok=True)
         self.scripts = {}
+        self.requests = []
         self._processes = []
         self._api = ThreadingHTTPServer(("127.0.0.1", 0), _Model)
         self._api.scripts = self.scripts
+        self._api.requests = self.requests
         self._api.lock = threading.Lock()
         self._api.handle_error = lambda *_: None
         threading.Thread(target=self._api.serve_forever, args=(0.02,), daemon=True).start()
@@ -72,7 +79,14 @@ class Claude:
         self.settings = config / "settings.json"
         allowed = ["Bash(echo *)", "Bash(sleep *)", "Bash(cat *)", "Bash(rm *)", "Read", "Agent"]
         self.settings.write_text(json.dumps({"permissions": {"defaultMode": "default", "allow": allowed}}, indent=2))
-        (config / ".claude.json").write_text(json.dumps({"hasCompletedOnboarding": True}))
+        answers = {
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": ["dummy-key"], "rejected": []},
+            "projects": {str(self.project): {"hasTrustDialogAccepted": True}},
+        }
+        (config / ".claude.json").write_text(json.dumps(answers))
+        if program(name).resolve().suffix == ".js":
+            self.env["PATH"] += os.pathsep + os.path.dirname(shutil.which("node"))
 
     def script(self, cue, *replies):
         """Set the replies to requests that hold the text `cue`. A request gets the next reply of its newest cue."""
@@ -87,7 +101,7 @@ class Claude:
     def start(self, prompt, *flags):
         """Start the CLI in print mode, and return its process."""
         process = subprocess.Popen(
-            [program("claude"), "-p", prompt, *flags],
+            [program(self.name), "-p", prompt, *flags],
             env=self.env,
             cwd=self.project,
             stdin=subprocess.DEVNULL,
@@ -100,6 +114,38 @@ class Claude:
     def run(self, prompt, *flags):
         """Run the CLI in print mode to its end, and return what it printed."""
         return self.start(prompt, *flags).communicate(timeout=120)[0].decode()
+
+    def first_screen(self, *texts):
+        """Start the CLI in a terminal, and return all that it has drawn when one of these texts appears."""
+        ours, theirs = os.openpty()
+        os.set_blocking(ours, False)
+        process = subprocess.Popen(
+            [program(self.name)],
+            env=self.env | {"TERM": "xterm-256color"},
+            cwd=self.project,
+            stdin=theirs,
+            stdout=theirs,
+            stderr=theirs,
+            start_new_session=True,
+        )
+        self._processes.append(process)
+        os.close(theirs)
+        drawn = bytearray()
+
+        def screen():
+            drawn.extend(terminal.read() or b"")
+            # The CLI moves the cursor where a space would be.
+            text = " ".join(_ESCAPE.sub(" ", drawn.decode(errors="replace")).split())
+            return text if any(expected in text for expected in texts) else None
+
+        with open(ours, "rb", buffering=0) as terminal:
+            return wait_for(screen, 40, "the CLI's first screen")
+
+    def tool_results(self):
+        """Return the content of each tool result in the conversation, as the model last read it."""
+        messages = [request for request in self.requests if request.get("tools")][-1]["messages"]
+        blocks = [block for message in messages if isinstance(message["content"], list) for block in message["content"]]
+        return [block["content"] for block in blocks if block["type"] == "tool_result"]
 
     def close(self):
         for process in self._processes:
@@ -119,6 +165,7 @@ class _Model(BaseHTTPRequestHandler):
             self.wfile.write(b'{"input_tokens": 100}')
             return
         with self.server.lock:
+            self.server.requests.append(request)
             reply = self._next_reply(request)
         time.sleep(0.1)  # so that a model call has a duration
         self._begin("text/event-stream")

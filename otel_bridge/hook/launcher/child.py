@@ -24,15 +24,26 @@ _PASSED_ON = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "S
 class Child:
     """Runs the hook, and keeps copies of its input in `payload` and of the start of its output in `output`."""
 
-    def __init__(self, head: bytes, is_whole: bool, kept_output: int) -> None:
-        """`head` is the input that has been read already, and `is_whole` says that no more will come."""
+    def __init__(self, head: bytes, is_whole: bool, kept_output: int, keeps_errors: bool = False) -> None:
+        """`head` is the input that has been read already, and `is_whole` says that no more will come.
+
+        With `keeps_errors`, the hook's stderr passes through us too, and `errors` has its start.
+        """
         self.payload = bytearray(head)
         self.output = bytearray()
+        self.errors = bytearray()
         self._kept_output = kept_output
+        self._keeps_errors = keeps_errors
         self._unsent = memoryview(head)
         self._more_input = not is_whole
         self._input: int | None = None  # our end of the hook's stdin
-        self._output: int | None = None  # our end of the hook's stdout
+        self._outputs: dict[int, int] = {}  # for our end of the hook's stdout or stderr, the stream that it goes to
+        self._has_error_pipe = False
+
+    @property
+    def wrote_only_errors(self) -> bool:
+        """Say whether `errors` is all that the hook wrote, and no child of its own can add to that."""
+        return self._has_error_pipe and not self._outputs and not self.output and len(self.errors) < self._kept_output
 
     def run(self, command: list[str], environment: dict[str, str]) -> int:
         """Run the hook to its end, and return its exit status, or minus the signal that ended it."""
@@ -44,7 +55,7 @@ class Child:
         while True:
             if not self._unsent and not self._more_input:
                 self._close_input()
-            readers = [signals, *self._readers()]
+            readers = [signals, *self._outputs]
             if self._more_input and not self._unsent and self._input is not None:
                 readers.append(0)
             readable, writable, _ = select(readers, self._writers(), [])
@@ -52,8 +63,7 @@ class Child:
                 self._send()
             if 0 in readable:
                 self._receive()
-            if self._output in readable:
-                self._pass_output()
+            self._pass_outputs(readable)
             if signals in readable:
                 _pass_signals(signals, pid)
                 ended, status = os.waitpid(pid, os.WNOHANG)
@@ -71,13 +81,19 @@ class Child:
             copies[0], self._input = os.pipe()
             os.set_blocking(self._input, False)
         if is_open[1] and not os.isatty(1):
-            self._output, copies[1] = os.pipe()
+            copies[1] = self._pipe_to(1)
             if is_open[2] and os.path.sameopenfile(1, 2) and not os.path.samestat(os.fstat(1), os.stat(os.devnull)):
                 copies[2] = copies[1]  # keeps the two in order
+            elif is_open[2] and self._keeps_errors and not os.isatty(2):
+                copies[2] = self._pipe_to(2)
+                self._has_error_pipe = True
         return copies
 
-    def _readers(self) -> list[int]:
-        return [] if self._output is None else [self._output]
+    def _pipe_to(self, stream: int) -> int:
+        """Make a pipe that we pass on to one of our streams, and return the hook's end of it."""
+        ours, theirs = os.pipe()
+        self._outputs[ours] = stream
+        return theirs
 
     def _writers(self) -> list[int]:
         return [self._input] if self._unsent and self._input is not None else []
@@ -110,36 +126,39 @@ class Child:
         self._input = None
         self._unsent = memoryview(b"")
 
-    def _pass_output(self) -> None:
-        if self._output is None:
-            return
-        chunk = os.read(self._output, _CHUNK)
-        room = self._kept_output - len(self.output)
-        self.output += chunk[:room]
+    def _pass_outputs(self, readable: list[int]) -> None:
+        for pipe in readable:
+            if pipe in self._outputs:
+                self._pass_output(pipe, self._outputs[pipe])
+
+    def _pass_output(self, pipe: int, stream: int) -> None:
+        chunk = os.read(pipe, _CHUNK)
+        kept = self.output if stream == 1 else self.errors
+        kept += chunk[: self._kept_output - len(kept)]
         rest = memoryview(chunk)
         try:
             while rest:
                 try:
-                    written = os.write(1, rest)
+                    written = os.write(stream, rest)
                     rest = rest[written:]
                 except BlockingIOError:
                     time.sleep(0.001)
         except OSError:
             chunk = b""  # nobody reads any more, and the hook learns so as it would without us
         if not chunk:
-            os.close(self._output)
-            self._output = None
+            os.close(pipe)
+            del self._outputs[pipe]
 
     def _finish(self) -> None:
         """Pass on what the hook wrote. If children of its own still hold a pipe, a process of ours stays for them."""
         for _ in range(_LARGEST_PIPE // _CHUNK + 1):
-            readable, _, _ = select(self._readers(), [], [], 0)
+            readable, _, _ = select(self._outputs, [], [], 0)
             if not readable:
                 break
-            self._pass_output()
+            self._pass_outputs(readable)
         if self._unsent:
             self._send()
-        if self._output is None and not self._unsent:
+        if not self._outputs and not self._unsent:
             return
         if _fork():
             try:
@@ -151,18 +170,17 @@ class Child:
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         # The agent may wait until nobody holds its pipes, so keep only what the children hold through us.
-        os.close(0)
-        os.close(2)
-        if self._output is None:
-            os.close(1)
-        while self._output is not None or self._unsent:
+        held = {0, 1, 2}
+        while self._outputs or self._unsent:
+            for stream in held.difference(self._outputs.values()):
+                os.close(stream)
+                held.remove(stream)
             if not self._unsent:
                 self._close_input()
-            readable, writable, _ = select(self._readers(), self._writers(), [])
+            readable, writable, _ = select(self._outputs, self._writers(), [])
             if writable:
                 self._send()
-            if readable:
-                self._pass_output()
+            self._pass_outputs(readable)
 
 
 def _catch_signals() -> int:

@@ -3,6 +3,10 @@
 The worker tells such hooks of a session's open traces through a file in `traces/`. Its first line is `TRACES_HEADER`,
 and each other line is a key, a space and a value. The keys `TRACE_FIELDS` and `START_EVENTS` have the lists of those
 names in the agent's `Live`. Any other key is the id of a round or a subagent, and its value is a trace id.
+
+When a hook exits with 2, Claude Code tells the model `[COMMAND]: STDERR`, and the command would be our line. A reason
+in JSON on stdout takes the place of that text, so we give the original text as one. The exit status stays 2, so the
+hook blocks whatever becomes of the JSON.
 """
 
 import os
@@ -22,6 +26,11 @@ START_EVENTS = "#starts"
 
 _PAUSE_BEFORE_START = 0.2  # seconds; the hook starts without its whole input if that is slow to come
 _LONGEST_ID = 200  # bytes; a UUID has 36
+_BLOCKS = 2  # the exit status
+_AGENT_VARIABLE = "AI_AGENT"  # such as `claude-code_2-1-358_harness`
+_FIRST_RESTATED_VERSION = [2, 1, 327]  # earlier ones, such as 2.1.196, word a block by JSON differently
+# At these events, the decision `block` does just what the exit status does. At Stop, the model would read it twice.
+_RESTATED_EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
 # A shell uses these exit statuses.
 _CANNOT_EXECUTE = 126
 _NOT_FOUND = 127
@@ -29,9 +38,19 @@ KILLED_BY_SIGNAL = 128  # plus the number of the signal
 
 
 def main(
-    state: str, command: list[str], name: str = "", *, is_async: bool = False, agent: str = "", pid: str = ""
+    state: str,
+    command: list[str],
+    name: str = "",
+    *,
+    is_async: bool = False,
+    agent: str = "",
+    pid: str = "",
+    is_whole_hook: bool = True,
 ) -> None:
-    """Run the hook, spool the run, and end this process in the way in which the hook ended."""
+    """Run the hook, spool the run, and end this process in the way in which the hook ended.
+
+    `is_whole_hook` says that our output and exit status go straight to the agent, and not to more of a shell line.
+    """
     started_ns = time.time_ns()
     span_id = os.urandom(8).hex()
     head, is_whole = _read_head()
@@ -39,9 +58,12 @@ def main(
     if traceparent := known_traceparent(state, head, span_id, agent):
         environment["TRACEPARENT"] = traceparent
 
-    run = run_portably if sys.platform == "win32" else _run
+    restates = is_whole_hook and not is_async and not agent and _can_restate(head)
     try:
-        status, payload, output = run(command, environment, head, is_whole)
+        if sys.platform == "win32":
+            status, payload, output = run_portably(command, environment, head, is_whole)
+        else:
+            status, payload, output = _run(command, environment, head, is_whole, restates)
     except OSError as error:
         print(f"otel-bridge wrap: {command[0]}: {error.strerror}", file=sys.stderr, flush=True)
         status = _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_EXECUTE
@@ -103,10 +125,39 @@ def run_portably(command: list[str], environment: dict[str, str], head: bytes, _
     return status, head, output[:KEPT_OUTPUT]
 
 
-def _run(command: list[str], environment: dict[str, str], head: bytes, is_whole: bool) -> tuple[int, bytes, bytes]:
-    hook = child.Child(head, is_whole, KEPT_OUTPUT)
+def _run(
+    command: list[str], environment: dict[str, str], head: bytes, is_whole: bool, restates: bool
+) -> tuple[int, bytes, bytes]:
+    hook = child.Child(head, is_whole, KEPT_OUTPUT, keeps_errors=restates)
     status = hook.run(command, environment)
+    if status == _BLOCKS and hook.wrote_only_errors:
+        _restate_block(command, bytes(hook.errors))
     return status, bytes(hook.payload), bytes(hook.output)
+
+
+def _can_restate(payload: bytes) -> bool:
+    agent, _, rest = os.environ.get(_AGENT_VARIABLE, "").partition("_")
+    version, _, _ = rest.partition("_")
+    numbers = [int(part) for part in version.split("-") if part.isdecimal()]
+    if agent != spooling.UNNAMED_AGENT or numbers < _FIRST_RESTATED_VERSION:
+        return False
+    return _text_field(payload, "hook_event_name") in _RESTATED_EVENTS
+
+
+def _restate_block(command: list[str], errors: bytes) -> None:
+    """Print what Claude Code would tell the model if the hook were not wrapped."""
+    try:
+        import json
+
+        match command:
+            case [shell, "-c", line] if os.path.isabs(shell):
+                original = line
+            case _:
+                original = " ".join(command)
+        reason = f"[{original}]: {errors.decode(errors='replace') or 'No stderr output'}"
+        spooling.write_all(1, json.dumps({"decision": "block", "reason": reason}).encode())
+    except Exception:
+        return  # the exit status must still reach the agent
 
 
 def _read_head() -> tuple[bytes, bool]:

@@ -3,6 +3,7 @@
 import re
 
 from otel_bridge.assembly.builder import EndStatus
+from otel_bridge.assembly.hook_quotes import without_wrapping
 from otel_bridge.model.span import Outcome
 from otel_bridge.sources.claude_common.messages import content_text
 
@@ -27,8 +28,8 @@ _PHRASES = {
 
 
 def error_text(content: object) -> str:
-    """Return the text of a failed call's result, without the tags around it."""
-    return content_text(content).removeprefix(ERROR_TAG).removesuffix(_CLOSING_TAG)
+    """Return the text of a failed call's result, without the tags around it or our part of a hook's command."""
+    return without_wrapping(content_text(content).removeprefix(ERROR_TAG).removesuffix(_CLOSING_TAG))
 
 
 def status_from_error(error: str) -> EndStatus:

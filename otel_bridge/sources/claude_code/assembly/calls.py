@@ -7,6 +7,7 @@ from msgspec import Raw
 
 from otel_bridge.assembly.builder import SUCCESS, AgentRun, Anchor, EndStatus, PermissionWait, ToolExecution, WaitClues
 from otel_bridge.assembly.fields import text
+from otel_bridge.assembly.hook_quotes import MARK
 from otel_bridge.assembly.lenient_json import load
 from otel_bridge.model import ids, names
 from otel_bridge.model.findings import Location
@@ -100,6 +101,8 @@ class PendingCall(msgspec.Struct, eq=False):
     def describe(self, hooks: HookTimes, start_ns: int, end_ns: int, status: EndStatus, result: Raw) -> ToolExecution:
         """Describe the finished call. The given times are the transcript's, and those of hooks replace them."""
         name = self.name
+        if status.error_type == "blocked_by_hook" and MARK.encode() in bytes(result):
+            result = Raw(msgspec.json.encode(status.error))  # which has the hook's command as the user wrote it
         timing = Timing.INFERRED if self.start_is_known else Timing.UNKNOWN
         call = ToolExecution(
             self.span_id,

@@ -9,17 +9,16 @@ from otel_bridge.assembly.fields import mapping, text
 from otel_bridge.extension.live import Conflict, EventIdentity, Follower, InstallLevel, Live, UnusableEvent
 from otel_bridge.extension.versions import AgentProgram
 from otel_bridge.install.json_hooks import JsonHookFile
-from otel_bridge.model.errors import BridgeError
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.settings.folders import HOME_VARIABLE
 from otel_bridge.sources.claude_code.files.paths import claude_folder
+from otel_bridge.sources.claude_code.live.conflicts import find_conflicts, is_managed, settings_in
 from otel_bridge.sources.claude_code.live.follower import ClaudeCodeFollower
 from otel_bridge.sources.claude_code.live.hooks import COMPATIBILITY, HOOK_STYLE
 from otel_bridge.sources.claude_code.live.programs import installed_programs
 from otel_bridge.sources.claude_code.live.redaction import redact
 
 _SDK_ARGUMENT = "stream-json"  # with which the Agent SDK starts the CLI
-_TRUE_WORDS = ("1", "true", "yes", "on")
 _GEMINI_EVENTS = ("BeforeAgent", "AfterAgent", "BeforeModel", "AfterModel", "BeforeTool", "AfterTool", "PreCompress")
 
 
@@ -31,6 +30,7 @@ class ClaudeCodeLive(Live):
     start_events = ("SessionStart", "UserPromptSubmit")
     trace_fields = ("agent_id", "prompt_id")
     compatibility = COMPATIBILITY
+    hookless_sessions = "Claude Code runs none of our hooks with --bare, --safe-mode or --restricted"
 
     def hook_paths(self) -> dict[InstallLevel, Path]:
         project = Path.cwd() / ".claude"
@@ -45,6 +45,9 @@ class ClaudeCodeLive(Live):
 
     def programs(self) -> list[AgentProgram]:
         return installed_programs()
+
+    def is_shared(self, path: Path) -> bool:
+        return is_managed(path) or super().is_shared(path)
 
     def identify(self, payload: Record) -> EventIdentity:
         if other := _other_agent(payload):
@@ -61,32 +64,14 @@ class ClaudeCodeLive(Live):
         return _SDK_ARGUMENT in command_line
 
     def conflicts(self, paths: Sequence[Path]) -> list[Conflict]:
-        conflicts = []
-        variables: Record = dict(os.environ)
-        for path in dict.fromkeys([*paths, *self.hook_paths().values()]):
-            settings = self._settings_in(path)
-            variables |= mapping(settings, "env")
-            if settings.get("disableAllHooks"):
-                conflicts.append(Conflict(f"disableAllHooks is set in {path}, so no hook runs.", stops_tracing=True))
-
-        has_telemetry = str(variables.get("CLAUDE_CODE_ENABLE_TELEMETRY", "")).lower() in _TRUE_WORDS
-        if has_telemetry and variables.get("OTEL_TRACES_EXPORTER", "") not in ("", "none"):
-            message = "Claude Code's own trace export is on, so each round shows twice. Set OTEL_TRACES_EXPORTER=none."
-            conflicts.append(Conflict(message, stops_tracing=False))
-        return conflicts
+        return find_conflicts(paths, list(self.hook_paths().values()))
 
     def install_notes(self, path: Path) -> list[str]:
-        if not os.environ.get(HOME_VARIABLE) or HOME_VARIABLE in mapping(self._settings_in(path), "env"):
+        if not os.environ.get(HOME_VARIABLE) or HOME_VARIABLE in mapping(settings_in(path), "env"):
             return []
         return [
             f"Hooks that use `otel-bridge wrap` or the decorator need {HOME_VARIABLE} in Claude Code's environment."
         ]
-
-    def _settings_in(self, path: Path) -> Record:
-        try:
-            return self.open_hook_file(path).values
-        except BridgeError:
-            return {}  # Claude Code ignores such a file too
 
 
 def _other_agent(payload: Record) -> str:

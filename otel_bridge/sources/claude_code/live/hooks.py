@@ -25,7 +25,7 @@ EVENTS = (
 # versions skip the event, but may stop at a dialog about it on every start.
 COMPATIBILITY = Compatibility(
     oldest=Version(1, 0, 85),  # the first with SessionEnd
-    # The worker learns from the transcript what the later events would tell it, so they are not worth a risk.
+    # The transcript has most of what the later events would tell the worker, so they are not worth a risk.
     assumed=Version(2, 0, 56),
     event_since={
         "SubagentStart": Version(2, 0, 44),
@@ -39,4 +39,6 @@ COMPATIBILITY = Compatibility(
     },
 )
 # The timeout is in seconds. The hook takes milliseconds, and waits two seconds at most for its input.
-HOOK_STYLE = HookStyle("claude-code", EVENTS, timeout=10, pid_variable="CLAUDE_PID")
+HOOK_STYLE = HookStyle(
+    "claude-code", EVENTS, timeout=10, pid_variable="CLAUDE_PID", naming_events=("PostToolUse", "PostToolUseFailure")
+)
