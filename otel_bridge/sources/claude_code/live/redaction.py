@@ -86,8 +86,9 @@ def _arguments(tool_name: str, arguments: Record, policy: ContentPolicy) -> Reco
             kept[key] = policy.line(value)
     if policy.level is Level.NONE:
         if tool_name in SHELL_TOOLS and (executable := shell_executable(tool_name, arguments)):
-            # As a path, the name is taken for an executable again when the span is made.
-            kept["command"] = policy.label(f"./{executable}")
+            # The name is read again when the span is made, and some names are certain only as a path.
+            is_certain_alone = shell_executable(tool_name, {"command": executable}) == executable
+            kept["command"] = policy.label(executable if is_certain_alone else f"./{executable}")
         elif tool_name == "Skill":
             kept["skill"] = policy.label(skill_name(arguments))
     if arguments.get("run_in_background"):
