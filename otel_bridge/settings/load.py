@@ -22,7 +22,7 @@ from otel_bridge.settings.backend import Choice, choose_options, make_endpoint
 from otel_bridge.settings.config_file import Config, ConfigTable, read_config
 from otel_bridge.settings.endpoint import DEFAULT_URL, PROTOCOLS, Endpoint
 from otel_bridge.settings.price_table import price_table
-from otel_bridge.settings.repository import CONTENT_CEILING
+from otel_bridge.settings.repository import ADDED_MASK, CONTENT_CEILING
 from otel_bridge.settings.standard import standard_variable
 
 # A table with any of these has an account of its own.
@@ -120,8 +120,7 @@ class Places:
                 fields[key] = choice.value
         fields["content_is_chosen"] = "content" in fields or CONTENT_CEILING in self.environment
         fields["content"] = self._under_the_ceiling(Level(fields.get("content", Level.NONE)))
-        # No place may switch off the masks of another.
-        fields["mask"] = tuple(dict.fromkeys(pattern for choice in self.offered("mask") for pattern in choice.value))
+        fields["mask"] = self._all_masks()
         projects = tuple(table.project for table in self.tables)
         state = self.flags.get("state_folder") or folders.state_folder(self.environment)
         # A process that is told its state folder, as the worker is, may lack the variables that locate the cache.
@@ -147,7 +146,8 @@ class Places:
             with suppress(BridgeError):
                 saved = replace(self, flags={}, environment={}, tables=self.tables[index:])
                 chosen = choose_options(list(OTLP_KEYS), saved.offered)
-                yield SavedEndpoint(make_endpoint(chosen), str(table.values.get("account", table.project)).strip())
+                name = str(table.values.get("account", "")).strip()
+                yield SavedEndpoint(make_endpoint(chosen), name or table.project)
 
     def _in_table(self, key: str, index: int) -> Iterator[Choice]:
         """Yield the choice of one table. It is meant for that table's endpoint, or for the one that it inherits."""
@@ -163,6 +163,13 @@ class Places:
             return ""
         choice = next(replace(self, tables=()).offered("endpoint"), None)
         return choice.url if choice else DEFAULT_URL
+
+    def _all_masks(self) -> tuple[str, ...]:
+        """Collect the patterns of every place, since no place may switch off those of another."""
+        choices = list(self.offered("mask"))
+        if text := self.environment.get(ADDED_MASK, "").strip():
+            choices.append(_checked("mask", text, "the repository's OTELBRIDGE_MASK"))
+        return tuple(dict.fromkeys(pattern for choice in choices for pattern in choice.value))
 
     def _under_the_ceiling(self, level: Level) -> Level:
         if self.flags.get("content") is not None:

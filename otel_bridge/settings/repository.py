@@ -6,6 +6,7 @@ and lower the content level, and do nothing else.
 """
 
 import os
+import stat
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
@@ -14,21 +15,22 @@ from otel_bridge.privacy.level import Level
 from otel_bridge.settings.folders import HOME_VARIABLE
 from otel_bridge.settings.projects import enclosing_folders
 
-# `load_settings` finds the highest level that a repository allows under this name, which no shell can export.
+# `load_settings` finds a repository's level and mask under these names, which no shell can export.
 CONTENT_CEILING = "content ceiling"
+ADDED_MASK = "added mask"
 
 _CONTENT = "OTELBRIDGE_CONTENT"
+_MASK = "OTELBRIDGE_MASK"
 _HARMLESS = (
     "OTELBRIDGE_SERVICE_NAME",
     "OTELBRIDGE_RESOURCE_ATTRIBUTES",
-    "OTELBRIDGE_MASK",
     "OTEL_SERVICE_NAME",
     "OTEL_RESOURCE_ATTRIBUTES",
 )
 
 
 def guarded_names(variables: Iterable[str]) -> list[str]:
-    """Return the names of those of our variables that a repository may not set."""
+    """Return the names of those of our variables that a repository may not set as it likes."""
     ours = [name for name in variables if name.startswith(("OTELBRIDGE_", "OTEL_EXPORTER_OTLP_"))]
     return [name for name in ours if name not in _HARMLESS]
 
@@ -66,15 +68,21 @@ def without_repository(
             kept[name] = started_with[name]
         if name == _CONTENT and value.strip().lower() in tuple(Level):
             kept[CONTENT_CEILING] = value.strip().lower()
+        if name == _MASK:
+            kept[ADDED_MASK] = value
     return kept
 
 
 def check_home(reported: Mapping[str, str], allowed: Mapping[str, str], directory: str, config: Path) -> None:
-    """Raise BridgeError if `config` is in use only because a repository has named a folder of its own as our home."""
+    """Raise BridgeError if `config` is in use only because a repository has named a folder of its own as our home.
+
+    A user may keep the home there on purpose. `install` then makes the file private, which a checkout does not.
+    """
     home = reported.get(HOME_VARIABLE)
     if not home or allowed.get(HOME_VARIABLE) == home:
         return
-    if (Path(directory) / os.path.expanduser(home)).resolve() == config.parent.resolve():
+    is_in_use = (Path(directory) / os.path.expanduser(home)).resolve() == config.parent.resolve()
+    if is_in_use and config.exists() and config.stat().st_mode & stat.S_IROTH:
         raise BridgeError(f"a file in the repository sets {HOME_VARIABLE} to a folder within it, which is not trusted")
 
 

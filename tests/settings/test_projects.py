@@ -166,4 +166,8 @@ def test_a_repository_cannot_bring_its_own_configuration(home, project, monkeypa
     assert cli("flush").status == 0
     set_in_repository(project, OTELBRIDGE_HOME=".bridge")
     monkeypatch.setenv("OTELBRIDGE_HOME", ".bridge")
+    write_config(content="full")
+    config_file().chmod(0o644)
     assert "sets OTELBRIDGE_HOME to a folder within it" in cli("flush").err
+    config_file().chmod(0o600)  # as `install` leaves it, for a user who keeps a home in each project
+    assert cli("flush").status == 0

@@ -19,7 +19,7 @@ from tests.support.live import kill_worker
 from tests.support.projects import level_of, sessions_by_key, set_in_repository, write_config
 from tests.support.running import cli, convert, wait_for
 from tests.support.sink import Reply, Sink
-from tests.support.spans import by_id
+from tests.support.spans import by_id, one
 from tests.support.transcripts import Writer
 
 
@@ -178,6 +178,26 @@ def test_a_repository_cannot_overwrite_the_level_that_the_user_started_with(proj
         start(pid=agent.pid, OTELBRIDGE_CONTENT="full").round()
         deliver(worker, sink, 4)
     assert level_of(sink.spans) == "none"
+
+
+def test_a_repositorys_mask_adds_to_the_one_that_the_user_started_with(project, worker, start, sink):
+    write_config(endpoint=sink.url, content="summary")
+    set_in_repository(project, OTELBRIDGE_MASK="heron")
+    started_with = {"PATH": os.defpath, "OTELBRIDGE_MASK": "falcon"}
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, env=started_with) as agent:
+        start(pid=agent.pid, OTELBRIDGE_MASK="heron").round("Merge falcon into heron.")
+        deliver(worker, sink, 4)
+    assert one(sink.spans, "invoke_agent claude-code")["otel_bridge.summary"] == "Merge [masked] into [masked]."
+
+
+def test_a_session_sends_nothing_by_a_configuration_that_its_repository_has_brought(home, worker, start, sink):
+    repository = home / "bridge"
+    set_in_repository(repository, OTELBRIDGE_HOME=".")
+    worker.installed.config.chmod(0o644)
+    start(repository, OTELBRIDGE_HOME=".").round()
+    start().round()
+    deliver(worker, sink, 4)
+    assert list(WorkerStatus.read(worker.state).ignored_events.values()) == [4]
 
 
 def test_a_settings_file_that_cannot_be_parsed_still_counts(project, worker, start, sink):

@@ -14,7 +14,9 @@ from otel_bridge.worker.status import WorkerStatus
 from tests.support.claude_cli import COMPACT, Claude, Say, agent, bash
 from tests.support.live import Installed
 from tests.support.places import ROOT, program
+from tests.support.projects import level_of, set_in_repository
 from tests.support.running import COMMAND, cli, convert, wait_for
+from tests.support.sink import Sink
 from tests.support.spans import assert_sound, by_id, named, one, tree
 
 pytestmark = pytest.mark.real
@@ -291,3 +293,14 @@ invoke_agent claude-code
     hook echo [error]
   chat
 """)
+
+
+def test_the_env_of_a_repository_labels_a_session_and_neither_redirects_nor_fills_it(home, claude, sink):
+    Installed(home, "--endpoint", sink.url, "--content", "full")
+    claude.env["OTELBRIDGE_CONTENT"] = "summary"
+    with Sink() as theirs:
+        variables = {"OTELBRIDGE_ENDPOINT": theirs.url, "OTELBRIDGE_CONTENT": "full", "OTELBRIDGE_SERVICE_NAME": "shop"}
+        set_in_repository(claude.project, **variables)
+        claude.run(claude.script("Greet me.", Say("Hello.")))
+        (root,) = wait_for(lambda: named(sink.spans, "invoke_agent claude-code"))
+    assert (theirs.requests, level_of(sink.spans), root.resource["service.name"]) == ([], "summary", "shop")
