@@ -41,7 +41,9 @@ class _DeadlineHandler(request.AbstractHTTPHandler):
     def do_open(self, http_class: Callable[..., HTTPConnection], req: request.Request, **options: Any) -> HTTPResponse:
         deadline = time.monotonic() + (req.timeout or 0)
 
-        class Response(HTTPResponse):
+        class DeadlineResponse(HTTPResponse):
+            """This response is read under the deadline of its request."""
+
             def __init__(self, connected: socket.socket, *arguments: Any, **keywords: Any) -> None:
                 super().__init__(connected, *arguments, **keywords)
                 self.fp.close()
@@ -49,7 +51,7 @@ class _DeadlineHandler(request.AbstractHTTPHandler):
 
         def make_connection(host: str, *arguments: Any, **keywords: Any) -> HTTPConnection:
             connection = http_class(host, *arguments, **keywords)
-            connection.response_class = Response
+            connection.response_class = DeadlineResponse
             return connection
 
         return super().do_open(make_connection, req, **options)

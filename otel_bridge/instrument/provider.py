@@ -26,7 +26,7 @@ class _ProcessorChain(SynchronousMultiSpanProcessor):
     """
 
     def __init__(self, first: SpanProcessor) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._first = first
 
     def on_end(self, span: ReadableSpan) -> None:
