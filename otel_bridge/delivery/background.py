@@ -148,7 +148,7 @@ class BackgroundSender:
 
             self._last_progress = self._last_progress or time.monotonic()
             self._end_pause.clear()  # This is the attempt that `try_again_now` asked for.
-            with _fork_gate.attempt():
+            with _fork_gate.attempt(sender):
                 problem = sender.step()
             if problem is BUSY:
                 # Another process is sending. Its progress counts as ours, and its lock is no reason for a long pause.
@@ -164,7 +164,8 @@ class BackgroundSender:
                 self._last_progress = None
             else:
                 self._back_off(problem, sender.has_delivered)
-        sender.close()
+        with _fork_gate.attempt(sender):
+            sender.close()
 
     def _wait_for_work(self) -> None:
         self.problem = ""

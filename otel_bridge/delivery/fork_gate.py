@@ -1,13 +1,17 @@
 """The gate makes a fork wait for a request that is under way, and keeps new ones from starting until it is over.
 
 A child gets every lock as it was at the fork, but not the thread that would release it. A request takes locks in the
-resolver, in OpenSSL and in gRPC, all of which the child may need for its own work.
+resolver, in OpenSSL and in gRPC, all of which the child may need for its own work. Unless its fork support is on,
+gRPC also fails in a child whose parent had a channel open, so senders disconnect first.
 """
 
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from weakref import WeakKeyDictionary
+
+from otel_bridge.delivery.sender import Sender
 
 # A request that is older than this sits waiting for its backend, where it holds none of those locks.
 _LONGEST_WAIT_SECONDS = 0.5
@@ -19,25 +23,23 @@ class ForkGate:
     def __init__(self) -> None:
         self.has_forked = False
         self._entry = threading.RLock()
-        # Each attempt holds a lock, for which a fork waits until the time beside it.
-        self._attempts: dict[threading.Lock, float] = {}
+        # A sender's latest attempt holds a lock while it runs. A fork waits for that until the time beside it.
+        self._attempts: WeakKeyDictionary[Sender, tuple[threading.Lock, float]] = WeakKeyDictionary()
 
     @contextmanager
-    def attempt(self) -> Iterator[None]:
+    def attempt(self, sender: Sender) -> Iterator[None]:
         running = threading.Lock()
         with running:
             with self._entry:
-                self._attempts[running] = time.monotonic() + _LONGEST_WAIT_SECONDS
-            try:
-                yield
-            finally:
-                self._attempts.pop(running, None)
+                self._attempts[sender] = (running, time.monotonic() + _LONGEST_WAIT_SECONDS)
+            yield
 
     def close(self) -> None:
         self._entry.acquire()
-        for running, deadline in self._attempts.copy().items():
+        for sender, (running, deadline) in list(self._attempts.items()):
             if running.acquire(timeout=max(deadline - time.monotonic(), 0)):
                 running.release()
+                sender.close()
 
     def open_in_parent(self) -> None:
         self.has_forked = True

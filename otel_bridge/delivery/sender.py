@@ -61,6 +61,7 @@ class Sender:
             return Answer(Verdict.UNAVAILABLE, f"a fault in otel-bridge ({describe_fault(error)})")
 
     def close(self) -> None:
+        """Close the connection, if there is one. The next `step` opens another."""
         if self._transport is not None:
             self._transport.close()
 

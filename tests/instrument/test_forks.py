@@ -23,8 +23,8 @@ def names(sink):
     return sorted(span.name.removeprefix("step ") for span in sink.spans)
 
 
-@BOTH
-def test_children_that_are_forked_while_the_parent_sends(kind):
+@pytest.mark.parametrize(("kind", "grpc_fork_support"), [(Sink, "1"), (GrpcSink, "1"), (GrpcSink, "0")])
+def test_children_that_are_forked_while_the_parent_sends(kind, grpc_fork_support):
     code = """
 provider = otel_bridge.configure(endpoint=ENDPOINT)
 children = []
@@ -43,7 +43,7 @@ for number in range(6):
 assert not any(os.waitpid(child, 0)[1] for child in children)
 """
     with kind() as sink:
-        assert run_program(code, sink.url).stderr == ""
+        assert run_program(code, sink.url, GRPC_ENABLE_FORK_SUPPORT=grpc_fork_support).stderr == ""
     assert names(sink) == [f"{side} {number}" for side in ("child", "parent") for number in range(6)]
 
 
@@ -90,7 +90,7 @@ print(provider.force_flush())
         return None
 
     with kind(hang_once) as sink:
-        assert run_program(code, sink.url).stdout == "True\n"
+        assert run_program(code, sink.url, GRPC_ENABLE_FORK_SUPPORT="1").stdout == "True\n"
     assert names(sink) == ["daemon", "parent"]
 
 
@@ -151,6 +151,8 @@ if os.fork():
     os._exit(os.wait()[1])
 calls.start("open", kind="step")
 subscriber.feed({"id": "a", "type": "held.start", "timestamp": "2099-01-01T00:00:00Z"})
+calls.close()
+subscriber.close()
 """
     run_program(code, sink.url)
     assert names(sink) == ["held", "open"]
