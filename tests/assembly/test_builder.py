@@ -45,7 +45,7 @@ def test_the_example_in_the_docstring_makes_a_round():
     example = textwrap.dedent(builder_package.__doc__.split("\n\n")[2])
     out = Output()
     ids = {"session_id": "s1", "trace_id": b"T", "span_id": b"r", "chat_id": b"m", "call_id": b"c"}
-    values = {"out": out, "options": Options(prices=False), "usage": Usage(7, 3)}
+    values = {"out": out, "options": Options(prices=False), "usage": Usage(7, 3), "cwd": "/shop", "branch": "main"}
     times = {"start_ns": 1, "answered_ns": 2, "end_ns": 3}
     exec(example, vars(builder_package) | ids | values | times)
     assert [(span.name, span.parent_id) for span in out.spans] == [

@@ -9,7 +9,7 @@ from otel_bridge.views.explain.conversations import ContextAnalysis, ContextPoin
 from otel_bridge.views.explain.delays import DelayAnalysis
 from otel_bridge.views.explain.diagnosis import Diagnosis, ExplainRule
 from otel_bridge.views.explain.loops import find_loops
-from otel_bridge.views.explain.spending import Spending
+from otel_bridge.views.explain.spending import CostBreakdown
 from otel_bridge.views.report.figures import Sum, elapsed_ms
 from otel_bridge.views.report.gathering import SpanTree, TreeGatherer
 from otel_bridge.views.report.rounds import parts_of
@@ -28,7 +28,7 @@ class Explanation:
         self.projects: set[str] = set()
         self.time = Sum()
         self.time_parts: defaultdict[str, Sum] = defaultdict(Sum)  # The keys are those of the report's `rounds` table.
-        self.spending = Spending(options)
+        self.spending = CostBreakdown(options)
         self.delays = DelayAnalysis()
         self._contexts = ContextAnalysis(options)
         self._loops: list[Diagnosis] = []

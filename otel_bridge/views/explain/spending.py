@@ -23,7 +23,7 @@ class _ModelSpending:
     cost: Sum = field(default_factory=Sum)
 
 
-class Spending:
+class CostBreakdown:
     """Adds up the cost of model calls."""
 
     def __init__(self, options: Options) -> None:
