@@ -52,6 +52,8 @@ class Output:
     held: list[str] = field(default_factory=list)  # rounds that are still running, and were left out
     bytes_read: int = 0  # roughly, for a progress bar
     provisional: set[bytes] = field(default_factory=set)  # the ids of spans that only a preview has finished
+    # Another reading of the same work would make spans with these ids, but it has gone out under others.
+    superseded: list[bytes] = field(default_factory=list)
 
     def report(self, rule: Rule, location: Location, message: str) -> None:
         """Add a finding."""
@@ -68,6 +70,8 @@ class Output:
         taken = Output(self.take_spans(), self.findings.copy(), self.skipped.copy(), self.held.copy(), self.bytes_read)
         taken.provisional = self.provisional
         self.provisional = set()
+        taken.superseded = self.superseded
+        self.superseded = []
         self.findings.clear()
         self.skipped.clear()
         self.held.clear()

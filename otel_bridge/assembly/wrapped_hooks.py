@@ -10,17 +10,16 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
-from otel_bridge.assembly.builder import SUCCESS, AgentRun, Anchor, EndStatus, Operation
+from otel_bridge.assembly.builder import AgentRun, Anchor, EndStatus, Operation
+from otel_bridge.assembly.hook_verdicts import REFUSALS, hook_attributes, hook_status, verdict_of
 from otel_bridge.model import ids, names
-from otel_bridge.model.span import Attributes, Kind, Outcome, Span, SpanEvent, Timing
+from otel_bridge.model.span import Kind, Outcome, Span, SpanEvent, Timing
 from otel_bridge.model.times import SECOND
 from otel_bridge.privacy.content_names import content_among
 
 # A blocking hook can hold back the record that it belongs to until it ends. That record follows within about a second.
 PARENT_TIMEOUT = 10 * SECOND
 
-_BLOCKING_EXIT_CODE = 2
-_REFUSALS = ("block", "deny", "stop")
 _SPAN_ID = re.compile(r"[0-9a-f]{16}")
 
 Cause = TypeVar("Cause")
@@ -55,14 +54,13 @@ class HookRun(msgspec.Struct, omit_defaults=True):
         """Return the recorded verdict, or else the one that the exit code implies."""
         if self.verdict:
             return self.verdict
-        if self.exit_code == _BLOCKING_EXIT_CODE:
-            return "block"
-        return "error" if self.exit_code else "none"
+        verdict, _ = verdict_of(self.exit_code or 0, b"")
+        return verdict
 
     @property
     def refuses(self) -> bool:
         """Say whether the hook kept the agent from doing what it was about to do."""
-        return self.decision in _REFUSALS
+        return self.decision in REFUSALS
 
 
 class HookInvocation(NamedTuple):
@@ -131,19 +129,16 @@ def add_hook_span(parent: Anchor, hook: HookInvocation, *, is_guess: bool = Fals
     if not builder.claim(span_id):
         return
     _add_inner_spans(parent.run, span_id, run.spans)
-    attributes: Attributes = {names.HOOK_EVENT: hook.event_name, names.HOOK_VERDICT: run.decision}
-    if run.exit_code is not None:
-        attributes[names.EXIT_CODE] = run.exit_code
     operation = Operation(
         span_id,
         hook.start_ns,
         run.end_ns,
         timing=Timing.MEASURED,
-        status=_status(run),
+        status=hook_status(run.decision),
         parent_id=parent.span_id,
         is_guess=is_guess,
         summary=run.reason,
-        attributes=attributes,
+        attributes=hook_attributes(hook.event_name, run.decision, run.exit_code),
     )
     parent.run.add_operation(Kind.HOOK, run.name, operation)
 
@@ -153,14 +148,6 @@ def finish_blocked_round(blocked: AgentRun, prompt: str, hook: HookInvocation, p
     blocked.add_prompt(prompt, hook.start_ns, length=prompt_length)
     add_hook_span(blocked.anchor, hook)
     blocked.finish(hook.run.end_ns, EndStatus(Outcome.DENIED))
-
-
-def _status(run: HookRun) -> EndStatus:
-    if run.refuses:
-        return EndStatus(Outcome.DENIED)
-    if run.decision == "error":
-        return EndStatus(Outcome.ERROR, "hook_error")
-    return SUCCESS
 
 
 def _add_inner_spans(run: AgentRun, hook_span_id: bytes, inner_spans: list[InnerSpan]) -> None:

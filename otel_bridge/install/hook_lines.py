@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from otel_bridge.assembly.fields import text
-from otel_bridge.assembly.hook_quotes import MARK, SAME_SHELL, WRAP_END
+from otel_bridge.assembly.hook_commands import HOOK_END, WRAPPED_BY_HAND
+from otel_bridge.assembly.hook_quotes import SAME_SHELL, WRAP_END
 from otel_bridge.hook.launcher.spooling import UNNAMED_AGENT
 from otel_bridge.hook.launcher_files import (
     AGENT_OPTION,
@@ -29,10 +30,7 @@ Hook = dict[str, Any]
 # A user puts this before a hook's command. It becomes nothing where otel-bridge is missing or cannot start.
 SAFE_PREFIX = "$(otel-bridge --version >/dev/null 2>&1 && echo otel-bridge wrap --)"
 
-# `python missing.py` exits with 2, which would block every prompt.
-_HOOK_END = f" >/dev/null 2>&1 || true{MARK}"
 _NAME_KEY = "statusMessage"
-_WRAPPED_BY_HAND = re.compile(r"otel[-_]bridge(?:\.exe)?['\"]? wrap ")
 _PRESENCE_CHECK = re.compile(r"--version|command -v |\[ -x ")
 
 
@@ -63,18 +61,18 @@ def needed_files(words: list[str]) -> list[Path]:
 
 
 def our_hook(state: Path, style: HookStyle) -> Hook:
-    command = f'{shlex.join(hook_arguments(state, style.agent))} "${style.pid_variable}"{_HOOK_END}'
+    command = f'{shlex.join(hook_arguments(state, style.agent))} "${style.pid_variable}"{HOOK_END}'
     return {"type": "command", "command": command, "timeout": style.timeout}
 
 
 def is_ours(hook: Hook) -> bool:
-    return text(hook, "command").endswith(_HOOK_END)
+    return text(hook, "command").endswith(HOOK_END)
 
 
 def words_of(hook: Hook) -> list[str]:
     """Split the command of one of our hooks into words. A line that was broken by hand has none."""
     try:
-        return shlex.split(text(hook, "command").removesuffix(_HOOK_END))
+        return shlex.split(text(hook, "command").removesuffix(HOOK_END))
     except ValueError:
         return []
 
@@ -138,7 +136,7 @@ def drop_name(hook: Hook) -> None:
 def is_fragile(hook: Hook) -> bool:
     """Say whether the user has put `otel-bridge wrap` before a hook with no check that it can start."""
     line = _whole_line(hook)
-    match = _WRAPPED_BY_HAND.search(line)
+    match = WRAPPED_BY_HAND.search(line)
     return match is not None and not _PRESENCE_CHECK.search(line, 0, match.start())
 
 
@@ -150,7 +148,7 @@ def _can_be_wrapped(hook: Hook) -> bool:
         return False
     if isinstance(hook.get("args"), list) and sys.platform == "win32":
         return False  # it runs without a shell, and `sh` may not be on the path
-    return not _WRAPPED_BY_HAND.search(_whole_line(hook))
+    return not WRAPPED_BY_HAND.search(_whole_line(hook))
 
 
 def _whole_line(hook: Hook) -> str:

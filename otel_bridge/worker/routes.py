@@ -67,6 +67,8 @@ class SessionRoutes:
                 errors.append(error)
         if errors:
             raise errors[0]
+        for destination in self.destinations:
+            destination.outbox.rule_out(batch.superseded)
 
     def _route_of(self, period: Period, destinations: OpenDestinations) -> _Route:
         try:

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from otel_bridge.hook.runs import hook_name, verdict_of
+from otel_bridge.assembly.hook_verdicts import verdict_of
+from otel_bridge.privacy.hook_names import hook_name
 
 
 @pytest.mark.parametrize(
@@ -40,6 +41,10 @@ def test_verdict(status, said, verdict):
         ("bash notify -m hunter2", "bash"),
         ("uv run --with rich --quiet guard.py", "guard.py"),
         ("$HOOK", "command"),
+        ("npx prettier --write acme-deal.ts", "npx"),
+        ("node -e 'run()' acme-deal.js", "node"),
+        ("uv run --with rich guard.py", "guard.py"),
+        ("bash -e guard.sh", "guard.sh"),
     ],
 )
 def test_name_is_the_script_and_never_an_argument(command, name):

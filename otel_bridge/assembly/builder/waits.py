@@ -12,7 +12,7 @@ from enum import Enum, auto
 
 import msgspec
 
-from otel_bridge.assembly.builder.operations import SUCCESS, EndStatus, Operation, ToolExecution
+from otel_bridge.assembly.builder.operations import INTERRUPTED, SUCCESS, EndStatus, Operation, ToolExecution
 from otel_bridge.assembly.builder.runs import AgentRun
 from otel_bridge.model import names
 from otel_bridge.model.span import Outcome, Span, Timing
@@ -35,6 +35,7 @@ _SUBJECTS = {ToolNature.QUESTION: "input", ToolNature.APPROVAL: "approval"}
 _LONGEST_RUN = {ToolNature.QUICK: 10 * SECOND, ToolNature.SEARCH: 60 * SECOND}
 # A shorter delay before a tool begins can be the agent's own, as when it starts a shell.
 _SHORTEST_WAIT = 5 * SECOND
+_LONGEST_HOOK = 60 * SECOND  # This is the usual timeout of a hook.
 
 
 class WaitClues(msgspec.Struct, gc=False):
@@ -46,11 +47,16 @@ class WaitClues(msgspec.Struct, gc=False):
     began_ns: int = 0  # The tool itself was running by then.
     ran_ms: float | None = None  # The tool states that it ran for this long.
     done_ns: int = 0  # The tool was over by then, although its result came later.
+    has_untimed_hook: bool = False  # A hook ran within the call, and nothing says for how long.
 
     @property
     def only_asks(self) -> bool:
         """Say whether the tool does nothing but wait for a person."""
         return self.nature in _SUBJECTS
+
+    def note_held_up(self, until_ns: int) -> None:
+        """Take evidence that something other than a person kept the tool from starting before this time."""
+        self.ready_ns = max(self.ready_ns, until_ns)
 
     def note_running(self, time_ns: int) -> None:
         """Take evidence that the tool itself was running at this time."""
@@ -71,6 +77,8 @@ def add_inferred_wait(run: AgentRun, call: ToolExecution, span_id: bytes, clues:
         wait.timing = call.timing
         if clues.nature is ToolNature.APPROVAL and call.status.outcome is Outcome.OK:
             wait.attributes = {names.APPROVAL_GRANTED: True}
+        elif clues.nature is ToolNature.QUESTION and call.status.outcome is Outcome.DENIED:
+            wait.status = INTERRUPTED  # To dismiss a question is not to answer it with no.
         return run.add_wait(wait, call, _SUBJECTS[clues.nature])
     if clues.was_asked is False or not _fit_permission_wait(wait, clues):
         return None
@@ -86,9 +94,9 @@ def _fit_permission_wait(wait: Operation, clues: WaitClues) -> bool:
         wait.status = SUCCESS
         return bool(clues.was_asked) or wait.end_ns - wait.start_ns >= _SHORTEST_WAIT
 
-    longest_run_ns = _LONGEST_RUN.get(clues.nature)
     if not clues.was_asked:
-        return longest_run_ns is not None and wait.end_ns - wait.start_ns >= longest_run_ns
+        unexplained_ns = wait.end_ns - wait.start_ns - (_LONGEST_HOOK if clues.has_untimed_hook else 0)
+        return clues.nature in _LONGEST_RUN and unexplained_ns >= _LONGEST_RUN[clues.nature]
     if clues.nature is not ToolNature.QUICK and wait.status.outcome is not Outcome.DENIED:
         wait.timing = Timing.UNKNOWN  # The call ran, but nothing says from when.
     return True

@@ -72,6 +72,11 @@ class ToolStatistics:
         delays_by_parent: defaultdict[bytes, list[Span]] = defaultdict(list)
         for delay in waits + tree.of_kind(Kind.HOOK):
             delays_by_parent[delay.parent_id].append(delay)
+        # The call that started a subagent is held up for as long as the subagent waits. Children come first here.
+        for span in reversed(tree.spans.values()):
+            if span.kind in (Kind.TOOL, Kind.AGENT) and names.BACKGROUND not in span.attributes:
+                below = delays_by_parent[span.span_id]
+                delays_by_parent[span.parent_id] += [each for each in below if each.kind == Kind.WAIT and each.timed]
 
         for call in tree.of_kind(Kind.TOOL):
             tool = subject(call, names.TOOL_NAME)

@@ -26,12 +26,14 @@ invoke_agent claude-code [error: invalid_request_error]
 invoke_agent claude-code
   chat claude-opus-5-6
   chat claude-opus-5-6 [remainder]
+  hook log_hook.py
 """,
         "api_retry": """\
 invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Bash
   chat claude-opus-5-6
+  hook log_hook.py
 """,
         "api_retry_interactive": """\
 invoke_agent claude-code
@@ -39,11 +41,13 @@ invoke_agent claude-code
   execute_tool Bash
   chat claude-opus-5-6
   chat claude-opus-5-6 [remainder]
+  hook log_hook.py
 """,
         "api_stream_error": """\
 invoke_agent claude-code
   chat claude-opus-5-6 [error: 529]
   chat claude-opus-5-6
+  hook log_hook.py
 """,
         "auto_compact": """\
 invoke_agent claude-code
@@ -56,15 +60,18 @@ invoke_agent claude-code
   compaction
     chat claude-opus-5-6
   chat claude-opus-5-6
+  hook log_hook.py
 """,
         "background_bash": """\
 invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Bash
   chat claude-opus-5-6
+  hook log_hook.py
 invoke_agent claude-code
   chat claude-opus-5-6
   chat claude-opus-5-6 [remainder]
+  hook log_hook.py
 """,
         "background_subagent": """\
 invoke_agent claude-code
@@ -77,8 +84,10 @@ invoke_agent claude-code
       execute_tool Bash
       chat claude-opus-5-6
   chat claude-opus-5-6
+  hook log_hook.py
 invoke_agent claude-code
   chat claude-opus-5-6
+  hook log_hook.py
 """,
         "background_subagent_interactive": """\
 invoke_agent claude-code
@@ -91,13 +100,16 @@ invoke_agent claude-code
       execute_tool Bash
       chat claude-opus-5-6
   chat claude-opus-5-6
+  hook log_hook.py
 invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Bash
   chat claude-opus-5-6
+  hook log_hook.py
 invoke_agent claude-code
   chat claude-opus-5-6
   chat claude-opus-5-6 [remainder]
+  hook log_hook.py
 """,
         "batched_serial_tools": """\
 invoke_agent claude-code
@@ -106,12 +118,14 @@ invoke_agent claude-code
   execute_tool Bash
   execute_tool Bash
   chat claude-opus-5-6
+  hook log_hook.py
 """,
         "compact": """\
 invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Bash
   chat claude-opus-5-6
+  hook log_hook.py
 compaction
   chat claude-opus-5-6
 invoke_agent claude-code
@@ -119,6 +133,7 @@ invoke_agent claude-code
   execute_tool Bash
   chat claude-opus-5-6
   chat claude-opus-5-6 [remainder]
+  hook log_hook.py
 """,
         "failing_tool": """\
 invoke_agent claude-code
@@ -131,6 +146,7 @@ invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool NoSuchTool [error: unknown_tool]
   chat claude-opus-5-6
+  hook log_hook.py
 """,
         "fork_interactive": """\
 invoke_agent claude-code
@@ -138,14 +154,17 @@ invoke_agent claude-code
   execute_tool Bash
   chat claude-opus-5-6
   chat claude-opus-5-6 [remainder]
+  hook log_hook.py
 invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Bash
   chat claude-opus-5-6
+  hook log_hook.py
 invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Bash
   chat claude-opus-5-6
+  hook log_hook.py
 """,
         "fork_session": """\
 invoke_agent claude-code
@@ -156,17 +175,24 @@ invoke_agent claude-code
       execute_tool Bash
       chat claude-opus-5-6
   chat claude-opus-5-6
+  hook log_hook.py
 invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Bash
   chat claude-opus-5-6
+  hook log_hook.py
 """,
         "hook_block": """\
 invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Bash [denied: blocked_by_hook]
+    hook echo [denied]
   chat claude-opus-5-6
+  hook log_hook.py
+  hook grep [denied]
   chat claude-opus-5-6
+  hook log_hook.py
+  hook grep
 """,
         "interrupt": """\
 invoke_agent claude-code [interrupted]
@@ -177,6 +203,7 @@ invoke_agent claude-code [interrupted]
 invoke_agent claude-code
   chat claude-opus-5-6
   chat claude-opus-5-6 [remainder]
+  hook log_hook.py
 """,
         "mcp_tool": """\
 invoke_agent claude-code
@@ -185,19 +212,23 @@ invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool mcp__calc__explode [error: tool_error]
   chat claude-opus-5-6
+  hook log_hook.py
 """,
         "multi_turn": """\
 invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Bash
   chat claude-opus-5-6
+  hook log_hook.py
 invoke_agent claude-code
   chat claude-opus-5-6
+  hook log_hook.py
 invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Read
   chat claude-opus-5-6
   chat claude-opus-5-6 [remainder]
+  hook log_hook.py
 """,
         "native_otel_subagent": """\
 invoke_agent claude-code
@@ -210,6 +241,7 @@ invoke_agent claude-code
       execute_tool Bash
       chat claude-haiku-5-5
   chat claude-opus-5-6
+  hook log_hook.py
 """,
         "nested_subagent": """\
 invoke_agent claude-code
@@ -224,6 +256,7 @@ invoke_agent claude-code
           chat claude-opus-5-6
       chat claude-opus-5-6
   chat claude-opus-5-6
+  hook log_hook.py
 """,
         "notification_mid_turn": """\
 invoke_agent claude-code
@@ -236,6 +269,7 @@ invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Bash
   chat claude-opus-5-6
+  hook log_hook.py
 """,
         "parallel_same_tool": """\
 invoke_agent claude-code
@@ -248,6 +282,7 @@ invoke_agent claude-code
   execute_tool Read
   execute_tool Read
   chat claude-opus-5-6
+  hook log_hook.py
 """,
         "parallel_subagents": """\
 invoke_agent claude-code
@@ -263,6 +298,7 @@ invoke_agent claude-code
       execute_tool Bash
       chat claude-opus-5-6
   chat claude-opus-5-6
+  hook log_hook.py
 """,
         "permission_denied": """\
 invoke_agent claude-code
@@ -271,6 +307,7 @@ invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Bash [denied: permission_denied]
   chat claude-opus-5-6
+  hook log_hook.py
 """,
         "permission_prompt": """\
 invoke_agent claude-code [interrupted]
@@ -287,23 +324,28 @@ invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Bash
   chat claude-opus-5-6
+  hook log_hook.py
 invoke_agent claude-code
   chat claude-opus-5-6
   chat claude-opus-5-6 [remainder]
+  hook log_hook.py
 """,
         "resume": """\
 invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Bash
   chat claude-opus-5-6
+  hook log_hook.py
 invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Bash
   chat claude-opus-5-6
+  hook log_hook.py
 invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Bash
   chat claude-opus-5-6
+  hook log_hook.py
 """,
         "sdk_interrupt": """\
 invoke_agent claude-code
@@ -314,6 +356,8 @@ invoke_agent claude-code
       execute_tool Bash
       chat claude-opus-5-6
   chat claude-opus-5-6
+  hook log_hook.py
+  hook unnamed
 invoke_agent claude-code [interrupted]
   chat claude-opus-5-6
   execute_tool Bash [interrupted]
@@ -329,6 +373,7 @@ invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Bash
   chat claude-opus-5-6
+  hook log_hook.py
 """,
         "sigkill": """\
 invoke_agent claude-code [unfinished]
@@ -345,6 +390,7 @@ invoke_agent claude-code [unfinished]
   execute_tool Bash [unfinished]
 invoke_agent claude-code
   chat claude-opus-5-6
+  hook log_hook.py
 """,
         "sigterm": """\
 invoke_agent claude-code [unfinished]
@@ -358,17 +404,21 @@ invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Bash
   chat claude-opus-5-6
+  hook log_hook.py
 """,
         "slash_commands": """\
 invoke_agent claude-code
   chat claude-opus-5-6
+  hook log_hook.py
 invoke_agent claude-code
   chat claude-opus-5-6
   chat claude-opus-5-6 [remainder]
+  hook log_hook.py
 invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool Bash
   chat claude-opus-5-6
+  hook log_hook.py
 """,
         "slow_stream": """\
 invoke_agent claude-code
@@ -383,6 +433,7 @@ invoke_agent claude-code
       execute_tool Read
       chat claude-opus-5-6
   chat claude-opus-5-6
+  hook log_hook.py
 """,
         "slow_stream_interactive": """\
 invoke_agent claude-code
@@ -397,9 +448,11 @@ invoke_agent claude-code
       execute_tool Read
       chat claude-opus-5-6
   chat claude-opus-5-6
+  hook log_hook.py
 invoke_agent claude-code
   chat claude-opus-5-6
   chat claude-opus-5-6 [remainder]
+  hook log_hook.py
 """,
         "subagent": """\
 invoke_agent claude-code
@@ -412,6 +465,7 @@ invoke_agent claude-code
       execute_tool Bash
       chat claude-haiku-5-5
   chat claude-opus-5-6
+  hook log_hook.py
 """,
         "subagent_error": """\
 invoke_agent claude-code
@@ -422,6 +476,7 @@ invoke_agent claude-code
       execute_tool Bash
       chat claude-opus-5-6 [error: invalid_request_error]
   chat claude-opus-5-6
+  hook log_hook.py
 """,
         "subagent_interactive": """\
 invoke_agent claude-code
@@ -432,9 +487,11 @@ invoke_agent claude-code
       execute_tool Bash
       chat claude-opus-5-6
   chat claude-opus-5-6
+  hook log_hook.py
 invoke_agent claude-code
   chat claude-opus-5-6
   chat claude-opus-5-6 [remainder]
+  hook log_hook.py
 """,
         "subagent_resumed": """\
 invoke_agent claude-code
@@ -445,6 +502,7 @@ invoke_agent claude-code
       execute_tool Bash
       chat claude-opus-5-6
   chat claude-opus-5-6
+  hook log_hook.py
 invoke_agent claude-code
   chat claude-opus-5-6
   execute_tool SendMessage
@@ -453,8 +511,10 @@ invoke_agent claude-code
       execute_tool Bash
       chat claude-opus-5-6
   chat claude-opus-5-6
+  hook log_hook.py
 invoke_agent claude-code
   chat claude-opus-5-6
+  hook log_hook.py
 """,
         "v2.1.140_parallel_subagents": """\
 invoke_agent claude-code
@@ -496,6 +556,7 @@ invoke_agent claude-code
       execute_tool Bash
       chat claude-opus-5
   chat claude-opus-5
+  hook log_hook.py
 invoke_agent claude-code
   chat claude-opus-5
 """,

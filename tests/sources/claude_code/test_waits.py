@@ -89,6 +89,7 @@ def test_live_tracing_learns_of_an_accepted_plan_from_the_end_of_the_session(wor
         ("Grep", 31, {}, []),
         ("Grep", 301, {}, [(1, 301)]),
         ("Bash", 601, {}, []),
+        ("Bash", 40_001, {}, [(1, 39_881)]),
         ("Agent", 601, {"toolUseResult": {"totalDurationMs": 599_000}}, []),
         ("WebFetch", 91, {"toolUseResult": {"durationMs": 2000}}, [(1, 89)]),
         ("WebSearch", 91, {"toolUseResult": {"durationSeconds": 20.5}}, [(1, 70.5)]),
@@ -132,6 +133,32 @@ def test_a_rejected_call_waited_unless_it_was_stopped_while_it_ran(session, tool
         session.at(3).progress(call, "bash_progress", elapsedTimeSeconds=2)
     session.at(50).result(call, REJECTION, failed=True)
     assert waits(session) == [("wait permission", 1, 50, "denied")] * expected
+
+
+@pytest.mark.parametrize(("version", "expected"), [("2.1.31", 1), ("2.1.114", 0)])
+def test_a_command_without_progress_rows_was_quick_only_in_versions_that_write_them(session, version, expected):
+    session.row("progress", version=version, data={"type": "hook_progress", "hookEvent": "SessionStart"})
+    call = session.at(2).ask("Bash")
+    session.at(300).result(call, version=version)
+    assert len(waits(session)) == expected
+
+
+def test_the_wait_of_a_subagent_is_not_the_time_of_the_call_that_started_it(session):
+    call = session.at(1).ask("Agent", prompt="Edit.")
+    inside = {"agentId": "a1", "isSidechain": True}
+    edit = {"type": "tool_use", "id": "edit", "name": "Edit", "input": {}}
+    session.at(1).say("Edit.", **inside)
+    session.at(3).row("assistant", message={"id": "message", "model": "model", "content": [edit]}, **inside)
+    session.at(603).result("edit", **inside)
+    session.at(606).result(call, toolUseResult={"agentId": "a1"})
+    session.stop()
+    assert {row["tool"]: row["total_ms"] for row in report(session.path)["tools"]} == {"Agent": 5000, "Edit": 0}
+
+
+def test_a_dismissed_question_is_no_refusal(session):
+    call = session.at(1).ask("AskUserQuestion")
+    session.at(9).result(call, REJECTION, failed=True)
+    assert waits(session) == [("wait input", 1, 9, "interrupted")]
 
 
 def test_calls_that_queued_behind_a_slow_one_waited_for_nobody(session):

@@ -67,9 +67,9 @@ def test_wrapped_hooks(tmp_path):
         events.insert(events.index(event) + 1, event | {"hook": run})
     (session / "hooks.jsonl").write_text("".join(json.dumps(event) + "\n" for event in events))
     found = report(session)
-    (row,) = found["hooks"]
+    row, recorded = sorted(found["hooks"], key=lambda row: row["hook"])
     assert pick(row, "hook event runs blocks failed mean_ms total_ms") == ("guard.py", "PreToolUse", 3, 1, 1, 3, 9)
-    assert found["rounds"][0]["hooks_ms"] == 9
+    assert found["rounds"][0]["hooks_ms"] == 9 + recorded["total_ms"]
 
 
 def test_the_terminal_shows_only_tables_that_have_data():
@@ -208,7 +208,7 @@ def test_nothing_to_report(tmp_path):
     said = f"warning: found no file to read in {tmp_path}\nThe input holds nothing for any table.\n"
     assert cli("report", tmp_path) == (0, "", said)
     assert report(tmp_path) == report(*MIXED, "--since", "2100-01-01") == {"version": 1}
-    assert "nothing for hooks" in cli("report", SESSIONS / "subagent", "--table", "hooks").err
+    assert "nothing for approvals" in cli("report", SESSIONS / "subagent", "--table", "approvals").err
 
 
 def test_the_pages_example_is_what_the_command_prints(monkeypatch):

@@ -49,6 +49,9 @@ that waited for it, with the notification about one in the background, after the
 The agents of a workflow and teammates find their call in launches.py. A teammate with a process of its own is a session
 of its own, whose turns `work_for` puts under that call.
 
+The time of people (waits.py) and of the hooks that rows record (recorded_hooks.py) is told from that of tools. Several
+rows bear on one such span, so it is made when the model next answers or the turn ends.
+
 Forks and resumes copy rows. Each span id is claimed once among sessions that share history, and a copy makes no span.
 Where a gateway repeats its ids, repeated_ids.py tells new work from a copy, and hook_call_ids.py does so for hooks.
 

@@ -59,6 +59,7 @@ class Conversation:
         self.calls: dict[str, PendingCall] = {}  # These are the open calls, by their keys.
         self.requests = PendingRequests()
         self.waits = CallWaits(scope)
+        self.deferred: list[Callable[[], None]] = []  # These make spans when the model answers or the turn ends.
         self.last_ns = 0  # This is the time of the last sign of work.
         self.awaits_reply = False
         self.stated_end: EndStatus | None = None  # This is how the turn ended, unless more work follows.
@@ -85,7 +86,7 @@ class Conversation:
     @property
     def is_idle(self) -> bool:
         """Say whether every span of this conversation has been made."""
-        holds_back = self.waits.ended or self._early_results.held
+        holds_back = self.deferred or self.waits.ended or self._early_results.held
         return not (self.calls or self.requests.attempts or self._response or holds_back)
 
     @property
@@ -110,6 +111,10 @@ class Conversation:
     def open_call(self, call_id: str) -> PendingCall | None:
         """Return the open call that a row names."""
         return self.calls.get(call_id) or call_named(self.calls.values(), call_id)
+
+    def recent_call(self, call_id: str) -> PendingCall | None:
+        """Return a call that is open, or whose wait has not been decided."""
+        return self.open_call(call_id) or call_named([ended.call for ended in self.waits.ended.values()], call_id)
 
     def call_approved(self, call_id: str, time_ns: int) -> None:
         if call := self.open_call(call_id):
@@ -188,7 +193,7 @@ class Conversation:
                 return
         elif time_ns < call.written_ns and not self._builder.times_are_unknown:
             self._scope.report(Rule.OUT_OF_ORDER, f"the result of tool call {call.id} is stamped before the call")
-        start_ns = self._start_of(call)
+        start_ns = self.start_of(call)
         self.calls.pop(call.key, None)
         status = result_status(row, block)
         if not call.hook_id and status.error_type not in _NEVER_STARTED:
@@ -196,7 +201,7 @@ class Conversation:
         self._watcher.call_ending(call, row, status, time_ns)
         if self._response is not None and self._response.end_ns <= time_ns:
             # Older versions run no tool before the whole response is there.
-            call.clues.ready_ns = max(call.clues.ready_ns, self._response.end_ns)
+            call.clues.note_held_up(self._response.end_ns)
         self._finish_call(call, start_ns, time_ns, status, row, block.content)
         if self.calls and not call.may_overlap and call.written_ns <= next(iter(self.calls.values())).written_ns:
             self._serial_result_ns = time_ns
@@ -221,6 +226,7 @@ class Conversation:
         """Make the spans of all that is open, and return how the turn ended."""
         status = self.stated_end
         self._early_results.release_all()
+        self._run_deferred()
         if self.waits.accept_plan_if_handed_over():
             status = SUCCESS
         status = status or self.stated_end
@@ -237,6 +243,10 @@ class Conversation:
         self.awaits_reply = False
         self.stated_end = None
         return status
+
+    def _run_deferred(self) -> None:
+        while self.deferred:
+            self.deferred.pop(0)()
 
     def _close_open_work(self, run: AgentRun, turn_status: EndStatus, next_turn_ns: int | None) -> None:
         """End the requests that got no response and the calls that got no result."""
@@ -294,7 +304,8 @@ class Conversation:
             # Nothing asked for another response, so this is a retry. The interactive CLI records no errors.
             self._response.status = EndStatus(Outcome.ERROR, "stream_error")
         self.finish_response()
-        if self.waits.ended:
+        if self.deferred or self.waits.ended:
+            self._run_deferred()
             self.waits.flush()
         run = self._run_for_work(row, time_ns)
         response = PendingResponse(message_id, span_id, model, time_ns, time_ns)
@@ -412,7 +423,7 @@ class Conversation:
             self._scope.report(Rule.END_WITHOUT_START, f"tool call {call.id} has a result but no call")
         return call
 
-    def _start_of(self, call: PendingCall) -> int:
+    def start_of(self, call: PendingCall) -> int:
         """Infer when a call began: when it was written or, if it had to wait for the one before, when that ended."""
         previous = self._previous_call
         if previous is None or self._previous_result_ns <= call.written_ns or previous.written_ns > call.written_ns:

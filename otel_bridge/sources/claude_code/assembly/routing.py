@@ -20,9 +20,11 @@ from otel_bridge.sources.claude_code.assembly.prompts import (
     senders,
     typed_text,
 )
+from otel_bridge.sources.claude_code.assembly.recorded_hooks import RecordedHooks
 from otel_bridge.sources.claude_code.assembly.rounds import RoundPrompt, Rounds
 from otel_bridge.sources.claude_code.assembly.row_checks import RowChecks
 from otel_bridge.sources.claude_code.assembly.rows import (
+    HOOK_ATTACHMENTS,
     IGNORED_TYPES,
     READ_ATTACHMENTS,
     READ_TYPES,
@@ -55,6 +57,7 @@ class RowRouter:
         self.rounds = Rounds(scope, self.subagents)
         self.side_calls = SideCalls(scope, self.rounds)
         self.costs = CostLedger(scope.builder, scope.statements)
+        self.recorded_hooks = RecordedHooks(scope, self.rounds, self.subagents)
         self.clock_ns = 0  # This is the latest time on a row.
         self._scope = scope
         self._queue = PromptQueue()
@@ -145,6 +148,9 @@ class RowRouter:
     def _screen_out(self, row: TranscriptRow, agent_id: str | None, agent: SubagentState | None) -> bool:
         """Deal with a row whose time must not move the clock. Return False if the row is not one of those."""
         if row.type == "attachment":
+            if row.attachment is not None and row.attachment.type in HOOK_ATTACHMENTS:
+                self.recorded_hooks.add_attachment(row, row.attachment, agent, self._time_of(row))
+                return True
             return row.attachment is None or row.attachment.type not in READ_ATTACHMENTS
         if row.type == "progress":
             self._call_progress(row, agent)
@@ -180,6 +186,8 @@ class RowRouter:
             for block in message.content:
                 if block.type == "tool_result":
                     has_result = True
+                    if block.is_error:
+                        self.recorded_hooks.add_failed_result(row, block, conversation, time_ns)
                     conversation.add_result(row, block, time_ns)
                 elif block.text:
                     texts.append(block.text)
@@ -189,6 +197,8 @@ class RowRouter:
         else:
             text = message.content or ""
         said = classify(row, text)
+        if said.role is InputRole.STOP_FEEDBACK:
+            self.recorded_hooks.add_stop_feedback(row, text, agent, time_ns)
         if said.role is InputRole.INTERRUPT:
             if self._open_run(agent) is not None:
                 conversation.interrupt(time_ns)
@@ -321,6 +331,8 @@ class RowRouter:
     def _system_row(
         self, row: TranscriptRow, agent: SubagentState | None, conversation: Conversation, time_ns: int
     ) -> None:
+        if row.subtype == "stop_hook_summary":
+            self.recorded_hooks.add_stop_summary(row, agent, time_ns)
         if row.subtype == "api_error":
             conversation.request_failed(row, time_ns)
         elif row.subtype == "compact_boundary":
@@ -358,14 +370,22 @@ class RowRouter:
             conversation.touch(time_ns)
         conversation.is_compacted = True
 
+    def _time_of(self, row: TranscriptRow) -> int:
+        """Return the time of a row that does not move the clock."""
+        return row.time_ns or parse_time(row.timestamp, self._scope.options.zone) or self.clock_ns or self._fallback_ns
+
     def _call_progress(self, row: TranscriptRow, agent: SubagentState | None) -> None:
-        """Take a progress row as a sign that the tool of an open call is running."""
-        conversation = self.rounds.conversation if agent is None else agent.conversation
-        call = conversation.open_call(row.parent_tool_use_id or "")
-        if call is None or row.data is None or row.data.type in ("hook_progress", "agent_progress"):
+        """Take a progress row as a sign that hooks have begun, or that the tool of an open call is running."""
+        progress = row.data
+        if agent is None:
+            self.rounds.conversation.waits.note_version(row)
+        if progress is None or progress.type == "agent_progress":
             return
-        if time_ns := row.time_ns or parse_time(row.timestamp, self._scope.options.zone):
-            conversation.waits.add_progress(call, row, row.data, time_ns)
+        conversation = self.rounds.conversation if agent is None else agent.conversation
+        if progress.type == "hook_progress":
+            self.recorded_hooks.add_start(row, progress, agent, self._time_of(row))
+        elif call := conversation.open_call(row.parent_tool_use_id or ""):
+            conversation.waits.add_progress(call, row, progress, self._time_of(row))
 
     def _progress_row(self, row: TranscriptRow) -> None:
         """Take a row that ties a subagent to its call, and holds a copy of one of the subagent's rows."""

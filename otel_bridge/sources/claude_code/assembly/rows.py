@@ -43,7 +43,10 @@ READ_TYPES = frozenset(
         "user",
     }
 )
-READ_ATTACHMENTS = ("queued_command", "model_call")
+HOOK_ATTACHMENTS = frozenset(
+    {"hook_blocking_error", "hook_cancelled", "hook_error_during_execution", "hook_non_blocking_error", "hook_success"}
+)
+READ_ATTACHMENTS = HOOK_ATTACHMENTS | {"queued_command", "model_call"}
 SYNTHETIC_MODEL = "<synthetic>"  # Claude Code wrote such an assistant row itself.
 
 # These subtypes are ours, for rows that are made from hook events or from the output of a headless run.
@@ -85,14 +88,25 @@ class SideReply(msgspec.Struct, gc=False):
     usage: ApiUsage | None = None
 
 
-class Attachment(msgspec.Struct, gc=False):
-    """An attachment that we read is a prompt typed in mid-round, or the request or the answer of a side call."""
+class Attachment(msgspec.Struct, gc=False, rename="camel"):
+    """An attachment that we read is a prompt typed in mid-round, a part of a side call, or the run of a hook."""
 
     type: str = ""
     prompt: Raw = NOTHING
     source: Any = None
     sent: RequestParams | None = None
     came: SideReply | None = None
+    # Attachments of other types may use these names for other things.
+    hook_event: Any = None
+    hook_name: Any = None
+    trigger_id: Any = msgspec.field(default=None, name="toolUseID")
+    command: Any = None
+    duration_ms: Any = None
+    exit_code: Any = None
+    timed_out: Any = None
+    stdout: Raw = NOTHING
+    stderr: Raw = NOTHING
+    blocking_error: Raw = NOTHING
 
 
 class AgentProgress(msgspec.Struct, gc=False, rename="camel"):
@@ -103,6 +117,7 @@ class AgentProgress(msgspec.Struct, gc=False, rename="camel"):
     message: Raw = NOTHING
     elapsed_time_seconds: float | None = None
     elapsed_time_ms: float | None = None
+    hook_event: str | None = None
 
 
 class CompactMetadata(msgspec.Struct, gc=False, rename="camel"):
@@ -175,7 +190,10 @@ class TranscriptRow(msgspec.Struct, gc=False, rename="camel"):
     query_source: str | None = None
     # system
     error: Raw = NOTHING
+    hook_infos: Raw = NOTHING
     hook_errors: Raw = NOTHING
+    failed_hook_error_indexes: Raw = NOTHING
+    trigger_id: str | None = msgspec.field(default=None, name="toolUseID")  # This names the event that ran hooks.
     hook_additional_context: Raw = NOTHING
     prevented_continuation: bool | None = None
     compact_metadata: CompactMetadata | None = None

@@ -76,6 +76,7 @@ class ClaudeCodeSession:
         if event.run is not None:
             self._scope.location = event.location
             self._hook_spans.add(event, event.run)
+            self._router.recorded_hooks.twins.add(event, event.run)
         if event.blocks_prompt:
             # Other hooks have logged the same prompt, and it must not open a round.
             others = [other for other in self._unconfirmed if other.payload != payload]

@@ -4,6 +4,7 @@ Transcripts do not mark that time, so this gathers the clues from which the span
 held back until the model answers again, because the hooks that delayed a result are recorded after that result.
 """
 
+import re
 from typing import NamedTuple
 
 from otel_bridge.assembly.builder import SUCCESS, ToolExecution, ToolNature, add_inferred_wait
@@ -31,6 +32,11 @@ _SKILL_LOADED = b'"Launching skill'  # Any other skill has run a subagent.
 _NEVER_ASKED = (*REFUSED_WITHOUT_ASKING, "invalid_input", "unknown_tool")
 _MODES_THAT_NEVER_ASK = ("bypassPermissions", "dontAsk")
 _SHELL_PROGRESS = ("bash_progress", "powershell_progress")
+# Whenever these versions write progress rows, they write them for shell commands too.
+_VERSIONS_WITH_PROGRESS = re.compile(r"2\.1\.[1-4]?\d")
+# A command is stopped after the first time, unless it asks for more. Users can raise that, but hardly to the second.
+_SHELL_TIMEOUT_MS = 120_000
+_LONGEST_SHELL_COMMAND = 3600 * SECOND
 # Nobody answers faster. This spares most calls all further work, and those that are refused along with another.
 _FASTEST_ANSWER = SECOND
 
@@ -50,6 +56,11 @@ class CallWaits:
         self._scope = scope
         self._rejected_plan: _EndedCall | None = None
         self._version_with_shell_progress: str | None = None
+
+    def note_version(self, progress_row: TranscriptRow) -> None:
+        """Take any progress row of the main agent, as a sign that its shell commands have such rows too."""
+        if _VERSIONS_WITH_PROGRESS.fullmatch(progress_row.version or ""):
+            self._version_with_shell_progress = progress_row.version
 
     def add_progress(self, call: PendingCall, row: TranscriptRow, progress: AgentProgress, time_ns: int) -> None:
         """Take a progress row of an open call, which shows that its tool is running."""
@@ -113,7 +124,7 @@ class CallWaits:
             self._read_result(call, execution, row)
         times = self._scope.hooks.calls.get(call.hook_id)
         if times is not None:
-            clues.ready_ns = max(clues.ready_ns, times.ready_ns, times.asked_ns)
+            clues.note_held_up(max(times.ready_ns, times.asked_ns))
             if times.execution_ms is not None:
                 clues.ran_ms = times.execution_ms
         clues.was_asked = self._was_asked(call, execution, row)
@@ -125,6 +136,9 @@ class CallWaits:
             # Versions that write progress rows do so for every command that runs for two seconds.
             if row.version and row.version == self._version_with_shell_progress:
                 clues.nature = ToolNature.QUICK
+            elif execution.end_ns - execution.start_ns > _LONGEST_SHELL_COMMAND:
+                timeout_ms = number(call.arguments, "timeout") or _SHELL_TIMEOUT_MS
+                clues.note_running(execution.end_ns - int(timeout_ms * MILLISECOND))
         elif call.name == "Skill" and bytes(execution.result).startswith(_SKILL_LOADED):
             clues.nature = ToolNature.QUICK
         if not call.name.startswith("mcp__"):  # A server's result can hold the duration of anything.
