@@ -29,7 +29,7 @@ class Ledger:
         return db.execute("SELECT 1 FROM ledger WHERE key = ?", (self._span_key(span_id),)).fetchone() is not None
 
     def add_ids(self, db: Connection, span_ids: Iterable[bytes]) -> None:
-        _insert(db, "ledger", (int.from_bytes(span_id, signed=True) ^ self.salt for span_id in span_ids))
+        _insert(db, "ledger", map(self._span_key, span_ids))
 
     def forget_spans(self, db: Connection, spans: Sequence[EncodedSpan]) -> None:
         keys = _as_json(self._by_key(spans))

@@ -112,7 +112,7 @@ class Outbox:
     def rule_out(self, span_ids: Sequence[bytes]) -> None:
         """Treat spans as sent, because the destination has had their work under other ids."""
         if span_ids:
-            self._database.run(lambda db: self._ledger.add_ids(db, span_ids))
+            self._database.run(lambda db: self._ledger(db).add_ids(db, span_ids))
 
     def count_dropped(self, spans: int, reason: str) -> None:
         """Count spans that were never stored. They stay out of the ledger, so a later import can still add them."""

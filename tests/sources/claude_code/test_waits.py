@@ -161,6 +161,14 @@ def test_a_dismissed_question_is_no_refusal(session):
     assert waits(session) == [("wait input", 1, 9, "interrupted")]
 
 
+def test_progress_rows_count_where_they_are_written_after_the_result(session):
+    session.row("progress", version="2.1.17", data={"type": "hook_progress", "hookEvent": "SessionStart"})
+    call = session.at(2).ask("Bash")
+    session.at(30).result(call, version="2.1.17")
+    session.at(4).progress(call, "bash_progress", elapsedTimeSeconds=2)
+    assert waits(session) == []
+
+
 def test_calls_that_queued_behind_a_slow_one_waited_for_nobody(session):
     names = ["Bash", "Read", "Read", "Edit"]
     calls = [{"type": "tool_use", "id": f"call{index}", "name": name, "input": {}} for index, name in enumerate(names)]

@@ -375,7 +375,7 @@ class RowRouter:
         return row.time_ns or parse_time(row.timestamp, self._scope.options.zone) or self.clock_ns or self._fallback_ns
 
     def _call_progress(self, row: TranscriptRow, agent: SubagentState | None) -> None:
-        """Take a progress row as a sign that hooks have begun, or that the tool of an open call is running."""
+        """Take a progress row as a sign that hooks have begun, or that the tool of a call was running."""
         progress = row.data
         if agent is None:
             self.rounds.conversation.waits.note_version(row)
@@ -384,7 +384,7 @@ class RowRouter:
         conversation = self.rounds.conversation if agent is None else agent.conversation
         if progress.type == "hook_progress":
             self.recorded_hooks.add_start(row, progress, agent, self._time_of(row))
-        elif call := conversation.open_call(row.parent_tool_use_id or ""):
+        elif call := conversation.recent_call(row.parent_tool_use_id or ""):
             conversation.waits.add_progress(call, row, progress, self._time_of(row))
 
     def _progress_row(self, row: TranscriptRow) -> None:

@@ -63,7 +63,7 @@ class CallWaits:
             self._version_with_shell_progress = progress_row.version
 
     def add_progress(self, call: PendingCall, row: TranscriptRow, progress: AgentProgress, time_ns: int) -> None:
-        """Take a progress row of an open call, which shows that its tool is running."""
+        """Take a progress row, which shows that a tool was running. It can be written after the result."""
         if progress.type in _SHELL_PROGRESS:
             self._version_with_shell_progress = row.version
         elapsed_ms = progress.elapsed_time_ms or (progress.elapsed_time_seconds or 0) * 1000
@@ -100,6 +100,8 @@ class CallWaits:
             self._rejected_plan.call.run.add_tool_call(self._rejected_plan.execution)
             self._rejected_plan = None
         for call, execution in self.ended.values():
+            if call.clues.began_ns and execution.status.error_type == "rejected":
+                call.clues.was_asked = None  # The tool was stopped as it ran, which is recorded as a rejection.
             add_inferred_wait(call.run, execution, ids.span_id("wait", call.key), call.clues)
         self.ended.clear()
 
@@ -147,8 +149,7 @@ class CallWaits:
     def _was_asked(self, call: PendingCall, execution: ToolExecution, row: TranscriptRow | None) -> bool | None:
         """Tell whether a person was asked for permission, or return None if nothing says so."""
         if execution.status.error_type == "rejected":
-            # Stopping a tool that runs is recorded in the same words. That is how most subagents are stopped.
-            return None if call.clues.began_ns or call.name in SPAWNING_TOOLS else True
+            return None if call.name in SPAWNING_TOOLS else True  # Most subagents are stopped in these words.
         if row is not None and row.permission_decision is not None and row.permission_decision.source:
             return _person_allowed(row.permission_decision)
         hooks = self._scope.hooks
