@@ -18,6 +18,8 @@ _FOLDER = "endpoints"
 
 def keep_endpoint(state: Path, endpoint: Endpoint) -> None:
     """Keep an endpoint, in place of any that had its name."""
+    if endpoint in kept_endpoints(state):
+        return  # Writing it again would put off the day on which housekeeping deletes it.
     (state / _FOLDER).mkdir(mode=0o700, exist_ok=True)
     write_atomically(_path_of(state, endpoint.name), msgspec.json.encode(endpoint), 0o600)
 
