@@ -1,8 +1,8 @@
 """The gate makes a fork wait for a request that is under way, and keeps new ones from starting until it is over.
 
 A child gets every lock as it was at the fork, but not the thread that would release it. A request takes locks in the
-resolver, in OpenSSL and in gRPC, all of which the child may need for its own work. Unless its fork support is on,
-gRPC also fails in a child whose parent had a channel open, so senders disconnect first.
+resolver, in OpenSSL and in gRPC, all of which the child may need for its own work. gRPC may also hang or fail in a
+child whose parent had a channel open, so senders disconnect first. That cancels a gRPC request which is still open.
 """
 
 import threading
@@ -37,9 +37,9 @@ class ForkGate:
     def close(self) -> None:
         self._entry.acquire()
         for sender, (running, deadline) in list(self._attempts.items()):
-            if running.acquire(timeout=max(deadline - time.monotonic(), 0)):
-                running.release()
-                sender.close()
+            _wait_for(running, deadline - time.monotonic())
+            if sender.close():
+                _wait_for(running, _LONGEST_WAIT_SECONDS)
 
     def open_in_parent(self) -> None:
         self.has_forked = True
@@ -48,3 +48,8 @@ class ForkGate:
     def open_in_child(self) -> None:
         self._attempts.clear()
         self._entry = threading.RLock()
+
+
+def _wait_for(running: threading.Lock, seconds: float) -> None:
+    if running.acquire(timeout=max(seconds, 0)):
+        running.release()

@@ -22,6 +22,8 @@ from otel_bridge.settings.endpoint import Endpoint
 _EXPORT_METHOD = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 _COMPRESSION = {"gzip": grpc.Compression.Gzip, "deflate": grpc.Compression.Deflate}
 _TEXT_HEADER_NAME = re.compile(r"[a-z0-9_.-]+(?<!-bin)")
+_FORK_SUPPORT = "GRPC_ENABLE_FORK_SUPPORT"
+_IMPORTING_PID = os.getpid()
 # Every other code means that the backend is unavailable.
 _VERDICTS = {
     grpc.StatusCode.INVALID_ARGUMENT: Verdict.REFUSED,
@@ -52,26 +54,34 @@ class GrpcTransport:
             self.close()  # A channel has a backoff of its own, of up to two minutes.
         return answer
 
-    def close(self) -> None:
-        if self._channel is not None:
-            self._channel.close()
-            self._channel = None
+    def close(self) -> bool:
+        channel = self._channel
+        self._channel = None
+        if channel is None:
+            return False
+        channel.close()
+        return True
 
     def _export(self, body: bytes, timeout: float) -> Answer:
         for name in self._endpoint.headers:
             if not _TEXT_HEADER_NAME.fullmatch(name):
                 return Answer(Verdict.MISCONFIGURED, f"gRPC cannot carry text in a header named {name}")
 
-        if self._channel is None:
+        if _is_unsafe_after_fork():
+            return Answer(Verdict.MISCONFIGURED, f"{_FORK_SUPPORT} is off, so a forked child cannot use gRPC")
+
+        channel = self._channel
+        if channel is None:
             try:
-                self._channel = _open_channel(self._endpoint)
+                channel = _open_channel(self._endpoint)
             except OSError as error:
                 return Answer(Verdict.MISCONFIGURED, f"cannot load the TLS files: {error}")
             except BridgeError as error:
                 return Answer(Verdict.MISCONFIGURED, str(error))
+            self._channel = channel
 
         # The generated stub takes only messages, and the body is encoded already.
-        export: grpc.UnaryUnaryMultiCallable[bytes, ExportTraceServiceResponse] = self._channel.unary_unary(
+        export: grpc.UnaryUnaryMultiCallable[bytes, ExportTraceServiceResponse] = channel.unary_unary(
             _EXPORT_METHOD, request_serializer=None, response_deserializer=ExportTraceServiceResponse.FromString
         )
         try:
@@ -79,6 +89,11 @@ class GrpcTransport:
         except grpc.RpcError as error:
             return _interpret_error(error, timeout)
         return accepted(response.partial_success.rejected_spans, response.partial_success.error_message)
+
+
+def _is_unsafe_after_fork() -> bool:
+    """Tell whether this is a forked child in which gRPC would hang, or abort the process."""
+    return os.getpid() != _IMPORTING_PID and os.environ.get(_FORK_SUPPORT, "").lower() in ("0", "false", "no")
 
 
 def _open_channel(endpoint: Endpoint) -> grpc.Channel:

@@ -34,8 +34,9 @@ class HttpTransport:
     def send(self, body: bytes, timeout: float) -> Answer:
         return finalize(self._post(body, timeout), self._endpoint)
 
-    def close(self) -> None:
+    def close(self) -> bool:
         """Do nothing, since each request has a connection of its own."""
+        return False
 
     def _post(self, body: bytes, timeout: float) -> Answer:
         if self._opener is None:

@@ -60,10 +60,9 @@ class Sender:
             # The background thread would end otherwise, and spans would wait with no reason given.
             return Answer(Verdict.UNAVAILABLE, f"a fault in otel-bridge ({describe_fault(error)})")
 
-    def close(self) -> None:
-        """Close the connection, if there is one. The next `step` opens another."""
-        if self._transport is not None:
-            self._transport.close()
+    def close(self) -> bool:
+        """Close a connection that is kept open, and return whether there was one. The next `step` opens another."""
+        return self._transport is not None and self._transport.close()
 
     def _deliver(self, batches: _Request) -> Answer | None:
         if not batches:

@@ -25,8 +25,8 @@ class Transport(Protocol):
     def send(self, body: bytes, timeout: float) -> Answer:
         """Send an encoded ExportTraceServiceRequest. A failure is an answer, never an exception."""
 
-    def close(self) -> None:
-        """Release the connection, if there is one."""
+    def close(self) -> bool:
+        """Close a connection that is kept open, and return whether there was one. Any thread may call this."""
 
 
 class _HeldTransport:
@@ -38,8 +38,8 @@ class _HeldTransport:
     def send(self, body: bytes, timeout: float) -> Answer:
         return self._answer
 
-    def close(self) -> None:
-        """Do nothing, since there is no connection."""
+    def close(self) -> bool:
+        return False
 
 
 def open_transport(endpoint: Endpoint) -> Transport:

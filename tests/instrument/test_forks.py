@@ -17,14 +17,18 @@ from tests.support.running import wait_for
 from tests.support.sink import HANG, GrpcSink, Reply, Sink
 
 BOTH = pytest.mark.parametrize("kind", [Sink, GrpcSink])
+# The variable adds gRPC's own handlers of a fork, which programs that use gRPC often ask for.
+EACH_WAY = pytest.mark.parametrize(
+    ("kind", "variables"), [(Sink, {}), (GrpcSink, {}), (GrpcSink, {"GRPC_ENABLE_FORK_SUPPORT": "1"})]
+)
 
 
 def names(sink):
     return sorted(span.name.removeprefix("step ") for span in sink.spans)
 
 
-@pytest.mark.parametrize(("kind", "grpc_fork_support"), [(Sink, "1"), (GrpcSink, "1"), (GrpcSink, "0")])
-def test_children_that_are_forked_while_the_parent_sends(kind, grpc_fork_support):
+@EACH_WAY
+def test_children_that_are_forked_while_the_parent_sends(kind, variables):
     code = """
 provider = otel_bridge.configure(endpoint=ENDPOINT)
 children = []
@@ -39,11 +43,13 @@ for number in range(6):
     import urllib.request
     with otel_bridge.step(f"child {number}"):
         pass
-    os._exit(not provider.force_flush())
+    is_flushed = provider.force_flush()
+    provider.shutdown()
+    os._exit(not is_flushed)
 assert not any(os.waitpid(child, 0)[1] for child in children)
 """
     with kind() as sink:
-        assert run_program(code, sink.url, GRPC_ENABLE_FORK_SUPPORT=grpc_fork_support).stderr == ""
+        assert run_program(code, sink.url, **variables).stderr == ""
     assert names(sink) == [f"{side} {number}" for side in ("child", "parent") for number in range(6)]
 
 
@@ -68,8 +74,8 @@ while not provider.force_flush():
         assert sink.requests
 
 
-@BOTH
-def test_the_child_of_a_parent_that_ends_in_the_middle_of_a_request(kind, tmp_path):
+@EACH_WAY
+def test_the_child_of_a_parent_that_ends_in_the_middle_of_a_request(kind, variables, tmp_path):
     code = f"""
 provider = otel_bridge.configure(endpoint=ENDPOINT)
 with otel_bridge.step("parent"):
@@ -90,7 +96,7 @@ print(provider.force_flush())
         return None
 
     with kind(hang_once) as sink:
-        assert run_program(code, sink.url, GRPC_ENABLE_FORK_SUPPORT="1").stdout == "True\n"
+        assert run_program(code, sink.url, **variables).stdout == "True\n"
     assert names(sink) == ["daemon", "parent"]
 
 
@@ -116,6 +122,22 @@ while Outbox(settings.state, settings.endpoint.name).has_waiting():
 os._exit(0)
 """
     run_program(code, sink.url)
+    assert names(sink) == ["child"]
+
+
+def test_a_child_leaves_grpc_to_its_parent_if_its_fork_support_is_off():
+    code = """
+provider = otel_bridge.configure(endpoint=ENDPOINT)
+if os.fork():
+    assert os.wait()[1] == 0
+else:
+    import grpc
+    grpc.insecure_channel = lambda *_: os._exit(1)
+    with otel_bridge.step("child"):
+        pass
+"""
+    with GrpcSink() as sink:
+        run_program(code, sink.url, GRPC_ENABLE_FORK_SUPPORT="0")
     assert names(sink) == ["child"]
 
 
