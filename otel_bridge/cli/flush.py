@@ -51,7 +51,9 @@ def run(arguments: Namespace) -> int:
             ):
                 succeeded = False
 
-    left_waiting = [name for name, balance in pending.items() if balance.on_disk and name not in chosen]
+    # Refused spans fail only the flush that was meant for them.
+    unfinished = [name for name, balance in pending.items() if balance.waiting or (balance.refused and name in wanted)]
+    left_waiting = [name for name in unfinished if name not in chosen]
     for name in left_waiting:
         waiting = f"{counted(pending[name].on_disk, 'span')} for {name} still wait."
         remedy = "Their key is not saved. Give it with --endpoint and --header, or add" if name in wanted else "Add"
