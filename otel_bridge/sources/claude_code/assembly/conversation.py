@@ -5,7 +5,7 @@ from typing import Protocol
 
 from msgspec import Raw
 
-from otel_bridge.assembly.builder import INTERRUPTED, SUCCESS, UNFINISHED, AgentRun, EndStatus
+from otel_bridge.assembly.builder import INTERRUPTED, SUCCESS, UNFINISHED, AgentRun, EndStatus, ModelCall
 from otel_bridge.assembly.turns import CALL_TIMEOUT, IDLE_TIMEOUT
 from otel_bridge.model import ids, names
 from otel_bridge.model.findings import Rule
@@ -26,11 +26,11 @@ from otel_bridge.sources.claude_code.assembly.response_keys import response_key
 from otel_bridge.sources.claude_code.assembly.responses import (
     PendingRequests,
     PendingResponse,
-    RequestAttempt,
     response_span_id,
 )
 from otel_bridge.sources.claude_code.assembly.rows import SYNTHETIC_MODEL, CallSeenLate, RowMessage, TranscriptRow
 from otel_bridge.sources.claude_code.assembly.scope import SessionScope
+from otel_bridge.sources.claude_code.assembly.unanswered import abandoned_call, unanswered_call
 from otel_bridge.sources.claude_code.assembly.waits import CallWaits
 from otel_bridge.sources.claude_common.messages import NOTHING, ContentBlock
 
@@ -234,7 +234,8 @@ class Conversation:
             status = SUCCESS if self.is_settled else UNFINISHED
         self.finish_response()
         if self.requests.owed_since_ns:
-            self._add_abandoned(run, next_turn_ns)
+            abandoned = abandoned_call(self._scope, self.requests, self._last_model, self.last_ns, next_turn_ns)
+            self._add_model_call(run, abandoned)
         if self.calls or self.requests.attempts or status is not SUCCESS:
             self._close_open_work(run, status, next_turn_ns)
         self.waits.flush()
@@ -261,7 +262,7 @@ class Conversation:
             if next_turn_ns is None or exit_ns <= next_turn_ns:
                 self.touch(exit_ns)
         if unanswered:
-            self._add_unanswered(run, unanswered, status)
+            self._add_model_call(run, unanswered_call(self._scope, self.requests, unanswered, status, self.last_ns))
         self._close_calls(status, next_turn_ns)
 
     def _close_calls(self, status: EndStatus, next_turn_ns: int | None) -> None:
@@ -363,33 +364,10 @@ class Conversation:
         self.awaits_reply = False
         self.touch(time_ns)
 
-    def _add_abandoned(self, run: AgentRun, next_turn_ns: int | None) -> None:
-        """Make the model call whose attempts had all failed when the turn ended, as when the person gave up."""
-        start_ns = self.requests.owed_since_ns
-        attempts = self.requests.take_before(next_turn_ns)
-        failures = self.requests.take_failures()
-        key = attempts[0].id if attempts else self._scope.id_key(failures[0].uuid, failures[0].time_ns)
-        span_id = ids.span_id("request", key)
-        if not self._builder.claim(span_id):
-            return
-        self.touch(max(failures[-1].time_ns, attempts[-1].time_ns if attempts else 0))
-        http_status = failures[-1].http_status
-        status = EndStatus(Outcome.ERROR, str(http_status or "api_error"))
-        response = PendingResponse("", span_id, self._last_model, start_ns, self.last_ns, status=status)
-        response.add_attempts(attempts, failures)
-        if http_status:
-            response.attributes = {names.HTTP_STATUS: http_status}
-        run.add_model_call(response.to_model_call())
-
-    def _add_unanswered(self, run: AgentRun, attempts: list[RequestAttempt], status: EndStatus) -> None:
-        span_id = ids.span_id("request", attempts[0].id)
-        if not self._builder.claim(span_id):
-            return
-        response = PendingResponse("", span_id, "", self.last_ns, self.last_ns, status=status)
-        response.add_attempts(attempts, self.requests.take_failures())
-        if status is UNFINISHED:
-            response.timing = Timing.UNKNOWN
-        run.add_model_call(response.to_model_call())
+    def _add_model_call(self, run: AgentRun, call: ModelCall | None) -> None:
+        if call is not None:
+            self.touch(call.end_ns)
+            run.add_model_call(call)
 
     def _open_call(
         self, block: ContentBlock, row: TranscriptRow, run: AgentRun, time_ns: int, response: PendingResponse | None
