@@ -215,3 +215,28 @@ def test_healthy_recordings_have_no_findings():
 )
 def test_what_a_command_runs(command, label):
     assert what_it_runs(command) == label
+
+
+@pytest.mark.parametrize(("hook_ms", "expected"), [(15_000, ["slow_hook"]), (300, [])])
+def test_a_slow_hook(session, hook_ms, expected):
+    session.stop()
+    session.now += hook_ms / 1000
+    infos = [{"command": "./save-notes.sh", "durationMs": hook_ms}]
+    session.row("system", subtype="stop_hook_summary", hookInfos=infos)
+    assert rules(session) == expected
+
+
+def test_a_blocked_stop_has_the_tokens_of_the_calls_that_it_added():
+    (finding,) = findings(RECORDED / "hook_block" / "projects")
+    last_call = [span for span in convert(RECORDED / "hook_block" / "projects") if span.kind == "model"][-1]
+    assert finding["rule"] == "blocked_stop"
+    assert finding["tokens"] == last_call["gen_ai.usage.input_tokens"] + last_call["gen_ai.usage.output_tokens"]
+
+
+def test_a_stop_hook_that_fails_without_blocking_is_no_finding(session):
+    session.stop()
+    infos = [{"command": "./notify.sh", "durationMs": 40}]
+    errors = ["Failed with non-blocking status code: no display"]
+    session.row("system", subtype="stop_hook_summary", hookInfos=infos, hookErrors=errors)
+    assert [span.failed for span in convert(session.path) if span.kind == "hook"] == [True]
+    assert rules(session) == []
