@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from otel_bridge.model import names
-from otel_bridge.model.span import Link, Span, SpanEvent
+from otel_bridge.model.span import Link, Span, SpanEvent, as_resource
 
 _FASTEST = 1  # Higher levels save a tenth of the space, and take three times as long.
 _LARGEST_INTEGER = 2**63 - 1
@@ -36,6 +36,7 @@ class _StoredSpan(msgspec.Struct, array_like=True, omit_defaults=True, gc=False)
     service: str
     events: list[tuple[str, int, dict[str, Any]]] = []
     links: list[tuple[bytes, bytes, str]] = []
+    resource: dict[str, Any] = {}
 
 
 _ENCODER = msgspec.msgpack.Encoder()
@@ -69,6 +70,8 @@ def decode_chunk(trace_id: bytes, spans: bytes, texts: bytes | None) -> list[Spa
             span.events = [SpanEvent(*event) for event in stored.events]
         if stored.links:
             span.links = [Link(*link) for link in stored.links]
+        if stored.resource:
+            span.resource = as_resource(stored.resource)
         decoded.append(span)
 
     if texts is not None:
@@ -101,6 +104,7 @@ def _encode(trace_id: bytes, spans: list[Span]) -> Chunk:
                 span.service,
                 list(span.events),
                 list(span.links),
+                dict(span.resource),
             )
         )
 

@@ -41,7 +41,11 @@ CREATE TABLE IF NOT EXISTS rounds (
     start_ns INTEGER NOT NULL,
     end_ns INTEGER NOT NULL,      -- of the root
     last_ns INTEGER NOT NULL,     -- of any span, since background work outlives its round
-    cost_usd REAL
+    waiting_ns INTEGER NOT NULL,  -- for a person, within the root
+    cost_usd REAL,
+    time_is_estimate INTEGER NOT NULL,
+    cost_is_estimate INTEGER NOT NULL,
+    cost_is_lower_bound INTEGER NOT NULL
 );
 CREATE INDEX IF NOT EXISTS rounds_by_trace ON rounds (trace_id);
 CREATE INDEX IF NOT EXISTS rounds_by_start ON rounds (start_ns);

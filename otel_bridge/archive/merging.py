@@ -33,4 +33,5 @@ def _completed(winner: Span, other: Span) -> Span:
         attributes.pop(names.ERROR_TYPE, None)
     if names.MATCH not in winner.attributes:
         attributes.pop(names.MATCH, None)
-    return replace(winner, attributes=attributes, error=winner.error or (other.error if winner.failed else ""))
+    error = winner.error or (other.error if winner.failed else "")
+    return replace(winner, attributes=attributes, error=error, resource=winner.resource or other.resource)

@@ -15,6 +15,7 @@ from otel_bridge.model.rounds import RoundSummary, summarise_trace
 from otel_bridge.model.span import Span
 
 _TRACES_PER_TRANSACTION = 500  # Indexing these takes about 50 ms, for which writers have to wait.
+_INSERT_ROUND = f"INSERT INTO rounds VALUES ({', '.join('?' * len(RoundSummary._fields))})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +69,7 @@ class ArchiveReader:
                 for (trace_id,) in stale:
                     if spans := _load_trace(connection, trace_id, with_text=False):
                         rows = map(_storable, summarise_trace(spans))
-                        connection.executemany("INSERT INTO rounds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+                        connection.executemany(_INSERT_ROUND, rows)
 
 
 def _storable(summary: RoundSummary) -> RoundSummary:
@@ -76,6 +77,7 @@ def _storable(summary: RoundSummary) -> RoundSummary:
         start_ns=storable_time(summary.start_ns),
         end_ns=storable_time(summary.end_ns),
         last_ns=storable_time(summary.last_ns),
+        waiting_ns=storable_time(summary.waiting_ns),
     )
 
 

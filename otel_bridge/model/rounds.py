@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from otel_bridge.model import names
 from otel_bridge.model.filters import Filters
-from otel_bridge.model.span import Span
+from otel_bridge.model.intervals import covered
+from otel_bridge.model.span import Kind, Outcome, Span, Timing
+from otel_bridge.model.usage import CostSource
 
 
 class RoundSummary(NamedTuple):
@@ -20,7 +22,11 @@ class RoundSummary(NamedTuple):
     start_ns: int
     end_ns: int
     last_ns: int  # This is the latest end of any span, since background work outlives its round.
+    waiting_ns: int  # For this much of its time, the round waited for a person.
     cost_usd: float | None
+    time_is_estimate: bool
+    cost_is_estimate: bool
+    cost_is_lower_bound: bool
 
     def passes(self, filters: Filters) -> bool:
         """Say whether the round passes every filter that is set."""
@@ -62,6 +68,8 @@ def summarise_tree(root: Span | None, tree: Sequence[Span]) -> RoundSummary:
     top = root or min(tree, key=lambda span: span.start_ns)
     costs = [cost for span in tree if (cost := span.number(names.COST)) is not None]
     last_ns = max(span.end_ns for span in tree)
+    end_ns = root.end_ns if root else last_ns
+    waits = [(span.start_ns, span.end_ns) for span in tree if span.kind == Kind.WAIT and span.timed]
     return RoundSummary(
         trace_id=top.trace_id,
         session=top.session or next((span.session for span in tree if span.session), ""),
@@ -69,7 +77,18 @@ def summarise_tree(root: Span | None, tree: Sequence[Span]) -> RoundSummary:
         project=project_of(top),
         kind=root.kind if root else "",
         start_ns=top.start_ns,
-        end_ns=root.end_ns if root else last_ns,
+        end_ns=end_ns,
         last_ns=last_ns,
+        waiting_ns=covered(waits, top.start_ns, end_ns),
         cost_usd=sum(costs) if costs else None,
+        time_is_estimate=root is None or root.attributes.get(names.TIMING) != Timing.MEASURED,
+        cost_is_estimate=any(span.attributes.get(names.COST_SOURCE) == CostSource.AGENT_ESTIMATE for span in tree),
+        cost_is_lower_bound=any(_lacks_some_cost(span) for span in tree),
     )
+
+
+def _lacks_some_cost(span: Span) -> bool:
+    """Say whether a span's output was not counted to its end, or it is a model call that was billed and has no cost."""
+    if names.OUTPUT_IS_LOWER_BOUND in span.attributes:
+        return True
+    return names.COST not in span.attributes and span.kind == Kind.MODEL and span.outcome != Outcome.ERROR
