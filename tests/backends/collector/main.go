@@ -4,10 +4,12 @@ package main
 import (
 	"log"
 
+	"github.com/open-telemetry/opentelemetry-collector-contrib/connector/signaltometricsconnector"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/connector/spanmetricsconnector"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/prometheusexporter"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/extension/bearertokenauthextension"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/extension/storage/filestorage"
+	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/deltatocumulativeprocessor"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/transformprocessor"
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/confmap"
@@ -17,6 +19,7 @@ import (
 	"go.opentelemetry.io/collector/exporter/otlpexporter"
 	"go.opentelemetry.io/collector/exporter/otlphttpexporter"
 	"go.opentelemetry.io/collector/otelcol"
+	"go.opentelemetry.io/collector/processor/batchprocessor"
 	"go.opentelemetry.io/collector/processor/memorylimiterprocessor"
 	"go.opentelemetry.io/collector/receiver/otlpreceiver"
 	"go.opentelemetry.io/collector/service/telemetry/otelconftelemetry"
@@ -31,11 +34,13 @@ func must[T any](value T, err error) T {
 
 func components() (otelcol.Factories, error) {
 	return otelcol.Factories{
-		Receivers:  must(otelcol.MakeFactoryMap(otlpreceiver.NewFactory())),
-		Processors: must(otelcol.MakeFactoryMap(memorylimiterprocessor.NewFactory(), transformprocessor.NewFactory())),
+		Receivers: must(otelcol.MakeFactoryMap(otlpreceiver.NewFactory())),
+		Processors: must(otelcol.MakeFactoryMap(
+			batchprocessor.NewFactory(), deltatocumulativeprocessor.NewFactory(),
+			memorylimiterprocessor.NewFactory(), transformprocessor.NewFactory())),
 		Exporters: must(otelcol.MakeFactoryMap(
 			otlpexporter.NewFactory(), otlphttpexporter.NewFactory(), prometheusexporter.NewFactory())),
-		Connectors: must(otelcol.MakeFactoryMap(spanmetricsconnector.NewFactory())),
+		Connectors: must(otelcol.MakeFactoryMap(signaltometricsconnector.NewFactory(), spanmetricsconnector.NewFactory())),
 		Extensions: must(otelcol.MakeFactoryMap(filestorage.NewFactory(), bearertokenauthextension.NewFactory())),
 		Telemetry:  otelconftelemetry.NewFactory(),
 	}, nil
