@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from otel_bridge.model import names
-from otel_bridge.model.span import Link, Span, SpanEvent, as_resource
+from otel_bridge.model.span import Link, ResourceAttributes, Span, SpanEvent, as_resource
 
 _FASTEST = 1  # Higher levels save a tenth of the space, and take three times as long.
 _LARGEST_INTEGER = 2**63 - 1
@@ -36,26 +36,37 @@ class _StoredSpan(msgspec.Struct, array_like=True, omit_defaults=True, gc=False)
     service: str
     events: list[tuple[str, int, dict[str, Any]]] = []
     links: list[tuple[bytes, bytes, str]] = []
-    resource: dict[str, Any] = {}
+
+
+class _StoredChunk(msgspec.Struct, array_like=True, gc=False):
+    """These spans share their trace and their resource."""
+
+    resource: dict[str, Any]
+    spans: list[_StoredSpan]
 
 
 _ENCODER = msgspec.msgpack.Encoder()
-_SPANS_DECODER = msgspec.msgpack.Decoder(list[_StoredSpan])
+_CHUNK_DECODER = msgspec.msgpack.Decoder(_StoredChunk)
 _TEXTS_DECODER = msgspec.msgpack.Decoder(list[tuple[str, str]])
 
 
-def encode_chunks(spans: Iterable[Span]) -> list[Chunk]:
-    """Return one chunk for each trace. The spans must have passed a policy of the level `summary` or below."""
-    by_trace: dict[bytes, list[Span]] = defaultdict(list)
+def encode_chunks(spans: Iterable[Span], configured: ResourceAttributes = ()) -> list[Chunk]:
+    """Return one chunk for each trace and resource. `configured` resource attributes win over the spans' own.
+
+    The spans must have passed a policy of the level `summary` or below.
+    """
+    groups: dict[tuple[bytes, ResourceAttributes], list[Span]] = defaultdict(list)
     for span in spans:
-        by_trace[span.trace_id].append(span)
-    return [_encode(trace_id, members) for trace_id, members in by_trace.items()]
+        groups[span.trace_id, span.resource].append(span)
+    return [_encode(trace_id, dict(own + configured), members) for (trace_id, own), members in groups.items()]
 
 
 def decode_chunk(trace_id: bytes, spans: bytes, texts: bytes | None) -> list[Span]:
     """Return the spans as the policy gave them out, or as one of the level `none` would if `texts` is None."""
+    chunk = _CHUNK_DECODER.decode(zlib.decompress(spans))
+    resource = as_resource(chunk.resource)
     decoded = []
-    for stored in _SPANS_DECODER.decode(zlib.decompress(spans)):
+    for stored in chunk.spans:
         span = Span(
             trace_id,
             stored.span_id,
@@ -65,13 +76,12 @@ def decode_chunk(trace_id: bytes, spans: bytes, texts: bytes | None) -> list[Spa
             stored.end_ns,
             stored.attributes,
             stored.service,
+            resource=resource,
         )
         if stored.events:
             span.events = [SpanEvent(*event) for event in stored.events]
         if stored.links:
             span.links = [Link(*link) for link in stored.links]
-        if stored.resource:
-            span.resource = as_resource(stored.resource)
         decoded.append(span)
 
     if texts is not None:
@@ -87,7 +97,7 @@ def storable_time(time_ns: int) -> int:
     return max(0, min(time_ns, _LARGEST_INTEGER - 1))
 
 
-def _encode(trace_id: bytes, spans: list[Span]) -> Chunk:
+def _encode(trace_id: bytes, resource: dict[str, Any], spans: list[Span]) -> Chunk:
     stored = []
     texts = []
     for span in spans:
@@ -104,14 +114,14 @@ def _encode(trace_id: bytes, spans: list[Span]) -> Chunk:
                 span.service,
                 list(span.events),
                 list(span.links),
-                dict(span.resource),
             )
         )
 
+    chunk = _StoredChunk(resource, stored)
     try:
-        packed = _ENCODER.encode(stored)
+        packed = _ENCODER.encode(chunk)
     except OverflowError:
-        packed = _ENCODER.encode(_clamped(msgspec.to_builtins(stored, builtin_types=[bytes])))
+        packed = _ENCODER.encode(_clamped(msgspec.to_builtins(chunk, builtin_types=[bytes])))
     end_ns = storable_time(max(span.end_ns for span in spans))
     packed_texts = _ENCODER.encode(texts)
     return Chunk(

@@ -1,18 +1,22 @@
 """This module owns the format of the archive's SQLite file, and turns every failure into an `ArchiveError`."""
 
 import sqlite3
+import threading
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 
+from otel_bridge.delivery.connections import close_at_fork, primary_code, set_file_options
 from otel_bridge.model.errors import BridgeError
 
 FILE_NAME = "archive.db"
 FORMAT_VERSION = 1
 BUSY_SECONDS = 2.0  # A transaction takes some milliseconds, so a longer lock is held by a suspended process.
+_PAGE_BYTES = 4096  # A live span changes a page in each index, so larger pages would make it slower.
+_JOURNAL_BYTES = 8_000_000  # The journal keeps at most this size between checkpoints.
 
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -23,6 +27,8 @@ CREATE TABLE IF NOT EXISTS chunks (
     end_ns INTEGER NOT NULL,
     job TEXT,                     -- the job that read it from files, or NULL for a live chunk
     version TEXT NOT NULL,        -- of the assembler
+    directory BLOB,               -- whose project's settings apply; NULL for a span that a program has exported itself
+    expires_ns INTEGER,           -- NULL unless the project has an archive_days of its own
     text_expires_ns INTEGER,      -- NULL if the text stays as long as the spans, or is gone
     texts BLOB,
     spans BLOB NOT NULL
@@ -30,7 +36,8 @@ CREATE TABLE IF NOT EXISTS chunks (
 CREATE INDEX IF NOT EXISTS chunks_by_trace ON chunks (trace_id);
 CREATE INDEX IF NOT EXISTS chunks_by_time ON chunks (end_ns);
 CREATE INDEX IF NOT EXISTS chunks_by_job ON chunks (job) WHERE job IS NOT NULL;
-CREATE INDEX IF NOT EXISTS chunks_by_expiry ON chunks (text_expires_ns) WHERE text_expires_ns IS NOT NULL;
+CREATE INDEX IF NOT EXISTS chunks_by_expiry ON chunks (expires_ns) WHERE expires_ns IS NOT NULL;
+CREATE INDEX IF NOT EXISTS chunks_by_text_expiry ON chunks (text_expires_ns) WHERE text_expires_ns IS NOT NULL;
 
 CREATE TABLE IF NOT EXISTS rounds (
     trace_id BLOB NOT NULL,
@@ -68,48 +75,115 @@ class ArchiveError(BridgeError):
     """The archive cannot be used just now."""
 
 
-@contextmanager
-def transaction(state: Path, *, write: bool, busy_seconds: float = BUSY_SECONDS) -> Iterator[sqlite3.Connection]:
-    """Open the archive for one transaction. No connection stays open, so none can cross a fork."""
-    path = state / FILE_NAME
-    try:
-        connection = _connect(path, busy_seconds)
-        try:
+class ArchiveBusy(ArchiveError):
+    """Another process holds the archive's lock."""
+
+
+class ArchiveFile:
+    """This is a connection to the archive's file, which threads may share and both sides of a fork may use."""
+
+    def __init__(self, state: Path, busy_seconds: float = BUSY_SECONDS) -> None:
+        self.path = state / FILE_NAME
+        self._busy_seconds = busy_seconds
+        self._lock = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+        self._inode = 0
+        close_at_fork(self, self._lock)
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[sqlite3.Connection]:
+        """Run a block in one transaction. Transactions do not nest, so the block must not yield."""
+        with self._connected() as connection:
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             with connection:
                 yield connection
-        finally:
-            connection.close()
-    except (zlib.error, msgspec.DecodeError) as error:
-        raise ArchiveError(_damaged(path, error)) from error
-    except sqlite3.Error as error:
-        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            raise ArchiveError(_damaged(path, error)) from error
-        raise ArchiveError(f"cannot use the archive {path}: {error}") from error
+
+    @contextmanager
+    def waiting_up_to(self, busy_seconds: float) -> Iterator[None]:
+        """Wait this long for a lock in the transactions of a block."""
+        with self._lock:
+            usual_seconds = self._busy_seconds
+            self._busy_seconds = busy_seconds
+            self.close()
+            try:
+                yield
+            finally:
+                self._busy_seconds = usual_seconds
+                self.close()
+
+    def empty_journal(self) -> None:
+        """Leave no copy of erased data in the journal, unless another process is reading it just now."""
+        with self._connected() as connection:
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def close(self) -> None:
+        """Close the connection. The next transaction opens another."""
+        with self._lock:
+            if self._connection is not None:
+                with suppress(sqlite3.Error):
+                    self._connection.close()
+                self._connection = None
+
+    @contextmanager
+    def _connected(self) -> Iterator[sqlite3.Connection]:
+        with self._lock:
+            try:
+                yield self._current_connection()
+            except OSError as error:
+                raise ArchiveError(f"cannot use the archive {self.path}: {error.strerror}") from error
+            # SQLite's message may quote a damaged part of the file, and Python then fails to decode it.
+            except (zlib.error, msgspec.DecodeError, UnicodeDecodeError) as error:
+                raise self.damaged(error) from error
+            except sqlite3.Error as error:
+                if primary_code(error) == sqlite3.SQLITE_BUSY:
+                    raise ArchiveBusy(f"the archive {self.path} is locked by another process") from error
+                self.close()
+                if primary_code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                    raise self.damaged(error) from error
+                raise ArchiveError(f"cannot use the archive {self.path}: {error}") from error
+
+    def damaged(self, cause: Exception) -> ArchiveError:
+        """Return the error for a file whose content cannot be read."""
+        return ArchiveError(f"the archive {self.path} is damaged ({cause}). Move it away, and a new one is made")
+
+    def _current_connection(self) -> sqlite3.Connection:
+        """Return a connection to the file that is at the path now, since the user may delete it at any time."""
+        if self._connection is None or self._has_moved():
+            self.close()
+            _create_if_missing(self.path)
+            self._inode = self.path.stat().st_ino
+            self._connection = _connect(self.path, self._busy_seconds)
+        return self._connection
+
+    def _has_moved(self) -> bool:
+        try:
+            return self.path.stat().st_ino != self._inode
+        except FileNotFoundError:
+            return True
 
 
-def _damaged(path: Path, error: Exception) -> str:
-    return f"the archive {path} is damaged ({error}). Move it away, and a new one is made"
+def _create_if_missing(path: Path) -> None:
+    # The journal of a deleted archive may still be open in another process, and must not serve the new one.
+    leftovers = [file for file in (Path(f"{path}-wal"), Path(f"{path}-shm")) if file.exists()]
+    if path.exists():
+        return
+    for file in leftovers:
+        file.unlink(missing_ok=True)
+    path.parent.mkdir(mode=0o700, exist_ok=True, parents=True)
+    path.touch(0o600)
 
 
 def _connect(path: Path, busy_seconds: float) -> sqlite3.Connection:
-    try:
-        if not path.exists():
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            path.touch(0o600)
-    except OSError as error:
-        raise ArchiveError(f"cannot make the archive {path}: {error.strerror}") from error
-
-    connection = sqlite3.connect(path, timeout=busy_seconds, isolation_level=None)
+    connection = sqlite3.connect(path, timeout=busy_seconds, isolation_level=None, check_same_thread=False)
     try:
         connection.execute("PRAGMA synchronous = NORMAL")
         connection.execute("PRAGMA secure_delete = ON")  # Erased summaries must not stay in free pages.
+        connection.execute(f"PRAGMA journal_size_limit = {_JOURNAL_BYTES}")
         (version,) = connection.execute("PRAGMA user_version").fetchone()
         if version > FORMAT_VERSION:
             raise ArchiveError(f"the archive {path} was written by a newer otel-bridge. Upgrade to use it")
         if version == 0:
-            connection.execute("PRAGMA auto_vacuum = FULL")
-            connection.execute("PRAGMA journal_mode = WAL")
+            set_file_options(connection, _PAGE_BYTES, busy_seconds)
             connection.executescript(_SCHEMA)
     except BaseException:
         connection.close()

@@ -13,6 +13,8 @@ from otel_bridge.model.span import Outcome, Span, Timing
 
 def merge_span(from_file: Span, live: Span, *, file_is_newer: bool) -> Span:
     """Return the span that stands for both."""
+    # Only live tracing has seen the session's own variables.
+    from_file = replace(from_file, resource=live.resource)
     if live.outcome == Outcome.UNFINISHED and from_file.outcome != Outcome.UNFINISHED:
         return from_file
     if not file_is_newer:
@@ -34,4 +36,4 @@ def _completed(winner: Span, other: Span) -> Span:
     if names.MATCH not in winner.attributes:
         attributes.pop(names.MATCH, None)
     error = winner.error or (other.error if winner.failed else "")
-    return replace(winner, attributes=attributes, error=error, resource=winner.resource or other.resource)
+    return replace(winner, attributes=attributes, error=error)

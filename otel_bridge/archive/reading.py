@@ -4,11 +4,10 @@ import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from otel_bridge import __version__
 from otel_bridge.archive.chunks import decode_chunk, storable_time
-from otel_bridge.archive.database import transaction
+from otel_bridge.archive.database import ArchiveFile
 from otel_bridge.archive.merging import merge_span
 from otel_bridge.model.filters import Filters
 from otel_bridge.model.rounds import RoundSummary, summarise_trace
@@ -20,13 +19,13 @@ _INSERT_ROUND = f"INSERT INTO rounds VALUES ({', '.join('?' * len(RoundSummary._
 
 @dataclass(frozen=True, slots=True)
 class ArchiveReader:
-    """Reads the archive in a state folder. Every method may raise ArchiveError."""
+    """Reads the archive. Every method may raise ArchiveError."""
 
-    state: Path
+    file: ArchiveFile
 
     def file_states(self) -> dict[str, str]:
         """Return the state in which each history file was last read, by its path."""
-        with transaction(self.state, write=False) as connection:
+        with self.file.transaction(write=False) as connection:
             return {os.fsdecode(path): state for path, state in connection.execute("SELECT path, state FROM files")}
 
     def rounds(self, filters: Filters) -> list[RoundSummary]:
@@ -34,7 +33,7 @@ class ArchiveReader:
         self._index_stale_traces()
         query = "SELECT * FROM rounds WHERE last_ns >= ? AND substr(session, 1, ?) = ? ORDER BY start_ns, trace_id"
         values = (storable_time(filters.since_ns), len(filters.session), filters.session)
-        with transaction(self.state, write=False) as connection:
+        with self.file.transaction(write=False) as connection:
             rounds = map(RoundSummary._make, connection.execute(query, values))
             if not filters:
                 return list(rounds)
@@ -42,27 +41,28 @@ class ArchiveReader:
 
     def traces(self, trace_ids: Iterable[bytes], *, with_text: bool) -> Iterator[list[Span]]:
         """Yield the spans of each of these traces, children before their parents where the source gave them so."""
-        with transaction(self.state, write=False) as connection:
-            for trace_id in trace_ids:
-                yield _load_trace(connection, trace_id, with_text)
+        for trace_id in trace_ids:
+            with self.file.transaction(write=False) as connection:
+                spans = _load_trace(connection, trace_id, with_text)
+            yield spans
 
     def files_of(self, trace_ids: Sequence[bytes], *, only_if_text_is_erased: bool) -> set[str]:
         """Return the paths of the files that these traces were read from. They may be gone."""
         jobs = "SELECT job FROM chunks WHERE trace_id = ? AND (texts IS NULL OR NOT ?)"
         query = f"SELECT path FROM files WHERE job IN ({jobs})"
         paths = set()
-        with transaction(self.state, write=False) as connection:
+        with self.file.transaction(write=False) as connection:
             for trace_id in trace_ids:
                 for (path,) in connection.execute(query, (trace_id, only_if_text_is_erased)):
                     paths.add(os.fsdecode(path))
         return paths
 
     def _index_stale_traces(self) -> None:
-        with transaction(self.state, write=False) as connection:
+        with self.file.transaction(write=False) as connection:
             (count,) = connection.execute("SELECT count(*) FROM stale").fetchone()
 
         for _ in range(0, count, _TRACES_PER_TRANSACTION):
-            with transaction(self.state, write=True) as connection:
+            with self.file.transaction(write=True) as connection:
                 stale = connection.execute("SELECT trace_id FROM stale LIMIT ?", (_TRACES_PER_TRANSACTION,)).fetchall()
                 connection.executemany("DELETE FROM stale WHERE trace_id = ?", stale)
                 connection.executemany("DELETE FROM rounds WHERE trace_id = ?", stale)

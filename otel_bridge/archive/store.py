@@ -10,9 +10,10 @@ from hashlib import blake2b
 
 from otel_bridge import __version__
 from otel_bridge.archive.chunks import Chunk, decode_chunk
+from otel_bridge.archive.database import ArchiveFile
 from otel_bridge.archive.reading import ArchiveReader
-from otel_bridge.archive.sink import keeps_text
-from otel_bridge.archive.writing import TO_READ_AGAIN, ArchiveWriter
+from otel_bridge.archive.terms import terms_of
+from otel_bridge.archive.writing import TO_READ_AGAIN, ArchiveWriter, horizon_of
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.model.filters import Filters
 from otel_bridge.model.rounds import RoundSummary, summarise_trace
@@ -83,15 +84,15 @@ class MemoryStore:
 class ArchiveStore(MemoryStore):
     """Keeps finished work in the archive. Every method may raise ArchiveError."""
 
-    def __init__(self, settings: Settings, writer: ArchiveWriter) -> None:
+    def __init__(self, settings: Settings, file: ArchiveFile) -> None:
         super().__init__()
-        self._writer = writer
-        self._reader = ArchiveReader(settings.state)
-        self._keeps_text = keeps_text(settings)
-        self._horizon_ns = writer.tidy()
+        self._writer = ArchiveWriter(file)
+        self._reader = ArchiveReader(file)
+        self._terms = terms_of(settings, "")
+        self._horizon_ns = max(self._writer.tidy(settings.archive_limits), horizon_of(settings.archive_days))
         self._file_states = self._reader.file_states()
         # A file is read again when anything changes that could give other spans.
-        how_read = repr((__version__, settings.mask, settings.prices, self._keeps_text))
+        how_read = repr((__version__, settings.mask, settings.prices, self._terms.keeps_text))
         self._how_read = _digest(how_read)
 
     def has_changed(self, file: InputFile) -> bool:
@@ -107,7 +108,7 @@ class ArchiveStore(MemoryStore):
         states = self._states_of(files)
         if is_open or too_old or provisional:
             states = dict.fromkeys(states, TO_READ_AGAIN)
-        self._writer.replace_job(_digest(min(states)), recent, states, keeps_text=self._keeps_text)
+        self._writer.replace_job(_digest(min(states)), recent, states, self._terms)
 
     def note_foreign(self, files: Sequence[InputFile]) -> None:
         if files:

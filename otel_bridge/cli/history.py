@@ -2,10 +2,10 @@
 
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import TYPE_CHECKING, TypeVar
 
-from otel_bridge.archive.database import ArchiveError
-from otel_bridge.archive.sink import archive_writer
+from otel_bridge.archive.database import ArchiveError, ArchiveFile
 from otel_bridge.archive.store import ArchiveStore, MemoryStore
 from otel_bridge.cli.filters import filters_of
 from otel_bridge.cli.input_files import chosen_agents, input_files, plan_jobs
@@ -31,13 +31,13 @@ def with_history(arguments: Namespace, settings: Settings, query: Callable[[Hist
     """Return what `query` finds in the history. If the archive fails, `query` is called again on the files alone."""
     agents = chosen_agents(arguments)
     paths = arguments.paths or history_paths(agents)
-    writer = archive_writer(settings)
     with input_files(paths) as files:
-        if writer is not None and uses_archive(arguments, settings):
+        if uses_archive(arguments, settings):
             try:
-                store = ArchiveStore(settings, writer)
-                if paths or store.rounds(NO_FILTERS):
-                    return _run(query, files, store, arguments, settings)
+                with closing(ArchiveFile(settings.state)) as file:
+                    store = ArchiveStore(settings, file)
+                    if paths or store.rounds(NO_FILTERS):
+                        return _run(query, files, store, arguments, settings)
             except ArchiveError as error:
                 warn(f"{error}. Only the agents' own files are read.")
         if not paths:

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
-from weakref import WeakSet
 
 from otel_bridge.delivery.balance import record_unknown_loss
+from otel_bridge.delivery.connections import close_at_fork, primary_code, set_file_options
 from otel_bridge.model.errors import BridgeError
 
 Result = TypeVar("Result")
@@ -66,8 +66,7 @@ class Database:
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
-        with _registry_lock:
-            _databases.add(self)
+        close_at_fork(self, self._lock)
 
     def run(self, work: Callable[[sqlite3.Connection], Result], *, write: bool = True) -> Result:
         """Call `work` in one transaction. If the file proves to be corrupt, call it again on a new one."""
@@ -76,7 +75,7 @@ class Database:
                 try:
                     return self._transact(work, write)
                 except sqlite3.DatabaseError as error:
-                    if _primary_code(error) not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                    if primary_code(error) not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                         raise
                     self._move_aside()
                     return self._transact(work, write)
@@ -149,14 +148,9 @@ def _damage_reason(name: str) -> str:
 
 def _advice(error: Exception) -> str:
     """Return advice for an error that damage can cause too, though it is no proof of any."""
-    if isinstance(error, OSError) or _primary_code(error) == sqlite3.SQLITE_BUSY:
+    if isinstance(error, OSError) or primary_code(error) == sqlite3.SQLITE_BUSY:
         return ""
     return " (if this lasts though the disk has room, move that file away and run `otel-bridge import --again`)"
-
-
-def _primary_code(error: Exception) -> int:
-    """Return SQLite's result code without its extended part, or 0 for an error that Python itself raised."""
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 @contextmanager
@@ -182,7 +176,7 @@ def _connect(path: Path, busy_seconds: float) -> sqlite3.Connection:
         connection.execute("PRAGMA synchronous = NORMAL")
         connection.execute(f"PRAGMA journal_size_limit = {_JOURNAL_BYTES}")
         if _version(connection) == 0:
-            _set_file_options(connection, busy_seconds)
+            set_file_options(connection, _PAGE_BYTES, busy_seconds)
             _create_tables(connection)
         if _version(connection) > FORMAT_VERSION:
             raise OutboxError(f"the outbox {path} was written by a newer otel-bridge. Upgrade to use it.")
@@ -196,48 +190,9 @@ def _version(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
-def _set_file_options(connection: sqlite3.Connection, busy_seconds: float) -> None:
-    deadline = time.monotonic() + busy_seconds
-    while True:
-        try:
-            connection.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
-            connection.execute("PRAGMA auto_vacuum = FULL")
-            connection.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            # A change of journal mode does not wait for other processes by itself.
-            if _primary_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)
-
-
 def _create_tables(connection: sqlite3.Connection) -> None:
     connection.execute("BEGIN IMMEDIATE")
     with connection:
         if _version(connection) == 0:  # Another process may have created them meanwhile.
             for statement in _SCHEMA:
                 connection.execute(statement)
-
-
-# A connection that crosses a fork can corrupt the file, so all are closed and kept closed for that moment.
-_databases: WeakSet[Database] = WeakSet()
-_registry_lock = threading.Lock()
-_locked_for_fork: list[Database] = []
-
-
-def _before_fork() -> None:
-    _registry_lock.acquire()
-    for database in _databases:
-        database._lock.acquire()
-        _locked_for_fork.append(database)
-        database.close()
-
-
-def _after_fork() -> None:
-    while _locked_for_fork:
-        _locked_for_fork.pop()._lock.release()
-    _registry_lock.release()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

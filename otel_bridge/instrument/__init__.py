@@ -11,6 +11,7 @@ arguments, result and error pass through `snapshot` and then `content`, under th
 
 `exporter` is the way out: it stores the provider's spans in the outbox, after `scrubbing` has masked their secrets
 and applied the content level, if the settings or `level_choice` hold one, to those of other libraries.
+`archiving` then adds ours to the archive.
 `provider` makes the provider of `configure`, with the variables that `sdk_variables` lets the SDK see.
 
 Nothing here may harm the host. Our own work runs inside a `Guard`, the host's code never does, and a value is recorded

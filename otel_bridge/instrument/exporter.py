@@ -1,4 +1,4 @@
-"""This span exporter for the standard SDK writes to the outbox, from where a background thread delivers.
+"""This span exporter for the standard SDK writes to the archive, and to the outbox, from where a thread delivers.
 
 The host may call it from a signal handler, or be interrupted by one. So each public method only hands its work to
 `run_shielded`, and the private ones never run where a handler can.
@@ -23,6 +23,7 @@ from otel_bridge.faults.guard import Guard
 from otel_bridge.faults.rate_limit import OnceAMinute
 from otel_bridge.faults.shield import WAIT_SECONDS, mark_own_thread, run_shielded
 from otel_bridge.faults.signals import let_signals_through_the_sdk
+from otel_bridge.instrument.archiving import ProgramArchive
 from otel_bridge.instrument.level_choice import chosen_level
 from otel_bridge.instrument.scrubbing import Scrubber
 from otel_bridge.pipeline.configuration import policy_from
@@ -47,6 +48,7 @@ _SUPPRESS_INSTRUMENTATION = "suppress_instrumentation"
 _log = logging.getLogger("otel_bridge")
 
 _STORING = Guard("storing a span")
+_ARCHIVING = Guard("archiving a span")
 _FLUSHING = Guard("delivering spans")
 
 
@@ -65,6 +67,7 @@ class OutboxExporter(SpanExporter):
             backlog_limit=_BACKLOG_LIMIT,
             deduplicate=False,
         )
+        self._archive = ProgramArchive(settings, OnceAMinute(_log.warning))
         self._paused_until: float | None = None
         self._is_shut_down = False
         self._is_held = bool(settings.endpoint.problem)
@@ -106,8 +109,11 @@ class OutboxExporter(SpanExporter):
         # An instrumented sqlite3 would make a span of each write.
         token = context.attach(context.set_value(_SUPPRESS_INSTRUMENTATION, True))
         try:
-            encoded = self._encode(spans)
-            return self._store(encoded) and len(encoded) == len(spans)
+            scrubbed, encoded = self._encode(spans)
+            is_stored = self._store(encoded)
+            with _ARCHIVING:
+                self._archive.add(scrubbed)
+            return is_stored and len(encoded) == len(spans)
         finally:
             context.detach(token)
 
@@ -117,6 +123,7 @@ class OutboxExporter(SpanExporter):
 
         self._paused_until = None
         is_stored = self._store([])
+        self._archive.flush()
         sender = self._destination.sender
         try:
             if self._is_shut_down:
@@ -143,23 +150,28 @@ class OutboxExporter(SpanExporter):
             self._destination.drop_backlog()
             self._tell_what_waits()
         self._is_shut_down = True
+        self._archive.close()
         with suppress(RuntimeError):  # No thread can start while the interpreter exits.
             self._destination.close()
 
-    def _encode(self, spans: Sequence[ReadableSpan]) -> list[EncodedSpan]:
+    def _encode(self, spans: Sequence[ReadableSpan]) -> tuple[list[ReadableSpan], list[EncodedSpan]]:
+        """Return the spans that can be sent, scrubbed, and their encoded form."""
         try:
-            request = encode_spans([self._scrubber.scrub(span, chosen_level() or self._level) for span in spans])
-            return spans_in(request.SerializeToString())
+            scrubbed = [self._scrubber.scrub(span, chosen_level() or self._level) for span in spans]
+            return scrubbed, spans_in(encode_spans(scrubbed).SerializeToString())
         except Exception as error:
             if len(spans) == 1:
                 self._destination.count_dropped(1, f"could not be encoded ({type(error).__name__})")
-                return []
+                return [], []
 
         # One bad span must not cost the others.
+        scrubbed = []
         encoded = []
         for span in spans:
-            encoded += self._encode([span])
-        return encoded
+            its_scrubbed, its_encoded = self._encode([span])
+            scrubbed += its_scrubbed
+            encoded += its_encoded
+        return scrubbed, encoded
 
     def _store(self, spans: list[EncodedSpan]) -> bool:
         """Return whether these spans, and all that were kept in memory, are now on disk."""

@@ -92,10 +92,10 @@ class ContentPolicy:
             events,
             span.links,
             error=error,
-            resource=self._clean_resource(span.resource) if span.resource else (),
+            resource=self.clean_resource(span.resource) if span.resource else (),
         )
 
-    def _clean_resource(self, resource: ResourceAttributes) -> ResourceAttributes:
+    def clean_resource(self, resource: ResourceAttributes) -> ResourceAttributes:
         """Mask a span's own resource attributes. Those that hold users' text are kept only at `full`."""
         last, cleaned = self._last_resource
         if resource is not last:

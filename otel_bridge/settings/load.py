@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.limits import DEFAULT_STALL_MS
@@ -62,6 +62,16 @@ KEYS: dict[str, Callable[[object], Any]] = {
 }
 
 
+class ArchiveLimits(NamedTuple):
+    """These limits bound the whole archive, so no project's table has a say in them."""
+
+    days: float
+    megabytes: float
+
+
+_DEFAULT_ARCHIVE_LIMITS = ArchiveLimits(days=365, megabytes=1024)
+
+
 @dataclass(frozen=True, slots=True)
 class Settings:
     """These are the resolved settings. docs/configuration.md explains each."""
@@ -79,8 +89,8 @@ class Settings:
     cache_write_name: bool = False
     inherit_traceparent: bool = False
     max_disk_mb: float = 1024
-    archive_days: float = 365
-    archive_mb: float = 1024
+    archive_days: float = _DEFAULT_ARCHIVE_LIMITS.days
+    archive_limits: ArchiveLimits = _DEFAULT_ARCHIVE_LIMITS
     idle_seconds: float = 60
     stall_ms: float = DEFAULT_STALL_MS
     zone: tzinfo | None = None
@@ -121,6 +131,8 @@ class Places:
         fields["content_is_chosen"] = "content" in fields or CONTENT_CEILING in self.environment
         fields["content"] = self._under_the_ceiling(Level(fields.get("content", Level.NONE)))
         fields["mask"] = self._all_masks()
+        fields.pop("archive_mb", None)
+        fields["archive_limits"] = self._archive_limits()
         projects = tuple(table.project for table in self.tables)
         state = self.flags.get("state_folder") or folders.state_folder(self.environment)
         # A process that is told its state folder, as the worker is, may lack the variables that locate the cache.
@@ -170,6 +182,13 @@ class Places:
         if text := self.environment.get(ADDED_MASK, "").strip():
             choices.append(_checked("mask", text, "the repository's OTELBRIDGE_MASK"))
         return tuple(dict.fromkeys(pattern for choice in choices for pattern in choice.value))
+
+    def _archive_limits(self) -> ArchiveLimits:
+        without_projects = replace(self, tables=())
+        days = next(without_projects.offered("archive_days"), None)
+        megabytes = next(without_projects.offered("archive_mb"), None)
+        default = _DEFAULT_ARCHIVE_LIMITS
+        return ArchiveLimits(days.value if days else default.days, megabytes.value if megabytes else default.megabytes)
 
     def _under_the_ceiling(self, level: Level) -> Level:
         if self.flags.get("content") is not None:

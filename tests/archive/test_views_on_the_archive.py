@@ -5,28 +5,18 @@ import shutil
 import sqlite3
 import stat
 import time
-import zlib
 from contextlib import closing
 
 import pytest
 
 from otel_bridge.archive import reading, store, writing
 from otel_bridge.reading import planning
+from tests.archive.looking import texts_in
 from tests.support.places import RECORDINGS
 from tests.support.running import cli
 from tests.support.transcripts import Writer
 
 DAY = 86_400
-
-
-@pytest.fixture
-def projects(home):
-    return home / ".claude" / "projects"
-
-
-@pytest.fixture
-def archive(home):
-    return home / "bridge" / "state" / "archive.db"
 
 
 def session_of(projects, days_ago, prompt="Do it.", **options):
@@ -36,12 +26,6 @@ def session_of(projects, days_ago, prompt="Do it.", **options):
 def rounds_reported(*arguments):
     tables = json.loads(cli("report", "--json", "--table", "totals", *arguments).out)
     return sum(row["rounds"] for row in tables.get("totals", []))
-
-
-def texts_in(archive):
-    with closing(sqlite3.connect(archive)) as connection:
-        rows = connection.execute("SELECT spans, texts FROM chunks").fetchall()
-    return b"".join(zlib.decompress(blob) for row in rows for blob in row if blob).decode(errors="replace")
 
 
 @pytest.mark.parametrize("command", [["report", "--json", "--by", "session"], ["show", "--all"], ["show", "--detail"]])
