@@ -29,6 +29,7 @@ from otel_bridge.install.survey import HookSurvey, Installation, survey_hooks
 from otel_bridge.settings.endpoint import HELD_PREFIX
 from otel_bridge.settings.folders import HOME_VARIABLE
 from otel_bridge.settings.load import Settings
+from otel_bridge.sources.registry import load_source
 from otel_bridge.views.text import clock, counted, duration, escape_controls
 from otel_bridge.worker.status import LOG, WorkerStatus, is_running
 
@@ -59,8 +60,9 @@ def run(arguments: Namespace) -> int:
     worker = WorkerStatus.read(settings.state)
 
     lines: list[StatusLine] = []
+    wanted = traced or _agents_in_use(surveys)
     for survey in surveys:
-        lines += _hook_lines(survey, is_any_traced=bool(traced))
+        lines += _hook_lines(survey, is_wanted=survey.live in wanted)
     lines.append(_last_event_line(worker, traced))
     lines += _worker_lines(settings.state, worker)
     balances = _read_balances(settings)
@@ -84,6 +86,12 @@ def _surveys(arguments: Namespace, state: Path) -> list[HookSurvey]:
     return [survey_hooks(live, state, named.get(live.name)) for live in live_agents(arguments.agent or [ALL_AGENTS])]
 
 
+def _agents_in_use(surveys: list[HookSurvey]) -> list[Live]:
+    """Return the agents that have a history on this machine, or all if none has."""
+    agents = [survey.live for survey in surveys]
+    return [live for live in agents if any(path.exists() for path in load_source(live.name).history())] or agents
+
+
 def _print(lines: list[StatusLine]) -> None:
     last_topic = ""
     for line in lines:
@@ -98,10 +106,9 @@ def _where_to_look(settings: Settings, traced: list[Live]) -> str:
     return f"Look for the service {service} in your backend{jaeger}."
 
 
-def _hook_lines(survey: HookSurvey, *, is_any_traced: bool) -> Iterator[StatusLine]:
+def _hook_lines(survey: HookSurvey, *, is_wanted: bool) -> Iterator[StatusLine]:
+    """Describe one agent's hooks. The troubles of an agent that the user has no wish to trace are only named."""
     live = survey.live
-    # Whoever traces one agent may have no wish to trace another, so that one's troubles are only named.
-    is_wanted = bool(survey.installations) or not is_any_traced
     for path, reason in survey.unusable.items():
         fault = f"Fix {path}; {live.title} cannot use it as it is." if is_wanted or path in survey.recorded else ""
         yield StatusLine("Hooks", reason, fault=fault)

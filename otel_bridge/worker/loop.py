@@ -1,7 +1,6 @@
 """This is one step of the worker: look at the histories, read the spool, and store what is finished."""
 
 import logging
-import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,7 +17,7 @@ from otel_bridge.hook import spool
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.findings import Location
 from otel_bridge.settings.load import Settings
-from otel_bridge.sources.registry import find_live
+from otel_bridge.worker.attribution import attribute_event, live_of
 from otel_bridge.worker.destinations import OpenDestinations
 from otel_bridge.worker.housekeeping import DAY, clean_up
 from otel_bridge.worker.journal import SessionJournal, SessionKey, open_sessions
@@ -36,7 +35,6 @@ _LONGEST_FLUSH = 12.0  # a wrapped hook's span waits up to 10 s for its parent
 
 # These come from the disk or from an upgrade under way, so they are no reason to give up an event or a session.
 _TRANSIENT_ERRORS = (BridgeError, OSError, ImportError)
-_AGENT_NAME = re.compile(r"[a-z0-9-]{1,40}")
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +71,7 @@ class Worker:
         delete_idle_origins(self._state)
         for key in open_sessions(self._state):
             try:
-                live = _live_of(key.agent)
+                live = live_of(key.agent)
                 self._follow(live, key, None, read_origin(self._state, key, live))
             except UnusableEvent as error:
                 # The journal stays, for a version that knows its agent.
@@ -160,7 +158,7 @@ class Worker:
             path.unlink(missing_ok=True)
 
     def _take(self, event: Record) -> None:
-        live = _live_of(event["agent"])
+        live = attribute_event(event)
         session_id, name = live.identify(event["payload"])
         key = SessionKey.of(live.name, session_id)
         origin = self._sessions[key].origin if key in self._sessions else read_origin(self._state, key, live)
@@ -239,14 +237,6 @@ class Worker:
             return bool(self._status.error) or self._destinations.has_waiting()
         except OutboxError:
             return False
-
-
-def _live_of(agent: str) -> Live:
-    live = find_live(agent)
-    if live is None:
-        name = agent if _AGENT_NAME.fullmatch(agent) else "an unknown agent"
-        raise UnusableEvent(f"from {name}, which this version of otel-bridge cannot trace")
-    return live
 
 
 def _read(path: Path) -> bytes:

@@ -27,6 +27,7 @@ def test_all_is_well(home, installed, sink):
     wait_for(lambda: "4 delivered" in cli("status").out and not WorkerStatus.read(installed.state).open_sessions)
     result = cli("status")
     text = result.out.replace(str(home), "~").replace(sink.url, "URL")
+    text = re.sub(r" +.*: not installed\n", "", text)  # Each other agent has such a line.
     text = re.sub(r"at .* ago", "at TIME", text)
     text = text.replace(f"process {WorkerStatus.read(installed.state).pid}", "process N")
     assert (result.status, text) == snapshot(

@@ -9,7 +9,7 @@ import pytest
 
 from otel_bridge.worker.status import WorkerStatus
 from tests.support.live import Installed, hook_environment
-from tests.support.running import cli
+from tests.support.running import cli, convert
 from tests.support.spans import assert_sound, one
 from tests.worker.other_agents import register_other_agents
 
@@ -103,6 +103,9 @@ def test_wrapped_hook_of_another_agent_finds_its_trace_and_is_redacted(home, hoo
         ("claude-code", {"transcript_path": "/home/dev/.codex/sessions/rollout-1.jsonl"}, "from Codex,"),
         ("claude-code", {"transcript_path": "C:\\dev\\.gemini\\tmp\\a\\chats\\session-1.jsonl"}, "from Gemini CLI,"),
         ("claude-code", {"hook_event_name": "BeforeTool"}, "from Gemini CLI,"),
+        ("claude-code", {"transcript_path": "/home/dev/.qwen/projects/a/chats/1.jsonl"}, "from Qwen Code,"),
+        ("claude-code", {"transcript_path": "/home/dev/.factory/sessions/a/1.jsonl"}, "from Factory Droid,"),
+        ("claude-code", {"timestamp": "2026-03-14T15:09:26Z"}, "from another agent,"),
     ],
 )
 def test_events_of_an_unsupported_agent_are_counted_and_make_no_span(worker, sink, agent, fields, reason):
@@ -113,6 +116,23 @@ def test_events_of_an_unsupported_agent_are_counted_and_make_no_span(worker, sin
     worker.deliver(10)
     assert len(sink.spans) == 4
     assert f"2 events ignored: {reason}" in cli("status").out
+
+
+def test_foreign_payload_is_counted_whichever_agent_the_line_names(hooked, worker, sink):
+    for event in ("Begin", "End"):
+        hooked.fire(turn(event) | {"cursor_version": "2.1"})
+    worker.deliver()
+    assert sink.spans == []
+    assert "2 events ignored: from Cursor, through a hook that is meant for Hooked" in cli("status").out
+
+
+def test_hook_log_that_two_agents_share_gives_only_the_rounds_of_one(tmp_path):
+    own = [{"session_id": "own", "hook_event_name": event} for event in ("UserPromptSubmit", "Stop")]
+    foreign = [payload | {"session_id": "foreign", "cursor_version": "2.1"} for payload in own]
+    log = tmp_path / "hooks.jsonl"
+    log.write_text("".join(f"{json.dumps(payload)}\n" for payload in foreign + own))
+    assert {span["session.id"] for span in convert(log)} == {"own"}
+    assert "hook event of Cursor" in cli("import", log, "--output", "-").err
 
 
 def test_journal_of_an_unsupported_agent_is_kept(worker, sink):

@@ -93,6 +93,8 @@ def known_traceparent(state: str, payload: bytes, span_id: str, agent: str = "")
     if not session_id.replace("-", "").isalnum():
         return ""
     traces = _read_traces(f"{state}/traces/{spooling.session_file_name(agent, session_id)}")
+    if not traces and not agent:
+        traces = _traces_of_any_agent(state, session_id)
     if TRACE_FIELDS not in traces:
         return ""
 
@@ -181,6 +183,15 @@ def _read_traces(path: str) -> dict[str, str]:
             key, _, value = line.partition(" ")
             traces[key] = value
     return traces
+
+
+def _traces_of_any_agent(state: str, session_id: str) -> dict[str, str]:
+    """Find a session by its id alone, for a hook that was wrapped without the name of its agent."""
+    try:
+        names = [name for name in os.listdir(f"{state}/traces") if name.endswith(f".{session_id}")]
+    except OSError:
+        return {}
+    return _read_traces(f"{state}/traces/{names[0]}") if names else {}
 
 
 def _text_field(payload: bytes, key: str) -> str:

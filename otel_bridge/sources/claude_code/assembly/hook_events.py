@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Raw
 
 from otel_bridge.assembly.fields import text
+from otel_bridge.assembly.hook_senders import sender_of
 from otel_bridge.assembly.lenient_json import fit, to_json
 from otel_bridge.assembly.wrapped_hooks import HookRun
 from otel_bridge.model.findings import Location
@@ -84,8 +85,15 @@ _RUN_DECODER = msgspec.json.Decoder(HookRun)
 
 
 def is_hook_event(record: dict[str, Any]) -> bool:
-    """Say whether a record holds a hook payload. So can an event of claude-mpm, but that has a subtype."""
-    return "subtype" not in record and _find_payload(record) is not None
+    """Say whether a record holds a hook payload of Claude Code. So can an event of claude-mpm, which has a subtype."""
+    payload = _find_payload(record)
+    return "subtype" not in record and payload is not None and sender_of(payload) is None
+
+
+def other_sender(record: dict[str, Any]) -> str:
+    """Name the agent whose hook payload a record holds, if that is not Claude Code."""
+    sender = sender_of(_find_payload(record) or {})
+    return "" if sender is None else sender.title
 
 
 def read_hook_event(record: dict[str, Any], location: Location, zone: tzinfo | None) -> HookEvent:

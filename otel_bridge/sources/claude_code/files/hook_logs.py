@@ -10,7 +10,7 @@ from otel_bridge.assembly.lenient_json import REJECTED
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.files.records import ANY_OBJECT, RecordReader
 from otel_bridge.model.findings import Location, Rule
-from otel_bridge.sources.claude_code.assembly.hook_events import TIME_KEYS, HookEvent, read_hook_event
+from otel_bridge.sources.claude_code.assembly.hook_events import TIME_KEYS, HookEvent, other_sender, read_hook_event
 
 # This is the order of events within one round.
 _RANKS = {
@@ -41,6 +41,9 @@ def read_hook_logs(files: Iterable[InputFile], out: Output, zone: tzinfo | None)
     logs: dict[str, HookLog] = defaultdict(HookLog)
     for file in files:
         for record, line in RecordReader(file.path, ANY_OBJECT, out, file.label).records():
+            if sender := other_sender(record):
+                out.skipped[f"hook event of {sender}"] += 1
+                continue
             location = Location(file.label, line)
             try:
                 event = read_hook_event(record, location, zone)

@@ -1,9 +1,7 @@
-"""The rows of a session's files and its hook events are interleaved by their times. Each file keeps its own order."""
+"""The rows of a session's files and its hook events get the times by which `files.merging` interleaves them."""
 
-import heapq
 from collections.abc import Iterable, Iterator
 from datetime import tzinfo
-from typing import NamedTuple
 
 from otel_bridge.model.findings import Location
 from otel_bridge.model.times import SECOND, parse_time
@@ -14,40 +12,9 @@ from otel_bridge.sources.claude_code.files.replays import own_rows
 
 # A hook can be stamped after the row whose times it corrects, and must be known by the time that row is read.
 _HOOK_LEAD = 2 * SECOND
-_END_OF_TIME = 2**63
 
 # An item is a time, a record, its location, and the agent whose file it comes from. A plain tuple is the fastest.
 Item = tuple[int, TranscriptRow | HookEvent, Location, str | None]
-
-
-class Stream(NamedTuple):
-    """Holds the items of one file. Streams sort by the time of their next item."""
-
-    time_ns: int  # `items` is not touched before this time, so only a few of thousands of files are open at once.
-    rank: int  # The lowest goes first on a tie, so a subagent's last row comes before the result that it leads to.
-    items: Iterator[Item]
-    pending: Item | None = None
-
-
-def merged(streams: list[Stream]) -> Iterator[Item]:
-    """Yield the items of all streams in the order of their times."""
-    heapq.heapify(streams)
-    while streams:
-        _, rank, items, pending = heapq.heappop(streams)
-        if not streams:
-            until_ns = _END_OF_TIME
-        elif streams[0].rank < rank:
-            until_ns = streams[0].time_ns - 1
-        else:
-            until_ns = streams[0].time_ns
-
-        if pending is not None:
-            yield pending
-        for item in items:
-            if item[0] > until_ns:
-                heapq.heappush(streams, Stream(item[0], rank, items, item))
-                break
-            yield item
 
 
 def row_items(

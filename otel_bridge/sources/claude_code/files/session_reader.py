@@ -6,6 +6,7 @@ from itertools import chain, islice
 
 from otel_bridge.assembly.assembler import Options, Output
 from otel_bridge.files.discovery import InputFile
+from otel_bridge.files.merging import Stream, merged
 from otel_bridge.files.records import RecordReader
 from otel_bridge.model.recent import Recent
 from otel_bridge.sources.claude_code.assembly.costs.statements import FamilyStatements
@@ -15,7 +16,7 @@ from otel_bridge.sources.claude_code.assembly.rows import ROW_DECODER, Transcrip
 from otel_bridge.sources.claude_code.assembly.session import ClaudeCodeSession
 from otel_bridge.sources.claude_code.files.hook_logs import HookLog
 from otel_bridge.sources.claude_code.files.layout import Transcript, read_meta, time_at
-from otel_bridge.sources.claude_code.files.merging import Item, Stream, hook_items, merged, row_items
+from otel_bridge.sources.claude_code.files.merging import Item, hook_items, row_items
 from otel_bridge.sources.claude_code.files.paths import workflow_of
 from otel_bridge.sources.claude_code.files.stream_logs import StreamLog
 
@@ -107,7 +108,7 @@ class SessionReader:
         for agent in session.agents:
             self._own.declare_agent(agent.agent_id or "", read_meta(agent.file.path), workflow_of(agent.file.path))
 
-    def _streams(self) -> list[Stream]:
+    def _streams(self) -> list[Stream[Item]]:
         """Return a stream for the main file, one for each subagent, and one for the hook events."""
         starts = {agent.file: time_at(agent.file.path, self._options.zone) for agent in self._input.agents}
         copies_by_agent: dict[str | None, list[Transcript]] = {}

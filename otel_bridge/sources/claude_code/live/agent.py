@@ -19,7 +19,6 @@ from otel_bridge.sources.claude_code.live.programs import installed_programs
 from otel_bridge.sources.claude_code.live.redaction import redact
 
 _SDK_ARGUMENT = "stream-json"  # with which the Agent SDK starts the CLI
-_GEMINI_EVENTS = ("BeforeAgent", "AfterAgent", "BeforeModel", "AfterModel", "BeforeTool", "AfterTool", "PreCompress")
 
 
 class ClaudeCodeLive(Live):
@@ -50,8 +49,10 @@ class ClaudeCodeLive(Live):
         return is_managed(path) or super().is_shared(path)
 
     def identify(self, payload: Record) -> EventIdentity:
-        if other := _other_agent(payload):
-            raise UnusableEvent(f"from {other}, through a hook that is meant for Claude Code")
+        # Agents that run Claude Code's hooks, such as that of VS Code, add a time. Claude Code itself does not.
+        transcript = PureWindowsPath(text(payload, "transcript_path"))  # This kind of path takes both separators.
+        if "timestamp" in payload and not transcript.match("projects/*/*.jsonl"):
+            raise UnusableEvent("from another agent, through a hook that is meant for Claude Code")
         return super().identify(payload)
 
     def redact(self, event: Record, policy: ContentPolicy) -> Record:
@@ -72,16 +73,3 @@ class ClaudeCodeLive(Live):
         return [
             f"Hooks that use `otel-bridge wrap` or the decorator need {HOME_VARIABLE} in Claude Code's environment."
         ]
-
-
-def _other_agent(payload: Record) -> str:
-    """Name the agent that sent a payload, if it is another. Cursor runs Claude Code's hooks, and users copy them."""
-    if "cursor_version" in payload:
-        return "Cursor"
-    # This kind of path takes both separators.
-    transcript = PureWindowsPath(text(payload, "transcript_path"))
-    if transcript.match("rollout-*.jsonl") or ("turn_id" in payload and "model" in payload):
-        return "Codex"
-    if transcript.match("chats/session-*.json*") or text(payload, "hook_event_name") in _GEMINI_EVENTS:
-        return "Gemini CLI"
-    return ""

@@ -10,6 +10,7 @@ from otel_bridge.assembly.builder import new_owners
 from otel_bridge.extension.jobs import RECORDS_PER_STEP
 from otel_bridge.extension.live import Follower
 from otel_bridge.files.discovery import InputFile
+from otel_bridge.files.merging import Stream, merged
 from otel_bridge.files.records import RecordReader
 from otel_bridge.files.tails import Growth, Tails
 from otel_bridge.model.findings import Location
@@ -20,7 +21,7 @@ from otel_bridge.sources.claude_code.assembly.routing import SIDE_CALLS
 from otel_bridge.sources.claude_code.assembly.rows import ROW_DECODER, identity_of
 from otel_bridge.sources.claude_code.assembly.session import ClaudeCodeSession
 from otel_bridge.sources.claude_code.files.layout import agent_of, describe, read_meta, time_at
-from otel_bridge.sources.claude_code.files.merging import Item, Stream, hook_items, merged, row_items
+from otel_bridge.sources.claude_code.files.merging import Item, hook_items, row_items
 from otel_bridge.sources.claude_code.files.paths import workflow_of
 from otel_bridge.sources.claude_code.files.teams import find_spawn
 from otel_bridge.sources.claude_code.live.transcript_finder import MAIN, TranscriptFinder
@@ -169,13 +170,13 @@ class ClaudeCodeFollower(Follower):
         self._start_assembler()
         self._session.note_rounds_from_hooks(prompt_ids)
 
-    def _event_stream(self) -> Stream:
+    def _event_stream(self) -> Stream[Item]:
         events = sorted(self._events, key=lambda event: event.time_ns)
         is_backlog = bool(events) and events[-1].time_ns - events[0].time_ns > _BACKLOG
         # The files have the ranks from 0 downwards, and the events go before them all.
         return Stream(0, -len(self._growth), hook_items(events, first=not is_backlog))
 
-    def _row_streams(self) -> list[Stream]:
+    def _row_streams(self) -> list[Stream[Item]]:
         """Make a stream for each file that has grown. On a tie, the file that began later goes first."""
         starts = {}
         for growth in self._growth:
