@@ -4,13 +4,13 @@ import re
 
 from otel_bridge.assembly.builder import EndStatus
 from otel_bridge.assembly.hook_quotes import without_wrapping
+from otel_bridge.assembly.shell_commands import error_type_of
 from otel_bridge.model.span import Outcome
 from otel_bridge.sources.claude_common.messages import content_text
 
 ERROR_TAG = "<tool_use_error>"
 _CLOSING_TAG = "</tool_use_error>"
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code (\d{1,9})\b")
-_KILLED_EXIT_CODES = (137, 143)  # A shell reports SIGKILL and SIGTERM like this.
 
 # Claude Code's own words stand at the start. Further on, the same words would be a tool's output.
 _PHRASE_WINDOW = 60
@@ -36,7 +36,7 @@ def status_from_error(error: str) -> EndStatus:
     """Tell from its `error_text` how a failed call ended."""
     code = exit_code(error)
     if code is not None:
-        return EndStatus(Outcome.ERROR, "killed" if code in _KILLED_EXIT_CODES else "tool_error", error)
+        return EndStatus(Outcome.ERROR, error_type_of(code), error)
     if phrase := _known_phrase(error):
         outcome, error_type = _PHRASES[phrase]
         return EndStatus(outcome, error_type, error)

@@ -4,6 +4,7 @@ from typing import Any
 
 from otel_bridge.assembly.builder import Effect, ToolExecution, effect_of_command
 from otel_bridge.assembly.fields import text
+from otel_bridge.assembly.shell_commands import shell_attributes
 from otel_bridge.model import names
 from otel_bridge.model.span import Attributes
 from otel_bridge.privacy.commands import executable_of, slash_command_of
@@ -11,8 +12,6 @@ from otel_bridge.sources.claude_common.outcomes import exit_code
 
 SPAWNING_TOOLS = frozenset({"Agent", "Task"})
 SHELL_TOOLS = frozenset({"Bash", "PowerShell"})
-# With this exit code, a shell says that the word which it was to run is no command.
-_COMMAND_NOT_FOUND = 127
 
 _READING_TOOLS = ("Read", "Grep", "Glob", "LS", "NotebookRead", "WebFetch", "WebSearch", "ToolSearch", "TodoWrite")
 _POLLING_TOOLS = (
@@ -52,10 +51,7 @@ def tool_attributes(name: str, arguments: dict[str, Any], error: str = "") -> At
     attributes: Attributes = {names.TOOL_NAME: name}
     if name in SHELL_TOOLS:
         code = exit_code(error) if error else None
-        if code != _COMMAND_NOT_FOUND and (executable := shell_executable(name, arguments)):
-            attributes[names.EXECUTABLE] = executable
-        if code is not None:
-            attributes[names.EXIT_CODE] = code
+        attributes |= shell_attributes(text(arguments, "command"), code, is_powershell=name == "PowerShell")
     elif name == "Skill":
         if skill := skill_name(arguments):
             attributes[names.SKILL_NAME] = skill

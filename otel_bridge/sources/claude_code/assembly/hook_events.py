@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from datetime import tzinfo
-from hashlib import blake2b
 from itertools import chain
 from typing import Any
 
@@ -12,7 +11,8 @@ from msgspec import Raw
 
 from otel_bridge.assembly.fields import text
 from otel_bridge.assembly.hook_senders import sender_of
-from otel_bridge.assembly.lenient_json import fit, to_json
+from otel_bridge.assembly.input_digests import input_digest
+from otel_bridge.assembly.lenient_json import fit
 from otel_bridge.assembly.wrapped_hooks import HookRun
 from otel_bridge.model.findings import Location
 from otel_bridge.model.times import MILLISECOND, parse_time
@@ -112,11 +112,6 @@ def read_hook_event(record: dict[str, Any], location: Location, zone: tzinfo | N
     elif time_ns:
         _read_ace_run(record, event)
     return event
-
-
-def input_digest(tool_input: object) -> str:
-    """Return a short digest by which the inputs of calls that are open at once can be told apart."""
-    return blake2b(to_json(tool_input), digest_size=4).hexdigest()
 
 
 def _read_ace_run(record: dict[str, Any], event: HookEvent) -> None:

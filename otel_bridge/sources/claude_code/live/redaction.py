@@ -2,10 +2,10 @@
 
 from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.fields import text
+from otel_bridge.assembly.input_digests import input_digest
 from otel_bridge.hook.redaction import mask_value, redact_text
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.level import Level
-from otel_bridge.sources.claude_code.assembly.hook_events import input_digest
 from otel_bridge.sources.claude_code.assembly.prompts import NOTIFICATION, NOTIFICATION_TAGS, notifications
 from otel_bridge.sources.claude_common.outcomes import outcome_marker
 from otel_bridge.sources.claude_common.tools import SHELL_TOOLS, SUMMARY_FIELDS, shell_executable, skill_name
