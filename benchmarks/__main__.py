@@ -24,7 +24,7 @@ def main() -> int:
     print("|---|---|---|---|")
     for name in names:
         for figure in known[name]():
-            print(_table_row(figure), flush=True)
+            print(figure.table_row(), flush=True)
             if figure.is_over_limit:
                 status = 1
     return status
@@ -38,14 +38,6 @@ def _find_benchmarks() -> dict[str, Callable[[], Iterable[Figure]]]:
         if hasattr(module, "run"):
             known[found.name] = module.run
     return known
-
-
-def _table_row(figure: Figure) -> str:
-    value = f"{figure.value:.2f}" if abs(figure.value) < 10 else f"{figure.value:,.0f}"
-    limit = "" if figure.limit is None else f"{figure.limit:g} {figure.unit}"
-    if figure.is_over_limit:
-        limit += " MISSED"
-    return f"| {figure.what} | {value} {figure.unit} | {limit} | {figure.note} |"
 
 
 if __name__ == "__main__":

@@ -15,3 +15,10 @@ class Figure(NamedTuple):
     @property
     def is_over_limit(self) -> bool:
         return self.limit is not None and self.value > self.limit
+
+    def table_row(self) -> str:
+        value = f"{self.value:.2f}" if abs(self.value) < 10 else f"{self.value:,.0f}"
+        limit = "" if self.limit is None else f"{self.limit:g} {self.unit}"
+        if self.is_over_limit:
+            limit += " MISSED"
+        return f"| {self.what} | {value} {self.unit} | {limit} | {self.note} |"

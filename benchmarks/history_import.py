@@ -4,31 +4,19 @@ The baseline is a loop that only calls `json.loads` on each line.
 """
 
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-
 from benchmarks import peers
+from benchmarks.agent_setups import json_lines_loop
 from benchmarks.figure import Figure
 from benchmarks.history import make_history
 from benchmarks.measuring import OURS, AcceptingBackend, Command, backend, medians, peak_megabytes, seconds
 
 RUNS = 5
-_JSON_LOADS = [
-    sys.executable,
-    "-c",
-    """
-import json, pathlib
-for path in pathlib.Path(".claude").rglob("*.jsonl"):
-    with path.open("rb") as lines:
-        for line in lines:
-            json.loads(line)
-""",
-]
+_JSON_LOADS = json_lines_loop(".claude")
 
 
 def run() -> Iterator[Figure]:
@@ -58,7 +46,7 @@ class _HistoryBench:
             lambda: self._first_import(small),
         )
         peak = peak_megabytes(self._import, self._without_state(large))
-        note = f"{first:.2f} s for {self._spans_received():,} spans; the loop takes {loop:.2f} s"
+        note = f"{first:.2f} s for {self._sink.count_spans():,} spans; the loop takes {loop:.2f} s"
         yield Figure("import of 300 MB in 120 sessions, against json.loads", first / loop, "x", 1.0, note)
         yield Figure("  its peak memory, all processes together", peak, "MB", 200)
         yield Figure("  against 30 MB", first / tenth, "x", 11)
@@ -117,10 +105,3 @@ class _HistoryBench:
         shutil.rmtree(home / "bridge", ignore_errors=True)
         self._sink.bodies.clear()
         return home
-
-    def _spans_received(self) -> int:
-        count = 0
-        for body in self._sink.bodies:
-            for by_resource in ExportTraceServiceRequest.FromString(body).resource_spans:
-                count += sum(len(by_scope.spans) for by_scope in by_resource.scope_spans)
-        return count

@@ -12,6 +12,7 @@ from pathlib import Path
 from statistics import median
 
 import psutil
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 OURS = [sys.executable, "-m", "otel_bridge"]
 Command = Sequence[str | Path]
@@ -59,6 +60,13 @@ class AcceptingBackend(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _AcceptingHandler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.bodies: list[bytes] = []
+
+    def count_spans(self) -> int:
+        count = 0
+        for body in self.bodies:
+            for by_resource in ExportTraceServiceRequest.FromString(body).resource_spans:
+                count += sum(len(by_scope.spans) for by_scope in by_resource.scope_spans)
+        return count
 
 
 @contextmanager
