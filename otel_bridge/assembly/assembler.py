@@ -30,6 +30,7 @@ class Options:
     inherit_traceparent: bool = False
     find_repository: RepositoryFinder | None = None  # without it, projects are named from their paths alone
     checks: bool = False  # whether to look for faults that change no span, too
+    for_views: bool = False  # whether a call that several tracers each recorded may be given out as one span
     prices: bool = True  # whether to price model calls; a model that is new to the price list takes 0.3 s
     price_list: PriceList = field(default_factory=PriceList)
     # This says whether the backend has had a span id, for work whose ids depend on which record came first.

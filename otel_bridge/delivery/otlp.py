@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from otel_bridge.model import names
-from otel_bridge.model.span import Attributes, Kind, ResourceAttributes, Span
+from otel_bridge.model.span import SPAN_KINDS, Attributes, Kind, ResourceAttributes, Span
 
 SCOPE_NAME = "otel_bridge"
 MAX_INT64 = 2**63 - 1
@@ -12,6 +12,7 @@ MAX_INT64 = 2**63 - 1
 STATUS_CODE_ERROR = 2
 _SPAN_KIND_INTERNAL = 1
 _SPAN_KIND_CLIENT = 3
+_SPAN_KIND_BY_NAME = {name: number for number, name in SPAN_KINDS.items()}
 
 
 class Resources:
@@ -31,7 +32,9 @@ class Resources:
 
 
 def otlp_kind(span: Span) -> int:
-    """Return the span's SpanKind. Only a model call is known to leave the agent's process."""
+    """Return the span's SpanKind. Of our own spans, only a model call is known to leave the agent's process."""
+    if names.TRACER in span.attributes:
+        return _SPAN_KIND_BY_NAME.get(str(span.attributes.get(names.SPAN_KIND)), _SPAN_KIND_INTERNAL)
     return _SPAN_KIND_CLIENT if span.attributes.get(names.KIND) == Kind.MODEL else _SPAN_KIND_INTERNAL
 
 

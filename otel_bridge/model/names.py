@@ -17,6 +17,11 @@ TRUNCATED = "otel_bridge.truncated"
 LINK_REASON = "otel_bridge.link.reason"
 SPANS_LEFT_OUT = "otel_bridge.spans_left_out"
 
+# These are on the spans of other tracers.
+TRACER = "otel_bridge.tracer"  # the name of the instrumentation scope
+SPAN_KIND = "otel_bridge.span_kind"  # OpenTelemetry's SpanKind, unless that is INTERNAL
+LAYERS = "otel_bridge.layers"  # only in the views: how many spans stood for this one call
+
 # --- Sessions, rounds and agents ---
 
 SESSION_ID = "session.id"

@@ -60,7 +60,17 @@ def summarise_trace(spans: Sequence[Span]) -> list[RoundSummary]:
         for span in tree:  # The list grows while it is walked.
             tree += children.pop(span.span_id, ())
         summaries.append(summarise_tree(root, tree))
-    return summaries
+    # The request around a round is no round of its own.
+    return [summary for summary in summaries if summary.kind != Kind.OTHER] or summaries
+
+
+def _kind_of_tree(root: Span | None, tree: Sequence[Span]) -> str:
+    """Return the kind of the root. A request or the like counts as `other` only if no agent's work lies below it."""
+    if root is None:
+        return ""
+    if root.kind != Kind.OTHER:
+        return root.kind
+    return Kind.OTHER if all(span.kind == Kind.OTHER for span in tree) else Kind.STEP
 
 
 def summarise_tree(root: Span | None, tree: Sequence[Span]) -> RoundSummary:
@@ -75,7 +85,7 @@ def summarise_tree(root: Span | None, tree: Sequence[Span]) -> RoundSummary:
         session=top.session or next((span.session for span in tree if span.session), ""),
         agent=top.service,
         project=project_of(top),
-        kind=root.kind if root else "",
+        kind=_kind_of_tree(root, tree),
         start_ns=top.start_ns,
         end_ns=end_ns,
         last_ns=last_ns,

@@ -28,6 +28,7 @@ class Kind(StrEnum):
     MESSAGE = "message"
     WAIT = "wait"
     COMPACTION = "compaction"
+    OTHER = "other"  # only from another tracer: work that is no agent's, such as an HTTP request or a query
 
 
 class Outcome(StrEnum):
@@ -52,6 +53,8 @@ class Timing(StrEnum):
 
 GUESS = "guess"  # the value of `names.MATCH` where no id confirms a pairing or a parent
 REMAINDER = "remainder"  # the value of `names.PURPOSE` on what an agent's own total has beyond its recorded calls
+# These are the values of `names.SPAN_KIND`, by their numbers in OTLP.
+SPAN_KINDS = {2: "server", 3: "client", 4: "producer", 5: "consumer"}
 # These kinds have an operation in the GenAI conventions.
 OPERATIONS = {Kind.ROUND: "invoke_agent", Kind.AGENT: "invoke_agent", Kind.MODEL: "chat", Kind.TOOL: "execute_tool"}
 

@@ -63,6 +63,14 @@ class Usage(msgspec.Struct, gc=False):
             attributes[names.COST_SOURCE] = cost.source
 
 
+def with_cache_in_input(usage: Usage) -> Usage:
+    """Correct counts whose input leaves out the cache, as Anthropic's API does, where the numbers prove that."""
+    cached = usage.cache_read + usage.cache_write
+    if usage.input < cached:
+        usage.input += cached
+    return usage
+
+
 class Totals(msgspec.Struct, gc=False):
     """These are the sums over the model calls of a round or an agent.
 

@@ -1,7 +1,7 @@
 """One job is run through the pipeline, which gives its spans in batches."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from otel_bridge.assembly.assembler import Options, Output
 from otel_bridge.extension.jobs import CLOSE, EndOfInput, Job, size_of
@@ -50,7 +50,8 @@ class Reading:
             batch.bytes_read = min(batch.bytes_read, unread)  # A compressed file gives more bytes than it has.
             return batch
 
-        for _ in job.run(out, self.options, self.end_of_input):
+        options = replace(self.options, for_views=self.end_of_input.preview)
+        for _ in job.run(out, options, self.end_of_input):
             if len(out.spans) + len(out.findings) >= batch_size:
                 batch = take()
                 unread -= batch.bytes_read

@@ -21,8 +21,10 @@ def choose_rounds(history: History, criteria: Criteria, last: int | None) -> lis
     else:
         history.update_latest(last, is_wanted if criteria else None)
 
-    # Any real work ranks above a warm-up.
+    # A server's health checks would crowd out its rounds, so traces without an agent's work are the last resort.
     rounds = history.rounds()
+    rounds = [summary for summary in rounds if summary.kind != Kind.OTHER] or rounds
+    # Any real work ranks above a warm-up.
     ranked = sorted(rounds, key=lambda summary: (summary.kind != Kind.WARMUP, summary.start_ns))
     chosen: dict[bytes, RoundSummary] = {}
     for summary in reversed(ranked):

@@ -24,7 +24,7 @@ def test_the_trace_model_lists_exactly_the_attributes_of_the_code():
 
 
 def test_no_recording_gives_an_attribute_that_is_not_listed():
-    spans = convert(RECORDINGS, "--content", "full")
+    spans = [span for span in convert(RECORDINGS, "--content", "full") if not span.get("otel_bridge.tracer")]
     holders = [each for span in spans for each in (span.attributes, *(last for *_, last in span.events + span.links))]
     seen = {re.sub(r"(?<=agui\.events\.count\.).*", "{type}", name) for holder in holders for name in holder}
     assert len(seen) > 100

@@ -15,9 +15,9 @@ class OtlpJsonSource(LogSource):
     title = "OTLP/JSON"
 
     def recognises(self, record: dict[str, Any]) -> bool:
-        from otel_bridge.sources.otlp_json.assembly.decoding import request_in
+        from otel_bridge.sources.otlp_json.assembly.decoding import OTHER_SIGNALS, request_in
 
-        return request_in(record) is not None
+        return request_in(record) is not None or any(signal in record for signal in OTHER_SIGNALS)
 
     def assembler(self, out: "Output", options: "Options") -> "Assembler":
         from otel_bridge.sources.otlp_json.assembly.assembler import OtlpAssembler

@@ -128,11 +128,11 @@ def test_secrets_in_a_file_are_masked_and_its_text_obeys_the_level(tmp_path, sin
     assert repr(sink.spans).count("private") == {"none": 0, "summary": 2, "full": 9}[level]
 
 
-def test_spans_of_other_tracers_are_counted_and_left_out(tmp_path):
+def test_other_signals_are_counted_and_left_out(tmp_path):
     ours = span(2, parent=1, texts={"otel_bridge.kind": "function"})
     path = write(tmp_path / "a.jsonl", request(ours, span(1), scope="flask"), {"resourceLogs": []})
-    assert [(each.name, each.parent) for each in convert(path)] == [("span 2", f"{1:016x}")]
-    assert "span of another tracer (1), resourceLogs (1)" in cli("import", path, "--output", "-").err
+    assert [(each.name, each.parent) for each in convert(path)] == [("span 2", f"{1:016x}"), ("span 1", "")]
+    assert "resourceLogs (1)" in cli("import", path, "--output", "-").err
 
 
 def test_other_spellings_of_otlp_json(tmp_path):

@@ -194,7 +194,10 @@ def test_models_without_a_price_are_named(tmp_path):
     assert cli("report", path, "--table", "rounds").err == ""
 
 
-@pytest.mark.parametrize("source", sorted(RECORDINGS.glob("*/")), ids=lambda path: path.name)
+# Several spans of other tracers may stand for one call, so those have tests of their own.
+@pytest.mark.parametrize(
+    "source", sorted(set(RECORDINGS.glob("*/")) - {RECORDINGS / "other-tracers"}), ids=lambda path: path.name
+)
 def test_every_source_gives_totals_that_agree_with_its_spans(source):
     spans = convert(source)
     (total,) = report(source)["totals"]

@@ -1,4 +1,4 @@
-"""This module gives out each of our spans once, and makes placeholders for the parents that the input lacks."""
+"""This module gives out each span once, and makes placeholders for the parents that the input lacks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,11 +21,15 @@ from otel_bridge.model.span import (
     base_attributes,
     span_name,
 )
-from otel_bridge.privacy.level import Level
-from otel_bridge.sources.otlp_json.assembly.decoding import InvalidSpanError, read_attributes, read_span, request_in
+from otel_bridge.sources.otlp_json.assembly.decoding import (
+    OTHER_SIGNALS,
+    InvalidSpanError,
+    read_attributes,
+    read_span,
+    request_in,
+)
+from otel_bridge.sources.otlp_json.assembly.held_traces import HeldTraces
 
-_OUR_SCOPE = "otel_bridge"
-_OTHER_SIGNALS = ("resourceLogs", "resourceMetrics")
 # One file may hold a whole history, so what is remembered is bounded. Real files interleave a few traces at most.
 _MAX_OPEN_TRACES = 10_000
 
@@ -52,7 +56,8 @@ class OtlpAssembler:
 
     def __init__(self, out: Output, options: Options) -> None:
         self._out = out
-        self._keeps_content = options.level is Level.FULL
+        self._options = options
+        self._held = HeldTraces(out.spans)
         self._seen: Recent[bytes, bool] = Recent(MAX_SPANS_PER_TRACE)
         self._root_of_trace: Recent[bytes, bytes] = Recent(_MAX_OPEN_TRACES)
         self._missing: dict[bytes, dict[bytes, _MissingParent]] = {}  # by the trace's id, then by the parent's
@@ -70,11 +75,12 @@ class OtlpAssembler:
             service = str(resource.pop(names.SERVICE_NAME, "") or "unknown_service")
             origin = _SpanOrigin(service, as_resource(resource))
             for by_scope in self._parts(by_resource, "scopeSpans", location):
-                has_our_scope = text(mapping(by_scope, "scope"), "name") == _OUR_SCOPE
+                scope = text(mapping(by_scope, "scope"), "name")
                 for fields in self._parts(by_scope, "spans", location):
-                    self._take_span(fields, origin, has_our_scope, location)
+                    self._take_span(fields, origin, scope, location)
 
     def advance(self, now_ns: int) -> Sequence[str]:
+        self._held.release_all()
         # However old the file is, the parent may be in another one, and a placeholder would take its id for ever.
         waiting = []
         for trace_id, parents in self._missing.items():
@@ -83,11 +89,12 @@ class OtlpAssembler:
         return waiting
 
     def close(self) -> None:
+        self._held.release_all()
         for trace_id in list(self._missing):
             self._make_placeholders(trace_id)
 
     def _skip_record(self, record: Record, location: Location) -> None:
-        for signal in _OTHER_SIGNALS:
+        for signal in OTHER_SIGNALS:
             if signal in record:
                 self._out.skipped[signal] += 1
                 return
@@ -102,9 +109,9 @@ class OtlpAssembler:
             self._out.report(Rule.DAMAGED, location, f"{key} holds something other than objects, which was left out")
         return parts
 
-    def _take_span(self, fields: Record, origin: _SpanOrigin, has_our_scope: bool, location: Location) -> None:
+    def _take_span(self, fields: Record, origin: _SpanOrigin, scope: str, location: Location) -> None:
         try:
-            span = read_span(fields, origin.service, self._keeps_content)
+            span = read_span(fields, origin.service, scope, self._options)
         except InvalidSpanError as error:
             self._out.report(Rule.DAMAGED, location, f"a span was left out: {error}")
             return
@@ -112,16 +119,18 @@ class OtlpAssembler:
             self._out.report(Rule.DUPLICATE, location, f"span {span.span_id.hex()} was recorded before")
             return
         self._note_arrival(span)
-        if not (has_our_scope or span.kind):
-            self._out.skipped["span of another tracer"] += 1
-            return
         span.resource = origin.resource
         self._correct_times(span, location)
-        self._out.spans.append(span)
+        # Another tracer's span often has its parent in another service, whose spans are in no file of ours.
         if span.is_root:
             self._root_of_trace[span.trace_id] = span.span_id
-        elif span.parent_id not in self._seen:
+        elif span.parent_id not in self._seen and names.TRACER not in span.attributes:
             self._note_missing_parent(span, location)
+
+        if self._options.for_views:
+            self._held.add(span)
+        else:
+            self._out.spans.append(span)
 
     def _note_arrival(self, span: Span) -> None:
         self._seen[span.span_id] = True

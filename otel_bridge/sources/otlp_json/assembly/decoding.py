@@ -4,14 +4,20 @@ import json
 from base64 import b64decode
 from typing import Any
 
-from otel_bridge.assembly.assembler import Record
+from otel_bridge.assembly.assembler import Options, Record
 from otel_bridge.assembly.fields import int64, mapping, objects, text
+from otel_bridge.assembly.other_tracers.adoption import adopt
 from otel_bridge.model import names
-from otel_bridge.model.limits import MAX_SUMMARY_CHARS
-from otel_bridge.model.span import Attributes, Link, Outcome, Span, SpanEvent, Value
+from otel_bridge.model.limits import MAX_NESTING, MAX_SUMMARY_CHARS
+from otel_bridge.model.span import SPAN_KINDS, Attributes, Link, Outcome, Span, SpanEvent, Value
 from otel_bridge.privacy.content_names import content_among
+from otel_bridge.privacy.level import Level
 from otel_bridge.privacy.secrets import Masker
+from otel_bridge.sources.otlp_json.assembly.jaeger import as_request, jaeger_traces
 
+# The Collector's file exporter writes these into the same file as spans.
+OTHER_SIGNALS = ("resourceLogs", "resourceMetrics")
+_OUR_SCOPE = "otel_bridge"
 _TRACE_ID_BYTES = 16
 _SPAN_ID_BYTES = 8
 _NO_PARENT = "00" * _SPAN_ID_BYTES  # as some tracers write it, instead of leaving the field empty
@@ -24,14 +30,18 @@ class InvalidSpanError(ValueError):
 
 
 def request_in(record: Record) -> Record | None:
-    """Return the export request in a record, if there is one. Jaeger's API puts it under `result`."""
+    """Return the export request in a record, if there is one. Jaeger's API puts it under `result`.
+
+    What Jaeger's page downloads is converted to one.
+    """
     for holder in (record, mapping(record, "result")):
         if isinstance(holder.get("resourceSpans"), list):
             return holder
-    return None
+    traces = jaeger_traces(record)
+    return as_request(traces) if traces else None
 
 
-def read_span(fields: Record, service: str, keeps_content: bool) -> Span:
+def read_span(fields: Record, service: str, scope: str, options: Options) -> Span:
     """Convert a span, and move users' text out of its attributes. This raises `InvalidSpanError`."""
     trace_id = _id(fields, "traceId", _TRACE_ID_BYTES)
     if not trace_id:
@@ -49,16 +59,24 @@ def read_span(fields: Record, service: str, keeps_content: bool) -> Span:
         attributes=read_attributes(fields),
         service=service,
     )
-    _separate_text(span, keeps_content)
     status = mapping(fields, "status")
     if status.get("code") in _ERROR_CODES:
         span.attributes.setdefault(names.ERROR_TYPE, Outcome.ERROR.value)
         span.error = str(status.get("message") or "")
     if "events" in fields:
-        span.events = [_event(event, span.start_ns, keeps_content) for event in objects(fields, "events")]
+        span.events = [_event(event, span.start_ns) for event in objects(fields, "events")]
     if "links" in fields:
         links = [_link(link) for link in objects(fields, "links")]
         span.links = [link for link in links if link.trace_id and link.span_id]
+
+    # A span of another tracer that we have written out has our scope, and names its tracer.
+    if names.TRACER in span.attributes or not (scope == _OUR_SCOPE or span.kind):
+        _read_span_kind(span, fields.get("kind"))
+        adopt(span, text(span.attributes, names.TRACER) or scope, options)
+    else:
+        _separate_text(span, keeps_content=options.level is Level.FULL)
+    if span.content:
+        span.content = {key: _as_written(value) for key, value in span.content.items()}
     return span
 
 
@@ -83,16 +101,25 @@ def _parent_id(fields: Record, span_id: bytes) -> bytes:
     return parent_id
 
 
+def _read_span_kind(span: Span, written: object) -> None:
+    for number, name in SPAN_KINDS.items():
+        if written in (number, f"SPAN_KIND_{name.upper()}"):
+            span.attributes[names.SPAN_KIND] = name
+
+
 def _separate_text(span: Span, keeps_content: bool) -> None:
     """Put the summary and the content back where the content policy applies to them."""
     attributes = span.attributes
     span.summary = str(attributes.pop(names.SUMMARY, ""))
     content = {key: attributes.pop(key) for key in sorted(content_among(attributes))}
     if keeps_content:
-        span.content = {key: _as_written(value) for key, value in content.items()}
-    else:
-        # It names the content that was cut, which is now gone.
-        attributes.pop(names.TRUNCATED, None)
+        span.content = content
+        return
+
+    attributes.pop(names.TRUNCATED, None)  # It names the content that was cut, which is now gone.
+    for event in span.events:
+        for key in content_among(event.attributes, event.name) | {names.SUMMARY}:
+            event.attributes.pop(key, None)
 
 
 def _as_written(value: Value) -> Any:
@@ -107,13 +134,9 @@ def _as_written(value: Value) -> Any:
     return tree if is_ours else value
 
 
-def _event(fields: Record, span_start_ns: int, keeps_content: bool) -> SpanEvent:
-    attributes = read_attributes(fields)
-    if not keeps_content:
-        withheld = content_among(attributes, text(fields, "name")) | {names.SUMMARY}
-        attributes = {key: value for key, value in attributes.items() if key not in withheld}
+def _event(fields: Record, span_start_ns: int) -> SpanEvent:
     time_ns = _time(fields, "timeUnixNano") or span_start_ns
-    return SpanEvent(_masked_label(fields.get("name"), "event"), time_ns, attributes)
+    return SpanEvent(_masked_label(fields.get("name"), "event"), time_ns, read_attributes(fields))
 
 
 def _link(fields: Record) -> Link:
@@ -144,11 +167,22 @@ def _time(fields: Record, key: str) -> int:
 
 
 def _value(any_value: Record) -> Any:
-    """Convert OTLP's `AnyValue`. The result is None for a value that our spans cannot hold."""
-    if "arrayValue" not in any_value:
-        return _scalar(any_value)
-    items = [_scalar(item) for item in objects(mapping(any_value, "arrayValue"), "values")]
-    return [item for item in items if item is not None]
+    """Convert OTLP's `AnyValue`. A nested one becomes JSON, and one that our spans cannot hold becomes None."""
+    tree = _tree(any_value, MAX_NESTING)
+    if isinstance(tree, list) and not any(isinstance(item, list | dict) for item in tree):
+        return [item for item in tree if item is not None]
+    if isinstance(tree, list | dict):
+        return json.dumps(tree, ensure_ascii=False, separators=(",", ":"))
+    return tree
+
+
+def _tree(any_value: Record, levels_left: int) -> Any:
+    if "arrayValue" in any_value and levels_left:
+        return [_tree(item, levels_left - 1) for item in objects(mapping(any_value, "arrayValue"), "values")]
+    if "kvlistValue" in any_value and levels_left:
+        pairs = objects(mapping(any_value, "kvlistValue"), "values")
+        return {text(pair, "key"): _tree(mapping(pair, "value"), levels_left - 1) for pair in pairs}
+    return _scalar(any_value)
 
 
 def _scalar(any_value: Record) -> str | int | float | bool | None:
