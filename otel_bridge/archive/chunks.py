@@ -21,7 +21,7 @@ class Chunk(NamedTuple):
     session: str
     end_ns: int
     spans: bytes
-    texts: bytes  # This has the summary and the error message of each span.
+    texts: bytes  # This has the summary, the error message and the directory of each span.
 
 
 class _StoredSpan(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
@@ -47,7 +47,7 @@ class _StoredChunk(msgspec.Struct, array_like=True, gc=False):
 
 _ENCODER = msgspec.msgpack.Encoder()
 _CHUNK_DECODER = msgspec.msgpack.Decoder(_StoredChunk)
-_TEXTS_DECODER = msgspec.msgpack.Decoder(list[tuple[str, str]])
+_TEXTS_DECODER = msgspec.msgpack.Decoder(list[tuple[str, str, str]])
 
 
 def encode_chunks(spans: Iterable[Span], configured: ResourceAttributes = ()) -> list[Chunk]:
@@ -85,8 +85,10 @@ def decode_chunk(trace_id: bytes, spans: bytes, texts: bytes | None) -> list[Spa
         decoded.append(span)
 
     if texts is not None:
-        for span, (summary, error) in zip(decoded, _TEXTS_DECODER.decode(zlib.decompress(texts)), strict=True):
+        decoded_texts = _TEXTS_DECODER.decode(zlib.decompress(texts))
+        for span, (summary, error, directory) in zip(decoded, decoded_texts, strict=True):
             span.error = error
+            span.directory = directory
             if summary:
                 span.attributes[names.SUMMARY] = summary
     return decoded
@@ -102,7 +104,7 @@ def _encode(trace_id: bytes, resource: dict[str, Any], spans: list[Span]) -> Chu
     texts = []
     for span in spans:
         attributes = span.attributes.copy()
-        texts.append((attributes.pop(names.SUMMARY, ""), span.error))
+        texts.append((attributes.pop(names.SUMMARY, ""), span.error, span.directory))
         stored.append(
             _StoredSpan(
                 span.span_id,

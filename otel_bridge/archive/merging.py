@@ -36,4 +36,4 @@ def _completed(winner: Span, other: Span) -> Span:
     if names.MATCH not in winner.attributes:
         attributes.pop(names.MATCH, None)
     error = winner.error or (other.error if winner.failed else "")
-    return replace(winner, attributes=attributes, error=error)
+    return replace(winner, attributes=attributes, error=error, directory=winner.directory or other.directory)

@@ -43,6 +43,11 @@ class ProjectNamer:
         self._start_has_branch = False
         self._last_lookup: tuple[str, str | None, bool] = ("", None, False)
 
+    @property
+    def directory(self) -> str:
+        """This is the directory in which the session began, or to which it has moved. It has forward slashes."""
+        return self._start
+
     def attributes(self, cwd: str | None, branch: str | None) -> Attributes:
         """Return the project, the repository and the branch of work in a directory."""
         attributes: Attributes = {}

@@ -1,5 +1,7 @@
 """Draw rounds as waterfalls: where the time and the tokens went. Nothing leaves this machine."""
 
+import sys
+import time
 from argparse import ArgumentParser, Namespace
 
 from rich.console import Console
@@ -15,9 +17,10 @@ from otel_bridge.views.detail.calls import calls_in
 from otel_bridge.views.detail.view import DetailView
 from otel_bridge.views.glyphs import glyphs_for
 from otel_bridge.views.selection import Criteria
+from otel_bridge.views.show.export import write_rounds
+from otel_bridge.views.show.waterfall import Waterfall
 from otel_bridge.views.text import counted
 from otel_bridge.views.traces import Trace
-from otel_bridge.views.waterfall import Waterfall
 
 _DEFAULT_ROUNDS = 3
 
@@ -40,7 +43,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--detail", action="store_true", help="each call as a block: arguments, outputs and timing; whole with --call"
     )
-    parser.add_argument("--ascii", action="store_true", help="draw with ASCII characters only")
+    parser.add_argument("--expand", action="store_true", help="every span, also of a long round")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="write JSON; with --detail, also arguments and results")
+    form.add_argument("--ascii", action="store_true", help="draw with ASCII characters only")
 
 
 def run(arguments: Namespace) -> int:
@@ -52,21 +58,26 @@ def run(arguments: Namespace) -> int:
     criteria = Criteria(arguments.call, arguments.failed)
     level = Level.FULL if arguments.detail else Level.SUMMARY
     traces = with_history(arguments, settings, lambda history: _find_traces(history, criteria, last, level))
+    now_ns = time.time_ns()
+    if arguments.json:
+        write_rounds(traces, settings.zone, now_ns, sys.stdout)
     if not traces:
         is_filtered = criteria or filters_of(arguments, settings.zone)
         say("No round matches." if is_filtered else "The input holds no rounds.")
         return 1 if names_an_id else 0
+    if arguments.json:
+        return 0
 
     console = open_console()
     glyphs = glyphs_for(console.encoding, ascii_only=arguments.ascii)
     if arguments.detail:
         _print_calls(console, DetailView(glyphs, settings.zone, whole=bool(criteria.call)), traces, criteria)
         return 0
-    waterfall = Waterfall(console.width, glyphs, settings.zone)
+    waterfall = Waterfall(console.width, glyphs, settings.zone, expand=arguments.expand)
     for index, trace in enumerate(traces):
         if index:
             console.line()
-        lines = waterfall.lines(trace, criteria.is_named_call)
+        lines = waterfall.lines(trace, criteria, now_ns)
         console.print(*lines, sep="\n", soft_wrap=True)
     return 0
 

@@ -96,6 +96,7 @@ class Span(msgspec.Struct):
     error: str = ""
     content: dict[str, Any] | None = None
     resource: ResourceAttributes = ()  # Only a span that was read from a span file has any, apart from `service`.
+    directory: str = ""  # A round may have its project's folder. Only the local views get it, to shorten paths.
 
     @property
     def kind(self) -> str:

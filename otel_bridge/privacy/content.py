@@ -67,11 +67,14 @@ class ContentPolicy:
             attributes[names.CACHE_WRITE_TOKENS] = attributes.pop(names.CACHE_CREATION_TOKENS)
 
         error = ""
+        directory = ""
         if self._allows_summaries:
             if span.summary:
                 attributes[names.SUMMARY] = self.line(span.summary)
             if span.error:
                 error = self.line(span.error)
+            if span.directory:
+                directory = self.label(span.directory)
             if span.content and self.level is Level.FULL:
                 attributes.update(self.content(span.content))
 
@@ -93,6 +96,7 @@ class ContentPolicy:
             span.links,
             error=error,
             resource=self.clean_resource(span.resource) if span.resource else (),
+            directory=directory,
         )
 
     def clean_resource(self, resource: ResourceAttributes) -> ResourceAttributes:

@@ -194,6 +194,7 @@ def _add_text(span: Span, from_file: Span) -> None:
     """Give a stored span the text of the same span as it was just read."""
     span.attributes = from_file.attributes | span.attributes
     span.error = span.error or from_file.error
+    span.directory = span.directory or from_file.directory
     if len(from_file.events) == len(span.events):
         span.events = from_file.events
 

@@ -11,9 +11,11 @@ class Glyphs(NamedTuple):
     stem: str  # This passes by the lines between two siblings.
     bar: str
     thin_bar: str  # This stands for a bar that is shorter than one cell.
+    waiting_bar: str  # This fills the part of a bar in which a person was waited for.
     bar_fills: str  # The parts of a stacked bar take one of these each, so that they differ without colour.
     column_levels: str  # These fill a cell of a chart from not at all to the top.
     failure: str
+    fold: str
     dot: str
     arrow: str
     ellipsis: str  # It must be one cell wide.
@@ -26,9 +28,11 @@ UNICODE = Glyphs(
     stem="│  ",
     bar="█",
     thin_bar="▏",
+    waiting_bar="░",
     bar_fills="█▓▒░·",
     column_levels=" ▁▂▃▄▅▆▇█",
     failure="✗",
+    fold="⋯",
     dot="·",
     arrow="→",
     ellipsis="…",
@@ -40,9 +44,11 @@ ASCII = Glyphs(
     stem="|  ",
     bar="#",
     thin_bar="|",
+    waiting_bar=".",
     bar_fills="#=+:.",
     column_levels=" .#",
     failure="x",
+    fold="...",
     dot="-",
     arrow="->",
     ellipsis="~",

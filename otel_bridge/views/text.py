@@ -61,6 +61,11 @@ def clock(time_ns: int, zone: tzinfo | None = None) -> str:
     return to_datetime(time_ns).astimezone(zone).strftime("%Y-%m-%d %H:%M:%S")
 
 
+def iso_time(time_ns: int, zone: tzinfo | None = None) -> str:
+    """Format a moment for programs, in ISO 8601 with milliseconds and the offset of its zone."""
+    return to_datetime(time_ns).astimezone(zone).isoformat(timespec="milliseconds")
+
+
 def counted(number: int, noun: str) -> str:
     """Put a number before a noun, as in `1 span` or `1,200 spans`."""
     if number == 1:

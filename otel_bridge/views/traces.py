@@ -42,6 +42,10 @@ class Trace:
         """This is true if the time of any span is known."""
         return any(span.timed for span in self.spans.values())
 
+    def without_remainders(self) -> "Trace":
+        """Return the round's own work. A remainder is the session's, and is not in the round's figures."""
+        return Trace({span_id: span for span_id, span in self.spans.items() if not span.is_remainder})
+
     def children(self) -> dict[bytes, list[Span]]:
         """Return the children of each span by that span's id, earliest first."""
         children: dict[bytes, list[Span]] = defaultdict(list)

@@ -52,21 +52,21 @@ agent claude-code                                ██████████�
 │     ├─ chat claude-haiku-4-5                           █                 618ms  12.1k   53  $0.004
 │     ├─ Bash  grep -rn discount .                        ▏                 53ms
 │     ├─ chat claude-haiku-4-5                            ██               722ms  12.1k   55  $0.004
-│     ├─ Read  /home/dev/project/cart.py                    ▏               28ms
+│     ├─ Read  cart.py                                      ▏               28ms
 │     └─ chat claude-haiku-4-5                              ██             982ms  12.1k   57  $0.004
 ├─ Agent  Read the pricing rules                         ███               1.77s
 │  └─ agent Explore  Read the pricing rules              ███               1.71s  24.2k  110  $0.008
 │     ├─ chat claude-haiku-4-5                           █                 823ms  12.1k   54  $0.004
-│     ├─ Read  /home/dev/project/PRICING.md               █                 41ms
+│     ├─ Read  PRICING.md                                 █                 41ms
 │     └─ chat claude-haiku-4-5                             █               683ms  12.1k   56  $0.004
 ├─ chat claude-sonnet-4-6                                     ██           924ms  12.1k   58  $0.012
-├─ Read  /home/dev/project/cart.py                              ▏           18ms
+├─ Read  cart.py                                                ▏           18ms
 ├─ chat claude-sonnet-4-6                                       ███        1.72s  12.1k   59  $0.012
-├─ Edit  /home/dev/project/cart.py                                 ▏        30ms
+├─ Edit  cart.py                                                   ▏        30ms
 ├─ chat claude-sonnet-4-6                                          ██      725ms  12.1k   60  $0.012
 ├─ Bash  python3 test_cart.py                                        ██    1.15s
 ├─ chat claude-sonnet-4-6                                              ██  982ms  12.1k   61  $0.012
-└─ hook log_hook.py  /usr/bin/python3 -IS /home…                        █   18ms
+└─ hook log_hook.py  /usr/bin/python3 -IS ~/rig…                        █   18ms
 """)
 
 

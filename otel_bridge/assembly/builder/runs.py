@@ -307,6 +307,8 @@ class AgentRun(msgspec.Struct, eq=False):
         span.events = self.events
         span.links = self.links
         span.summary = self.summary
+        if span.is_root:
+            span.directory = builder.projects.directory
         span.error = status.error
         if builder.keeps_content:
             span.content = self._conversation()

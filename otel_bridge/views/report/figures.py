@@ -1,12 +1,15 @@
 """The numbers of a report know how sure they are. What is not known is None, never zero."""
 
 from array import array
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from otel_bridge.model import names
 from otel_bridge.model.span import GUESS, Outcome, Span, Timing
 from otel_bridge.model.times import MILLISECOND
+from otel_bridge.model.usage import COST_DIGITS
+from otel_bridge.views.glyphs import UNICODE, Glyphs
 
 _MAX_AMOUNT = 1e18  # A larger number is damage in an OTLP file, and could make a sum infinite.
 _FINAL_OUTCOMES = frozenset(Outcome) - {Outcome.UNFINISHED, Outcome.RUNNING}
@@ -110,6 +113,32 @@ class Samples:
 
     def _figure(self, value: float) -> Figure:
         return Figure(value, self._lower_bound, self._estimate)
+
+
+def figure_text(figure: Figure | None, as_text: Callable[[float], str], glyphs: Glyphs = UNICODE) -> str:
+    """Format a figure with the marks of an estimate and of a lower bound. An unknown one gives empty text."""
+    if figure is None:
+        return ""
+    text = as_text(figure.value)
+    if figure.estimate:
+        text = f"~{text}"
+    return glyphs.at_least + text if figure.lower_bound else text
+
+
+def figures_as_json(figures: Mapping[str, Figure | None]) -> dict[str, Any]:
+    """Return the figures as plain numbers, with two lists that name the lower bounds and the estimates."""
+    known = {name: figure for name, figure in figures.items() if figure is not None}
+    record: dict[str, Any] = dict.fromkeys(figures)
+    record |= {name: round(figure.value, COST_DIGITS) for name, figure in known.items()}
+    record["lower_bounds"] = [name for name, figure in known.items() if figure.lower_bound]
+    record["estimates"] = [name for name, figure in known.items() if figure.estimate]
+    return record
+
+
+def in_milliseconds(nanoseconds: Figure | None) -> Figure | None:
+    if nanoseconds is None:
+        return None
+    return nanoseconds._replace(value=nanoseconds.value / MILLISECOND)
 
 
 def ratio(part: float | None, whole: float | None) -> Figure | None:

@@ -87,9 +87,8 @@ def test_real_transcripts_survive_a_round_trip(tmp_path):
 
 def test_show_draws_the_same_from_an_export(tmp_path):
     path = export(tmp_path / "spans.jsonl", SUBAGENT, "--content", "summary")
-    drawn = cli("show", path).out
-    assert "claude-code" in drawn
-    assert drawn == cli("show", SUBAGENT).out
+    assert "Read  /home/dev/project/a.txt" in cli("show", path).out  # An export does not say where the project lies.
+    assert json.loads(cli("show", path, "--json").out) == json.loads(cli("show", SUBAGENT, "--json").out)
 
 
 def test_an_export_of_what_was_sent_is_not_sent_again(tmp_path, sink):
