@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
+from otel_bridge.assembly.anthropic_usage import ApiUsage
 from otel_bridge.model.provider_ids import can_repeat
 from otel_bridge.sources.claude_code.assembly.responses import PendingResponse
 from otel_bridge.sources.claude_code.assembly.rows import RowMessage, TranscriptRow
 from otel_bridge.sources.claude_code.assembly.scope import SessionScope
-from otel_bridge.sources.claude_common.usage import ApiUsage
 
 
 def response_key(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from otel_bridge.assembly.anthropic_usage import ApiUsage
 from otel_bridge.assembly.builder import SUCCESS, EndStatus, ModelCall
 from otel_bridge.model import ids, names
 from otel_bridge.model.span import Attributes, Outcome, SpanEvent, Timing
@@ -12,7 +13,7 @@ from otel_bridge.model.usage import Cost, CostSource
 from otel_bridge.sources.claude_code.assembly.rows import RowMessage, TranscriptRow, load_object
 from otel_bridge.sources.claude_common.messages import ContentBlock, message_parts
 from otel_bridge.sources.claude_common.providers import provider_of
-from otel_bridge.sources.claude_common.usage import ApiUsage, add_usage
+from otel_bridge.sources.claude_common.usage import add_usage
 
 # Claude Code charges nothing for a response that an error of the API cut off.
 _NOT_CHARGED = Cost(0.0, CostSource.AGENT)

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Raw
 
+from otel_bridge.assembly.anthropic_usage import ApiUsage
 from otel_bridge.assembly.lenient_json import load
 from otel_bridge.sources.claude_common.messages import NOTHING, ContentBlock, content_text
-from otel_bridge.sources.claude_common.usage import ApiUsage
 
 # These are known to say nothing about spans. Any other type that we do not read is counted as unknown.
 IGNORED_TYPES = frozenset(

@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
+from otel_bridge.assembly.anthropic_usage import ApiUsage
 from otel_bridge.sources.claude_code.assembly.rows import RowMessage, StatedUsage
 from otel_bridge.sources.claude_common.messages import NOTHING
-from otel_bridge.sources.claude_common.usage import ApiUsage
 
 _RECOGNISED_TYPES = ("system", "assistant", "user", "result")
 _KEYS_OF_A_TRANSCRIPT = ("sessionId", "parentUuid")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from otel_bridge.assembly.anthropic_usage import ApiUsage, merge_usage
 from otel_bridge.assembly.builder import SUCCESS, UNFINISHED, ModelCall, reasoning_part, text_part, tool_call_part
 from otel_bridge.assembly.fields import identifier, mapping, text
 from otel_bridge.assembly.streaming import StreamMeter, milliseconds
@@ -12,7 +13,7 @@ from otel_bridge.model.span import Timing
 from otel_bridge.model.times import SECOND
 from otel_bridge.sources.claude_common.providers import provider_of
 from otel_bridge.sources.claude_common.tools import DESCRIBED_BY_ARGUMENTS
-from otel_bridge.sources.claude_common.usage import ApiUsage, add_usage, merge_usage
+from otel_bridge.sources.claude_common.usage import add_usage
 from otel_bridge.sources.round_log.assembly.calls import StreamedToolCall
 from otel_bridge.sources.round_log.assembly.lines import LineInfo, Payload, embedded_object
 from otel_bridge.sources.round_log.assembly.results import LoggedResult

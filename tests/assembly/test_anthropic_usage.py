@@ -1,7 +1,7 @@
 """These tests cover Anthropic's token counts."""
 
+from otel_bridge.assembly.anthropic_usage import merge_usage
 from otel_bridge.model.usage import Usage
-from otel_bridge.sources.claude_common.usage import merge_usage
 
 
 def test_a_stream_gives_the_latest_of_each_count_with_the_cache_in_the_input():
