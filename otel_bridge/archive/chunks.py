@@ -22,6 +22,7 @@ class Chunk(NamedTuple):
     end_ns: int
     spans: bytes
     texts: bytes  # This has the summary, the error message and the directory of each span.
+    root_ids: tuple[bytes, ...]
 
 
 class _StoredSpan(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
@@ -127,7 +128,12 @@ def _encode(trace_id: bytes, resource: dict[str, Any], spans: list[Span]) -> Chu
     end_ns = storable_time(max(span.end_ns for span in spans))
     packed_texts = _ENCODER.encode(texts)
     return Chunk(
-        trace_id, spans[-1].session, end_ns, zlib.compress(packed, _FASTEST), zlib.compress(packed_texts, _FASTEST)
+        trace_id=trace_id,
+        session=spans[-1].session,
+        end_ns=end_ns,
+        spans=zlib.compress(packed, _FASTEST),
+        texts=zlib.compress(packed_texts, _FASTEST),
+        root_ids=tuple(span.span_id for span in spans if span.is_root),
     )
 
 

@@ -65,6 +65,11 @@ CREATE TABLE IF NOT EXISTS files (
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS files_by_job ON files (job);
 
+-- The ids of a round depend on whether hooks or files told of it first, so a reader of files asks for these.
+CREATE TABLE IF NOT EXISTS live_roots (span_id BLOB PRIMARY KEY, time_ns INTEGER NOT NULL) WITHOUT ROWID;
+-- A file gives these spans for work that live tracing has archived under other ids.
+CREATE TABLE IF NOT EXISTS superseded (span_id BLOB PRIMARY KEY, time_ns INTEGER NOT NULL) WITHOUT ROWID;
+
 CREATE TABLE IF NOT EXISTS horizon (id INTEGER PRIMARY KEY CHECK (id = 1), time_ns INTEGER NOT NULL);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;

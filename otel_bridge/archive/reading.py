@@ -46,6 +46,16 @@ class ArchiveReader:
                 spans = _load_trace(connection, trace_id, with_text)
             yield spans
 
+    def live_root_ids(self) -> frozenset[bytes]:
+        """Return the span ids of the rounds that live tracing has seen."""
+        with self.file.transaction(write=False) as connection:
+            return frozenset(span_id for (span_id,) in connection.execute("SELECT span_id FROM live_roots"))
+
+    def superseded_among(self, span_ids: Iterable[bytes]) -> set[bytes]:
+        """Return those of these spans whose work live tracing has archived under other ids."""
+        with self.file.transaction(write=False) as connection:
+            return _superseded_among(connection, span_ids)
+
     def files_of(self, trace_ids: Sequence[bytes], *, only_if_text_is_erased: bool) -> set[str]:
         """Return the paths of the files that these traces were read from. They may be gone."""
         jobs = "SELECT job FROM chunks WHERE trace_id = ? AND (texts IS NULL OR NOT ?)"
@@ -101,4 +111,13 @@ def _load_trace(connection: sqlite3.Connection, trace_id: bytes, with_text: bool
             live_ids.add(span.span_id)
             from_file = spans.get(span.span_id)
             spans[span.span_id] = merge_span(from_file, span, file_is_newer=file_is_newer) if from_file else span
+
+    if live_ids:
+        for span_id in _superseded_among(connection, spans.keys() - live_ids):
+            del spans[span_id]
     return list(spans.values())
+
+
+def _superseded_among(connection: sqlite3.Connection, span_ids: Iterable[bytes]) -> set[bytes]:
+    query = "SELECT 1 FROM superseded WHERE span_id = ?"
+    return {span_id for span_id in span_ids if connection.execute(query, (span_id,)).fetchone()}

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from otel_bridge.archive.chunks import Chunk, encode_chunks
 from otel_bridge.archive.database import BUSY_SECONDS, ArchiveBusy, ArchiveError, ArchiveFile
@@ -25,25 +26,35 @@ class LiveArchive:
     Chunks that cannot be stored wait in memory for a later call. `warn` is told of all that is not merely a lock.
     """
 
-    def __init__(self, settings: Settings, warn: Callable[[str], None], busy_seconds: float = BUSY_SECONDS) -> None:
-        self.limits: ArchiveLimits = settings.archive_limits
-        self._writer = ArchiveWriter(ArchiveFile(settings.state, busy_seconds))
+    def __init__(self, state: Path, warn: Callable[[str], None], busy_seconds: float = BUSY_SECONDS) -> None:
+        self._writer = ArchiveWriter(ArchiveFile(state, busy_seconds))
         self._warn = warn
         self._backlog: Backlog[tuple[Chunk, Terms]] = Backlog(_BACKLOG_LIMIT, self._tell_of_loss)
+        self._superseded: list[bytes] = []
+        self._limits: ArchiveLimits | None = None  # of the session that was heard from last
         self._problem = "it is not written quickly enough"
         self._paused_until = 0.0
         self._tidy_at = 0.0
         self._bytes_since_tidying = 0
 
-    def keep(self, chunks: Sequence[tuple[Chunk, Terms]]) -> None:
+    def keep(self, chunks: Sequence[tuple[Chunk, Terms]], limits: ArchiveLimits) -> None:
         """Keep chunks for the next `store`, without touching the disk."""
+        self._limits = limits
         self._backlog.keep(chunks)
+
+    def rule_out(self, span_ids: Sequence[bytes]) -> None:
+        """Have the next `store` note spans that a history file would give for work which has a live span already."""
+        if len(self._superseded) < _BACKLOG_LIMIT:
+            self._superseded += span_ids
 
     def store(self) -> bool:
         """Store the chunks that are kept, and tidy now and then. Return whether none is left in memory."""
         started = time.monotonic()
-        if self._backlog and started >= self._paused_until:
+        if (self._backlog or self._superseded) and started >= self._paused_until:
             try:
+                if self._superseded:
+                    self._writer.rule_out(self._superseded)
+                    self._superseded = []
                 self._backlog.store((), self._append)
                 self._tidy_if_due()
             except ArchiveError as error:
@@ -56,7 +67,7 @@ class LiveArchive:
 
     def flush(self) -> bool:
         """Do as `store` does, but also during a pause, and with the usual time limit for a lock."""
-        if not self._backlog:
+        if not self._backlog and not self._superseded:
             return True
         self._paused_until = 0.0
         with self._writer.file.waiting_up_to(BUSY_SECONDS):
@@ -73,8 +84,9 @@ class LiveArchive:
         self._bytes_since_tidying += sum(len(chunk.spans) + len(chunk.texts) for chunk, _ in chunks)
 
     def _tidy_if_due(self) -> None:
-        if time.monotonic() >= self._tidy_at or self._bytes_since_tidying >= _TIDY_BYTES:
-            self._writer.tidy(self.limits)
+        is_due = time.monotonic() >= self._tidy_at or self._bytes_since_tidying >= _TIDY_BYTES
+        if is_due and self._limits is not None:
+            self._writer.tidy(self._limits)
             self._tidy_at = time.monotonic() + _TIDY_SECONDS
             self._bytes_since_tidying = 0
 
@@ -90,6 +102,7 @@ class ArchiveSink:
         self.policy = archive_policy(settings)
         self._archive = archive
         self._terms = terms_of(settings, directory)
+        self._limits = settings.archive_limits
         self._resource = configured_resource(settings, self.policy)
 
     def write(self, spans: list[Span]) -> None:
@@ -99,4 +112,5 @@ class ArchiveSink:
     def write_later(self, spans: list[Span]) -> None:
         """Keep the spans without touching the disk. Another thread then calls `LiveArchive.store`."""
         if spans and self._terms.days:
-            self._archive.keep([(chunk, self._terms) for chunk in encode_chunks(spans, self._resource)])
+            chunks = encode_chunks(spans, self._resource)
+            self._archive.keep([(chunk, self._terms) for chunk in chunks], self._limits)

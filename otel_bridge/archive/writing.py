@@ -32,6 +32,15 @@ class ArchiveWriter:
         with self.file.transaction(write=True) as connection:
             for chunk, terms in chunks:
                 _insert(connection, [chunk], None, terms)
+                if terms.directory is not None:
+                    rows = [(span_id, chunk.end_ns) for span_id in chunk.root_ids]
+                    connection.executemany("INSERT OR IGNORE INTO live_roots VALUES (?, ?)", rows)
+
+    def rule_out(self, span_ids: Iterable[bytes]) -> None:
+        """Keep the spans with these ids out of every trace that live tracing has seen."""
+        rows = [(span_id, time.time_ns()) for span_id in span_ids]
+        with self.file.transaction(write=True) as connection:
+            connection.executemany("INSERT OR IGNORE INTO superseded VALUES (?, ?)", rows)
 
     def replace_job(self, job: str, chunks: Sequence[Chunk], files: Mapping[str, str], terms: Terms) -> None:
         """Store all that one job has read, and the state in which it found each of its files."""
@@ -69,6 +78,11 @@ class ArchiveWriter:
                 _drop(connection, "end_ns < ? AND expires_ns IS NULL", horizon_of(limits.days))
             horizon_ns = self._keep_under_the_cap(connection, limits.megabytes * _MEGABYTE)
             has_erased = connection.total_changes > changes_before
+            if has_erased:
+                for table in ("live_roots", "superseded"):
+                    connection.execute(
+                        f"DELETE FROM {table} WHERE time_ns < (SELECT min(end_ns) FROM chunks) - ?", (_DAY,)
+                    )
         if has_erased:
             self.file.empty_journal()
         return horizon_ns

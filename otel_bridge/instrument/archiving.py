@@ -43,7 +43,7 @@ class ProgramArchive:
     """Turns the SDK's spans into span records, and archives them. Threads may share it."""
 
     def __init__(self, settings: Settings, warn: Callable[[str], None]) -> None:
-        self._archive = LiveArchive(settings, warn, _LOCK_TIMEOUT_SECONDS)
+        self._archive = LiveArchive(settings.state, warn, _LOCK_TIMEOUT_SECONDS)
         self._sink = ArchiveSink(settings, self._archive, None)
         self._is_on = bool(settings.archive_days)
         # Children end before their parents, so these are the spans that are still to come.

@@ -14,6 +14,7 @@ A step (`loop.py`) comes ten times a second while events arrive, and twice a sec
 3. Each session *reads* its events, and its history as far as it looked. An agent runs a hook before it writes the
    record that the hook is about, so this order means that no record is read without its events.
 4. Finished spans pass their session's pipeline into the outbox, from which a thread for each destination delivers them.
+   They also go into the archive, for which nothing ever waits.
 5. A session with no open work replaces its journal by a checkpoint, once the outbox has all its spans.
 
 So at every moment an event is in the spool, in a journal, or behind a checkpoint. After a crash the journal is played

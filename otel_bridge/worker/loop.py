@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from otel_bridge.archive.sink import LiveArchive
 from otel_bridge.assembly.assembler import Record
 from otel_bridge.delivery.database import OutboxError
 from otel_bridge.extension.live import Live, UnusableEvent
@@ -59,6 +60,7 @@ class Worker:
         self._status = status
         self._clock = clock
         self._destinations = OpenDestinations(settings, OnceAMinute(log.warning))
+        self._archive = LiveArchive(settings.state, OnceAMinute(log.warning))
         self._sessions: dict[SessionKey, _Followed] = {}
         self._written_status: WorkerStatus | None = None
         self._active_at = clock()
@@ -84,6 +86,7 @@ class Worker:
 
     def __exit__(self, *_: object) -> None:
         self._destinations.close()
+        self._archive.close()
         with suppress(OSError):
             delete_idle_origins(self._state)
 
@@ -106,6 +109,7 @@ class Worker:
             self._for_each_session(self._look)
             self._read_spool()
             self._for_each_session(self._work)
+            self._archive.store()
             self._close_unused_destinations()
             self._status.error = ""
             if wants_flush:
@@ -120,7 +124,7 @@ class Worker:
 
     def _follow(self, live: Live, key: SessionKey, session_id: str | None, origin: Origin) -> None:
         """Resolve a session's settings, and take it up from its journal."""
-        routes = SessionRoutes(origin, self._settings.config, self._state, self._destinations)
+        routes = SessionRoutes(origin, self._settings.config, self._state, self._destinations, self._archive)
         options = routes.options()
         policy = routes.policy()
         session = LiveSession(live, self._state, key, session_id, options=options, policy=policy, clock=self._clock)

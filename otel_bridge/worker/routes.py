@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from otel_bridge.archive.sink import ArchiveSink, LiveArchive
+from otel_bridge.archive.terms import assembly_level
 from otel_bridge.assembly.assembler import Options, Output
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.findings import Location
@@ -30,7 +32,10 @@ class _Route(NamedTuple):
 class SessionRoutes:
     """Resolves the settings of one session. A mistake in config.toml raises BridgeError."""
 
-    def __init__(self, origin: Origin, config: Path, state: Path, destinations: OpenDestinations) -> None:
+    def __init__(
+        self, origin: Origin, config: Path, state: Path, destinations: OpenDestinations, archive: LiveArchive
+    ) -> None:
+        self._archive = archive
         self.destinations: list[Destination] = []
         self._directory = origin.directory
         self._places = {"config_file": config, "state_folder": state, "directory": origin.directory}
@@ -52,12 +57,15 @@ class SessionRoutes:
         return policy_from(self.settings)
 
     def options(self) -> Options:
-        levels = [route.settings.content for route in self._routes]
-        return options_from(self.settings, max(levels, key=list(Level).index))
+        levels = [assembly_level(route.settings) for route in self._routes]
+        options = options_from(self.settings, max(levels, key=list(Level).index))
+        return replace(options, events_have_text=self.settings.content is not Level.NONE)
 
     def submit(self, batch: Output, location: Location) -> None:
         """Do as `Pipeline.submit` does, with each span in the pipeline of its time."""
         spans = batch.take_spans()
+        if self.settings.archive_days:
+            self._archive.rule_out(batch.superseded)
         errors = []
         for index, route in enumerate(self._routes):
             batch.spans += [span for span in spans if bisect_left(self._changes_ns, span.end_ns) == index]
@@ -81,4 +89,5 @@ class SessionRoutes:
             return _Route(replace(saved, content=Level.NONE), Pipeline(), str(error))
         destination = destinations.of(settings)
         self.destinations.append(destination)
-        return _Route(settings, Pipeline(OutboxSink(settings, destination)))
+        archive_sink = ArchiveSink(settings, self._archive, self._directory)
+        return _Route(settings, Pipeline(OutboxSink(settings, destination), archive_sink))

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -54,8 +54,8 @@ class ProviderTracing:
         setup = StreamSetup(options, policy, threads, self._agent, self._recording_folder)
 
         parent = _choose_parent(trace_headers, host_context)
-        make_sink = None if current_tracer() is None else partial(_ProviderSink, replayer, parent)
-        return StreamTracer(setup, make_sink, clock, read_request, _traceparent_of(parent))
+        make_sinks = None if current_tracer() is None else lambda stream: [_ProviderSink(replayer, parent, stream)]
+        return StreamTracer(setup, make_sinks, clock, read_request, _traceparent_of(parent))
 
 
 class _ProviderSink:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from otel_bridge.assembly.assembler import Options, Output, Record
@@ -67,12 +67,12 @@ class StreamTracer:
     def __init__(
         self,
         setup: StreamSetup,
-        make_sink: Callable[[ResponseStream], Sink] | None,
+        make_sinks: Callable[[ResponseStream], Sequence[Sink]] | None,
         clock: RequestClock,
         read_request: Callable[[], object],
         traceparent: str = "",
     ) -> None:
-        """Prepare to trace a stream. Without `make_sink`, the stream is only recorded.
+        """Prepare to trace a stream. Without `make_sinks`, the stream is only recorded.
 
         `read_request` returns the request's body. It is not called before the first event, since the body may be
         large and belong to no run.
@@ -84,7 +84,7 @@ class StreamTracer:
         parent = parse_traceparent(traceparent)
         origin = StreamOrigin(agent=setup.agent, parent=parent, is_live=True, requested_ns=clock.started_ns)
         self._stream = ResponseStream(self._out, setup.options, setup.threads, origin)
-        self._pipeline = None if make_sink is None else Pipeline(make_sink(self._stream))
+        self._pipeline = None if make_sinks is None else Pipeline(*make_sinks(self._stream))
         self._recorder: StreamRecorder | None = None
         self._wire_reader: WireReader | None = None
         self._has_begun = False

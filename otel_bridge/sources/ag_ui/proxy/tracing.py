@@ -1,9 +1,12 @@
-"""The proxy's spans go to the outbox. A thread stores them, so that no stream waits for the disk."""
+"""The proxy's spans go to the outbox and the archive. A thread stores them, so that no stream waits for the disk."""
 
+import os
 import threading
 from collections.abc import Callable
 from typing import Self
 
+from otel_bridge.archive.sink import ArchiveSink, LiveArchive
+from otel_bridge.archive.terms import assembly_level
 from otel_bridge.delivery.database import OutboxError
 from otel_bridge.faults.guard import Guard
 from otel_bridge.model.prices import LibraryQuery, ask_library
@@ -39,8 +42,15 @@ class OutboxTracing:
         self._warn = warn
         self._outbox_sink = OutboxSink(settings, destination)
         policy = self._outbox_sink.policy
-        self._sink = CallbackSink(policy, self._hand_to_thread)
-        self._setup = StreamSetup(options_from(settings), policy, ThreadRegistry(), agent, recording_folder)
+        self._archive = LiveArchive(settings.state, warn)
+        archive_sink = ArchiveSink(settings, self._archive, os.getcwd())
+        # The outbox's sink comes last, since it wakes the thread for both.
+        self._sinks = (
+            CallbackSink(archive_sink.policy, archive_sink.write_later),
+            CallbackSink(policy, self._hand_to_thread),
+        )
+        options = options_from(settings, assembly_level(settings))
+        self._setup = StreamSetup(options, policy, ThreadRegistry(), agent, recording_folder)
         self._wake = threading.Event()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._store_until_stopped, name="otel-bridge-proxy", daemon=True)
@@ -55,6 +65,7 @@ class OutboxTracing:
         self._stopping.set()
         self._wake.set()
         self._thread.join()
+        self._archive.close()
         if not self._store_backlog():
             lost_count = len(self._destination.backlog)
             self._destination.drop_backlog()
@@ -64,9 +75,9 @@ class OutboxTracing:
     def make_tracer(
         self, clock: RequestClock, read_request: Callable[[], object], trace_headers: dict[str, str]
     ) -> StreamTracer:
-        """Return the tracer for one response. All of them write to the same sink."""
+        """Return the tracer for one response. All of them write to the same sinks."""
         traceparent = trace_headers.get("traceparent", "")
-        return StreamTracer(self._setup, lambda stream: self._sink, clock, read_request, traceparent)
+        return StreamTracer(self._setup, lambda stream: self._sinks, clock, read_request, traceparent)
 
     def _hand_to_thread(self, spans: list[Span]) -> None:
         try:
@@ -81,7 +92,10 @@ class OutboxTracing:
         while not self._stopping.is_set():
             self._wake.wait()
             self._wake.clear()
-            if not self._store_backlog():
+            is_stored = self._store_backlog()
+            with _STORING:
+                self._archive.store()
+            if not is_stored:
                 self._stopping.wait(_RETRY_SECONDS)
                 self._wake.set()
 

@@ -278,9 +278,13 @@ class ClaudeCodeSession:
         """Feed the rows that stand for a hook event."""
         if event.payload.prompt_id in self._rounds.blocked_prompt_ids:
             return
+        builder = self._scope.builder
+        keeps_summaries = builder.keeps_summaries
         self._scope.is_playing_hooks = True
-        self._scope.builder.has_whole_results = False  # The journal keeps them only at the level `full`.
+        builder.has_whole_results = False  # The journal keeps them only at the level `full`.
+        builder.keeps_summaries = keeps_summaries and self._scope.options.events_have_text
         for row in self._hook_rows.rows(event):
             self.feed(row, event.location)
         self._scope.is_playing_hooks = False
-        self._scope.builder.has_whole_results = True
+        builder.has_whole_results = True
+        builder.keeps_summaries = keeps_summaries

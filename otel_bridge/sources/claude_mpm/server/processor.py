@@ -1,12 +1,15 @@
 """Turns the events in the journal into spans, in a thread of its own."""
 
 import json
+import os
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 
 import msgspec
 
+from otel_bridge.archive.sink import ArchiveSink, LiveArchive
 from otel_bridge.assembly.assembler import Output
 from otel_bridge.faults.description import describe_fault
 from otel_bridge.model.errors import BridgeError
@@ -37,7 +40,8 @@ class JournalProcessor:
         self._warn = warn
         self._out = Output()
         self._assembler = MpmAssembler(self._out, options_from(settings))
-        self._pipeline = Pipeline(OutboxSink(settings, destination))
+        self._archive = LiveArchive(settings.state, warn)
+        self._pipeline = Pipeline(OutboxSink(settings, destination), ArchiveSink(settings, self._archive, os.getcwd()))
         self._last_fed_line = 0
         # These sessions have events in the journal. Each has the checkpoint that this process last saved, if any.
         self._saved_checkpoints: dict[str, SessionCheckpoint | None] = {}
@@ -59,10 +63,11 @@ class JournalProcessor:
         self._is_stopping = True
         self._wakeup.set()
         self._thread.join()
-        self.step(time.time_ns())
-        if close_rounds:
-            self._assembler.close()
+        with closing(self._archive):
             self.step(time.time_ns())
+            if close_rounds:
+                self._assembler.close()
+                self.step(time.time_ns())
 
     def step(self, now_ns: int) -> None:
         """Process all new events, and close the sessions that are overdue.
