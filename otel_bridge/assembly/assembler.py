@@ -1,7 +1,7 @@
 """An assembler turns the records of one format into spans. This module says what it is given and gives back."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import Any, Protocol
@@ -94,7 +94,7 @@ class FileInfo:
     path: str
     modified_ns: int
     first: Record  # the record by which the file was recognised, without its lists
-    companion: Record | None = None  # the first of `Source.companions` that exists
+    companions: Mapping[str, Record] = field(default_factory=dict)  # those of `Source.companions` that exist, by name
 
 
 class Assembler(Protocol):

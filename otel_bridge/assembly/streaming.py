@@ -1,5 +1,6 @@
 """Measures a stream of text chunks in constant memory: its size, its rate, the gaps in it and its stalls."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
 
@@ -25,15 +26,20 @@ def estimate_tokens(characters: int) -> int:
     return ceil(characters / CHARACTERS_PER_TOKEN)
 
 
-def describe_pipeline(run: Span, executing: list[Interval], streaming: list[Interval]) -> None:
-    """Split a run's time into executing tools, streaming text and deciding, and set the three attributes.
+def describe_pipeline(
+    run: Span, executing: Sequence[Interval], streaming: Sequence[Interval], waiting: Sequence[Interval] = ()
+) -> None:
+    """Split a run's time into waiting for a person, executing tools, streaming text and deciding.
 
-    A moment in which a tool runs while text arrives counts as executing.
+    A moment that belongs to several of these counts for the first.
     """
-    executing_ns = covered(executing, run.start_ns, run.end_ns)
-    busy_ns = covered(executing + streaming, run.start_ns, run.end_ns)
-    run.attributes[names.EXECUTING_MS] = milliseconds(executing_ns)
-    run.attributes[names.STREAMING_MS] = milliseconds(busy_ns - executing_ns)
+    waiting_ns = covered(waiting, run.start_ns, run.end_ns)
+    blocked_ns = covered([*waiting, *executing], run.start_ns, run.end_ns)
+    busy_ns = covered([*waiting, *executing, *streaming], run.start_ns, run.end_ns)
+    if waiting_ns:
+        run.attributes[names.WAITING_MS] = milliseconds(waiting_ns)
+    run.attributes[names.EXECUTING_MS] = milliseconds(blocked_ns - waiting_ns)
+    run.attributes[names.STREAMING_MS] = milliseconds(busy_ns - blocked_ns)
     run.attributes[names.DECIDING_MS] = milliseconds(run.duration_ns - busy_ns)
 
 

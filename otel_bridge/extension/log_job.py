@@ -44,26 +44,26 @@ def plan_log_job(
     order: Callable[[FileInfo], Any],
     companions_of: Callable[[str], Sequence[str]],
 ) -> LogJob:
-    """Give each file its companion, and sort the files by `order`."""
+    """Give each file its companions, and sort the files by `order`."""
     logs = []
     companions: dict[str, InputFile] = {}
     for file, _, first in files:
-        description = None
-        if not file.is_copy and (companion := _first_readable(companions_of(file.path))):
-            companion_file, description = companion
-            companions[companion_file.path] = companion_file
-        logs.append((file, FileInfo(file.label, file.modified_ns, first, description)))
+        descriptions = {}
+        if not file.is_copy:
+            for companion, record in _readable(companions_of(file.path)):
+                companions[companion.path] = companion
+                descriptions[os.path.basename(companion.path)] = record
+        logs.append((file, FileInfo(file.label, file.modified_ns, first, descriptions)))
 
     logs = [(file, info) for file, info in logs if file.path not in companions]
     logs.sort(key=lambda log: order(log[1]))
     return LogJob(make_assembler, logs, list(companions.values()))
 
 
-def _first_readable(paths: Sequence[str]) -> tuple[InputFile, Record] | None:
-    """Return the first of these files that holds a JSON object, and that object."""
+def _readable(paths: Sequence[str]) -> Iterator[tuple[InputFile, Record]]:
+    """Yield each of these files that holds a JSON object, with that object."""
     for path in filter(os.path.isfile, paths):
         file = file_at(path)
         record = next(first_records(path, 1), None)
         if file is not None and record is not None:
-            return file, record
-    return None
+            yield file, record

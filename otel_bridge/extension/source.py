@@ -46,6 +46,10 @@ class Source(ABC):
         """Name the format of a file before it is read as JSON. This is the way in for a database."""
         return None
 
+    def format_of_empty_file(self, path: str) -> str | None:
+        """Name the format of a file without records, if a file beside it gives that a meaning."""
+        return None
+
     def skips(self, path: str) -> bool:
         """Say whether the source keeps this file or folder among its logs for another purpose."""
         return False

@@ -177,7 +177,8 @@ TIME_TO_FIRST_CONTENT_MS = "otel_bridge.time_to_first_content_ms"  # first text 
 TIME_TO_FIRST_TOOL_CALL_MS = "otel_bridge.time_to_first_tool_call_ms"
 TIME_TO_COMPLETION_MS = "otel_bridge.time_to_completion_ms"  # absent from a run that never ended
 
-# These say where the time of a round went. Overlaps count once, so the three add up to its duration.
+# These say where the time of a round went. Overlaps count once, so they add up to its duration.
+WAITING_MS = "otel_bridge.pipeline.waiting_ms"  # a person had been asked; absent if there was no such time
 EXECUTING_MS = "otel_bridge.pipeline.executing_ms"  # a tool was running
 STREAMING_MS = "otel_bridge.pipeline.streaming_ms"  # no tool was running, and the answer's text was arriving
 DECIDING_MS = "otel_bridge.pipeline.deciding_ms"  # the rest: waiting for the model, reasoning, writing arguments

@@ -53,6 +53,7 @@ class Timing(StrEnum):
 
 GUESS = "guess"  # the value of `names.MATCH` where no id confirms a pairing or a parent
 REMAINDER = "remainder"  # the value of `names.PURPOSE` on what an agent's own total has beyond its recorded calls
+RUN_TOTAL = "run_total"  # the value of `names.PURPOSE` on tokens that were stated only for a whole run
 # These are the values of `names.SPAN_KIND`, by their numbers in OTLP.
 SPAN_KINDS = {2: "server", 3: "client", 4: "producer", 5: "consumer"}
 # These kinds have an operation in the GenAI conventions.
@@ -119,6 +120,11 @@ class Span(msgspec.Struct):
     def is_remainder(self) -> bool:
         """Tell whether this span holds usage of the whole session. It is no single call, and no work of its round."""
         return self.attributes.get(names.PURPOSE) == REMAINDER
+
+    @property
+    def is_usage_sum(self) -> bool:
+        """Tell whether this span only holds the usage of an unknown number of model calls, and so is no call itself."""
+        return self.attributes.get(names.PURPOSE) in (REMAINDER, RUN_TOTAL)
 
     @property
     def failed(self) -> bool:

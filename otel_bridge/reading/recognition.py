@@ -39,9 +39,15 @@ def recognise(file: InputFile, sources: Sequence[Source], forced: str | None = N
         if first is None:
             first = record
 
-    if first is None:
-        return ForeignFile(file, _describe_bytes(file))
-    return ForeignFile(file, _describe_record(first))
+    if first is not None:
+        return ForeignFile(file, _describe_record(first))
+    description = _describe_bytes(file)
+    if description == EMPTY:
+        for source in sources:
+            name = source.format_of_empty_file(file.label)
+            if name and forced in (None, name):
+                return RecognisedFile(file, name, {})
+    return ForeignFile(file, description)
 
 
 def _format_of(record: Record, sources: Sequence[Source]) -> str | None:

@@ -31,10 +31,22 @@ class AgUiSource(LogSource):
         return file_order(file)
 
     def companions(self, path: str) -> list[str]:
-        from otel_bridge.sources.ag_ui.assembly.recordings import request_files
+        from otel_bridge.sources.ag_ui.assembly.companions import report_files, request_files
 
         folder, name = os.path.split(path)
-        return [os.path.join(folder, request) for request in request_files(name) if request != name]
+        return [os.path.join(folder, other) for other in request_files(name) + report_files(name) if other != name]
+
+    def format_of_empty_file(self, path: str) -> str | None:
+        """Take an empty response whose client has reported on it. That is a request which failed before any event."""
+        from otel_bridge.files.records import first_records
+        from otel_bridge.sources.ag_ui.assembly.client_report import read_client_report
+        from otel_bridge.sources.ag_ui.assembly.companions import report_files
+
+        folder, name = os.path.split(path)
+        for report in report_files(name):
+            if any(read_client_report(record) for record in first_records(os.path.join(folder, report), 1)):
+                return self.name
+        return None
 
 
 SOURCE = AgUiSource()

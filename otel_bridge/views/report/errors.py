@@ -63,7 +63,7 @@ class ErrorStatistics:
     def add(self, tree: SpanTree) -> None:
         a_tool_failed = False
         for span in tree.spans.values():
-            if span.is_remainder:
+            if span.is_usage_sum:
                 continue
             kind = span.kind
             self._spans_of_kind[tree.group, kind] += 1

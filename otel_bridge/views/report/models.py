@@ -52,7 +52,7 @@ class _UsageFigures:
             self.unpriced_calls -= span.number(names.COVERED_CALLS) or 0
         else:
             # A run that states only its total says nothing of how many calls it made.
-            self.calls.add(Figure(1) if span.kind == Kind.MODEL else None)
+            self.calls.add(Figure(1) if span.kind == Kind.MODEL and not span.is_usage_sum else None)
         if not was_billed(span):
             return
 

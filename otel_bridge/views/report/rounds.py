@@ -210,11 +210,11 @@ def parts_of(tree: SpanTree, round_span: Span, whole: Figure | None) -> dict[str
 
 
 def _takes_no_time(span: Span, tree: SpanTree) -> bool:
-    """Tell whether a span only holds usage: a remainder, or an advisor, whose time is in the call that consulted it."""
+    """Tell whether a span only holds usage: a sum, or an advisor, whose time is in the call that consulted it."""
     if span.kind != Kind.MODEL or span.timed:
         return False
     parent = tree.spans.get(span.parent_id)
-    return span.is_remainder or (parent is not None and parent.kind == Kind.MODEL)
+    return span.is_usage_sum or (parent is not None and parent.kind == Kind.MODEL)
 
 
 def _spans_by_part(tree: SpanTree, round_span: Span) -> dict[str, list[Span]]:

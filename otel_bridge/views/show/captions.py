@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from otel_bridge.model import names
 from otel_bridge.model.intervals import Interval, covered
-from otel_bridge.model.span import GUESS, Kind, Outcome, Span, Timing
+from otel_bridge.model.span import GUESS, RUN_TOTAL, Kind, Outcome, Span, Timing
 from otel_bridge.model.times import MILLISECOND
 from otel_bridge.views.glyphs import UNICODE, Glyphs
 from otel_bridge.views.paths import PathShortener, is_path
@@ -176,6 +176,8 @@ def _marks(span: Span) -> Iterator[str]:
         yield span.outcome
     if span.attributes.get(names.PURPOSE) == "advisor":
         yield "advisor"
+    if span.attributes.get(names.PURPOSE) == RUN_TOTAL:
+        yield "total of the run"
     if span.attributes.get(names.BACKGROUND):
         yield "background"
     if span.attributes.get(names.MATCH) == GUESS:

@@ -54,7 +54,7 @@ def _id_and_counts(trace: Trace, captions: Mapping[bytes, Caption]) -> Iterator[
     root = trace.root
     spans = trace.spans.values()
     yield f"trace {root.trace_id.hex()}"
-    if model_calls := sum(span.kind == Kind.MODEL and not span.is_remainder for span in spans):
+    if model_calls := sum(span.kind == Kind.MODEL and not span.is_usage_sum for span in spans):
         yield counted(model_calls, "model call")
     if tool_calls := sum(span.kind == Kind.TOOL for span in spans):
         yield counted(tool_calls, "tool call")

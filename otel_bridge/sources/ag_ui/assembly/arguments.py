@@ -7,9 +7,11 @@ from otel_bridge.model.times import MILLISECOND
 from otel_bridge.sources.ag_ui.assembly.payloads import TextBuffer, parse_if_json
 from otel_bridge.sources.ag_ui.assembly.tree import EventTime
 
-# Events that a server sends together arrive within this time of each other.
-_TOGETHER_NS = 5 * MILLISECOND
-# A delayed TOOL_CALL_END is at least this many times closer to the result than to the arguments.
+# A delayed TOOL_CALL_END comes at least this long after the arguments.
+_LEAST_DELAY_NS = 5 * MILLISECOND
+# It is sent together with the result, but a busy server or recorder can put this much time between the two.
+_TOGETHER_NS = 50 * MILLISECOND
+# It is at least this many times closer to the result than to the arguments.
 _DELAY_FACTOR = 10
 
 
@@ -38,12 +40,11 @@ class ArgumentStream:
     def was_end_delayed(self, result_ns: int) -> bool:
         """Tell whether the server kept TOOL_CALL_END back until the tool had run, as Agno does.
 
-        Such a server sends the start and all the arguments at once, and much later the end together with the result.
+        Such a server sends the arguments in one piece, and much later the end together with the result.
         """
-        if self.end is None:
+        if self.end is None or self.delta_count > 1:
             return False
-        came_at_once = self.delta_count <= 1 and self.last_event.ns - self.start.ns <= _TOGETHER_NS
         before_end_ns = self.end.ns - self.last_event.ns
         after_end_ns = result_ns - self.end.ns
-        came_late = before_end_ns > max(_TOGETHER_NS, _DELAY_FACTOR * after_end_ns)
-        return came_at_once and came_late and after_end_ns < _TOGETHER_NS
+        came_late = before_end_ns > max(_LEAST_DELAY_NS, _DELAY_FACTOR * after_end_ns)
+        return came_late and after_end_ns < _TOGETHER_NS

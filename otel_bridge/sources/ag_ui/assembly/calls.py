@@ -58,6 +58,18 @@ class ToolCallDraft(SpanDraft):
     has_run: bool = False  # A RAW event has shown the start of its execution.
     has_result: bool = False  # The result came in an event or in a snapshot.
     has_result_event: bool = False
+    approved: EventTime | None = None  # A person answered a question about it then, so it did not run before.
+
+    def set_execution_time(self, duration_ns: int) -> None:
+        """Give a finished call the duration that its server measured."""
+        if self.end is None or not self.end.is_known:
+            return
+        # The results of parallel calls come together, so the start says more about its place than the end does.
+        start_ns = min(self.start.ns, self.end.ns - duration_ns)
+        self.start = EventTime(start_ns, is_known=True)
+        self.end = EventTime(start_ns + duration_ns, is_known=True)
+        self.has_run = True
+        self.is_inferred = False
 
     def finalize(self, tree: RunTree) -> None:
         """Add the call's durations, and the text that the content level allows."""
@@ -106,6 +118,7 @@ class ToolCallTracker:
         self.result_count = 0
         self.count_by_tool: Counter[str] = Counter()
         self.ran_without_id: ToolCallDraft | None = None  # RAW events showed it, and it may still be announced.
+        self.are_ends_delayed = False  # The server is known to send TOOL_CALL_END only when the tool has run.
         self._tree = tree
         self._steps = steps
         self._totals = totals
@@ -339,9 +352,11 @@ class ToolCallTracker:
             return
 
         call.start = stream.batch.written if stream.batch else stream.last_event
-        if tree.has_precise_times and stream.was_end_delayed(tree.now_ns):
+        if self.are_ends_delayed or (tree.has_precise_times and stream.was_end_delayed(tree.now_ns)):
             stream.end = stream.last_event
             call.start = stream.last_event
+        if call.approved is not None and call.approved.ns > call.start.ns:
+            call.start = call.approved
         has_moved = written_in is not None and not stays
         if has_moved and step is not None and step.start.ns > call.start.ns:
             call.start = step.start

@@ -6,6 +6,7 @@ from functools import partial
 from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.fields import identifier
 from otel_bridge.model.span import Outcome
+from otel_bridge.sources.ag_ui.assembly import agno
 from otel_bridge.sources.ag_ui.assembly.calls import ToolCallDraft
 from otel_bridge.sources.ag_ui.assembly.events import RUN_ERROR, RUN_FINISHED, subagent_id_of
 from otel_bridge.sources.ag_ui.assembly.history import HistoryTracker
@@ -84,7 +85,7 @@ class EventDispatcher:
             "STATE_DELTA": self._on_state_delta,
             "ACTIVITY_SNAPSHOT": trackers.artifacts.on_activity,
             "ACTIVITY_DELTA": trackers.artifacts.on_activity,
-            "RAW": trackers.graph.on_raw,
+            "RAW": self._on_raw,
             "CUSTOM": interrupts.on_custom,
             "USAGE_METADATA": trackers.tokens.on_usage_metadata,
             "HITL_PROMPT": interrupts.on_prompt,
@@ -129,6 +130,12 @@ class EventDispatcher:
         if self._trackers.calls.on_result(event):
             self._history.note_message(identifier(event, "messageId"))
             self._trackers.artifacts.add_media(event.get("content"))
+
+    def _on_raw(self, event: Record) -> None:
+        if event.get("source") == agno.SOURCE:
+            self._trackers.agno.on_raw(event)
+        else:
+            self._trackers.graph.on_raw(event)
 
     def _on_subagent_started(self, event: Record) -> None:
         call = self._trackers.calls.by_id.get(identifier(event, "parentToolCallId"))

@@ -131,6 +131,7 @@ class RunEnding:
         self.error = message
         self.attributes[names.RUN_OUTCOME] = "error"
         self._trackers.graph.decide_failures(was_interrupted=False, error=message)
+        self._trackers.agno.fail_model_calls(error_type, message)
         self.end_open_work(Outcome.INTERRUPTED)
 
     def _end_calls_without_results(self, pending_call_ids: list[object]) -> None:
@@ -144,6 +145,8 @@ class RunEnding:
         open_calls = [draft for draft in self._tree.open_drafts if isinstance(draft, ToolCallDraft)]
         for call in open_calls:
             is_frontend = call.key in pending_call_ids or call.subject in self._request.frontend_tools
+            # Agno ends a call without a result when it pauses the run, also to have one of its own tools confirmed.
+            is_frontend |= self._trackers.agno.is_the_server and _is_ready_to_run(call)
             may_be_frontend = must_guess and _is_ready_to_run(call)
             awaits_client = is_frontend or (may_be_frontend and not self._was_followed_by_text(call))
             if awaits_client and call.key not in asked_about:

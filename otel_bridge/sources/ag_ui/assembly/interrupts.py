@@ -78,6 +78,8 @@ class InterruptTracker:
         # The event's own `type` is no part of the answer.
         answer = {key: value for key, value in event.items() if key in ANSWER_FIELDS and key != "type"}
         self._add_wait(interrupt, answer, answered=self._tree.now)
+        if call := self._calls.by_id.get(interrupt.call_id):
+            call.approved = self._tree.now
 
     def on_outcome(self, outcome: Record) -> None:
         """Add the interrupts in the outcome of RUN_FINISHED. An outcome that lists none stands for one."""

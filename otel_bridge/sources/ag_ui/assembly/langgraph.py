@@ -165,6 +165,7 @@ class LangGraphTracker:
         metadata = mapping(raw, "metadata")
         model = text(metadata, "ls_model_name")
         call = self._tree.open(_GraphModelCall(Kind.MODEL, model, subagent_id, self._find_parent(raw, subagent_id)))
+        call.stands_for_its_text = True
         call.set_attributes({names.REQUEST_MODEL: model, names.PROVIDER: label(metadata, "ls_provider")})
         if self._tree.keeps_content:
             messages = _input_messages(raw)

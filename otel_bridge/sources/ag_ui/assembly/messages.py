@@ -35,6 +35,7 @@ class MessageDraft(SpanDraft):
     segment: StreamMeter  # It measures the text since the last opening, so the pause before a reopening is no stall.
     last_text: EventTime | None = None
     model_call: SpanDraft | None = None  # If the call that wrote the message is known, its span stands for both.
+    work_before_end: int = 0  # This was the tree's `finished_work` when the message last ended.
 
     def finalize(self, tree: RunTree) -> None:
         """Discard a message that needs no span, and attach the text that the content level allows."""
@@ -146,6 +147,8 @@ class MessageTracker:
             self._count_streamed(message, segment)
         if self._latest_by_subagent.get(message.subagent_id) is message:
             del self._latest_by_subagent[message.subagent_id]
+        _leave_outlived_model_call(message)
+        message.work_before_end = self._tree.finished_work
         self._tree.finish(message, outcome, end)
 
     def _count_streamed(self, message: MessageDraft, segment: StreamMeter) -> None:
@@ -172,19 +175,25 @@ class MessageTracker:
         return self._by_id.get(message_id)
 
     def _open(self, event: Record, earlier: MessageDraft | None) -> MessageDraft:
-        """Open the event's message. If `earlier` is a held message with the same id, that one goes on."""
-        if earlier is not None and earlier.key and self._by_id.get(earlier.key) is earlier:
+        """Open the event's message.
+
+        If `earlier` is a held message with the same id, that one goes on. But some servers give all messages of a run
+        one id, so it is another message if a tool call or other work lies between the two.
+        """
+        if earlier is None or not earlier.key or self._by_id.get(earlier.key) is not earlier:
+            message = self._open_new(event, reuses_id=False)
+        elif earlier.work_before_end == self._tree.finished_work:
             message = earlier
             self._tree.reopen(message)
         else:
-            message = self._open_new(event)
+            message = self._open_new(event, reuses_id=True)
         if self._empty_block is not None and self._empty_block.subagent_id == subagent_id_of(event):
             message.start = min(message.start, self._empty_block.start)
             self._empty_block = None
         self._latest_by_subagent[message.subagent_id] = message
         return message
 
-    def _open_new(self, event: Record) -> MessageDraft:
+    def _open_new(self, event: Record, *, reuses_id: bool) -> MessageDraft:
         tree = self._tree
         subagent_id = subagent_id_of(event)
         message_id = identifier(event, "messageId")
@@ -195,6 +204,7 @@ class MessageTracker:
             Kind.MESSAGE,
             REASONING if is_reasoning else "",
             subagent_id,
+            has_own_numbering=reuses_id,
             role=role,
             text=tree.new_text_buffer(),
             segment=StreamMeter(tree.options.stall_ms),
@@ -205,7 +215,7 @@ class MessageTracker:
             self._steps.assign_parent(message)
         else:
             message.parent = model_call
-            if not is_reasoning:
+            if model_call.stands_for_its_text and not is_reasoning:
                 message.model_call = model_call
         message.set_attributes({names.MESSAGE_ID: message_id, names.MESSAGE_ROLE: role})
         return tree.open(message, self._by_id, message_id)
@@ -224,6 +234,15 @@ class MessageTracker:
     def _note_first_text(self, message: MessageDraft) -> None:
         now = self._tree.now
         self._totals.note_text_start(now)
-        model_call = message.model_call
-        if model_call is not None and model_call.start.is_known and now.is_known:
+        model_call = message.parent
+        if model_call is not None and model_call.kind is Kind.MODEL and model_call.start.is_known and now.is_known:
             model_call.attributes.setdefault(names.TIME_TO_FIRST_CONTENT_MS, milliseconds(now.ns - model_call.start.ns))
+
+
+def _leave_outlived_model_call(message: MessageDraft) -> None:
+    """Move a message up if its text went on after its model call. An Agno team writes one message in several calls."""
+    call = message.parent
+    if call is None or call.kind is not Kind.MODEL or call.stands_for_its_text:
+        return
+    if call.end is not None and message.last_text is not None and message.last_text.ns > call.end.ns:
+        message.parent = call.parent

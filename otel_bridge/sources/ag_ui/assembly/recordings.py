@@ -21,6 +21,7 @@ from otel_bridge.model.findings import Location, Rule
 from otel_bridge.model.recent import Recent
 from otel_bridge.model.times import MILLISECOND
 from otel_bridge.sources.ag_ui.assembly import events
+from otel_bridge.sources.ag_ui.assembly.companions import client_report_of, request_of
 from otel_bridge.sources.ag_ui.assembly.payloads import compact_json
 from otel_bridge.sources.ag_ui.assembly.request import is_request
 from otel_bridge.sources.ag_ui.assembly.stream import ResponseStream
@@ -32,18 +33,6 @@ _PATH_PARTS = 4  # A benchmark files its recordings as batch/agent/test/response
 # One assembler reads all recordings, and a server writes one for each request. These two bounds keep its memory flat.
 _MAX_UNENDED_STREAMS = 1000  # This is far more than a server has open while its recordings are imported.
 _RUNS_REMEMBERED = 1000  # Files are read in the order of their times, so a copy comes right after its original.
-
-
-def request_files(name: str) -> Sequence[str]:
-    """List the names of the files that may hold the request of the recording `name`, the best first."""
-    stem = os.path.splitext(name.removesuffix(".gz"))[0]
-    stems = [stem]
-    if stem.endswith(".response"):
-        stems.append(stem.removesuffix(".response"))
-    candidates = []
-    for each in stems:
-        candidates += [f"{each}.request.json", f"{each}.request.json.gz"]
-    return [*candidates, "request.json"]
 
 
 def file_order(file: FileInfo) -> tuple[int, list[tuple[str, int]]]:
@@ -124,12 +113,14 @@ class _RecordedFile:
     def __init__(
         self, file: FileInfo, out: Output, options: Options, threads: ThreadRegistry, ended_runs: Recent[str, Location]
     ) -> None:
-        self.stream = ResponseStream(out, options, threads, StreamOrigin())
+        self._report = client_report_of(file)
+        origin = StreamOrigin(agent=self._report.agent if self._report else "")
+        self.stream = ResponseStream(out, options, threads, origin, self._report)
         self._file = file
         self._out = out
         self._options = options
         self._ended_runs = ended_runs
-        self._request = file.companion if file.companion and is_request(file.companion) else None
+        self._request = request_of(file)
         self._fallback_ns = file.modified_ns // TICK * TICK  # The next run starts here if it has no dates.
         self._last_requested_ns = 0
         self._run_count = 0
@@ -159,11 +150,22 @@ class _RecordedFile:
     def pause(self) -> int:
         """Pass on all that is buffered, and return the time of the file's last activity."""
         self._release_buffered()
+        self._end_as_reported()
         timeline = self._timeline
         self._leave_run()
         if timeline is not None and timeline.is_absolute:
             return timeline.now_ns
         return self._file.modified_ns
+
+    def _end_as_reported(self) -> None:
+        """End a response that has no end, if the client's report shows that it is over."""
+        report = self._report
+        self._report = None
+        if report is None or self._is_skipping_run:
+            return
+        if self.stream.run is None or self.stream.is_open:
+            self.feed(report.abort_event(has_events=self.stream.is_open), Location(self._file.path, 0))
+            self._release_buffered()
 
     def _leave_run(self) -> None:
         # A copy of a run that has no end may have more of it, so only ended runs count as originals.

@@ -2,10 +2,12 @@
 
 from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.fields import identifier, label, mapping
+from otel_bridge.assembly.streaming import milliseconds
 from otel_bridge.assembly.turns import conversation, previous_round, timing_without_end
 from otel_bridge.model import names
 from otel_bridge.model.findings import Location, Rule
 from otel_bridge.model.span import Attributes, Kind, Outcome, Span, Timing, span_name
+from otel_bridge.sources.ag_ui.assembly.client_report import ClientReport
 from otel_bridge.sources.ag_ui.assembly.dispatch import TYPES_BETWEEN_CHUNKS, EventDispatcher
 from otel_bridge.sources.ag_ui.assembly.ending import RunEnding
 from otel_bridge.sources.ag_ui.assembly.events import BROKE_OFF, RUN_ERROR, RUN_FINISHED, RUN_STARTED, subagent_id_of
@@ -87,7 +89,7 @@ class RunAssembler:
         elif event_type.startswith("ARTIFACT"):
             self._trackers.artifacts.on_artifact(event_type, event)
 
-    def close(self) -> None:
+    def close(self, report: ClientReport | None) -> None:
         """Emit every span that is left, and the run's own span last."""
         tree = self.tree
         if self._ending.completed is None:
@@ -95,8 +97,9 @@ class RunAssembler:
         self._ending.end_open_work(Outcome.UNFINISHED)
         if not self._request.is_known:
             self._trackers.interrupts.guess_answers()
+        self._trackers.tokens.conclude()
         tree.flush()
-        tree.out.spans.append(self._build_span())
+        tree.out.spans.append(self._build_span(report))
         # The handlers refer back to the run, which would keep it in memory until the next garbage collection.
         self._handlers.clear()
 
@@ -135,7 +138,7 @@ class RunAssembler:
             attributes[names.PROMPT_LENGTH] = self._request.prompt_length
         return attributes
 
-    def _build_span(self) -> Span:
+    def _build_span(self, report: ClientReport | None) -> Span:
         tree = self.tree
         ending = self._ending
         trackers = self._trackers
@@ -164,6 +167,10 @@ class RunAssembler:
         if tree.keeps_content:
             span.content = conversation(self._request.prompt, trackers.totals.answer)
 
+        # A recorder that knew the time of the request has measured all that the report has, and more.
+        if report is not None and report.total_ns and not tree.origin.requested_ns:
+            self._use_reported_times(span, report)
+
         text_tokens = trackers.tokens.add_attributes(attributes)
         trackers.totals.add_attributes(span, ending.completed, text_tokens)
         if not self._counts_by_type:
@@ -174,6 +181,21 @@ class RunAssembler:
         trackers.interrupts.add_attributes(attributes)
         trackers.artifacts.add_attributes(attributes)
         return span
+
+    def _use_reported_times(self, span: Span, report: ClientReport) -> None:
+        """Make the run last as long as its client measured, from the request to the end of the response."""
+        attributes = span.attributes
+        lead_ns = report.first_event_ns if self._counts_by_type else report.total_ns
+        if self.tree.origin.precision is Timing.UNKNOWN:
+            # The events have made-up times that only keep their order, and those must still lie within the run.
+            lead_ns = min(lead_ns, max(report.total_ns - span.duration_ns, 0))
+        span.start_ns -= lead_ns
+        span.end_ns = span.start_ns + report.total_ns
+        attributes[names.TIMING] = Timing.MEASURED
+        if report.first_event_ns:
+            attributes[names.TIME_TO_FIRST_EVENT_MS] = milliseconds(report.first_event_ns)
+        if self._ending.completed is not None:
+            attributes[names.TIME_TO_COMPLETION_MS] = milliseconds(report.total_ns)
 
     def _timing(self) -> Timing:
         """Decide how far the run's duration can be trusted."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 from otel_bridge.assembly.assembler import Options, Output, Record
 from otel_bridge.assembly.fields import identifier, text
 from otel_bridge.model.findings import Location, Rule
+from otel_bridge.sources.ag_ui.assembly.client_report import ClientReport
 from otel_bridge.sources.ag_ui.assembly.events import BROKE_OFF, RUN_ERROR, RUN_STARTED, camel_fields, type_of
 from otel_bridge.sources.ag_ui.assembly.request import RunRequest, is_request
 from otel_bridge.sources.ag_ui.assembly.run import RunAssembler
@@ -20,12 +21,20 @@ class ResponseStream:
     A run is closed only when the next run begins or the stream closes, since a RUN_ERROR may still fail it.
     """
 
-    def __init__(self, out: Output, options: Options, threads: ThreadRegistry, origin: StreamOrigin) -> None:
+    def __init__(
+        self,
+        out: Output,
+        options: Options,
+        threads: ThreadRegistry,
+        origin: StreamOrigin,
+        report: ClientReport | None = None,
+    ) -> None:
         self.origin = origin  # The next run that begins gets this origin.
         self.run: RunAssembler | None = None
         self._out = out
         self._options = options
         self._threads = threads
+        self._report = report
 
     @property
     def is_open(self) -> bool:
@@ -52,6 +61,8 @@ class ResponseStream:
                 return
         if self.run is None or (event_type == RUN_STARTED and self.would_begin_run(event)):
             is_first = self.run is None
+            if not is_first:
+                self._report = None  # Its times are those of the whole response, and of none of several runs.
             self.close()
             self.run = self._begin_run(event_type, event, EventTime(time_ns, is_time_known), location, is_first)
         self.run.take(event_type, event, time_ns, is_time_known, location)
@@ -61,7 +72,7 @@ class ResponseStream:
         run = self.run
         self.run = None
         if run is not None:
-            run.close()
+            run.close(self._report)
 
     def describe_run(self) -> str:
         """Name the current run for a message to the user."""

@@ -1,14 +1,17 @@
-"""Puts each token count on exactly one span: on a model call where that is known, and otherwise on the run."""
+"""Puts each token count on exactly one span: on its model call, or else on a span that stands for the run's calls.
+
+Phoenix and Langfuse read tokens only from the spans of model calls, so the run's own span cannot hold them.
+"""
 
 from typing import NamedTuple
 
 from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.fields import count, label, mapping, number, text
 from otel_bridge.model import names
-from otel_bridge.model.span import Attributes
+from otel_bridge.model.span import RUN_TOTAL, Attributes, Kind
 from otel_bridge.model.usage import COST_DIGITS, Cost, Totals, Usage
 from otel_bridge.sources.ag_ui.assembly.events import camel_fields, camel_objects
-from otel_bridge.sources.ag_ui.assembly.tree import RunTree, without_empty
+from otel_bridge.sources.ag_ui.assembly.tree import RunTree, SpanDraft, without_empty
 
 # A server may send USAGE_METADATA after every model call. Past this many, the reports are summed so that memory stays
 # flat. A sum over several models has no price.
@@ -31,6 +34,9 @@ class TokenTracker:
     def __init__(self, tree: RunTree) -> None:
         self._tree = tree
         self._totals = Totals()
+        self._run_attributes: Attributes = {}
+        self._has_input = False
+        self._has_output = False
         self._reasoning_tokens = 0
         self._interim_reports: list[_UsageReport] = []
         self._final_reports: list[_UsageReport] = []  # These cover the whole run, so they replace the interim ones.
@@ -38,6 +44,8 @@ class TokenTracker:
     def add_model_call(self, attributes: Attributes, usage: Usage, model: str, provider: str) -> None:
         """Put a model call's tokens and cost into its attributes, and count them for the run."""
         self._record(attributes, usage, self._cost(usage, model, provider))
+        self._has_input = True
+        self._has_output = True
 
     def on_usage_metadata(self, event: Record) -> None:
         self._interim_reports += _read_reports([event | camel_fields(event.get("usage"))])
@@ -50,22 +58,39 @@ class TokenTracker:
         if reports := _read_reports(entries):
             self._final_reports = reports
 
-    def add_attributes(self, attributes: Attributes) -> int | None:
-        """Add tokens and cost to the run's attributes. Return the output tokens without reasoning, if any are known."""
+    def conclude(self) -> None:
+        """Make a span for each model whose tokens were stated only for the run. No more events may come."""
         reports = self._final_reports or self._interim_reports
-        stated = _sum_reports(reports)
-        has_model_calls = self._totals.calls > 0
-        if has_model_calls:
-            reports = self._beyond_model_calls(stated)
-        if reports:
-            self._record_on_run(attributes, reports)
-        self._totals.describe(attributes)
+        if self._totals.calls:
+            reports = self._beyond_model_calls(_sum_reports(reports))
+        if not reports:
+            return
+        total = _sum_reports(reports)
+        self._has_input |= total.has_input
+        self._has_output |= total.has_output
+        self._run_attributes = without_empty({names.RESPONSE_MODEL: total.model, names.PROVIDER: total.provider})
 
-        has_input = stated.has_input or has_model_calls
-        has_output = stated.has_output or has_model_calls
-        for name in self._unknown_attributes(has_input, has_output):
+        by_model: dict[tuple[str, str], list[_UsageReport]] = {}
+        for report in reports:
+            by_model.setdefault((report.model, report.provider), []).append(report)
+        spans = [self._add_span(reports_of_model) for reports_of_model in by_model.values()]
+
+        # The first release put these tokens on the run's span. A backend that has that span must not get them again.
+        was_sent = self._tree.options.was_sent
+        if was_sent is not None and was_sent(self._tree.root_id) and not was_sent(spans[0].span_id):
+            total.usage.describe(self._run_attributes, self._cost_of_reports(reports))
+            for span in spans:
+                span.is_discarded = True
+        for span in spans:
+            self._tree.finish(span, end=span.start)
+
+    def add_attributes(self, attributes: Attributes) -> int | None:
+        """Add the totals to the run's attributes. Return the output tokens without reasoning, if any are known."""
+        attributes.update(self._run_attributes)
+        self._totals.describe(attributes)
+        for name in self._unknown_attributes(self._has_input, self._has_output):
             attributes.pop(name, None)
-        if not has_output:
+        if not self._has_output:
             return None
         return max(self._totals.output - self._reasoning_tokens, 0)
 
@@ -79,10 +104,23 @@ class TokenTracker:
             return []
         return [stated._replace(usage=rest)]
 
-    def _record_on_run(self, attributes: Attributes, reports: list[_UsageReport]) -> None:
+    def _add_span(self, reports: list[_UsageReport]) -> SpanDraft:
+        """Open the span for the reports of one model. Nothing says when its calls were made, or how many."""
         total = _sum_reports(reports)
-        self._record(attributes, total.usage, self._cost_of_reports(reports))
-        attributes.update(without_empty({names.RESPONSE_MODEL: total.model, names.PROVIDER: total.provider}))
+        span = self._tree.open(SpanDraft(Kind.MODEL, total.model, "", has_own_numbering=True))
+        span.start = span.start.as_unknown()
+        span.set_attributes(
+            {
+                names.PURPOSE: RUN_TOTAL,
+                names.REQUEST_MODEL: total.model,
+                names.RESPONSE_MODEL: total.model,
+                names.PROVIDER: total.provider,
+            }
+        )
+        self._record(span.attributes, total.usage, self._cost_of_reports(reports))
+        for name in self._unknown_attributes(total.has_input, total.has_output):
+            span.attributes.pop(name, None)
+        return span
 
     def _record(self, attributes: Attributes, usage: Usage, cost: Cost | None) -> None:
         usage.describe(attributes, cost)

@@ -43,6 +43,7 @@ class RunTotals:
         self._streaks_by_tool: dict[str, _FailureStreak] = {}
         self._executing: list[Interval] = []
         self._streaming: list[Interval] = []
+        self._waiting: list[Interval] = []
         self._interval_count = 0
         tree.on_span = self._add_span
 
@@ -89,7 +90,8 @@ class RunTotals:
         }
         for name, time in milestones.items():
             if time is not None and time.is_known:
-                run.attributes[name] = milliseconds(time.ns - run.start_ns)
+                # The client's own measurement may be there already.
+                run.attributes.setdefault(name, milliseconds(time.ns - run.start_ns))
 
     def _add_durations(self, run: Span, completed: EventTime | None) -> None:
         if self._recovery_ns is not None:
@@ -99,7 +101,7 @@ class RunTotals:
         run.attributes[names.TOOL_TOTAL_MS] = milliseconds(self._tool_ns)
         is_end_known = completed is not None and completed.is_known
         if self._tree.has_precise_times and is_end_known and self._interval_count <= _MAX_INTERVALS:
-            describe_pipeline(run, self._executing, self._streaming)
+            describe_pipeline(run, self._executing, self._streaming, self._waiting)
 
     def _add_span(self, draft: SpanDraft, span: Span) -> None:
         # A step fails because something inside it did, and that is counted already.
@@ -110,6 +112,8 @@ class RunTotals:
             self._has_reasoning = True
         if draft.kind is Kind.TOOL:
             self._add_tool_call(draft, span)
+        if draft.kind is Kind.WAIT and span.timed:
+            self._keep_interval(self._waiting, span.start_ns, span.end_ns)
 
     def _add_tool_call(self, call: SpanDraft, span: Span) -> None:
         self._tool_calls += 1

@@ -1,6 +1,9 @@
 """Connects the trackers that follow the streamed events of one run."""
 
+from functools import partial
+
 from otel_bridge.model.span import Outcome
+from otel_bridge.sources.ag_ui.assembly.agno import AgnoTracker
 from otel_bridge.sources.ag_ui.assembly.artifacts import ArtifactTracker
 from otel_bridge.sources.ag_ui.assembly.calls import ToolCallTracker
 from otel_bridge.sources.ag_ui.assembly.interrupts import InterruptTracker
@@ -28,8 +31,11 @@ class RunTrackers:
         self.calls = ToolCallTracker(tree, self.steps, self.totals)
         self.interrupts = InterruptTracker(tree, self.calls, thread.interrupts)
         self.graph = LangGraphTracker(tree, self.steps, self.calls, self.tokens)
-        self.text = MessageTracker(tree, self.steps, self.totals, ASSISTANT, self.graph.find_model_call)
-        self.reasoning = MessageTracker(tree, self.steps, self.totals, REASONING, self.graph.find_model_call)
+        self.agno = AgnoTracker(tree, self.steps, self.calls, self.tokens)
+        # A method of this class would make a circle of references, which keeps a run in memory.
+        find_model_call = partial(_find_model_call, self.graph, self.agno)
+        self.text = MessageTracker(tree, self.steps, self.totals, ASSISTANT, find_model_call)
+        self.reasoning = MessageTracker(tree, self.steps, self.totals, REASONING, find_model_call)
         # Each agent sends chunk events for one message or call at a time.
         self.chunked_by_subagent: dict[str, SpanDraft] = {}
 
@@ -37,3 +43,7 @@ class RunTrackers:
         """End a message of text or reasoning, through the tracker that opened it."""
         tracker = self.reasoning if message.subject == REASONING else self.text
         tracker.finish(message, outcome, end)
+
+
+def _find_model_call(graph: LangGraphTracker, agno: AgnoTracker, message_id: str, subagent_id: str) -> SpanDraft | None:
+    return graph.find_model_call(message_id, subagent_id) or agno.find_model_call()

@@ -76,9 +76,13 @@ class SpanDraft:
     content: dict[str, Any] | None = None
     meter: StreamMeter | None = None
     stated_tokens: int | None = None  # The stream stated this count for exactly the text that `meter` measured.
+    stands_for_its_text: bool = False  # It is a model call that holds its output, so its messages need no spans.
     is_discarded: bool = False  # It makes no span.
     may_be_interrupt: bool = False  # Its failure may still turn out to be an interrupt.
     has_children: bool = False
+    # Span ids come from a count of the drafts. Those that the first release did not make are counted apart, so that all
+    # other spans keep the ids under which they were sent.
+    has_own_numbering: bool = False
     index: dict[str, Any] | None = None  # Later events find the draft here under `key`, until it is emitted.
     key: str = ""
     span_id: bytes = b""
@@ -149,10 +153,12 @@ class RunTree:
         self.location = location
 
         self.on_span: Callable[[SpanDraft, Span], None] = lambda draft, span: None
+        self.finished_work = 0  # This many tool calls, model calls, steps and waits have ended.
         self.open_drafts: OrderedDict[SpanDraft, None] = OrderedDict()  # This is a set, with the oldest first.
         self._held_since_ns: OrderedDict[SpanDraft, int] = OrderedDict()
         self._seed = seed
         self._draft_count = 0
+        self._own_numbering_count = 0
         self._has_reported_limit = False
 
     @property
@@ -172,8 +178,7 @@ class RunTree:
         """Start a draft now. If an `index` is given, the draft is in it under `key` until it is emitted."""
         if len(self.open_drafts) >= MAX_OPEN_CALLS:
             self._give_up_oldest()
-        self._draft_count += 1
-        draft.span_id = ids.span_id(self._seed, str(self._draft_count))
+        draft.span_id = self._next_span_id(draft)
         draft.start = self.now
         draft.location = self.location
         if index is not None:
@@ -192,6 +197,8 @@ class RunTree:
         draft.end = end or self.now
         draft.outcome = outcome
         del self.open_drafts[draft]
+        if draft.kind not in (Kind.MESSAGE, Kind.AGENT):
+            self.finished_work += 1
         self._held_since_ns[draft] = self.now_ns
         while self._is_oldest_due():
             self._emit_oldest()
@@ -214,6 +221,13 @@ class RunTree:
             attributes[names.CONVERSATION_ID] = self.thread_id
             attributes[names.SESSION_ID] = self.thread_id
         return attributes
+
+    def _next_span_id(self, draft: SpanDraft) -> bytes:
+        if draft.has_own_numbering:
+            self._own_numbering_count += 1
+            return ids.span_id(self._seed, "added", str(self._own_numbering_count))
+        self._draft_count += 1
+        return ids.span_id(self._seed, str(self._draft_count))
 
     def _give_up_oldest(self) -> None:
         if not self._has_reported_limit:

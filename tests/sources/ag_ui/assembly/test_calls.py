@@ -35,6 +35,14 @@ def test_an_end_that_is_held_back_until_the_result_is_not_the_start():
     assert one(spans, "execute_tool agno")["otel_bridge.tool.arguments_ms"] == 0
 
 
+@pytest.mark.parametrize("before_arguments", [0, 15, 90])
+@pytest.mark.parametrize("before_result", [0, 15])
+def test_pauses_between_the_events_of_a_call_do_not_hide_a_delayed_end(before_arguments, before_result):
+    start, arguments, _ = call("a", "agno", 100 - before_arguments, 100)
+    end = event("TOOL_CALL_END", 400 - before_result, toolCallId="a")
+    assert below(start, arguments, end, result("a", 400)) == ["execute_tool agno ~300"]
+
+
 def test_a_call_announced_after_it_ran_has_no_time():
     assert below(call("a", "late", 500, 500), result("a", 500)) == ["execute_tool late ?"]
 

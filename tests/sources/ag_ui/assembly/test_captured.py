@@ -52,6 +52,7 @@ invoke_agent ag-ui 1354
     execute_tool slow_weather ~606
   step agent 322
     message 100
+  chat scripted ?
 """,
             "langgraph-subagent": """\
 invoke_agent LangGraph 1488
@@ -112,6 +113,7 @@ invoke_agent ag-ui 1454
 invoke_agent ag-ui 503
   reasoning 167
   message 100
+  chat scripted ?
 """,
             "pydantic-text": """\
 invoke_agent ag-ui 1214

@@ -57,16 +57,56 @@ def test_a_stream_has_its_size_gaps_stalls_and_rates():
     ],
 )
 def test_stated_tokens_count_once_and_replace_the_estimate(ending):
-    run = run_of(started(), ANSWER, ending)
-    assert under(run, "gen_ai.usage.", "otel_bridge.estimate.") == {"input_tokens": 30, "output_tokens": 8}
+    spans = assemble(started(), ANSWER, ending)
+    run = one(spans, "invoke_agent ag-ui")
+    total = one(spans, "chat m")
+    assert under(total, "gen_ai.usage.") == {"input_tokens": 30, "output_tokens": 8}
+    assert (total.parent, total["otel_bridge.purpose"], total["otel_bridge.timing"]) == (run.id, "run_total", "unknown")
+    assert under(run, "gen_ai.usage.", "otel_bridge.estimate.") == {}
+    assert under(run, "otel_bridge.usage.") == {"input_tokens": 30, "output_tokens": 8}
     assert under(run, "otel_bridge.stream.tokens_") == {"per_second": 7.5}
     assert run["gen_ai.response.model"] == "m"
 
 
-def test_tokens_that_are_absent_are_not_zero_and_known_models_have_a_cost():
-    assert under(run_of(started(), finished(9, usage=[{"outputTokens": 8}])), "gen_ai.usage.") == {"output_tokens": 8}
-    usage = [{"model": "gpt-4o", "inputTokens": 1000, "outputTokens": 100, "cachedInputTokens": 0}]
-    assert run_of(started(), finished(9, usage=usage), prices=True)["otel_bridge.cost_usd"] == 0.0035
+def test_tokens_that_are_absent_are_not_zero():
+    spans = assemble(started(), finished(9, usage=[{"outputTokens": 8}]))
+    assert under(one(spans, "chat"), "gen_ai.usage.") == {"output_tokens": 8}
+    assert under(one(spans, "invoke_agent ag-ui"), "otel_bridge.usage.") == {"output_tokens": 8}
+
+
+def test_each_model_of_a_run_gets_its_own_tokens_and_cost():
+    usage = [
+        {"model": "gpt-4o", "inputTokens": 1000, "outputTokens": 100, "cachedInputTokens": 0},
+        {"model": "homemade", "inputTokens": 7, "outputTokens": 1},
+    ]
+    spans = assemble(started(), finished(9, usage=usage), prices=True)
+    assert one(spans, "chat gpt-4o")["otel_bridge.cost_usd"] == 0.0035
+    assert one(spans, "chat homemade").get("otel_bridge.cost_usd") is None
+    totals = under(one(spans, "invoke_agent ag-ui"), "otel_bridge.usage.")
+    assert totals == {"input_tokens": 1007, "output_tokens": 101, "cost_usd": 0.0035, "unpriced_calls": 1}
+
+
+def test_a_run_that_the_first_release_sent_does_not_send_its_tokens_again():
+    events = [started(), finished(9, usage=[{"model": "m", "inputTokens": 30, "outputTokens": 8}])]
+    ids = {span.name: bytes.fromhex(span.id) for span in assemble(events)}
+
+    (run,) = assemble(events, was_sent={ids["invoke_agent ag-ui"]}.__contains__)
+    assert run["gen_ai.usage.input_tokens"] == 30
+    assert len(assemble(events, was_sent=set(ids.values()).__contains__)) == 2
+
+
+def test_a_wait_for_a_person_is_neither_deciding_nor_executing():
+    spans = assemble(
+        started(),
+        call("a", "delete", 90, 100),
+        event("HITL_PROMPT", 100, promptId="p", toolCallId="a"),
+        event("HITL_RESPONSE", 5100, promptId="p", approved=True),
+        result("a", 5400),
+        finished(5500),
+    )
+    phases = under(one(spans, "invoke_agent ag-ui"), "otel_bridge.pipeline.")
+    assert phases == {"waiting_ms": 5000, "executing_ms": 300, "streaming_ms": 0, "deciding_ms": 200}
+    assert one(spans, "execute_tool delete").ms == 300
 
 
 def test_the_time_is_split_into_executing_streaming_and_deciding():

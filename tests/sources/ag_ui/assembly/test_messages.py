@@ -3,6 +3,7 @@
 from tests.sources.ag_ui.making import (
     assemble,
     below,
+    call,
     event,
     finished,
     result,
@@ -43,6 +44,16 @@ def test_the_pause_before_a_message_is_reopened_is_no_stall():
         assemble(started(), text((10, "a"), (20, "b")), text((800, "c"), (810, "d")), finished(900)), "message"
     )
     assert (message.ms, message["otel_bridge.stream.characters"], message["otel_bridge.stream.stalls"]) == (800, 4, 0)
+
+
+def test_messages_with_one_id_are_two_if_a_tool_ran_between_them():
+    def chunks(*times):
+        return [event("TEXT_MESSAGE_CHUNK", ms, messageId="m1", delta="a") for ms in times]
+
+    tool = [*call("a", "t", 210, 220), result("a", 700)]
+    expected = ["message 100", "execute_tool t ~480", "message 50"]
+    assert below(text((100, "a"), (200, "b")), tool, text((800, "c"), (850, "d"))) == expected
+    assert below(chunks(100, 200), tool, chunks(800, 850)) == expected
 
 
 def test_reasoning_of_both_versions_has_a_span_even_without_text():
