@@ -1,6 +1,7 @@
 """A benchmark saves each run as a folder with `request.json`, `response.jsonl` and `metadata.json`."""
 
 import json
+import re
 
 import pytest
 
@@ -48,8 +49,8 @@ def test_a_request_without_events_is_a_failed_run(tmp_path, error, error_type):
     assert [timed(span) for span in spans] == [f"invoke_agent crew 2400 [error, {error_type}]"] * 2
     assert spans[0].get("otel_bridge.time_to_first_event_ms") is None
 
-    report = cli("report", tmp_path, "--table", "errors", "--csv")
-    assert f"round,{error_type},2," in report.out
+    report = cli("report", tmp_path, "--table", "errors")
+    assert re.search(rf"round +{error_type} +2 +2 +100", report.out)
     assert "skipped" not in report.err
 
 

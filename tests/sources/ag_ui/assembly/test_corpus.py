@@ -27,17 +27,21 @@ def test_each_recording_of_the_benchmark_is_one_sound_trace_with_its_calls_and_i
     traces = []
     for path in sorted(folder.glob("*/response.jsonl")):
         events = read_lines(path)
-        if not events:
-            continue
         spans = convert(path)
         (run,) = runs(spans)
         traces.append(run.trace)
+        if not events:
+            assert run.failed, path
+            continue
         calls = {each["toolCallId"] for each in events if "toolCallId" in each}
         assert sorted(span["gen_ai.tool.call.id"] for span in spans if span.kind == "tool") == sorted(calls), path
         assert run.failed == any(each["type"] == "RUN_ERROR" for each in events), path
-        assert run["otel_bridge.timing"] == ("inferred" if "timestamp" in events[0] else "unknown"), path
+        measured = json.loads(path.with_name("metadata.json").read_text())["timing"]
+        assert run.ms == pytest.approx(measured["total_time_ms"], abs=0.001), path
+        assert run["otel_bridge.time_to_first_event_ms"] == round(measured["time_to_first_event_ms"], 3), path
+        assert [span for span in spans if span["otel_bridge.timing"] == "measured"] == [run], path
         assert "otel_bridge.stream.characters_per_second" not in run.attributes
-    assert len(traces) == 73
+    assert len(traces) == 74
     assert sorted(traces) == sorted({span.trace for span in together})
 
 
