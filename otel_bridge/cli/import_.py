@@ -5,6 +5,7 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from otel_bridge.cli.arguments import (
@@ -162,6 +163,9 @@ def _read(importer: Importer, arguments: Namespace, settings: Settings, files: l
 def _readings(arguments: Namespace, here: Settings, end_of_input: "EndOfInput") -> Callable[[Settings], "Reading"]:
     """Return the function that says how to read a job with its own settings."""
     filters = filters_of(arguments, here.zone)
+    if not arguments.paths:
+        # `--agent` has chosen the histories, and a filter would keep their files from being marked as read.
+        filters = replace(filters, agents=())
     return lambda settings: make_reading(settings, settings.content, end_of_input, filters)
 
 

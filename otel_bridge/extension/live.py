@@ -3,7 +3,7 @@
 The installer, `status` and the worker do all that is the same for every agent, and ask its `Live` for the rest.
 
 - `install` and `uninstall` change a `HookFile`. An agent whose hooks are JSON in the usual shape uses
-  `install.json_hooks.JsonHookFile`. An agent with plugins writes one that runs `install.hook_lines.hook_arguments`.
+  `install.json_hooks.JsonHookFile`. An agent with plugins uses `install.plugin_file.PluginFile`.
 - An agent whose versions differ in the hooks that they take has a `compatibility`, and lists its `programs`.
 - The hook puts each payload into the spool, under the name of its agent.
 - The worker has the `Live` identify and redact each event, keeps it in the session's journal, and passes it to the
@@ -104,6 +104,7 @@ class HookFile(Protocol):
 
     def leave_out(self, events: Sequence[str]) -> None:
         """Take our hooks off these events after `add`, because a version that loads the file does not know them."""
+        return
 
 
 class Follower(Protocol):

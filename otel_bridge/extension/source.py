@@ -43,7 +43,16 @@ class Source(ABC):
         """Sort files into independent jobs, ideally one for each session. Report bad input to `out`."""
 
     def format_of_path(self, path: str) -> str | None:
-        """Name the format of a file before it is read as JSON. This is the way in for a database."""
+        """Name the format of a file or an entry before it is read as JSON. This is the way in for a database."""
+        return None
+
+    def entries(self, file: "InputFile") -> Sequence["InputFile"] | None:
+        """Return what stands for this file from now on, or None if its own size and time tell when it has changed.
+
+        A database gives one entry for each session, from `InputFile.with_entry`. Only the sessions that have changed
+        are then read again, also while the changes are in a write-ahead log. This is asked of every file, so go by the
+        path before opening one.
+        """
         return None
 
     def format_of_empty_file(self, path: str) -> str | None:

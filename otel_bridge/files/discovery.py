@@ -11,16 +11,23 @@ from otel_bridge.model.errors import BridgeError
 # Operating systems and development tools leave these in any folder.
 _CLUTTER = frozenset({".git", ".venv", "node_modules", "__pycache__", ".DS_Store", "Thumbs.db", "desktop.ini"})
 _MACOS_METADATA_PREFIX = "._"
+_DATABASE_SIDE_FILES = ("-wal", "-shm")
 
 
 class InputFile(NamedTuple):
-    """Describes a file as it was when it was found."""
+    """Describes a file as it was when it was found, or one entry of a file that holds many sessions."""
 
     path: str
     size: int
     modified_ns: int
     named: bool  # The user named it, rather than a folder that holds it.
     label: str  # Messages call it this.
+    entry: str = ""  # This is the key of an entry. Its path and its label then end in `#` and that key.
+
+    @property
+    def disk_path(self) -> str:
+        """Return the path that can be opened, which for an entry is that of the whole file."""
+        return self.path.removesuffix(f"#{self.entry}") if self.entry else self.path
 
     @property
     def is_copy(self) -> bool:
@@ -31,6 +38,15 @@ class InputFile(NamedTuple):
     def fingerprint(self) -> str:
         """Return a text that changes when reading the file again could give something new."""
         return f"{__version__}\0{os.path.abspath(self.path)}\0{self.size}\0{self.modified_ns}"
+
+    def with_entry(self, key: str, size: int, modified_ns: int) -> "InputFile":
+        """Describe one entry of this file. Its size may be an estimate, but that or its time must change with it."""
+        return InputFile(f"{self.path}#{key}", size, modified_ns, self.named, f"{self.label}#{key}", key)
+
+
+def is_database_side_file(path: str) -> bool:
+    """Say whether this is the log or the index that SQLite keeps beside a database, and reads with it."""
+    return path.endswith(_DATABASE_SIDE_FILES) and os.path.isfile(path.rpartition("-")[0])
 
 
 def file_at(path: str) -> InputFile | None:

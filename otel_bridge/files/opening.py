@@ -9,6 +9,7 @@ from otel_bridge.model.encodings import encoding_of
 
 BUFFER = 64 * 1024  # for reading a whole file; a larger buffer would be mapped anew for each file
 HEAD_BUFFER = 16 * 1024  # for reading a file's first records, which are rarely longer
+SQLITE_SIGNATURE = b"SQLite format 3\0"
 _GZIP_SIGNATURE = b"\x1f\x8b"
 
 
@@ -62,3 +63,12 @@ def is_plain(path: str) -> bool:
     with open(path, "rb") as file:
         head = file.read(4)
     return head.startswith(b"{") and encoding_of(head) == "utf-8"
+
+
+def is_database(path: str) -> bool:
+    """Tell whether the file is an SQLite database. Closing it ends any locks that this process has on it."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read(len(SQLITE_SIGNATURE)) == SQLITE_SIGNATURE
+    except OSError:
+        return False

@@ -31,7 +31,7 @@ def without_output(files: Sequence[InputFile], output: str) -> list[InputFile]:
     target = os.path.realpath(output)
     others = []
     for file in files:
-        if os.path.realpath(file.path) != target:
+        if os.path.realpath(file.disk_path) != target:
             others.append(file)
         elif file.named or not _is_our_output(target):
             raise BridgeError(f"--output {output} is one of the inputs")

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from otel_bridge.extension.source import Source
-from otel_bridge.files.discovery import FileCollector, InputFile
+from otel_bridge.files.discovery import FileCollector, InputFile, is_database_side_file
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.sources.registry import all_sources
 
@@ -39,7 +39,7 @@ def open_inputs(paths: Sequence[str]) -> Iterator[Inputs]:
     sources = all_sources()
 
     def skips(path: str) -> bool:
-        return any(source.skips(path) for source in sources)
+        return is_database_side_file(path) or any(source.skips(path) for source in sources)
 
     collector = FileCollector(skips)
     pipes = []
@@ -58,7 +58,16 @@ def open_inputs(paths: Sequence[str]) -> Iterator[Inputs]:
         warnings = [f"found no file to read in {', '.join(paths)}"]
     with ExitStack() as stack:
         copies = [stack.enter_context(_copy_of(pipe)) for pipe in pipes]
-        yield Inputs(collector.files + copies, warnings)
+        files = [entry for file in collector.files + copies for entry in _entries_of(file, sources)]
+        yield Inputs(files, warnings)
+
+
+def _entries_of(file: InputFile, sources: Sequence[Source]) -> Sequence[InputFile]:
+    for source in sources:
+        entries = source.entries(file)
+        if entries is not None:
+            return entries
+    return (file,)
 
 
 def _read_with(path: str, sources: Sequence[Source]) -> list[str]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from otel_bridge.assembly.assembler import Record
 from otel_bridge.extension.source import RecognisedFile, Source
 from otel_bridge.files.discovery import InputFile
-from otel_bridge.files.opening import HEAD_BUFFER, open_utf8
+from otel_bridge.files.opening import HEAD_BUFFER, SQLITE_SIGNATURE, open_utf8
 from otel_bridge.files.records import first_records
 
 EMPTY = "empty"
@@ -84,6 +84,8 @@ def _describe_bytes(file: InputFile) -> str:
         return EMPTY
     if head.startswith(b"{"):
         return "JSON cut short"
+    if head.startswith(SQLITE_SIGNATURE):
+        return "an SQLite database that is damaged, compressed or another program's"
     if head.startswith(b"\0"):
         return "binary data; if it is a log whose rotation left zero bytes at its start, remove them"
     if any(byte < ord("\t") for byte in head):

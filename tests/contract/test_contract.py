@@ -2,7 +2,9 @@
 
 import re
 import shutil
+import sqlite3
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 from random import Random
 
@@ -26,6 +28,7 @@ DAY = 86_400
 BEFORE_ANY_TIMEOUT = 1
 CAUSES = ("otel_bridge.tool.result_bytes", "otel_bridge.tool.same_results", "otel_bridge.cache.lost_tokens")
 TEXT_FILES = (".json", ".jsonl", ".sse")
+DATABASE = ".db"
 HEX_ID = r"\b(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,})\b"
 
 with toy_agent.registered():
@@ -74,8 +77,28 @@ def copy_with_other_ids(folder, target, new_ids):
     pattern = re.compile("|".join([*map(re.escape, sorted(new_ids, key=len, reverse=True)), HEX_ID]))
     for path in filter(Path.is_file, folder.rglob("*")):
         name = pattern.sub(new_id, str(path.relative_to(folder)))
-        append(target / name, pattern.sub(new_id, path.read_text()).encode())
+        if path.suffix == DATABASE:
+            copy_database(path, target / name, lambda sql: pattern.sub(new_id, sql))
+        else:
+            append(target / name, pattern.sub(new_id, path.read_text()).encode())
     return target
+
+
+def copy_database(path, target, change):
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with closing(sqlite3.connect(path)) as original, closing(sqlite3.connect(target)) as copy:
+        copy.executescript(change("\n".join(original.iterdump())))
+
+
+def damaged(path, data, random):
+    """Cut a file. Nothing is left of a document or a database that is cut, so those are often spared."""
+    start, end = sorted(random.choices(range(len(data) + 1), k=2))
+    forms = [data[:end], data[start:], data[start:end]]
+    if path.suffix == DATABASE:
+        forms.append(data[:start] + bytes(min(100, len(data) - start)) + data[start + 100 :])
+    if path.suffix == DATABASE or data.startswith(b"{\n"):
+        forms += [data] * len(forms)
+    return random.choice(forms)
 
 
 def test_every_source_has_samples():
@@ -133,13 +156,12 @@ def test_the_content_level_changes_no_id_time_or_outcome(tmp_path, sample):
 @every_sample
 def test_truncated_input_gives_whole_trees(tmp_path, sample):
     folder = sample.write_whole(tmp_path)
-    originals = {path: path.read_bytes() for path in text_files_in(folder)}
+    originals = {path: path.read_bytes() for path in [*text_files_in(folder), *folder.rglob(f"*{DATABASE}")]}
     random = Random(0)
     count = 0
     for _ in range(20):
         for path, data in originals.items():
-            start, end = sorted(random.choices(range(len(data) + 1), k=2))
-            path.write_bytes(random.choice([data[:end], data[start:], data[start:end]]))
+            path.write_bytes(damaged(path, data, random))
         spans = assemble(folder)
         assert_whole_trees(spans)
         count += len(spans)
@@ -181,6 +203,7 @@ def test_nothing_is_lost_when_two_sessions_use_the_same_call_ids(tmp_path, sampl
 
     numbered = {call_id: f"call_{number}" for number, call_id in enumerate(values_of("gen_ai.tool.call.id"))}
     own_ids = values_of("gen_ai.conversation.id", "gen_ai.response.id")
+    own_ids += [each for each in values_of("otel_bridge.agent.id") if each.startswith("ses_")]  # They are sessions.
     first = copy_with_other_ids(original, tmp_path / "first", numbered | {each: f"{each}x" for each in own_ids})
     second = copy_with_other_ids(first, tmp_path / "second", {f"{each}x": f"{each}y" for each in own_ids})
 

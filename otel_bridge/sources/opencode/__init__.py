@@ -1,0 +1,1 @@
+"""OpenCode keeps its sessions in a database, and takes a plugin where other agents take hooks."""

@@ -1,0 +1,1 @@
+"""OpenCode is traced live through a plugin, which says when a session is at work, and through its store."""
