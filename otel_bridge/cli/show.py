@@ -3,6 +3,7 @@
 import sys
 import time
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from rich.console import Console
 
@@ -10,9 +11,11 @@ from otel_bridge.cli.arguments import add_input_arguments, positive_number, sett
 from otel_bridge.cli.filters import add_filter_arguments, filters_of
 from otel_bridge.cli.history import with_history
 from otel_bridge.cli.messages import open_console, say
+from otel_bridge.cli.page import add_page_arguments, page_level, write_page
 from otel_bridge.privacy.level import Level
 from otel_bridge.reading.history import History
 from otel_bridge.reading.latest import choose_rounds
+from otel_bridge.settings.load import Settings
 from otel_bridge.views.detail.calls import calls_in
 from otel_bridge.views.detail.view import DetailView
 from otel_bridge.views.glyphs import glyphs_for
@@ -44,6 +47,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--detail", action="store_true", help="each call as a block: arguments, outputs and timing; whole with --call"
     )
     parser.add_argument("--expand", action="store_true", help="every span, also of a long round")
+    add_page_arguments(parser)
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="write JSON; with --detail, also arguments and results")
     form.add_argument("--ascii", action="store_true", help="draw with ASCII characters only")
@@ -56,7 +60,7 @@ def run(arguments: Namespace) -> int:
     is_bounded = arguments.all or names_an_id or arguments.since
     last = arguments.last or (None if is_bounded else _DEFAULT_ROUNDS)
     criteria = Criteria(arguments.call, arguments.failed)
-    level = Level.FULL if arguments.detail else Level.SUMMARY
+    level = page_level(arguments) or (Level.FULL if arguments.detail else Level.SUMMARY)
     traces = with_history(arguments, settings, lambda history: _find_traces(history, criteria, last, level))
     now_ns = time.time_ns()
     if arguments.json:
@@ -65,7 +69,9 @@ def run(arguments: Namespace) -> int:
         is_filtered = criteria or filters_of(arguments, settings.zone)
         say("No round matches." if is_filtered else "The input holds no rounds.")
         return 1 if names_an_id else 0
-    if arguments.json:
+    if arguments.html:
+        _write_page(arguments.html, traces, level, settings)
+    if arguments.html or arguments.json:
         return 0
 
     console = open_console()
@@ -80,6 +86,15 @@ def run(arguments: Namespace) -> int:
         lines = waterfall.lines(trace, criteria, now_ns)
         console.print(*lines, sep="\n", soft_wrap=True)
     return 0
+
+
+def _write_page(path: Path, traces: list[Trace], level: Level, settings: Settings) -> None:
+    # A waterfall in the terminal needs neither the analyses nor the prices, which take time to load.
+    from otel_bridge.pipeline.configuration import options_from
+    from otel_bridge.views.explain.explanation import explain_traces
+
+    explanation = explain_traces((trace.spans.values() for trace in traces), options_from(settings))
+    write_page(path, explanation, traces, level, settings.zone)
 
 
 def _print_calls(console: Console, detail: DetailView, traces: list[Trace], criteria: Criteria) -> None:

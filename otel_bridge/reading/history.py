@@ -105,7 +105,10 @@ class History:
 
     def traces_to_display(self, rounds: Sequence[RoundSummary], level: Level) -> list[list[Span]]:
         """Return traces with the text of a content level. What the store lacks comes from files that still exist."""
-        traces = list(self.traces(rounds, with_text=True))
+        traces = list(self.traces(rounds, with_text=level is not Level.NONE))
+        if level is Level.NONE:
+            return traces
+
         trace_ids = [spans[0].trace_id for spans in traces]
         paths = self._store.archived_files(trace_ids, only_if_text_is_erased=level is not Level.FULL)
         jobs: dict[int, Job] = {}

@@ -40,3 +40,12 @@ if [ "$(cat "$cache/claude-mpm.stamp" 2>/dev/null)" != "$mpm_version" ]; then
     "$cache/claude-mpm/bin/python" -m pip install --quiet --disable-pip-version-check "claude-mpm==$mpm_version"
     echo "$mpm_version" >"$cache/claude-mpm.stamp"
 fi
+
+# Chromium is the system's. Only where this runs as root on Debian, as in CI, is it installed without asking.
+if ! command -v chromium >/dev/null && [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium >/dev/null
+fi
+if browser=$(command -v chromium || command -v google-chrome); then
+    ln -sf "$browser" "$cache/bin/chromium"
+fi

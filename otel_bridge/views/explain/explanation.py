@@ -96,6 +96,15 @@ class Explanation:
         self.delays.add(tree, whole.value, people.value if people else 0)
 
 
+def explain_traces(traces: Iterable[Iterable[Span]], options: Options) -> Explanation:
+    """Explain these traces, which are in the order of their starts."""
+    explanation = Explanation(options)
+    for spans in traces:
+        explanation.add(spans)
+    explanation.close()
+    return explanation
+
+
 def _value_of(total: Sum | None) -> float:
     figure = total.figure if total else None
     return figure.value if figure else 0

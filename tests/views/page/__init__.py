@@ -1,0 +1,1 @@
+"""These tests cover the page that `show` and `explain` write."""
