@@ -23,7 +23,9 @@ def add_input_arguments(parser: ArgumentParser) -> None:
     """Add the flags that say what to read, and how."""
     formats = format_names()
     parser.add_argument("paths", nargs="*", metavar="PATH", help="files, folders or - (default: the agents' histories)")
-    parser.add_argument(
+    how_to_read = parser.add_mutually_exclusive_group()
+    how_to_read.add_argument("--mapping", metavar="FILE", help="read your own event log as this TOML file describes it")
+    how_to_read.add_argument(
         "--format",
         choices=formats,
         metavar="NAME",

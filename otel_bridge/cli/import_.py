@@ -95,8 +95,8 @@ def _write(arguments: Namespace, settings: SettingsByDirectory, files: list[Inpu
 
 
 def _send(arguments: Namespace, settings: SettingsByDirectory, files: list[InputFile]) -> int:
-    # With --format, a file that was passed over as foreign may now be read.
-    importer = Importer(settings, files, again=arguments.again, reread=bool(arguments.format))
+    # With --format or --mapping, a file that was passed over as foreign may now be read.
+    importer = Importer(settings, files, again=arguments.again, reread=bool(arguments.format or arguments.mapping))
     try:
         if importer.has_news:
             _read(importer, arguments, settings.here, files)

@@ -9,6 +9,7 @@ from otel_bridge.cli.filters import named_agents
 from otel_bridge.cli.messages import say, say_some, warn
 from otel_bridge.extension.source import Source
 from otel_bridge.files.discovery import InputFile
+from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.filters import Filters
 from otel_bridge.privacy.level import Level
 from otel_bridge.reading.inputs import history_paths, no_history_error, open_inputs
@@ -23,7 +24,9 @@ if TYPE_CHECKING:
 
 
 def chosen_agents(arguments: Namespace) -> list[Source]:
-    """Return the agents of `--agent`, or all agents."""
+    """Return the agents of `--agent`, or all agents. Their histories are read where no path is named."""
+    if getattr(arguments, "mapping", None) is not None and not arguments.paths:
+        raise BridgeError("--mapping describes a log of your own. Name its files or its folder too.")
     return [load_source(name) for name in named_agents(arguments) or agent_names()]
 
 
@@ -56,7 +59,7 @@ def plan_jobs(files: Sequence[InputFile], arguments: Namespace, settings: Settin
     """Plan the jobs, and warn of the files that were skipped."""
     from otel_bridge.reading.planning import accepted_formats, plan
 
-    planned = plan(files, arguments.format, settings.zone)
+    planned = plan(files, arguments.format, settings.zone, arguments.mapping)
     if planned.foreign:
         warn(f"skipped {counted(len(planned.foreign), 'file')} in no format that otel-bridge reads:")
         say_some([f"{other.file.label}: {other.description}" for other in planned.foreign], most=3)

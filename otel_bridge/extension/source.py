@@ -59,6 +59,10 @@ class Source(ABC):
         """Name the format of a file without records, if a file beside it gives that a meaning."""
         return None
 
+    def with_mapping(self, path: str) -> "Source | None":
+        """Return a source that reads files as the mapping of `--mapping` says, if this one takes mappings."""
+        return None
+
     def skips(self, path: str) -> bool:
         """Say whether the source keeps this file or folder among its logs for another purpose."""
         return False

@@ -30,6 +30,7 @@ class Rule(StrEnum):
     END_WITHOUT_START = "end-without-start"
     OUT_OF_ORDER = "out-of-order"
     DUPLICATE = "duplicate"
+    MAPPING = "mapping"
 
 
 class Finding(NamedTuple):
@@ -42,4 +43,4 @@ class Finding(NamedTuple):
     @property
     def costs_data(self) -> bool:
         """Tell whether part of the input was lost. Every command warns of that; only `check` lists other findings."""
-        return self.rule in (Rule.DAMAGED, Rule.OVER_LIMIT)
+        return self.rule in (Rule.DAMAGED, Rule.OVER_LIMIT, Rule.MAPPING)

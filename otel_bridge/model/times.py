@@ -12,7 +12,9 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # The unit of an epoch number is told by its size, which is unambiguous from 1973 to 2262. A smaller one is a counter.
 _EARLIEST = 10**17
 _LATEST = 2**63 - 1
+_DIGITS_OF_EPOCH_SECONDS = 10
 _LONGEST_SPELLING = 100  # JavaScript's, with the name of the zone, has about 70 characters
+_FRACTION = re.compile(r"\d[.,]\d")  # Python's logging writes a comma.
 # JavaScript, Go and Java write the zone's name beside its offset. dateutil would read GMT+0100 as minus one hour.
 _NAME_BESIDE_OFFSET = re.compile(r"(?:GMT|UTC)(?=[+-])|(?<=[+-]\d{4}) [A-Z(].*|\[.*\]$")
 
@@ -42,6 +44,12 @@ def parse_time(value: object, zone: tzinfo | None = None) -> int | None:
     since = moment - _EPOCH
     time_ns = (since.days * 86_400 + since.seconds) * SECOND + since.microseconds * MICROSECOND
     return time_ns if _EARLIEST <= time_ns <= _LATEST else None
+
+
+def is_finer_than_seconds(value: object) -> bool:
+    """Tell whether a time is written with parts of a second, even if those happen to be zero."""
+    written = str(value or "")
+    return bool(_FRACTION.search(written)) or (written.isdecimal() and len(written) > _DIGITS_OF_EPOCH_SECONDS)
 
 
 def to_datetime(time_ns: int) -> datetime:

@@ -12,7 +12,7 @@ from otel_bridge.extension.source import RecognisedFile, Source
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.reading.recognition import EMPTY, ForeignFile, recognise
-from otel_bridge.sources.registry import all_sources, format_names
+from otel_bridge.sources.registry import all_sources, format_names, mapped_source
 
 
 @dataclass(slots=True)
@@ -26,13 +26,20 @@ class Plan:
 
 
 def accepted_formats() -> str:
-    """Say in one sentence which files are read."""
-    return f"It reads {', '.join(format_names())}, as JSON Lines, a JSON array or server-sent events, plain or gzipped."
+    """Say which files are read."""
+    forms = "as JSON Lines, a JSON array or server-sent events, plain or gzipped"
+    return f"It reads {', '.join(format_names())}, {forms}. For a log of your own, give a --mapping."
 
 
-def plan(files: Sequence[InputFile], forced: str | None = None, zone: tzinfo | None = None) -> Plan:
+def plan(
+    files: Sequence[InputFile], forced: str | None = None, zone: tzinfo | None = None, mapping: str | None = None
+) -> Plan:
     """Sort files into jobs. Raise BridgeError if a file that the user named is in none of our formats."""
     sources = all_sources()
+    if mapping is not None:
+        sources = [mapped_source(mapping)]
+        forced = sources[0].name
+        files = [file for file in files if os.path.abspath(file.path) != os.path.abspath(mapping)]
     source_of_format = {name: source for source in sources for name in source.formats}
     files_by_source: dict[Source, list[RecognisedFile]] = defaultdict(list)
     unrecognised = []

@@ -21,6 +21,7 @@ MODULES = {
     "round-log": "otel_bridge.sources.round_log.source",
     "entity-events": "otel_bridge.sources.entity_events.source",
     "ag-ui": "otel_bridge.sources.ag_ui.source",
+    "event-log": "otel_bridge.sources.event_log.source",
 }
 
 
@@ -33,6 +34,11 @@ def load_source(name: str) -> Source:
 def all_sources() -> list[Source]:
     """Return the description of every registered source."""
     return [load_source(name) for name in MODULES]
+
+
+def mapped_source(mapping_file: str) -> Source:
+    """Return the source that reads the logs which a mapping describes. Raise BridgeError if the mapping is wrong."""
+    return next(mapped for source in all_sources() if (mapped := source.with_mapping(mapping_file)))
 
 
 def format_names() -> list[str]:

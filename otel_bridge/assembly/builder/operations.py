@@ -60,7 +60,8 @@ class ModelCall(Operation, kw_only=True):
 
     def add_attributes(self, attributes: Attributes) -> None:
         """Add the attributes that the fields of a model call stand for, apart from tokens and cost."""
-        attributes[names.PROVIDER] = self.provider
+        if self.provider:
+            attributes[names.PROVIDER] = self.provider
         if self.request_model:
             attributes[names.REQUEST_MODEL] = self.request_model
         if self.response_id:

@@ -7,6 +7,7 @@ from typing import Any
 
 from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.fields import mapping, sequence, text
+from otel_bridge.assembly.json_values import compact_json
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.ids import format_traceparent
 from otel_bridge.model.times import MILLISECOND, SECOND, to_datetime
@@ -14,7 +15,6 @@ from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.secrets import MASK, names_a_secret
 from otel_bridge.sources.ag_ui.api.deltas import DeltaBuffer
 from otel_bridge.sources.ag_ui.assembly import events
-from otel_bridge.sources.ag_ui.assembly.payloads import compact_json
 from otel_bridge.sources.ag_ui.assembly.tree import StreamOrigin
 
 _RUN_ENDS = (events.RUN_FINISHED, events.RUN_ERROR)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from otel_bridge.sources.ag_ui.assembly.payloads import parse_if_json
+from otel_bridge.assembly.json_values import parse_if_json
 
 _YES_WORDS = frozenset(
     {

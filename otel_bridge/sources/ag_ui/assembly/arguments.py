@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from otel_bridge.assembly.json_values import parse_if_json
 from otel_bridge.model.times import MILLISECOND
-from otel_bridge.sources.ag_ui.assembly.payloads import TextBuffer, parse_if_json
+from otel_bridge.sources.ag_ui.assembly.payloads import TextBuffer
 from otel_bridge.sources.ag_ui.assembly.tree import EventTime
 
 # A delayed TOOL_CALL_END comes at least this long after the arguments.

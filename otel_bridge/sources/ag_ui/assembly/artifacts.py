@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.fields import identifier, label, number, text
+from otel_bridge.assembly.json_values import compact_json
 from otel_bridge.model import names
 from otel_bridge.model.recent import Recent
 from otel_bridge.model.span import Attributes, SpanEvent
 from otel_bridge.sources.ag_ui.assembly.events import camel_fields
-from otel_bridge.sources.ag_ui.assembly.payloads import compact_json, media_parts
+from otel_bridge.sources.ag_ui.assembly.payloads import media_parts
 from otel_bridge.sources.ag_ui.assembly.tree import IDS_REMEMBERED, MAX_RUN_EVENTS_PER_KIND, RunTree
 
 _UNKNOWN_TYPE = "unknown"

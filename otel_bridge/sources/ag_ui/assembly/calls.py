@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.fields import identifier, mapping, text
+from otel_bridge.assembly.json_values import compact_json, parse_if_json, summary_of
 from otel_bridge.assembly.streaming import milliseconds
 from otel_bridge.model import names
 from otel_bridge.model.findings import Rule
@@ -18,14 +19,7 @@ from otel_bridge.model.span import Kind, Outcome
 from otel_bridge.model.times import MILLISECOND
 from otel_bridge.sources.ag_ui.assembly.arguments import ArgumentStream, CallBatch
 from otel_bridge.sources.ag_ui.assembly.events import subagent_id_of
-from otel_bridge.sources.ag_ui.assembly.payloads import (
-    compact_json,
-    error_text,
-    parse_if_json,
-    summary_of,
-    text_of,
-    without_media,
-)
+from otel_bridge.sources.ag_ui.assembly.payloads import error_text, text_of, without_media
 from otel_bridge.sources.ag_ui.assembly.steps import StepTracker
 from otel_bridge.sources.ag_ui.assembly.totals import RunTotals
 from otel_bridge.sources.ag_ui.assembly.tree import IDS_REMEMBERED, EventTime, RunTree, SpanDraft

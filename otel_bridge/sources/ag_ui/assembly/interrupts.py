@@ -8,12 +8,13 @@ from typing import Any
 
 from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.fields import identifier, label, mapping, text
+from otel_bridge.assembly.json_values import summary_of
 from otel_bridge.model import names
 from otel_bridge.model.span import Attributes, Kind, Outcome, SpanEvent
 from otel_bridge.sources.ag_ui.assembly.approvals import ANSWER_FIELDS, read_approval
 from otel_bridge.sources.ag_ui.assembly.calls import RequestedCall, ToolCallDraft, ToolCallTracker
 from otel_bridge.sources.ag_ui.assembly.events import camel_objects
-from otel_bridge.sources.ag_ui.assembly.payloads import summary_of, text_of
+from otel_bridge.sources.ag_ui.assembly.payloads import text_of
 from otel_bridge.sources.ag_ui.assembly.request import RunRequest
 from otel_bridge.sources.ag_ui.assembly.threads import Interrupt, InterruptForm
 from otel_bridge.sources.ag_ui.assembly.tree import (

@@ -10,6 +10,7 @@ from typing import Any
 from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.builder.operations import text_part, tool_call_part
 from otel_bridge.assembly.fields import count, identifier, label, mapping, sequence, text
+from otel_bridge.assembly.json_values import parse_if_json
 from otel_bridge.assembly.streaming import StreamMeter
 from otel_bridge.model import names
 from otel_bridge.model.recent import Recent
@@ -18,7 +19,7 @@ from otel_bridge.model.times import SECOND
 from otel_bridge.privacy import content
 from otel_bridge.sources.ag_ui.assembly.calls import TOOL_ERROR, ToolCallDraft, ToolCallTracker
 from otel_bridge.sources.ag_ui.assembly.events import camel_objects, subagent_id_of
-from otel_bridge.sources.ag_ui.assembly.payloads import error_text, parse_if_json, text_of
+from otel_bridge.sources.ag_ui.assembly.payloads import error_text, text_of
 from otel_bridge.sources.ag_ui.assembly.steps import StepTracker
 from otel_bridge.sources.ag_ui.assembly.tokens import TokenTracker, read_langchain_usage
 from otel_bridge.sources.ag_ui.assembly.tree import IDS_REMEMBERED, RunTree, SpanDraft

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from otel_bridge.assembly.assembler import FileInfo, Options, Output, Record
 from otel_bridge.assembly.fields import number, text
+from otel_bridge.assembly.json_values import compact_json
 from otel_bridge.assembly.turns import IDLE_TIMEOUT
 from otel_bridge.model import ids
 from otel_bridge.model.findings import Location, Rule
@@ -22,7 +23,6 @@ from otel_bridge.model.recent import Recent
 from otel_bridge.model.times import MILLISECOND
 from otel_bridge.sources.ag_ui.assembly import events
 from otel_bridge.sources.ag_ui.assembly.companions import client_report_of, request_of
-from otel_bridge.sources.ag_ui.assembly.payloads import compact_json
 from otel_bridge.sources.ag_ui.assembly.request import is_request
 from otel_bridge.sources.ag_ui.assembly.stream import ResponseStream
 from otel_bridge.sources.ag_ui.assembly.threads import ThreadRegistry

@@ -4,9 +4,10 @@ from typing import Any
 
 from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.fields import identifier, mapping, text
+from otel_bridge.assembly.json_values import summary_of
 from otel_bridge.privacy.level import Level
 from otel_bridge.sources.ag_ui.assembly.events import camel_fields, camel_objects
-from otel_bridge.sources.ag_ui.assembly.payloads import summary_of, text_of
+from otel_bridge.sources.ag_ui.assembly.payloads import text_of
 
 
 def is_request(record: Record) -> bool:

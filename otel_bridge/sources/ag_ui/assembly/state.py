@@ -2,9 +2,9 @@
 
 from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.fields import sequence
+from otel_bridge.assembly.json_values import compact_json
 from otel_bridge.model import names
 from otel_bridge.model.span import Attributes
-from otel_bridge.sources.ag_ui.assembly.payloads import compact_json
 from otel_bridge.sources.ag_ui.assembly.tree import SpanDraft
 
 _EMPTY_STATE = b"{}"

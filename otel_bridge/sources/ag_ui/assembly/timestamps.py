@@ -8,7 +8,7 @@ from itertools import pairwise
 from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.fields import number
 from otel_bridge.model.span import Timing
-from otel_bridge.model.times import MILLISECOND, SECOND, parse_time
+from otel_bridge.model.times import MILLISECOND, SECOND, is_finer_than_seconds, parse_time
 from otel_bridge.sources.ag_ui.assembly.events import OFFSET_MS, TIMESTAMP
 
 EVENTS_TO_DECIDE = 16  # No real stream keeps a beat of exactly 1 ms for this many events.
@@ -16,7 +16,6 @@ EVENTS_TO_DECIDE = 16  # No real stream keeps a beat of exactly 1 ms for this ma
 TICK = 1000
 _JITTER_NS = 10 * MILLISECOND  # Parallel tasks stamp their events a little before they queue them.
 _MAX_COUNTER_NS = 10**17  # This is three years. A larger value is a date, or is damaged.
-_DIGITS_OF_EPOCH_SECONDS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,9 +134,4 @@ def _are_whole_seconds(field: _TimeField, events: Sequence[Record], times: list[
     """Tell whether a field counts whole seconds. Milliseconds that happen to be round are still exact."""
     if any(time_ns % SECOND for time_ns in times):
         return False
-    return not any(_is_written_finer_than_seconds(event.get(field.key)) for event in events)
-
-
-def _is_written_finer_than_seconds(value: object) -> bool:
-    written = str(value or "")
-    return "." in written or (written.isdecimal() and len(written) > _DIGITS_OF_EPOCH_SECONDS)
+    return not any(is_finer_than_seconds(event.get(field.key)) for event in events)
