@@ -15,7 +15,8 @@ from otel_bridge.views.explain.explanation import Explanation
 from otel_bridge.views.explain.overview import Overview, cost_in_words
 from otel_bridge.views.glyphs import UNICODE
 from otel_bridge.views.page.chart import draw_context
-from otel_bridge.views.page.rounds import COLUMN_TITLES, anchor_of, lay_out_round
+from otel_bridge.views.page.rounds import anchor_of, lay_out_round
+from otel_bridge.views.show.captions import FIGURE_TITLES
 from otel_bridge.views.text import counted, escape_controls, short_id
 from otel_bridge.views.traces import Trace
 
@@ -67,7 +68,7 @@ def render_page(
             chart_caption=chart.caption if chart else "",
             findings=[_finding(diagnosis, anchors) for diagnosis in explanation.diagnoses()],
             top=_OPEN_FINDINGS,
-            column_titles=COLUMN_TITLES,
+            column_titles=FIGURE_TITLES,
             rounds=rounds,
             rounds_are_open=len(rounds) <= _MOST_OPEN_ROUNDS,
             rounds_left_out=counted(left_out, "round") if left_out > 0 else "",

@@ -13,7 +13,6 @@ from otel_bridge.views.show.captions import Caption, captions_of
 from otel_bridge.views.show.heading import heading_of
 from otel_bridge.views.traces import Trace
 
-COLUMN_TITLES = ("time", "in", "out", "cost")
 _MAX_DEPTH = 16  # Deeper spans are drawn at this depth, so that their names keep some room.
 _MOST_UNFOLDED_SPANS = 60  # In a longer round, subagents start folded.
 _DOT = f" {UNICODE.dot} "
@@ -81,7 +80,7 @@ def lay_out_round(trace: Trace, zone: tzinfo | None, now_ns: int) -> Round:
     title = list(heading.place)
     if rows:
         figures = rows[0].caption.texts()
-        title += filter(None, (figures.time, figures.cost))
+        title += filter(None, (figures.time, figures.waited and f"waited {figures.waited}", figures.cost))
     remarks = [_DOT.join(heading.counts), *heading.notes, *heading.remainders]
     return Round(_DOT.join(title), heading.prompt, remarks, rows)
 

@@ -19,6 +19,9 @@ from otel_bridge.views.traces import Trace
 _FEWEST_REPEATS_MENTIONED = 3  # `explain` calls it a loop from here on.
 
 
+FIGURE_TITLES = ("time", "waited", "in", "out", "cost")  # These head the fields of `FigureTexts`.
+
+
 class FigureTexts(NamedTuple):
     """These are a span's figures as text, with their marks. A figure that the span lacks is empty."""
 

@@ -15,7 +15,7 @@ from otel_bridge.model.span import Kind, Span
 from otel_bridge.views.cutting import cut_at_front, cut_line, wrap_parts
 from otel_bridge.views.glyphs import NO_STEM, UNICODE, Glyphs
 from otel_bridge.views.selection import Criteria
-from otel_bridge.views.show.captions import Caption, captions_of
+from otel_bridge.views.show.captions import FIGURE_TITLES, Caption, captions_of
 from otel_bridge.views.show.folding import Fold, Outline, Row
 from otel_bridge.views.show.heading import Heading, heading_of
 from otel_bridge.views.text import escape_controls
@@ -30,7 +30,6 @@ _COLOURS: dict[str, str] = {
     Kind.WAIT: "yellow",
     Kind.HOOK: "magenta",
 }
-_COLUMN_TITLES = ("time", "waited", "in", "out", "cost")
 _MAX_INDENT_LEVELS = 12  # These take 36 cells, which is nearly half of a terminal of 80.
 _MIN_LABEL_WIDTH = 24  # This holds a branch and a model's name.
 _GOOD_LABEL_WIDTH = 44  # This holds a tool's name and enough of a command or a path to know it.
@@ -137,7 +136,7 @@ class Waterfall:
         """Return the columns that hold any figure, aligned to the right and each with its title first."""
         figures = [row.item.texts(self._glyphs) for row in rows]
         columns = {}
-        for index, title in enumerate(_COLUMN_TITLES):
+        for index, title in enumerate(FIGURE_TITLES):
             cells = [texts[index] for texts in figures]
             if any(cells):
                 column = [title, *cells]

@@ -66,6 +66,9 @@ def test_a_round_folds_a_span_opens_and_a_finding_leads_to_its_span(tab, tmp_pat
     assert tab.locator("svg .cache-break").count() == 1
     assert tab.locator("svg .compaction").count() == 1
 
+    row = slow_call.locator("summary")
+    assert row.bounding_box()["height"] < 30  # Its figures fit on one line.
+
     assert not slow_call.locator("dl").is_visible()
     slow_call.locator("summary").click()
     assert "gen_ai.tool.call.id" in slow_call.locator("dl").inner_text()
