@@ -24,7 +24,7 @@ def home(tmp_path_factory, monkeypatch):
     """Give the test a scratch home, so that it sees no settings, history or state of whoever runs it."""
     folder = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        if name.startswith(("OTEL", "CLAUDE", "ANTHROPIC", "XDG_", "OPENCODE")) or name in (
+        if name.startswith(("OTEL", "CLAUDE", "CODEX", "ANTHROPIC", "XDG_", "OPENCODE")) or name in (
             "TRACEPARENT",
             "COLUMNS",
             "NO_COLOR",

@@ -130,7 +130,8 @@ def _how_to_reinstall(live: Live, path: Path) -> str:
 
 def _installation_lines(live: Live, installation: Installation) -> Iterator[StatusLine]:
     ours, wrapped = installation.counts
-    yield StatusLine("Hooks", f"{live.title}: installed in {installation.path} ({ours} of ours, {wrapped} wrapped)")
+    counts = ", ".join(filter(None, [f"{ours} of ours", f"{wrapped} wrapped", installation.remark]))
+    yield StatusLine("Hooks", f"{live.title}: installed in {installation.path} ({counts})")
     reinstall = _how_to_reinstall(live, installation.path)
     if installation.other_state is not None:
         text = f"they use the state folder {installation.other_state}, so the lines below are not about them"

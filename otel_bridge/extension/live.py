@@ -98,6 +98,10 @@ class HookFile(Protocol):
         """Count the user's hooks that run through `otel-bridge wrap` and would not run without it."""
         return 0
 
+    def remark(self) -> str:
+        """Return a few words that `status` adds to its count of the hooks, such as how many the agent trusts."""
+        return ""
+
     def events(self) -> list[str]:
         """Return the events that have a hook of ours. Only an agent with `Compatibility.event_since` needs this."""
         return []

@@ -11,6 +11,30 @@ BUFFER = 64 * 1024  # for reading a whole file; a larger buffer would be mapped 
 HEAD_BUFFER = 16 * 1024  # for reading a file's first records, which are rarely longer
 SQLITE_SIGNATURE = b"SQLite format 3\0"
 _GZIP_SIGNATURE = b"\x1f\x8b"
+_ZSTANDARD_SIGNATURE = b"\x28\xb5\x2f\xfd"
+
+
+class _ZstandardReader(io.RawIOBase):
+    """This stream unpacks a Zstandard file, and reports damage as an OSError, as other streams do."""
+
+    def __init__(self, path: str) -> None:
+        import pyzstd
+
+        self._file = pyzstd.ZstdFile(path)
+        self._damage = pyzstd.ZstdError
+
+    def readable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return int(self._file.readinto1(buffer))
+        except self._damage as error:
+            raise OSError(str(error)) from error
 
 
 class _Utf8Transcoder(io.RawIOBase):
@@ -40,7 +64,7 @@ class _Utf8Transcoder(io.RawIOBase):
 
 
 def open_utf8(path: str, buffer: int = BUFFER) -> io.BufferedReader:
-    """Open a plain or gzipped file for reading its text as UTF-8 bytes."""
+    """Open a plain or compressed file for reading its text as UTF-8 bytes."""
     stream: Any = open(path, "rb", buffering=buffer)  # noqa: SIM115 (the caller closes it)
     try:
         if stream.peek(2).startswith(_GZIP_SIGNATURE):
@@ -48,6 +72,9 @@ def open_utf8(path: str, buffer: int = BUFFER) -> io.BufferedReader:
 
             stream.close()
             stream = gzip.open(path)  # noqa: SIM115
+        elif stream.peek(4).startswith(_ZSTANDARD_SIGNATURE):
+            stream.close()
+            stream = io.BufferedReader(_ZstandardReader(path), buffer)
         encoding = encoding_of(stream.peek(4))
     except BaseException:
         stream.close()

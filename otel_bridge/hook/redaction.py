@@ -6,6 +6,7 @@ from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.fields import text
 from otel_bridge.assembly.lenient_json import load
 from otel_bridge.model import names
+from otel_bridge.privacy.commands import executable_of
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.content_names import content_among
 from otel_bridge.privacy.level import Level
@@ -20,6 +21,18 @@ def redact_text(words: str, policy: ContentPolicy) -> str:
     if policy.level is Level.SUMMARY:
         return policy.line(words)
     return str(mask_value(words, policy))
+
+
+def redact_command(command: str, policy: ContentPolicy, *, is_powershell: bool = False) -> str:
+    """Redact a shell command. At the level `none` its executable stays, since a span names that at every level."""
+    if policy.level is not Level.NONE:
+        return redact_text(command, policy)
+    executable = executable_of(command, is_powershell=is_powershell)
+    if not executable:
+        return ""
+    # The name is read again when the span is made, and some names are certain only as a path.
+    is_certain_alone = executable_of(executable, is_powershell=is_powershell) == executable
+    return policy.label(executable if is_certain_alone else f"./{executable}")
 
 
 def mask_value(value: Any, policy: ContentPolicy) -> Any:

@@ -19,6 +19,7 @@ class Installation:
     counts: HookCounts
     other_state: Path | None  # the state folder that its hooks use, if that is not ours
     missing: list[Path]  # the files that its hooks need and that are gone
+    remark: str
 
 
 @dataclass(slots=True)
@@ -73,6 +74,6 @@ def _describe(file: HookFile, state: Path) -> Installation:
     missing = {path for path in needed if not path.exists()}
     for path in needed - missing:
         if path.name == HOOK and path.parent.resolve() != launcher_folder(state).resolve():
-            return Installation(file.path, file.count(), other_state=path.parents[1], missing=[])
+            return Installation(file.path, file.count(), other_state=path.parents[1], missing=[], remark=file.remark())
     missing.update(missing_worker_files(state))
-    return Installation(file.path, file.count(), other_state=None, missing=sorted(missing))
+    return Installation(file.path, file.count(), other_state=None, missing=sorted(missing), remark=file.remark())

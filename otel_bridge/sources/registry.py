@@ -15,6 +15,7 @@ DEFAULT_AGENT = "claude-code"  # A hook line or spool file that names no agent m
 # Each module has a `SOURCE`. A record is offered to the sources in this order.
 MODULES = {
     "claude-code": "otel_bridge.sources.claude_code.source",
+    "codex": "otel_bridge.sources.codex.source",
     "opencode": "otel_bridge.sources.opencode.source",
     "otlp-json": "otel_bridge.sources.otlp_json.source",
     "claude-mpm": "otel_bridge.sources.claude_mpm.source",

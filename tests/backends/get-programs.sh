@@ -34,6 +34,14 @@ get_claude claude "claude-code-$platform" 2.1.358 claude
 get_claude claude-2.1.327 "claude-code-$platform" 2.1.327 claude
 get_claude claude-2.1.100 claude-code 2.1.100 cli.js
 
+codex_version=0.177.3
+if [ "$(cat "$cache/codex.stamp" 2>/dev/null)" != "$codex_version" ]; then
+    rm -rf "${cache:?}/codex"
+    npm install --silent --ignore-scripts --prefix "$cache/codex" "@openai/codex@$codex_version"
+    ln -sf "$cache/codex/node_modules/@openai/codex-$platform"/vendor/*/bin/codex "$cache/bin/codex"
+    echo "$codex_version" >"$cache/codex.stamp"
+fi
+
 mpm_version=5.9.10 # the newest that runs on Python 3.11
 if [ "$(cat "$cache/claude-mpm.stamp" 2>/dev/null)" != "$mpm_version" ]; then
     python3 -m venv --clear "$cache/claude-mpm"

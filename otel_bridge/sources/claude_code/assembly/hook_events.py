@@ -1,27 +1,22 @@
 """This module takes hook payloads out of the envelopes in which we and other people's hooks log them."""
 
-import re
 from dataclasses import dataclass
 from datetime import tzinfo
-from itertools import chain
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 
 from otel_bridge.assembly.fields import text
+from otel_bridge.assembly.hook_envelopes import find_payload, find_time
 from otel_bridge.assembly.hook_senders import sender_of
 from otel_bridge.assembly.input_digests import input_digest
 from otel_bridge.assembly.lenient_json import fit
 from otel_bridge.assembly.wrapped_hooks import HookRun
 from otel_bridge.model.findings import Location
-from otel_bridge.model.times import MILLISECOND, parse_time
+from otel_bridge.model.times import MILLISECOND
 from otel_bridge.sources.claude_common.messages import NOTHING
 
-_PAYLOAD_KEYS = ("payload", "event_data", "raw_input")
-TIME_KEYS = ("received_ns", "timestamp", "logged_at", "ts", "time", "t", "@timestamp", "datetime")
-# Other keys are tried if none of those has a time. They are such as `_ts`, `timestamp_ms` and `receivedAt`.
-_OTHER_TIME_KEY = re.compile(r"(?:^|_)(?:ts|time|timestamp|epoch|at)(?:_(?:[mun]?s|iso|utc))?$|[a-z](?:At|Time)$")
 _LONGEST_MS = 1e9  # A hook that took more than these 11 days is damage.
 
 
@@ -86,23 +81,23 @@ _RUN_DECODER = msgspec.json.Decoder(HookRun)
 
 def is_hook_event(record: dict[str, Any]) -> bool:
     """Say whether a record holds a hook payload of Claude Code. So can an event of claude-mpm, which has a subtype."""
-    payload = _find_payload(record)
+    payload = find_payload(record)
     return "subtype" not in record and payload is not None and sender_of(payload) is None
 
 
 def other_sender(record: dict[str, Any]) -> str:
     """Name the agent whose hook payload a record holds, if that is not Claude Code."""
-    sender = sender_of(_find_payload(record) or {})
+    sender = sender_of(find_payload(record) or {})
     return "" if sender is None else sender.title
 
 
 def read_hook_event(record: dict[str, Any], location: Location, zone: tzinfo | None) -> HookEvent:
     """Read the hook event in a record. Raise ValueError if it holds none."""
-    fields = _find_payload(record)
+    fields = find_payload(record)
     if fields is None:
         raise ValueError("not a hook event: it has no hook_event_name and session_id")
     payload, _ = fit(fields, _PAYLOAD_DECODER)
-    time_ns = _find_time(record, zone) or _find_time(fields, zone)
+    time_ns = find_time(record, zone) or find_time(fields, zone)
     event = HookEvent(time_ns, payload, location, traceparent=text(record, "traceparent"))
     if payload.hook_event_name in ("PreToolUse", "PermissionRequest"):
         # A journal may not keep the input, so it keeps the digest.
@@ -122,18 +117,3 @@ def _read_ace_run(record: dict[str, Any], event: HookEvent) -> None:
     code = record.get("exit_code")
     event.run = HookRun("ace", event.time_ns, exit_code=code if isinstance(code, int) else None)
     event.time_ns -= int(duration_ms * MILLISECOND)
-
-
-def _find_payload(record: dict[str, Any]) -> dict[str, Any] | None:
-    candidates = [record.get(key) for key in _PAYLOAD_KEYS]
-    for candidate in (*candidates, record):
-        if isinstance(candidate, dict) and text(candidate, "hook_event_name") and text(candidate, "session_id"):
-            return candidate
-    return None
-
-
-def _find_time(fields: dict[str, Any], zone: tzinfo | None) -> int:
-    for key in chain(TIME_KEYS, filter(_OTHER_TIME_KEY.search, fields)):
-        if time_ns := parse_time(fields.get(key), zone):
-            return time_ns
-    return 0

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 
 from otel_bridge.assembly.assembler import Output
+from otel_bridge.assembly.hook_envelopes import TIME_KEYS
 from otel_bridge.assembly.lenient_json import REJECTED
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.files.records import ANY_OBJECT, RecordReader
 from otel_bridge.model.findings import Location, Rule
-from otel_bridge.sources.claude_code.assembly.hook_events import TIME_KEYS, HookEvent, other_sender, read_hook_event
+from otel_bridge.sources.claude_code.assembly.hook_events import HookEvent, other_sender, read_hook_event
 
 # This is the order of events within one round.
 _RANKS = {

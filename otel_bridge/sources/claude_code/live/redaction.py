@@ -3,12 +3,12 @@
 from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.fields import text
 from otel_bridge.assembly.input_digests import input_digest
-from otel_bridge.hook.redaction import mask_value, redact_text
+from otel_bridge.hook.redaction import mask_value, redact_command, redact_text
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.level import Level
 from otel_bridge.sources.claude_code.assembly.prompts import NOTIFICATION, NOTIFICATION_TAGS, notifications
 from otel_bridge.sources.claude_common.outcomes import outcome_marker
-from otel_bridge.sources.claude_common.tools import SHELL_TOOLS, SUMMARY_FIELDS, shell_executable, skill_name
+from otel_bridge.sources.claude_common.tools import SHELL_TOOLS, SUMMARY_FIELDS, skill_name
 
 # These fields hold no text of the user's.
 _PLAIN_FIELDS = (
@@ -85,10 +85,10 @@ def _arguments(tool_name: str, arguments: Record, policy: ContentPolicy) -> Reco
         if value := text(arguments, key):
             kept[key] = policy.line(value)
     if policy.level is Level.NONE:
-        if tool_name in SHELL_TOOLS and (executable := shell_executable(tool_name, arguments)):
-            # The name is read again when the span is made, and some names are certain only as a path.
-            is_certain_alone = shell_executable(tool_name, {"command": executable}) == executable
-            kept["command"] = policy.label(executable if is_certain_alone else f"./{executable}")
+        if tool_name in SHELL_TOOLS:
+            command = text(arguments, "command")
+            if executable := redact_command(command, policy, is_powershell=tool_name == "PowerShell"):
+                kept["command"] = executable
         elif tool_name == "Skill":
             kept["skill"] = policy.label(skill_name(arguments))
     if arguments.get("run_in_background"):

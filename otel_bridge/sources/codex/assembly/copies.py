@@ -1,0 +1,45 @@
+"""A fork or a subagent can begin with a copy of its parent's history, under new timestamps. This tells it apart."""
+
+from otel_bridge.model.times import SECOND
+from otel_bridge.sources.codex.assembly.headers import Header, time_of_id
+from otel_bridge.sources.codex.assembly.records import Line, Payload
+
+_LONGEST_PAUSE_IN_A_COPY = SECOND  # A copy is written at once, and a person needs longer for the next prompt.
+
+
+class CopyFilter:
+    """Follows the start of one file, and says which of its lines are copies."""
+
+    def __init__(self, header: Header) -> None:
+        self.is_done = False  # No more lines can be copies.
+        self._header = header
+        self._is_in_copy = False
+        self._has_turn_ids = False
+        self._last_ns = 0
+
+    def is_copy(self, line: Line, payload: Payload, time_ns: int) -> bool:
+        header = self._header
+        if header.first_own_ordinal and line.ordinal is not None:
+            self.is_done = line.ordinal >= header.first_own_ordinal
+            return not self.is_done
+
+        pause_ns = time_ns - self._last_ns
+        self._last_ns = time_ns
+        if line.type == "session_meta":
+            self._is_in_copy |= payload.id != header.thread_id
+        elif payload.type == "task_started" and (is_older := self._is_older(payload.turn_id or "")) is not None:
+            self._has_turn_ids = True
+            self._is_in_copy = is_older
+            self.is_done = not is_older
+        elif not self._has_turn_ids and (not self._is_in_copy or pause_ns > _LONGEST_PAUSE_IN_A_COPY):
+            self._is_in_copy = False
+            self.is_done = not header.is_fork or payload.type == "user_message"
+        return self._is_in_copy
+
+    def _is_older(self, turn_id: str) -> bool | None:
+        """Say whether a turn began before this thread, if their ids tell."""
+        turn_ns = time_of_id(turn_id)
+        thread_ns = time_of_id(self._header.thread_id)
+        if turn_ns is None or thread_ns is None or not (self._is_in_copy or self._header.is_fork):
+            return None
+        return turn_ns < thread_ns

@@ -1,0 +1,1 @@
+"""This package finds the files of Codex, sorts them into sessions, and reads them."""
