@@ -2,12 +2,13 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
 
 from otel_bridge.model import names
+from otel_bridge.model.rounds import RoundSummary, summarise_trace
 from otel_bridge.model.span import Link, ResourceAttributes, Span, SpanEvent, as_resource
 
 _FASTEST = 1  # Higher levels save a tenth of the space, and take three times as long.
@@ -23,6 +24,17 @@ class Chunk(NamedTuple):
     spans: bytes
     texts: bytes  # This has the summary, the error message and the directory of each span.
     root_ids: tuple[bytes, ...]
+    rounds: Sequence[RoundSummary] = ()  # If it has these, they hold for as long as it is all of its trace.
+
+
+class JobChunks(NamedTuple):
+    """Holds all that one job has read."""
+
+    finished: list[Chunk]
+    tail: list[Chunk]  # These are finished too, but came after the checkpoint.
+    provisional: list[Chunk]  # These spans show open work, and may still change.
+    checkpoint: bytes  # A later reading can go on from here. It is empty if the job has given none.
+    is_open: bool
 
 
 class _StoredSpan(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
@@ -51,7 +63,9 @@ _CHUNK_DECODER = msgspec.msgpack.Decoder(_StoredChunk)
 _TEXTS_DECODER = msgspec.msgpack.Decoder(list[tuple[str, str, str]])
 
 
-def encode_chunks(spans: Iterable[Span], configured: ResourceAttributes = ()) -> list[Chunk]:
+def encode_chunks(
+    spans: Iterable[Span], configured: ResourceAttributes = (), *, summarise: bool = False
+) -> list[Chunk]:
     """Return one chunk for each trace and resource. `configured` resource attributes win over the spans' own.
 
     The spans must have passed a policy of the level `summary` or below.
@@ -59,7 +73,11 @@ def encode_chunks(spans: Iterable[Span], configured: ResourceAttributes = ()) ->
     groups: dict[tuple[bytes, ResourceAttributes], list[Span]] = defaultdict(list)
     for span in spans:
         groups[span.trace_id, span.resource].append(span)
-    return [_encode(trace_id, dict(own + configured), members) for (trace_id, own), members in groups.items()]
+    chunks = []
+    for (trace_id, own), members in groups.items():
+        chunk = _encode(trace_id, dict(own + configured), members)
+        chunks.append(chunk._replace(rounds=summarise_trace(members)) if summarise else chunk)
+    return chunks
 
 
 def decode_chunk(trace_id: bytes, spans: bytes, texts: bytes | None) -> list[Span]:

@@ -26,12 +26,13 @@ CREATE TABLE IF NOT EXISTS chunks (
     session TEXT NOT NULL,
     end_ns INTEGER NOT NULL,
     job TEXT,                     -- the job that read it from files, or NULL for a live chunk
+    is_tail INTEGER NOT NULL,     -- whether it came after the job's checkpoint
     version TEXT NOT NULL,        -- of the assembler
     directory BLOB,               -- whose project's settings apply; NULL for a span that a program has exported itself
     expires_ns INTEGER,           -- NULL unless the project has an archive_days of its own
     text_expires_ns INTEGER,      -- NULL if the text stays as long as the spans, or is gone
-    texts BLOB,
-    spans BLOB NOT NULL
+    spans BLOB NOT NULL,
+    texts BLOB
 );
 CREATE INDEX IF NOT EXISTS chunks_by_trace ON chunks (trace_id);
 CREATE INDEX IF NOT EXISTS chunks_by_time ON chunks (end_ns);
@@ -52,15 +53,24 @@ CREATE TABLE IF NOT EXISTS rounds (
     cost_usd REAL,
     time_is_estimate INTEGER NOT NULL,
     cost_is_estimate INTEGER NOT NULL,
-    cost_is_lower_bound INTEGER NOT NULL
+    cost_is_lower_bound INTEGER NOT NULL,
+    revision INTEGER NOT NULL
 );
 CREATE INDEX IF NOT EXISTS rounds_by_trace ON rounds (trace_id);
 CREATE INDEX IF NOT EXISTS rounds_by_start ON rounds (start_ns);
 CREATE TABLE IF NOT EXISTS stale (trace_id BLOB PRIMARY KEY) WITHOUT ROWID;
 
+CREATE TABLE IF NOT EXISTS jobs (
+    job TEXT PRIMARY KEY,
+    directory BLOB NOT NULL,
+    how_read TEXT NOT NULL,
+    is_whole INTEGER NOT NULL,    -- whether all of its files still exist
+    read_whole_at_ns INTEGER NOT NULL,
+    checkpoint BLOB NOT NULL
+);
 CREATE TABLE IF NOT EXISTS files (
     path BLOB PRIMARY KEY,
-    state TEXT NOT NULL,          -- its size and time, and how it was read; empty if it must be read again
+    state TEXT NOT NULL,          -- its size and time; empty if it must be read again
     job TEXT                      -- NULL for a file that is in none of our formats
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS files_by_job ON files (job);
@@ -69,6 +79,16 @@ CREATE INDEX IF NOT EXISTS files_by_job ON files (job);
 CREATE TABLE IF NOT EXISTS live_roots (span_id BLOB PRIMARY KEY, time_ns INTEGER NOT NULL) WITHOUT ROWID;
 -- A file gives these spans for work that live tracing has archived under other ids.
 CREATE TABLE IF NOT EXISTS superseded (span_id BLOB PRIMARY KEY, time_ns INTEGER NOT NULL) WITHOUT ROWID;
+
+-- This is a cache. A report keeps what it has summed up of the first rounds that it was asked about.
+CREATE TABLE IF NOT EXISTS sums (
+    id INTEGER PRIMARY KEY,
+    question TEXT NOT NULL,
+    rounds INTEGER NOT NULL,
+    digest BLOB NOT NULL,         -- of those rounds and their revisions
+    used_ns INTEGER NOT NULL,
+    state BLOB NOT NULL
+);
 
 CREATE TABLE IF NOT EXISTS horizon (id INTEGER PRIMARY KEY CHECK (id = 1), time_ns INTEGER NOT NULL);
 PRAGMA user_version = {FORMAT_VERSION};

@@ -1,17 +1,67 @@
-"""A span that was seen both live and in a file becomes one span here.
+"""The chunks of a trace are merged here, and a span that was seen both live and in a file becomes one.
 
 Live tracing knows more: measured times, waits, wrapped hooks, and when a process was killed. So its span wins, unless
 it gave up on work that the file shows to have ended, or the file was read by a newer assembler. Even then, its measured
 times stay, and so does every span that only it has.
 """
 
+import sqlite3
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
+from otel_bridge import __version__
+from otel_bridge.archive.chunks import decode_chunk
 from otel_bridge.model import names
-from otel_bridge.model.span import Outcome, Span, Timing
+from otel_bridge.model.span import Kind, Outcome, Span, Timing
 
 
-def merge_span(from_file: Span, live: Span, *, file_is_newer: bool) -> Span:
+def load_trace(
+    connection: sqlite3.Connection, trace_id: bytes, *, with_text: bool, with_exported: bool = True
+) -> list[Span]:
+    """Merge the chunks of a trace. Without `with_exported`, those that a program has exported itself are left out."""
+    query = """
+        SELECT job, version, spans, texts FROM chunks
+        WHERE trace_id = ? AND (? OR directory IS NOT NULL) ORDER BY job IS NULL, id
+    """
+    spans: dict[bytes, Span] = {}
+    live_ids = set()
+    file_version = ""
+    for job, version, encoded, texts in connection.execute(query, (trace_id, with_exported)):
+        decoded = decode_chunk(trace_id, encoded, texts if with_text else None)
+        if job is not None:
+            file_version = version
+            spans.update({span.span_id: span for span in decoded})
+            continue
+
+        file_is_newer = file_version == __version__ != version
+        for span in decoded:
+            if span.span_id in live_ids:
+                continue  # The worker repeats spans after a crash, and the backend has the first.
+            live_ids.add(span.span_id)
+            from_file = spans.get(span.span_id)
+            spans[span.span_id] = _merge_span(from_file, span, file_is_newer=file_is_newer) if from_file else span
+
+    if live_ids:
+        only_in_files = spans.keys() - live_ids
+        refuted = {span_id for span_id in only_in_files if _is_refuted_wait(spans[span_id], live_ids)}
+        for span_id in refuted | superseded_among(connection, only_in_files):
+            del spans[span_id]
+    return list(spans.values())
+
+
+def superseded_among(connection: sqlite3.Connection, span_ids: Iterable[bytes]) -> set[bytes]:
+    """Return those of these spans whose work live tracing has archived under other ids."""
+    query = "SELECT 1 FROM superseded WHERE span_id = ?"
+    return {span_id for span_id in span_ids if connection.execute(query, (span_id,)).fetchone()}
+
+
+def _is_refuted_wait(from_file: Span, live_ids: set[bytes]) -> bool:
+    """Say whether a file has only suggested a wait, in a call which live tracing saw without one."""
+    return from_file.kind == Kind.WAIT and from_file.parent_id in live_ids
+
+
+def _merge_span(from_file: Span, live: Span, *, file_is_newer: bool) -> Span:
     """Return the span that stands for both."""
     # Only live tracing has seen the session's own variables.
     from_file = replace(from_file, resource=live.resource)

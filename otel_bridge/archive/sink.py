@@ -6,7 +6,8 @@ from pathlib import Path
 
 from otel_bridge.archive.chunks import Chunk, encode_chunks
 from otel_bridge.archive.database import BUSY_SECONDS, ArchiveBusy, ArchiveError, ArchiveFile
-from otel_bridge.archive.terms import Terms, archive_policy, configured_resource, terms_of
+from otel_bridge.archive.terms import Terms, archive_policy, masked_resource, terms_of
+from otel_bridge.archive.tidying import tidy
 from otel_bridge.archive.writing import ArchiveWriter
 from otel_bridge.model.span import Span
 from otel_bridge.pipeline.backlog import Backlog
@@ -86,7 +87,7 @@ class LiveArchive:
     def _tidy_if_due(self) -> None:
         is_due = time.monotonic() >= self._tidy_at or self._bytes_since_tidying >= _TIDY_BYTES
         if is_due and self._limits is not None:
-            self._writer.tidy(self._limits)
+            tidy(self._writer.file, self._limits)
             self._tidy_at = time.monotonic() + _TIDY_SECONDS
             self._bytes_since_tidying = 0
 
@@ -103,7 +104,7 @@ class ArchiveSink:
         self._archive = archive
         self._terms = terms_of(settings, directory)
         self._limits = settings.archive_limits
-        self._resource = configured_resource(settings, self.policy)
+        self._resource = masked_resource(settings.resource_attributes, self.policy)
 
     def write(self, spans: list[Span]) -> None:
         self.write_later(spans)

@@ -4,42 +4,38 @@ The overlay holds what was read from files and does not belong in the archive: o
 everything when a command was given paths.
 """
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
-from hashlib import blake2b
 
-from otel_bridge import __version__
-from otel_bridge.archive.chunks import Chunk, decode_chunk
+from otel_bridge.archive.chunks import Chunk, JobChunks, decode_chunk
 from otel_bridge.archive.database import ArchiveFile
+from otel_bridge.archive.intake import FileIntake
 from otel_bridge.archive.reading import ArchiveReader
-from otel_bridge.archive.terms import terms_of
-from otel_bridge.archive.writing import TO_READ_AGAIN, ArchiveWriter, horizon_of
+from otel_bridge.archive.terms import archive_policy
 from otel_bridge.files.discovery import InputFile
+from otel_bridge.model import names
 from otel_bridge.model.filters import Filters
 from otel_bridge.model.rounds import RoundSummary, summarise_trace
 from otel_bridge.model.span import Span
-from otel_bridge.settings.load import Settings
+from otel_bridge.privacy.content import ContentPolicy
+from otel_bridge.settings.by_directory import SettingsByDirectory
 
 
 class MemoryStore:
     """Keeps chunks in memory for as long as one command runs."""
 
+    intake: FileIntake | None = None  # It knows what the archive has of each file.
+
     def __init__(self) -> None:
         self._chunks: dict[bytes, list[Chunk]] = {}
         self._summaries: dict[bytes, list[RoundSummary]] = {}  # A trace has none until it is asked for.
 
-    def has_changed(self, file: InputFile) -> bool:
-        """Say whether reading the file could give something that the store lacks."""
-        return True
-
-    def add_job(
-        self, files: Sequence[InputFile], finished: Sequence[Chunk], provisional: Sequence[Chunk], *, is_open: bool
-    ) -> None:
-        """Take all that a job has read from these files."""
-        self.lay_over([*finished, *provisional])
-
-    def note_foreign(self, files: Sequence[InputFile]) -> None:
-        """Take note of files that no job reads."""
+    def add_job(self, files: Sequence[InputFile], directory: str, read: JobChunks, resumed_from: bytes = b"") -> None:
+        """Take all that a job has read from these files, from their start or from a checkpoint."""
+        if self.intake is None:
+            self.lay_over([*read.finished, *read.tail])
+        else:
+            self.lay_over(self.intake.add_job(files, directory, read, resumed_from))
+        self.lay_over(read.provisional)
 
     def lay_over(self, chunks: Iterable[Chunk]) -> None:
         """Add chunks for this command only."""
@@ -49,6 +45,8 @@ class MemoryStore:
 
     def rounds(self, filters: Filters) -> list[RoundSummary]:
         """Return the rounds that pass the filters, the oldest first."""
+        if not self._chunks:
+            return self._archived_rounds(filters)
         unsummarised = [trace_id for trace_id in self._chunks if trace_id not in self._summaries]
         for trace_id, spans in zip(unsummarised, self.traces(unsummarised, with_text=False), strict=True):
             self._summaries[trace_id] = summarise_trace(spans)
@@ -66,8 +64,11 @@ class MemoryStore:
                 continue
             spans = {span.span_id: span for span in archived}
             for chunk in self._chunks[trace_id]:
-                for span in decode_chunk(trace_id, chunk.spans, chunk.texts if with_text else None):
-                    spans.setdefault(span.span_id, span)
+                decoded = decode_chunk(trace_id, chunk.spans, chunk.texts if with_text else None)
+                superseded = self._superseded_among(decoded) if archived else ()
+                for span in decoded:
+                    if span.span_id not in superseded:
+                        spans.setdefault(span.span_id, span)
             yield list(spans.values())
 
     def archived_files(self, trace_ids: Sequence[bytes], *, only_if_text_is_erased: bool) -> set[str]:
@@ -80,39 +81,26 @@ class MemoryStore:
     def _archived_traces(self, trace_ids: Sequence[bytes], with_text: bool) -> Iterator[list[Span]]:
         return ([] for _ in trace_ids)
 
+    def _superseded_among(self, spans: Sequence[Span]) -> set[bytes]:
+        return set()
+
 
 class ArchiveStore(MemoryStore):
     """Keeps finished work in the archive. Every method may raise ArchiveError."""
 
-    def __init__(self, settings: Settings, file: ArchiveFile) -> None:
+    intake: FileIntake
+
+    def __init__(self, file: ArchiveFile, settings: SettingsByDirectory, files: Sequence[InputFile]) -> None:
+        """`files` are those that the agents' histories have now."""
         super().__init__()
-        self._writer = ArchiveWriter(file)
+        self.intake = FileIntake(file, settings, files)
         self._reader = ArchiveReader(file)
-        self._terms = terms_of(settings, "")
-        self._horizon_ns = max(self._writer.tidy(settings.archive_limits), horizon_of(settings.archive_days))
-        self._file_states = self._reader.file_states()
-        # A file is read again when anything changes that could give other spans.
-        how_read = repr((__version__, settings.mask, settings.prices, self._terms.keeps_text))
-        self._how_read = _digest(how_read)
+        self._settings = settings
+        self._has_masks = any(each.mask for each in settings.of_every_project().values())
+        self._policies: dict[tuple[str, ...], ContentPolicy] = {}  # by their masks
 
-    def has_changed(self, file: InputFile) -> bool:
-        return self._file_states.get(os.path.abspath(file.path)) != self._state_of(file)
-
-    def add_job(
-        self, files: Sequence[InputFile], finished: Sequence[Chunk], provisional: Sequence[Chunk], *, is_open: bool
-    ) -> None:
-        recent = [chunk for chunk in finished if chunk.end_ns >= self._horizon_ns]
-        too_old = [chunk for chunk in finished if chunk.end_ns < self._horizon_ns]
-        self.lay_over([*too_old, *provisional])
-
-        states = self._states_of(files)
-        if is_open or too_old or provisional:
-            states = dict.fromkeys(states, TO_READ_AGAIN)
-        self._writer.replace_job(_digest(min(states)), recent, states, self._terms)
-
-    def note_foreign(self, files: Sequence[InputFile]) -> None:
-        if files:
-            self._writer.note_foreign_files(self._states_of(files))
+    def is_empty(self) -> bool:
+        return self._reader.is_empty()
 
     def archived_files(self, trace_ids: Sequence[bytes], *, only_if_text_is_erased: bool) -> set[str]:
         return self._reader.files_of(trace_ids, only_if_text_is_erased=only_if_text_is_erased)
@@ -121,14 +109,19 @@ class ArchiveStore(MemoryStore):
         return self._reader.rounds(filters)
 
     def _archived_traces(self, trace_ids: Sequence[bytes], with_text: bool) -> Iterator[list[Span]]:
-        return self._reader.traces(trace_ids, with_text=with_text)
+        traces = self._reader.traces(trace_ids, with_text=with_text)
+        return map(self._masked_again, traces) if self._has_masks else traces
 
-    def _states_of(self, files: Sequence[InputFile]) -> dict[str, str]:
-        return {os.path.abspath(file.path): self._state_of(file) for file in files}
+    def _masked_again(self, spans: list[Span]) -> list[Span]:
+        """Apply the masks that the trace's project has now, since the user may have added some."""
+        if not spans:
+            return spans
+        settings = self._settings.of(self._reader.directory_of(spans[0].trace_id))
+        if settings.mask not in self._policies:
+            self._policies[settings.mask] = archive_policy(settings)
+        for span in spans:
+            span.summary = str(span.attributes.pop(names.SUMMARY, ""))
+        return list(map(self._policies[settings.mask].apply, spans))
 
-    def _state_of(self, file: InputFile) -> str:
-        return f"{file.size} {file.modified_ns} {self._how_read}"
-
-
-def _digest(text: str) -> str:
-    return blake2b(text.encode(errors="backslashreplace"), digest_size=8).hexdigest()
+    def _superseded_among(self, spans: Sequence[Span]) -> set[bytes]:
+        return self._reader.superseded_among(span.span_id for span in spans)

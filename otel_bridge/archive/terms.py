@@ -1,11 +1,16 @@
 """The settings of a session decide what the archive keeps of it, and for how long."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from otel_bridge.model.span import ResourceAttributes, as_resource
+from otel_bridge.model.times import HOUR
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.level import Level
 from otel_bridge.settings.load import Settings
+
+DAY = 24 * HOUR
+TEXT_DAYS = 30  # Claude Code keeps its own transcripts this long.
 
 
 class Terms(NamedTuple):
@@ -36,6 +41,6 @@ def assembly_level(settings: Settings) -> Level:
     return settings.content
 
 
-def configured_resource(settings: Settings, policy: ContentPolicy) -> ResourceAttributes:
-    """Return the resource attributes of these settings, masked, so that the views can group by them."""
-    return policy.clean_resource(as_resource(dict(settings.resource_attributes)))
+def masked_resource(attributes: Mapping[str, str], policy: ContentPolicy) -> ResourceAttributes:
+    """Return configured resource attributes as the archive keeps them, so that the views can group by them."""
+    return policy.clean_resource(as_resource(dict(attributes)))

@@ -1,4 +1,4 @@
-"""Chunks enter the archive here, and leave it when they are too old or the file is too large."""
+"""Chunks enter the archive here."""
 
 import os
 import sqlite3
@@ -10,20 +10,25 @@ from dataclasses import dataclass
 from otel_bridge import __version__
 from otel_bridge.archive.chunks import Chunk, storable_time
 from otel_bridge.archive.database import ArchiveFile
-from otel_bridge.archive.terms import Terms
-from otel_bridge.model.times import HOUR
-from otel_bridge.settings.load import ArchiveLimits
+from otel_bridge.archive.index import delete_chunks, index_new_traces, mark_stale
+from otel_bridge.archive.jobs import JobRecord, stored_directory
+from otel_bridge.archive.terms import DAY, TEXT_DAYS, Terms
 
-_DAY = 24 * HOUR
-TEXT_DAYS = 30  # Claude Code keeps its own transcripts this long.
-_MEGABYTE = 1024 * 1024
-_SHARE_LEFT_AT_THE_CAP = 0.9  # Some room is made, so that not every later write has to make more.
-TO_READ_AGAIN = ""
+
+@dataclass(frozen=True, slots=True)
+class JobUpdate:
+    """Holds all that is stored of one reading of a job."""
+
+    record: JobRecord
+    terms: Terms
+    file_states: Mapping[str, str]  # by the files' paths
+    chunks: Sequence[Chunk]
+    tail: Sequence[Chunk]  # These came after the checkpoint, so the next reading gives them again.
 
 
 @dataclass(frozen=True, slots=True)
 class ArchiveWriter:
-    """Writes to the archive. Every method may raise ArchiveError."""
+    """Writes to the archive. Every method is one transaction, and may raise ArchiveError."""
 
     file: ArchiveFile
 
@@ -32,6 +37,7 @@ class ArchiveWriter:
         with self.file.transaction(write=True) as connection:
             for chunk, terms in chunks:
                 _insert(connection, [chunk], None, terms)
+                mark_stale(connection, [chunk.trace_id])
                 if terms.directory is not None:
                     rows = [(span_id, chunk.end_ns) for span_id in chunk.root_ids]
                     connection.executemany("INSERT OR IGNORE INTO live_roots VALUES (?, ?)", rows)
@@ -42,10 +48,11 @@ class ArchiveWriter:
         with self.file.transaction(write=True) as connection:
             connection.executemany("INSERT OR IGNORE INTO superseded VALUES (?, ?)", rows)
 
-    def replace_job(self, job: str, chunks: Sequence[Chunk], files: Mapping[str, str], terms: Terms) -> None:
-        """Store all that one job has read, and the state in which it found each of its files."""
+    def replace_job(self, update: JobUpdate) -> None:
+        """Store a reading of a job's files from their start. Its traces replace those of earlier readings."""
+        everything = [*update.chunks, *update.tail]
         sessions_by_trace = defaultdict(set)
-        for chunk in chunks:
+        for chunk in everything:
             sessions_by_trace[chunk.trace_id].add(chunk.session)
 
         with self.file.transaction(write=True) as connection:
@@ -56,91 +63,83 @@ class ArchiveWriter:
                 if owners and owners.isdisjoint(sessions):
                     copies.add(trace_id)  # A fork has a poorer copy of a round whose original has been deleted.
                 elif owners:
-                    connection.execute("DELETE FROM chunks WHERE trace_id = ? AND job IS NOT NULL", (trace_id,))
-            _drop_what_an_older_assembler_made(connection, chunks)
-            _insert(connection, [chunk for chunk in chunks if chunk.trace_id not in copies], job, terms)
-            _note_files(connection, files, job)
+                    delete_chunks(connection, "trace_id = ? AND job IS NOT NULL", (trace_id,))
+            _drop_what_an_older_assembler_made(connection, everything)
+            # What is left of an earlier tail has gone from the files, and the next reading must not drop it.
+            connection.execute("UPDATE chunks SET is_tail = 0 WHERE job = ? AND is_tail", (update.record.key,))
+            _store(connection, update, copies)
 
-    def note_foreign_files(self, files: Mapping[str, str]) -> None:
+    def extend_job(self, update: JobUpdate, checkpoint: bytes) -> bool:
+        """Store a reading that went on from a checkpoint. Return False if another process has moved that on."""
+        key = update.record.key
+        with self.file.transaction(write=True) as connection:
+            query = "SELECT 1 FROM jobs WHERE job = ? AND checkpoint = ?"
+            if not connection.execute(query, (key, checkpoint)).fetchone():
+                return False
+            delete_chunks(connection, "job = ? AND is_tail", (key,))
+            _store(connection, update, set())
+        return True
+
+    def remove_project(self, directory: str) -> None:
+        """Remove all sessions of a working directory for which the archive has been turned off."""
+        values = (stored_directory(directory),)
+        with self.file.transaction(write=True) as connection:
+            traces = "SELECT trace_id FROM chunks WHERE directory = ?"
+            connection.execute(f"DELETE FROM rounds WHERE trace_id IN ({traces})", values)
+            delete_chunks(connection, "directory = ?", values)
+            connection.execute("DELETE FROM files WHERE job IN (SELECT job FROM jobs WHERE directory = ?)", values)
+            connection.execute("DELETE FROM jobs WHERE directory = ?", values)
+            connection.execute("DELETE FROM sums")
+
+    def note_foreign_files(self, file_states: Mapping[str, str]) -> None:
         """Remember files that no job reads, so that they are not opened again until they change."""
         with self.file.transaction(write=True) as connection:
-            _note_files(connection, files, None)
+            _note_files(connection, file_states, None)
 
-    def tidy(self, limits: ArchiveLimits) -> int:
-        """Erase old summaries, and drop what is too old or over the cap. Return the horizon that the cap sets, or 0."""
-        now_ns = time.time_ns()
+    def note_deleted_files(self, paths: Iterable[str]) -> None:
+        """Forget files that are gone. Their spans stay, and `import` takes them from here from now on."""
+        rows = [(os.fsencode(path),) for path in paths]
         with self.file.transaction(write=True) as connection:
-            changes_before = connection.total_changes
-            query = "UPDATE chunks SET texts = NULL, text_expires_ns = NULL WHERE text_expires_ns < ?"
-            connection.execute(query, (now_ns,))
-            _drop(connection, "expires_ns < ?", now_ns)
-            if limits.days:
-                _drop(connection, "end_ns < ? AND expires_ns IS NULL", horizon_of(limits.days))
-            horizon_ns = self._keep_under_the_cap(connection, limits.megabytes * _MEGABYTE)
-            has_erased = connection.total_changes > changes_before
-            if has_erased:
-                for table in ("live_roots", "superseded"):
-                    connection.execute(
-                        f"DELETE FROM {table} WHERE time_ns < (SELECT min(end_ns) FROM chunks) - ?", (_DAY,)
-                    )
-        if has_erased:
-            self.file.empty_journal()
-        return horizon_ns
-
-    def _keep_under_the_cap(self, connection: sqlite3.Connection, cap: float) -> int:
-        """Drop the oldest chunks until the rest fit. Return the time before which nothing fits, or 0."""
-        if _used_bytes(connection) < cap / 2:
-            connection.execute("DELETE FROM horizon")  # The user has raised the cap.
-
-        while (used := _used_bytes(connection)) > cap:
-            (count,) = connection.execute("SELECT count(*) FROM chunks").fetchone()
-            if not count:
-                break
-            kept = int(count * cap / used * _SHARE_LEFT_AT_THE_CAP)
-            query = "SELECT end_ns FROM chunks ORDER BY end_ns DESC LIMIT 1 OFFSET ?"
-            (newest_dropped_ns,) = connection.execute(query, (kept,)).fetchone()
-            connection.execute("INSERT OR REPLACE INTO horizon VALUES (1, ?)", (newest_dropped_ns + 1,))
-            _drop(connection, "end_ns < ?", newest_dropped_ns + 1)
-
-        (horizon_ns,) = connection.execute("SELECT coalesce(max(time_ns), 0) FROM horizon").fetchone()
-        return int(horizon_ns)
+            its_job = "SELECT job FROM files WHERE path = ?"
+            connection.executemany(f"UPDATE jobs SET is_whole = 0, checkpoint = x'' WHERE job IN ({its_job})", rows)
+            connection.executemany("DELETE FROM files WHERE path = ?", rows)
+            connection.execute("DELETE FROM jobs WHERE job NOT IN (SELECT job FROM files WHERE job IS NOT NULL)")
 
 
-def horizon_of(days: float) -> int:
-    """Return the time before which spans are older than this many days."""
-    return max(time.time_ns() - int(days * _DAY), 0)
+def _store(connection: sqlite3.Connection, update: JobUpdate, left_out: set[bytes]) -> None:
+    record = update.record
+    chunks = [chunk for chunk in update.chunks if chunk.trace_id not in left_out]
+    tail = [chunk for chunk in update.tail if chunk.trace_id not in left_out]
+    _insert(connection, chunks, record.key, update.terms)
+    _insert(connection, tail, record.key, update.terms, is_tail=True)
+    index_new_traces(connection, chunks + tail)
+
+    row = (record.key, stored_directory(record.directory), record.how_read, record.read_whole_at_ns, record.checkpoint)
+    connection.execute("INSERT OR REPLACE INTO jobs VALUES (?, ?, ?, 1, ?, ?)", row)
+    _note_files(connection, update.file_states, record.key)
 
 
-def _used_bytes(connection: sqlite3.Connection) -> int:
-    pragmas = "pragma_page_count, pragma_freelist_count, pragma_page_size"
-    query = f"SELECT (page_count - freelist_count) * page_size FROM {pragmas}"
-    return int(connection.execute(query).fetchone()[0])
-
-
-def _insert(connection: sqlite3.Connection, chunks: Sequence[Chunk], job: str | None, terms: Terms) -> None:
+def _insert(
+    connection: sqlite3.Connection, chunks: Sequence[Chunk], job: str | None, terms: Terms, *, is_tail: bool = False
+) -> None:
     now_ns = time.time_ns()
-    directory = None if terms.directory is None else terms.directory.encode(errors="surrogatepass")
+    origin = (job, is_tail, __version__, None if terms.directory is None else stored_directory(terms.directory))
     rows = []
     for chunk in chunks:
         texts: bytes | None = chunk.texts
         end_ns = min(chunk.end_ns, now_ns)
-        expires_ns = storable_time(end_ns + int(terms.days * _DAY)) if terms.has_own_days else None
-        text_expires_ns = None if terms.keeps_text else end_ns + TEXT_DAYS * _DAY
+        expires_ns = storable_time(end_ns + int(terms.days * DAY)) if terms.has_own_days else None
+        text_expires_ns = None if terms.keeps_text else end_ns + TEXT_DAYS * DAY
         if text_expires_ns is not None and text_expires_ns < now_ns:
             texts = None
             text_expires_ns = None
         place = (chunk.trace_id, chunk.session, chunk.end_ns)
-        rows.append((*place, job, __version__, directory, expires_ns, text_expires_ns, texts, chunk.spans))
-    connection.executemany("INSERT INTO chunks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
-    _mark_stale(connection, {chunk.trace_id for chunk in chunks})
+        rows.append((*place, *origin, expires_ns, text_expires_ns, chunk.spans, texts))
+    connection.executemany("INSERT INTO chunks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
 
-def _mark_stale(connection: sqlite3.Connection, trace_ids: Iterable[bytes]) -> None:
-    connection.executemany("INSERT OR IGNORE INTO stale VALUES (?)", [(trace_id,) for trace_id in trace_ids])
-
-
-def _note_files(connection: sqlite3.Connection, files: Mapping[str, str], job: str | None) -> None:
-    rows = [(os.fsencode(path), state, job) for path, state in files.items()]
+def _note_files(connection: sqlite3.Connection, file_states: Mapping[str, str], job: str | None) -> None:
+    rows = [(os.fsencode(path), state, job) for path, state in file_states.items()]
     connection.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", rows)
 
 
@@ -152,18 +151,4 @@ def _drop_what_an_older_assembler_made(connection: sqlite3.Connection, chunks: S
     last_ns = max(chunk.end_ns for chunk in chunks)
     for session in {chunk.session for chunk in chunks}:
         outdated = "end_ns BETWEEN ? AND ? AND session = ? AND job IS NOT NULL AND version != ?"
-        _delete(connection, outdated, (first_ns, last_ns, session, __version__))
-
-
-def _drop(connection: sqlite3.Connection, condition: str, time_ns: int) -> None:
-    """Drop old chunks. Their files are read again, since they may still hold that work."""
-    jobs = f"SELECT job FROM chunks WHERE {condition}"
-    traces = f"SELECT trace_id FROM chunks WHERE {condition}"
-    connection.execute(f"UPDATE files SET state = ? WHERE job IN ({jobs})", (TO_READ_AGAIN, time_ns))
-    connection.execute(f"DELETE FROM rounds WHERE trace_id IN ({traces})", (time_ns,))
-    _delete(connection, condition, (time_ns,))
-
-
-def _delete(connection: sqlite3.Connection, condition: str, values: Sequence[object]) -> None:
-    connection.execute(f"INSERT OR IGNORE INTO stale SELECT trace_id FROM chunks WHERE {condition}", values)
-    connection.execute(f"DELETE FROM chunks WHERE {condition}", values)
+        delete_chunks(connection, outdated, (first_ns, last_ns, session, __version__))

@@ -30,6 +30,7 @@ class Options:
     stall_ms: float = DEFAULT_STALL_MS
     inherit_traceparent: bool = False
     find_repository: RepositoryFinder | None = None  # without it, projects are named from their paths alone
+    checkpoints: bool = False  # whether a job that can go on from a checkpoint should give them
     checks: bool = False  # whether to look for faults that change no span, too
     for_views: bool = False  # whether a call that several tracers each recorded may be given out as one span
     prices: bool = True  # whether to price model calls; a model that is new to the price list takes 0.3 s
@@ -56,6 +57,8 @@ class Output:
     provisional: set[bytes] = field(default_factory=set)  # the ids of spans that only a preview has finished
     # Another reading of the same work would make spans with these ids, but it has gone out under others.
     superseded: list[bytes] = field(default_factory=list)
+    # A job sets this and yields when it could go on from here. It returns what `Job.resumed` needs, or None.
+    checkpoint: Callable[[], Record | None] | None = None
 
     def report(self, rule: Rule, location: Location, message: str) -> None:
         """Add a finding."""
@@ -74,6 +77,8 @@ class Output:
         self.provisional = set()
         taken.superseded = self.superseded
         self.superseded = []
+        taken.checkpoint = self.checkpoint
+        self.checkpoint = None
         self.findings.clear()
         self.skipped.clear()
         self.held.clear()

@@ -4,10 +4,11 @@ import shlex
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from otel_bridge.assembly.assembler import Output
 from otel_bridge.cli.arguments import (
     add_delivery_arguments,
     add_input_arguments,
@@ -17,16 +18,18 @@ from otel_bridge.cli.arguments import (
 )
 from otel_bridge.cli.delivery_report import report_delivery
 from otel_bridge.cli.filters import add_filter_arguments, filters_of
-from otel_bridge.cli.input_files import chosen_agents, input_files, make_reading, paths_or_histories, plan_jobs
-from otel_bridge.cli.messages import InputWarnings, say, say_some
+from otel_bridge.cli.input_files import chosen_agents, input_files, make_reading, plan_jobs
+from otel_bridge.cli.messages import InputWarnings, say, say_some, warn
 from otel_bridge.cli.progress import progress_bar
+from otel_bridge.extension.source import Source
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.install.inventory import installed_files
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.times import HOUR
+from otel_bridge.reading.import_archive import ImportArchive
 from otel_bridge.reading.import_target import ImportTarget
 from otel_bridge.reading.importer import Importer
-from otel_bridge.reading.inputs import history_paths
+from otel_bridge.reading.inputs import history_paths, no_history_error
 from otel_bridge.reading.tally import Tally
 from otel_bridge.settings.accounts import is_named_by_key
 from otel_bridge.settings.by_directory import SettingsByDirectory
@@ -36,7 +39,6 @@ from otel_bridge.sources.registry import DEFAULT_AGENT
 from otel_bridge.views.text import clock, counted
 
 if TYPE_CHECKING:
-    from otel_bridge.assembly.assembler import Output
     from otel_bridge.extension.jobs import EndOfInput, Job
     from otel_bridge.reading.batches import Reading
 
@@ -61,45 +63,68 @@ def run(arguments: Namespace) -> int:
     settings = SettingsByDirectory(command_environment(), flags_of(arguments), is_local_input=bool(arguments.paths))
     if not arguments.output and not may_send(settings.here):
         return 0
-    with input_files(_paths_to_import(arguments, settings.here)) as files:
+    agents = _agents_to_import(arguments, settings.here)
+    paths = arguments.paths or history_paths(agents)
+    with input_files(paths) as files, _open_archive(arguments, settings, files, agents) as archive:
+        if not paths and not (archive and archive.jobs_without_files(())):
+            raise no_history_error(agents)
         if arguments.output:
-            return _write(arguments, settings, files)
-        return _send(arguments, settings, files)
+            return _write(arguments, settings, files, archive)
+        return _send(arguments, settings, files, archive)
 
 
-def _paths_to_import(arguments: Namespace, settings: Settings) -> list[str]:
+def _open_archive(
+    arguments: Namespace, settings: SettingsByDirectory, files: list[InputFile], agents: Sequence[Source]
+) -> AbstractContextManager[ImportArchive | None]:
+    """Open the archive, unless the command was given paths. Only whole and finished work may be added to it."""
+    if arguments.paths or arguments.format or arguments.mapping or not settings.uses_archive():
+        return nullcontext()
+    is_filtered = replace(filters_of(arguments, settings.here.zone), agents=())
+    adds = not (arguments.output or arguments.close or is_filtered)
+    return closing(ImportArchive(settings, files, [agent.name for agent in agents], warn, adds=adds))
+
+
+def _agents_to_import(arguments: Namespace, settings: Settings) -> list[Source]:
     """Without paths or `--agent`, choose only the agents that the user has shown a wish to trace."""
     agents = chosen_agents(arguments)
     if arguments.paths or arguments.agent:
-        return paths_or_histories(arguments, agents)
+        return agents
 
     traced = {DEFAULT_AGENT, *installed_files(settings.state)}
     for agent in agents:
         if agent.name not in traced and history_paths([agent]):
             say(f"The history of {agent.title} is left out. To import it, add --agent {agent.name} or --agent all.")
-    return paths_or_histories(arguments, [agent for agent in agents if agent.name in traced])
+    return [agent for agent in agents if agent.name in traced]
 
 
-def _write(arguments: Namespace, settings: SettingsByDirectory, files: list[InputFile]) -> int:
+def _write(
+    arguments: Namespace, settings: SettingsByDirectory, files: list[InputFile], archive: ImportArchive | None
+) -> int:
     from otel_bridge.extension.jobs import CLOSE
     from otel_bridge.reading.export import STDOUT, export, without_output
 
     plan = plan_jobs(without_output(files, arguments.output), arguments, settings.here)
     reading_for = _readings(arguments, settings.here, CLOSE)
     with _feedback(plan.out, plan.jobs) as on_batch:
-        tally = export(plan.jobs, settings, reading_for, arguments.output, on_batch)
+        tally = export(plan.jobs, settings, reading_for, arguments.output, on_batch, archive)
 
     where = "stdout" if arguments.output == STDOUT else arguments.output
     say(f"Wrote {counted(tally.spans, 'span')} in {counted(tally.traces, 'trace')} to {where}.")
     return 0
 
 
-def _send(arguments: Namespace, settings: SettingsByDirectory, files: list[InputFile]) -> int:
-    # With --format or --mapping, a file that was passed over as foreign may now be read.
-    importer = Importer(settings, files, again=arguments.again, reread=bool(arguments.format or arguments.mapping))
+def _send(
+    arguments: Namespace, settings: SettingsByDirectory, files: list[InputFile], archive: ImportArchive | None
+) -> int:
+    importer = Importer(settings, archive, again=arguments.again)
     try:
+        # With --format or --mapping, a file that was passed over as foreign may now be read.
+        importer.add_files(files, reread=bool(arguments.format or arguments.mapping))
         if importer.has_news:
-            _read(importer, arguments, settings.here, files)
+            plan = plan_jobs(files, arguments, settings.here)
+            _read(importer, arguments, settings.here, plan.jobs, plan.out)
+        if archive is not None and not importer.has_given_up:
+            _read_archived(importer, arguments, settings.here, archive)
         importer.resume_waiting()
         drained = importer.drain()
     finally:
@@ -149,14 +174,23 @@ def _report_other_keys(importer: Importer) -> bool:
     return has_any
 
 
-def _read(importer: Importer, arguments: Namespace, settings: Settings, files: list[InputFile]) -> None:
+def _read_archived(importer: Importer, arguments: Namespace, settings: Settings, archive: ImportArchive) -> None:
+    """Import the sessions whose files are gone."""
+    jobs = archive.jobs_without_files(importer.tally.trace_ids)
+    importer.add_files([file for job in jobs for file in job.files])
+    if importer.has_news:
+        _read(importer, arguments, settings, jobs, Output())
+
+
+def _read(
+    importer: Importer, arguments: Namespace, settings: Settings, jobs: Sequence["Job"], planning: Output
+) -> None:
     from otel_bridge.extension.jobs import CLOSE, EndOfInput
 
     end_of_input = CLOSE if arguments.close else EndOfInput(time.time_ns())
     reading_for = _readings(arguments, settings, end_of_input)
-    plan = plan_jobs(files, arguments, settings)
-    jobs = importer.changed(plan.jobs)
-    with _feedback(plan.out, jobs) as on_batch:
+    jobs = importer.changed(jobs)
+    with _feedback(planning, jobs) as on_batch:
         importer.read(jobs, reading_for, on_batch)
 
 
@@ -170,7 +204,7 @@ def _readings(arguments: Namespace, here: Settings, end_of_input: "EndOfInput") 
 
 
 @contextmanager
-def _feedback(planning: "Output", jobs: Sequence["Job"]) -> Iterator[Callable[["Output"], None]]:
+def _feedback(planning: Output, jobs: Sequence["Job"]) -> Iterator[Callable[[Output], None]]:
     """Yield the function that shows a batch's warnings and moves the progress bar."""
     from otel_bridge.extension.jobs import size_of
 
@@ -178,7 +212,7 @@ def _feedback(planning: "Output", jobs: Sequence["Job"]) -> Iterator[Callable[["
     warnings.note(planning)
     with progress_bar(sum(map(size_of, jobs))) as advance:
 
-        def on_batch(batch: "Output") -> None:
+        def on_batch(batch: Output) -> None:
             warnings.note(batch)
             advance(batch.bytes_read)
 

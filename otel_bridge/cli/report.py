@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 
 from otel_bridge.cli.arguments import add_input_arguments, positive_number, settings_of
 from otel_bridge.cli.filters import add_filter_arguments, filters_of
-from otel_bridge.cli.history import uses_archive, with_history
+from otel_bridge.cli.history import settings_by_directory, uses_archive, with_history
 from otel_bridge.cli.input_files import chosen_agents, input_files, make_reading, paths_or_histories, plan_jobs
 from otel_bridge.cli.messages import InputWarnings, open_console, say
 from otel_bridge.privacy.level import Level
@@ -51,7 +51,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     """Run `report`, and return its exit status."""
     settings = settings_of(arguments)
-    if uses_archive(arguments, settings):
+    if uses_archive(arguments):
         report = with_history(arguments, settings, lambda history: _from_history(history, arguments, settings))
     else:
         report = _from_files(arguments, settings)
@@ -63,8 +63,6 @@ def run(arguments: Namespace) -> int:
         say(f"{counted(report.repeats, 'span')} came again from another input, and counted only once.")
     if not tables:
         say(f"The input holds nothing for {', '.join(arguments.table or ['any table'])}.")
-        if "hooks" in (arguments.table or ()) and not arguments.paths:
-            say("Wrapped hooks are in the backend, not the history. Pipe Jaeger's /api/v3/traces to `report -`.")
 
     if arguments.json:
         write_json(tables, sys.stdout)
@@ -103,15 +101,18 @@ def _from_files(arguments: Namespace, settings: Settings) -> Report:
 
 def _read(report: Report, paths: list[str], arguments: Namespace, settings: Settings) -> None:
     from otel_bridge.extension.jobs import EndOfInput
-    from otel_bridge.reading.pool import run_jobs
+    from otel_bridge.reading.routing import run_routed
 
     preview = EndOfInput(time.time_ns(), preview=True)
-    reading = make_reading(settings, Level.NONE, preview, filters_of(arguments, settings.zone))
+    filters = filters_of(arguments, settings.zone)
+    projects = settings_by_directory(arguments)
     warnings = InputWarnings()
     with input_files(paths) as files:
         plan = plan_jobs(files, arguments, settings)
         warnings.note(plan.out)
-        for batch in run_jobs(plan.jobs, reading.batches):
+        for _, batch in run_routed(
+            plan.jobs, projects, lambda each: make_reading(each, Level.NONE, preview, filters).batches
+        ):
             warnings.note(batch)
             report.add(batch.spans)
     warnings.sum_up()

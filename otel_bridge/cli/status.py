@@ -9,6 +9,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
+from otel_bridge.archive.database import ArchiveError, ArchiveFile
+from otel_bridge.archive.reading import ArchiveReader
+from otel_bridge.archive.tidying import MEGABYTE
 from otel_bridge.cli.arguments import ALL_AGENTS, add_delivery_arguments, settings_of
 from otel_bridge.cli.delivery_report import describe_losses, describe_warnings
 from otel_bridge.cli.hook_arguments import (
@@ -68,6 +71,7 @@ def run(arguments: Namespace) -> int:
     balances = _read_balances(settings)
     lines += _endpoint_lines(settings, balances)
     lines += _span_lines(settings, balances)
+    lines.append(_archive_line(settings))
     lines += [StatusLine("Settings", text) for text in describe_settings(settings)]
     lines.append(StatusLine("State", str(settings.state)))
 
@@ -228,6 +232,24 @@ def _span_lines(settings: Settings, balances: dict[str, Balance]) -> Iterator[St
             else:
                 # These spans are gone from the outbox, and stay counted.
                 yield StatusLine("Spans", loss, advice="If rounds are missing, run `otel-bridge import --again`.")
+
+
+def _archive_line(settings: Settings) -> StatusLine:
+    """Describe the archive. Its troubles are no fault, since spans arrive without it."""
+    if not settings.archive_days:
+        return StatusLine("Archive", "off")
+    with closing(ArchiveFile(settings.state)) as file:
+        try:
+            contents = ArchiveReader(file).contents() if file.path.exists() else None
+        except ArchiveError as error:
+            return StatusLine("Archive", str(error))
+    if contents is None or not contents.traces:
+        return StatusLine("Archive", "empty")
+
+    held = f"{counted(contents.traces, 'trace')} of {counted(contents.sessions, 'session')}"
+    first_day = clock(contents.oldest_ns, settings.zone).partition(" ")[0]
+    size = f"{contents.size / MEGABYTE:,.1f} of {settings.archive_limits.megabytes:,g} MB"
+    return StatusLine("Archive", f"{held} since {first_day}, {size}, kept for {settings.archive_days:g} days")
 
 
 def _how_to_flush(destination: str, settings: Settings) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
-from otel_bridge.assembly.assembler import Options, Output
+from otel_bridge.assembly.assembler import Options, Output, Record
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.model import names
 from otel_bridge.model.span import Outcome
@@ -46,6 +46,10 @@ class Job(Protocol):
 
     def run(self, out: Output, options: Options, end_of_input: EndOfInput) -> Iterator[None]:
         """Append spans and findings to `out`. Yield now and then, so that the caller can take them away."""
+
+    def resumed(self, checkpoint: Record) -> "Job | None":
+        """Return a job that gives only the spans after one of `Output.checkpoint`, or None if all must be read."""
+        return None
 
     def ends(self) -> Iterator[tuple["Job", int]]:
         """Yield jobs for ever longer ends of a large input, each with the time from which its rounds are complete."""

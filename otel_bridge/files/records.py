@@ -41,10 +41,10 @@ class RecordReader(Generic[T]):
         self._decoder = decoder
         self._out = out
 
-    def records(self, offset: int = 0, buffer: int = BUFFER) -> Iterator[tuple[T, int]]:
+    def records(self, offset: int = 0, buffer: int = BUFFER, first_line: int = 1) -> Iterator[tuple[T, int]]:
         """Yield each record with its line.
 
-        With an `offset`, reading begins at the first line that starts there or later, and that line is number 1.
+        With an `offset`, reading begins at the first line that starts there or later, as number `first_line`.
         """
         try:
             with open_utf8(self._path, buffer) as stream:
@@ -61,7 +61,7 @@ class RecordReader(Generic[T]):
                 # This loop repeats `decode`, since a call or a generator more would slow every line of a history.
                 decode = self._decoder.decode
                 out = self._out
-                for number, line in enumerate(iter(partial(stream.readline, MAX_RECORD_BYTES), b""), 1):
+                for number, line in enumerate(iter(partial(stream.readline, MAX_RECORD_BYTES), b""), first_line):
                     out.bytes_read += len(line)
                     try:
                         if not line.isascii():

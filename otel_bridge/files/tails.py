@@ -8,6 +8,7 @@ last known record that the new file has, or else from its start. A record may so
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import IO, NamedTuple, TypeVar
 from zlib import crc32
@@ -15,6 +16,7 @@ from zlib import crc32
 import msgspec
 
 from otel_bridge.assembly.assembler import Output
+from otel_bridge.files.opening import BUFFER
 from otel_bridge.files.records import RecordReader
 from otel_bridge.model import ids
 from otel_bridge.model.findings import Location, Rule
@@ -77,6 +79,24 @@ class Tails:
 
     def has_read(self, name: str) -> bool:
         return name in self._tails
+
+    def position_in(self, path: str) -> tuple[int, int] | None:
+        """Return the offset in a file that goes by its path, and the lines before it, or None if it was replaced."""
+        tail = self._tails.get(path, _Tail())
+        try:
+            with open(path, "rb") as file:
+                return (tail.offset, tail.lines) if tail.is_in(file) else None
+        except OSError:
+            return None
+
+    def move_past(self, path: str, line: int) -> bool:
+        """Move on to the end of a line in a file that goes by its path. Return False if that line has no end yet."""
+        tail = self._tails.setdefault(path, _Tail())
+        with suppress(OSError), open(path, "rb", BUFFER) as file:
+            lines = _whole_lines(file, tail.offset, os.fstat(file.fileno()).st_size)
+            while tail.lines < line and (next_line := next(lines, None)):
+                tail.step_over(next_line)
+        return tail.lines >= line
 
     def look(self, files: Iterable[tuple[str, str]]) -> list[Growth]:
         """Measure the files, which are pairs of a name and a path, in their order. Return those that have changed."""

@@ -27,6 +27,7 @@ class RoundSummary(NamedTuple):
     time_is_estimate: bool
     cost_is_estimate: bool
     cost_is_lower_bound: bool
+    revision: int = 0  # This changes whenever the archive's spans of the trace do. It is 0 outside the archive.
 
     def passes(self, filters: Filters) -> bool:
         """Say whether the round passes every filter that is set."""

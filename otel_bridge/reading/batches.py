@@ -8,7 +8,7 @@ from otel_bridge.extension.jobs import CLOSE, EndOfInput, Job, size_of
 from otel_bridge.model.filters import NO_FILTERS, Filters
 from otel_bridge.model.findings import Location
 from otel_bridge.model.span import Span
-from otel_bridge.pipeline.pipeline import CallbackSink, Pipeline
+from otel_bridge.pipeline.pipeline import CallbackSink, Pipeline, Sink
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.level import Level
 from otel_bridge.reading.tree_filter import TreeFilter
@@ -26,10 +26,10 @@ class Reading:
     end_of_input: EndOfInput = CLOSE
     filters: Filters = NO_FILTERS
 
-    def batches(self, job: Job) -> Iterator[Output]:
+    def batches(self, job: Job, *other_sinks: Sink) -> Iterator[Output]:
         """Yield a job's output, with spans that have passed the pipeline. `bytes_read` adds up to the job's size."""
         passed: list[Span] = []
-        pipeline = Pipeline(CallbackSink(self.policy, passed.extend))
+        pipeline = Pipeline(CallbackSink(self.policy, passed.extend), *other_sinks)
         location = Location(job.files[0].label, 0)
         for batch in self._assembled(job):
             pipeline.submit(batch, location)
@@ -52,7 +52,7 @@ class Reading:
 
         options = replace(self.options, for_views=self.end_of_input.preview)
         for _ in job.run(out, options, self.end_of_input):
-            if len(out.spans) + len(out.findings) >= batch_size:
+            if len(out.spans) + len(out.findings) >= batch_size or out.checkpoint is not None:
                 batch = take()
                 unread -= batch.bytes_read
                 yield batch

@@ -4,11 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from otel_bridge.archive.chunks import JobChunks
 from otel_bridge.assembly.assembler import Output
 from otel_bridge.delivery.otlp import Resources
 from otel_bridge.delivery.protobuf import EncodedSpan, Encoder
 from otel_bridge.extension.jobs import Job
+from otel_bridge.files.discovery import InputFile
+from otel_bridge.model.span import ResourceAttributes
+from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.reading.batches import Reading
+from otel_bridge.reading.chunk_reader import ChunkCollector
 from otel_bridge.reading.tally import Tally
 
 
@@ -19,6 +24,15 @@ class EncodedBatch(NamedTuple):
     tally: Tally
     out: Output  # It holds everything but the spans.
     ends_job: bool = False
+    for_archive: JobChunks | None = None  # The end of a job has this, if the archive wants that job.
+
+
+class Archiving(NamedTuple):
+    """Says which jobs are also packed for the archive, and how."""
+
+    files: frozenset[InputFile]  # A job is packed if it has one of these.
+    policy: ContentPolicy
+    resource: ResourceAttributes
 
 
 @dataclass(slots=True)
@@ -27,15 +41,24 @@ class JobEncoder:
 
     reading: Reading
     resources: Resources
+    archiving: Archiving | None = None
     _encoder: Encoder | None = None  # Each process makes its own, and keeps its caches from job to job.
 
     def batches(self, job: Job) -> Iterator[EncodedBatch]:
         """Yield the batches of a job, and then one that marks its end."""
         if self._encoder is None:
             self._encoder = Encoder(self.resources)
-        for out in self.reading.batches(job):
+        collectors = []
+        if self.archiving is not None and not self.archiving.files.isdisjoint(job.files):
+            collectors.append(ChunkCollector(self.archiving.policy, self.archiving.resource))
+
+        for out in self.reading.batches(job, *collectors):
+            for collector in collectors:
+                collector.end_batch(out)
+            out.checkpoint = None
             spans = out.take_spans()
             tally = Tally(held=out.held)
             tally.count(spans)
             yield EncodedBatch(list(map(self._encoder.encode, spans)), tally, out)
-        yield EncodedBatch([], Tally(), Output(), ends_job=True)
+        for_archive = collectors[0].finish() if collectors else None
+        yield EncodedBatch([], Tally(), Output(), ends_job=True, for_archive=for_archive)

@@ -13,6 +13,7 @@ from otel_bridge.files.discovery import InputFile
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.recent import Recent
 from otel_bridge.reading.batches import Reading
+from otel_bridge.reading.import_archive import ImportArchive
 from otel_bridge.reading.routing import resources_of, run_routed
 from otel_bridge.reading.tally import Tally
 from otel_bridge.settings.by_directory import SettingsByDirectory
@@ -44,12 +45,20 @@ def export(
     reading_for: Callable[[Settings], Reading],
     output: str,
     on_batch: Callable[[Output], None],
+    archive: ImportArchive | None,
 ) -> Tally:
     """Write each span once, although several inputs may hold it. Each has the level and the labels of its project."""
     tally = Tally()
     written: Recent[bytes, bool] = Recent(_SPANS_REMEMBERED)
+
+    def batches() -> Iterator[tuple[Settings, Output]]:
+        yield from run_routed(jobs, settings, lambda each: reading_for(each).batches)
+        if archive is not None:
+            archived = archive.jobs_without_files(tally.trace_ids)
+            yield from run_routed(archived, settings, lambda each: reading_for(each).batches)
+
     with _open_output(output) as file:
-        for its_settings, batch in run_routed(jobs, settings, lambda each: reading_for(each).batches):
+        for its_settings, batch in batches():
             on_batch(batch)
             fresh = []
             for span in batch.spans:

@@ -3,26 +3,41 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+import msgspec
+
+from otel_bridge.archive.intake import FileIntake
 from otel_bridge.archive.store import MemoryStore
+from otel_bridge.archive.terms import masked_resource
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.model.filters import Filters
 from otel_bridge.model.rounds import RoundSummary
 from otel_bridge.model.span import Kind, Span
 from otel_bridge.privacy.level import Level
 from otel_bridge.reading.tree_filter import TreeFilter
+from otel_bridge.settings.by_directory import SettingsByDirectory
 from otel_bridge.settings.load import Settings
 
 if TYPE_CHECKING:
     from otel_bridge.assembly.assembler import Output
     from otel_bridge.extension.jobs import Job
     from otel_bridge.reading.batches import Reading
+    from otel_bridge.reading.chunk_reader import ChunkReader
 
 _SMALL = 16 * 1024 * 1024  # This many bytes are read whole in well under a second.
 
 Planner = Callable[[Sequence[InputFile]], "list[Job]"]
+
+
+class _Resumed(NamedTuple):
+    """Joins a job to the one that reads only what has come since its checkpoint."""
+
+    whole: "Job"
+    rest: "Job"
+    checkpoint: bytes
 
 
 class History:
@@ -36,7 +51,7 @@ class History:
         self,
         files: Sequence[InputFile],
         store: MemoryStore,
-        settings: Settings,
+        settings: SettingsByDirectory,
         filters: Filters,
         plan: Planner,
         on_batch: Callable[["Output"], None],
@@ -48,7 +63,9 @@ class History:
         self._settings = settings
         self._plan = plan
         self._on_batch = on_batch
-        self._changed = {file for file in files if store.has_changed(file)}
+        self._intake = store.intake
+        self._changed = set(filter(self._intake.has_changed, files) if self._intake else files)
+        self._resumed: dict[int, _Resumed] = {}  # by the `id` of the job
         self._is_large = sum(file.size for file in self._changed) > _SMALL
         self._jobs_by_trace: dict[bytes, list[Job]] = {}  # of what this command has read
 
@@ -79,7 +96,7 @@ class History:
             for job in sorted(self._changed_jobs(group), key=lambda job: _modified_ns(job.files), reverse=True):
                 if is_complete_from(_modified_ns(job.files)):
                     break
-                if is_wanted is not None or not self._read_end(job, count):
+                if is_wanted is not None or id(job) in self._resumed or not self._read_end(job, count):
                     self._read([job])
 
     def rounds(self) -> list[RoundSummary]:
@@ -119,7 +136,7 @@ class History:
 
         spans = {(span.trace_id, span.span_id): span for trace in traces for span in trace}
         for job in [*jobs.values(), *(self._plan(files) if files else ())]:
-            for batch in self._reading(level).batches(job):
+            for batch in self._reading(self._settings_of(job), level).batches(job):
                 for from_file in batch.spans:
                     if span := spans.get((from_file.trace_id, from_file.span_id)):
                         _add_text(span, from_file)
@@ -136,11 +153,36 @@ class History:
         return [group for group in independent_groups(self._files) if not self._changed.isdisjoint(group)]
 
     def _changed_jobs(self, group: Sequence[InputFile]) -> list["Job"]:
-        jobs = self._plan(group)
+        """Plan the jobs of a group that have to be read."""
+        if self._intake is None:
+            return self._plan(group)
+
+        changed = [file for file in group if file in self._changed]
+        jobs = self._continuing_jobs(self._intake, changed, group) or self._plan(group)
         planned = {file.path for job in jobs for file in job.files}
-        self._store.note_foreign([file for file in group if file in self._changed and file.path not in planned])
-        changed_paths = {file.path for file in self._changed}
-        return [job for job in jobs if any(file.path in changed_paths for file in job.files)]
+        self._intake.note_foreign([file for file in changed if file.path not in planned])
+        changed_paths = {file.path for file in changed}
+        jobs = [job for job in jobs if any(file.path in changed_paths for file in job.files)]
+        for job in jobs:
+            self._intake.expect_job(job.files)
+            self._try_to_resume(self._intake, job)
+        return jobs
+
+    def _continuing_jobs(self, intake: FileIntake, changed: list[InputFile], group: Sequence[InputFile]) -> list["Job"]:
+        """Plan only the sessions that have grown, which is enough if each can go on from its checkpoint."""
+        files = intake.files_read_with(changed, group)
+        if len(files) == len(group) or not any(intake.checkpoint_for([file]) for file in files):
+            return []
+        jobs = self._plan(files)
+        return jobs if all(self._try_to_resume(intake, job) for job in jobs) else []
+
+    def _try_to_resume(self, intake: FileIntake, job: "Job") -> bool:
+        """Look for a job that reads only the new bytes of this one, and say whether there is one."""
+        if id(job) not in self._resumed:
+            checkpoint = intake.checkpoint_for(job.files)
+            if checkpoint and (rest := job.resumed(msgspec.json.decode(checkpoint))):
+                self._resumed[id(job)] = _Resumed(job, rest, checkpoint)
+        return id(job) in self._resumed
 
     def _is_too_old(self, files: Sequence[InputFile]) -> bool:
         return self._is_large and _modified_ns(files) < self.filters.since_ns
@@ -149,48 +191,61 @@ class History:
         if not jobs:
             return
 
-        from otel_bridge.reading.chunk_reader import ChunkReader
-        from otel_bridge.reading.pool import run_jobs
+        from otel_bridge.reading.routing import run_routed
 
-        results = run_jobs(jobs, ChunkReader(self._reading(Level.SUMMARY)).read)
-        for job, (finished, provisional, out) in zip(jobs, results, strict=True):
-            self._on_batch(out)
-            self._store.add_job(job.files, finished, provisional, is_open=bool(out.held))
-            self.running_sessions.update(chunk.session for chunk in provisional)
-            for chunk in finished + provisional:
-                self._jobs_by_trace.setdefault(chunk.trace_id, []).append(job)
+        plans = [self._resumed.get(id(job)) or _Resumed(job, job, b"") for job in jobs]
+        to_run = [plan.rest for plan in plans]
+        with closing(run_routed(to_run, self._settings, lambda each: self._chunk_reader(each).read)) as results:
+            for (job, _, checkpoint), (_, (read, out)) in zip(plans, results, strict=True):
+                self._on_batch(out)
+                self._store.add_job(job.files, job.working_directory if self._intake else "", read, checkpoint)
+                self.running_sessions.update(chunk.session for chunk in read.provisional)
+                for chunk in (*read.finished, *read.tail, *read.provisional):
+                    self._jobs_by_trace.setdefault(chunk.trace_id, []).append(job)
 
     def _read_end(self, job: "Job", count: int) -> bool:
         """Look for the last rounds in the end of a large job, and say whether enough of them were there."""
         from otel_bridge.extension.jobs import size_of
-        from otel_bridge.reading.chunk_reader import ChunkReader
 
         if size_of(job) <= _SMALL or self.filters:
             return False
 
         for end, since_ns in job.ends():
-            ((finished, provisional, _),) = ChunkReader(self._reading(Level.SUMMARY)).read(end)
+            ((read, _),) = self._chunk_reader(self._settings_of(job)).read(end)
+            chunks = read.finished + read.provisional
             trial = MemoryStore()
-            trial.lay_over(finished + provisional)
+            trial.lay_over(chunks)
             rounds = [each for each in trial.rounds(self.filters) if each.kind == Kind.ROUND]
             # The first round may have begun before this end did.
             whole = {each.trace_id for each in rounds[1:] if each.start_ns >= since_ns}
             if len(whole) >= count:
-                self._store.lay_over(chunk for chunk in finished + provisional if chunk.trace_id in whole)
-                self.running_sessions.update(chunk.session for chunk in provisional)
+                self._store.lay_over(chunk for chunk in chunks if chunk.trace_id in whole)
+                self.running_sessions.update(chunk.session for chunk in read.provisional)
                 for trace_id in whole:
                     self._jobs_by_trace[trace_id] = [end]
                 return True
         return False
 
-    def _reading(self, level: Level) -> "Reading":
+    def _settings_of(self, job: "Job") -> Settings:
+        return self._settings.of_session(job.working_directory)
+
+    def _chunk_reader(self, settings: Settings) -> "ChunkReader":
+        from otel_bridge.reading.chunk_reader import ChunkReader
+
+        reading = self._reading(settings, Level.SUMMARY)
+        reading = replace(reading, options=replace(reading.options, checkpoints=self._intake is not None))
+        return ChunkReader(reading, masked_resource(self._settings.saved_resource_attributes(settings), reading.policy))
+
+    def _reading(self, settings: Settings, level: Level) -> "Reading":
         from otel_bridge.extension.jobs import EndOfInput
         from otel_bridge.pipeline.configuration import options_from
         from otel_bridge.privacy.content import ContentPolicy
         from otel_bridge.reading.batches import Reading
 
-        policy = ContentPolicy(level, self._settings.mask)
-        return Reading(options_from(self._settings, level), policy, EndOfInput(time.time_ns(), preview=True))
+        options = options_from(settings, level)
+        if self._intake is not None:
+            options = replace(options, was_sent=self._intake.live_root_ids.__contains__)
+        return Reading(options, ContentPolicy(level, settings.mask), EndOfInput(time.time_ns(), preview=True))
 
 
 def _add_text(span: Span, from_file: Span) -> None:

@@ -11,7 +11,9 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from otel_bridge.archive.terms import archive_policy, assembly_level, masked_resource
 from otel_bridge.files.discovery import InputFile
+from otel_bridge.reading.import_archive import ImportArchive
 from otel_bridge.reading.import_target import ImportTarget
 from otel_bridge.reading.sent_spans import SentSpans
 from otel_bridge.reading.tally import Tally
@@ -31,26 +33,35 @@ _Routed = tuple[Settings, "EncodedBatch"]
 
 
 class Importer:
-    """Imports one list of files. With `again`, it also sends the spans that were sent before."""
+    """Imports the files that are added to it. With `again`, it also sends the spans that were sent before."""
 
-    def __init__(self, settings: SettingsByDirectory, files: Sequence[InputFile], *, again: bool, reread: bool) -> None:
+    def __init__(self, settings: SettingsByDirectory, archive: ImportArchive | None, *, again: bool) -> None:
         self.targets: list[ImportTarget] = []
         self.tally = Tally()
         self._settings = settings
-        self._files = files
+        self._archive = archive
+        self._unread: set[InputFile] = set()
         self._again = again
         # A file's destination is not known before it is planned, so its mark holds for these project tables only.
         self._mark_suffix = settings.routes_fingerprint()
         self._marks = self._target_of(settings.here).outbox
         self.unchanged: set[InputFile] = set()  # An earlier import has read these.
-        if not again and not reread:
+
+    def add_files(self, files: Sequence[InputFile], *, reread: bool = False) -> None:
+        """Name the files of the jobs that `read` is given next."""
+        if not self._again and not reread:
             marked = self._marks.files_read(map(self._mark_of, files))
-            self.unchanged = {file for file in files if self._mark_of(file) in marked}
+            self.unchanged.update(file for file in files if self._mark_of(file) in marked)
+        self._unread = set(files) - self.unchanged
 
     @property
     def has_news(self) -> bool:
-        """Say whether any file has changed since it was last imported."""
-        return any(file not in self.unchanged for file in self._files)
+        """Say whether any of the files that were added last has changed since it was imported."""
+        return bool(self._unread)
+
+    @property
+    def has_given_up(self) -> bool:
+        return any(target.gave_up for target in self.targets)
 
     @property
     def has_left_out(self) -> bool:
@@ -74,16 +85,25 @@ class Importer:
         self, jobs: Sequence["Job"], reading_for: Callable[[Settings], "Reading"], on_batch: Callable[["Output"], None]
     ) -> None:
         """Store the spans of these jobs, and remember which files were read whole."""
-        from otel_bridge.reading.encoding import JobEncoder
+        from otel_bridge.reading.encoding import Archiving, JobEncoder
         from otel_bridge.reading.routing import resources_of, run_routed
+
+        to_archive = self._archive.wanted_files(jobs) if self._archive else frozenset()
+        live_root_ids = self._archive.live_root_ids if self._archive else frozenset()
 
         def work_for(settings: Settings) -> Callable[["Job"], Iterator["EncodedBatch"]]:
             target = self._target_of(settings)
             target.expect_spans()
-            sent = stack.enter_context(closing(SentSpans(settings.state, target.outbox.ledger_name())))
+            sent = stack.enter_context(closing(SentSpans(settings.state, target.outbox.ledger_name(), live_root_ids)))
             reading = reading_for(settings)
-            reading = replace(reading, options=replace(reading.options, was_sent=sent.has))
-            return JobEncoder(reading, resources_of(settings)).batches
+            options = replace(reading.options, was_sent=sent.has)
+            archiving = None
+            if to_archive and settings.archive_days:
+                options = replace(options, level=assembly_level(settings), checkpoints=True)
+                policy = archive_policy(settings)
+                resource = masked_resource(self._settings.saved_resource_attributes(settings), policy)
+                archiving = Archiving(to_archive, policy, resource)
+            return JobEncoder(replace(reading, options=options), resources_of(settings), archiving).batches
 
         unfinished = dict(enumerate(jobs))
         index = 0
@@ -92,12 +112,15 @@ class Importer:
             for batch, is_stored in self._stored(batches):
                 on_batch(batch.out)
                 is_whole = is_whole and is_stored and not batch.tally.held
+                if self._archive and batch.for_archive:
+                    self._archive.add_job(jobs[index], batch.for_archive)
                 if batch.ends_job:
                     if is_whole:
                         del unfinished[index]
                     index += 1
                     is_whole = True
 
+        self.tally = Tally()
         for target in self.targets:
             self.tally.merge(target.tally)
         if not reading_for(self._settings.here).filters:
@@ -135,8 +158,8 @@ class Importer:
 
     def _mark_files_read(self, unfinished: Iterable["Job"]) -> None:
         to_read_again = {file for job in unfinished for file in job.files}
-        done = {file for file in self._files if file not in to_read_again and not file.is_copy}
-        self._marks.mark_files_read(map(self._mark_of, done - self.unchanged))
+        done = {file for file in self._unread if file not in to_read_again and not file.is_copy}
+        self._marks.mark_files_read(map(self._mark_of, done))
 
 
 def _transactions(batches: Iterable[_Routed]) -> Iterator[list[_Routed]]:

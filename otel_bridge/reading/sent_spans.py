@@ -12,9 +12,12 @@ class SentSpans:
 
     state: Path
     ledger: str  # as `Outbox.ledger_name` gives it
+    live_root_ids: frozenset[bytes] = frozenset()  # These rounds keep the ids that they have in the archive.
     _outbox: Outbox | None = None  # Each process opens its own.
 
     def has(self, span_id: bytes) -> bool:
+        if span_id in self.live_root_ids:
+            return True
         if self._outbox is None:
             self._outbox = Outbox(self.state, self.ledger)
         return self._outbox.has_had(span_id)

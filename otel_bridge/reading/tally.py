@@ -19,6 +19,7 @@ class Tally:
     traces: int = 0
     first_ns: int = _END_OF_TIME
     last_ns: int = 0
+    trace_ids: set[bytes] = field(default_factory=set)
     services: set[str] = field(default_factory=set)
     held: list[str] = field(default_factory=list)  # Each describes a round that may still be running.
 
@@ -30,6 +31,7 @@ class Tally:
                 self.traces += 1
                 self.first_ns = min(self.first_ns, span.start_ns)
                 self.last_ns = max(self.last_ns, span.end_ns)
+                self.trace_ids.add(span.trace_id)
                 self.services.add(span.service)
 
     def merge(self, other: "Tally") -> None:
@@ -39,5 +41,6 @@ class Tally:
         self.traces += other.traces
         self.first_ns = min(self.first_ns, other.first_ns)
         self.last_ns = max(self.last_ns, other.last_ns)
+        self.trace_ids |= other.trace_ids
         self.services |= other.services
         self.held += other.held

@@ -43,6 +43,19 @@ class SettingsByDirectory:
         """Return the settings for a session that names this working directory, or none."""
         return self.here if not directory and self._is_local_input else self.of(directory)
 
+    def saved_resource_attributes(self, settings: Settings) -> dict[str, str]:
+        """Return the resource attributes that config.toml gives the project that has these settings.
+
+        This process's variables are left out, since they say nothing about a session that ran earlier.
+        """
+        places = Places({}, {}, self._config, tuple(self._config.projects[name] for name in settings.projects))
+        choice = next(places.offered("resource_attributes"), None)
+        return dict(choice.value) if choice else {}
+
+    def uses_archive(self) -> bool:
+        """Say whether the archive is on for any project."""
+        return any(settings.archive_days for settings in self.of_every_project().values())
+
     def routes_fingerprint(self) -> str:
         """Return a text that changes when a session may get another destination. It is empty without projects."""
         if not self.has_projects:

@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from otel_bridge.archive import reading, store, writing
+from otel_bridge.archive import intake, merging, writing
 from otel_bridge.reading import planning
 from tests.archive.looking import texts_in
 from tests.support.places import RECORDINGS
@@ -164,7 +164,7 @@ def test_a_newer_version_reads_again_and_replaces_what_it_no_longer_makes(projec
 
     session.path.write_bytes(first_round + session.path.read_bytes().removeprefix(with_phantom))
     assert rounds_reported() == 3  # Under the same assembler, a round that has left its file is history.
-    for module in (reading, store, writing):
+    for module in (intake, merging, writing):
         monkeypatch.setattr(module, "__version__", "99")
     assert rounds_reported() == 2
 

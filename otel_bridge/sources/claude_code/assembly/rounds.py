@@ -232,6 +232,7 @@ class Rounds:
             "directory": self._builder.projects.save(),
             "cache": self._builder.cache.save(),
             "compacted": self.conversation.is_compacted,
+            "waits": self.conversation.waits.save(),
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -241,6 +242,7 @@ class Rounds:
         if "directory" in saved:
             self._builder.projects.restore(saved["directory"])
         self._builder.cache.restore(saved.get("cache"))
+        self.conversation.waits.restore(saved.get("waits", {}))
         if saved["round"]:
             run = self._builder.restore_anchor(saved["round"]).run
             self._builder.last_round = run

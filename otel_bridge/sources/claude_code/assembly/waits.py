@@ -62,6 +62,14 @@ class CallWaits:
         if _VERSIONS_WITH_PROGRESS.fullmatch(progress_row.version or ""):
             self._version_with_shell_progress = progress_row.version
 
+    def save(self) -> dict[str, str | None]:
+        """Return what earlier rounds have shown about the waits of later ones."""
+        return {"shell_progress": self._version_with_shell_progress, "permission_mode": self._scope.permission_mode}
+
+    def restore(self, saved: dict[str, str | None]) -> None:
+        self._version_with_shell_progress = saved.get("shell_progress")
+        self._scope.permission_mode = saved.get("permission_mode") or ""
+
     def add_progress(self, call: PendingCall, row: TranscriptRow, progress: AgentProgress, time_ns: int) -> None:
         """Take a progress row, which shows that a tool was running. It can be written after the result."""
         if progress.type in _SHELL_PROGRESS:

@@ -3,17 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from otel_bridge.assembly.assembler import Options, Output
+from otel_bridge.assembly.assembler import Options, Output, Record
 from otel_bridge.assembly.builder import new_owners
 from otel_bridge.extension.jobs import EndOfInput, Job, finish
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.files.opening import is_plain
+from otel_bridge.files.tails import Tails
+from otel_bridge.model.times import HOUR
 from otel_bridge.sources.claude_code.assembly.costs.statements import FamilyStatements
 from otel_bridge.sources.claude_code.assembly.launches import TeammateSpawn
 from otel_bridge.sources.claude_code.files.ends import growing_ends
 from otel_bridge.sources.claude_code.files.hook_logs import HookLog
 from otel_bridge.sources.claude_code.files.layout import first_directory, time_at
 from otel_bridge.sources.claude_code.files.session_reader import SessionInput, SessionReader
+
+_RECENT = 7 * 24 * HOUR  # An older session seldom goes on, and is then read whole once.
 
 
 @dataclass(slots=True)
@@ -39,6 +43,11 @@ class SessionJob(Job):
         return ""
 
     def run(self, out: Output, options: Options, end_of_input: EndOfInput) -> Iterator[None]:
+        is_recent = self.sessions[0].modified_ns > end_of_input.now_ns - _RECENT
+        if options.checkpoints and is_recent and self._can_go_on():
+            yield from self._run_with_checkpoints(out, options, end_of_input)
+            return
+
         family = new_owners()
         spawns: list[TeammateSpawn] = []
         statements: FamilyStatements = {}
@@ -51,6 +60,20 @@ class SessionJob(Job):
                 spawns += assembler.spawns
             yield
 
+    def resumed(self, checkpoint: Record) -> Job | None:
+        if not self._can_go_on():
+            return None
+        (session,) = self.sessions
+        tails = Tails(checkpoint["positions"])
+        starts = {}
+        for path in checkpoint["positions"]:
+            position = tails.position_in(path)
+            if position is None:
+                return None
+            starts[path] = position
+        unread = [agent for agent in session.agents if agent.file.size > starts.get(agent.file.path, (0, 0))[0]]
+        return SessionJob([replace(session, agents=unread, checkpoint=checkpoint, starts=starts)])
+
     def ends(self) -> Iterator[tuple[Job, int]]:
         *older, latest = sorted(self.sessions, key=lambda session: session.modified_ns)
         if len(latest.mains) != 1 or not is_plain(latest.mains[0].file.path):
@@ -62,6 +85,23 @@ class SessionJob(Job):
         for offset, since_ns in growing_ends(latest.mains[0].file):
             if offset:
                 yield SessionJob([_end_of(latest, offset, since_ns)]), max(since_ns, older_ns)
+
+    def _can_go_on(self) -> bool:
+        """Say whether this is one session in the files that the CLI appends to, which a checkpoint can describe."""
+        session = self.sessions[0]
+        if len(self.sessions) > 1 or len(session.mains) != 1 or session.hooks.files or session.offset:
+            return False
+        is_appended_to = all(file.path.endswith(".jsonl") for file in session.files)
+        return is_appended_to and session.mains[0].named_after_session and is_plain(session.mains[0].file.path)
+
+    def _run_with_checkpoints(self, out: Output, options: Options, end_of_input: EndOfInput) -> Iterator[None]:
+        reader = SessionReader(self.sessions[0], out, options, new_owners(), {})
+        yield from reader.read_with_checkpoints()
+        (assembler,) = reader.assemblers
+        assembler.advance(end_of_input.now_ns)
+        if reader.give_checkpoint():
+            yield
+        finish(assembler, out, end_of_input)
 
 
 def _end_of(session: SessionInput, offset: int, since_ns: int) -> SessionInput:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
-from otel_bridge.assembly.assembler import Options, Output
+from otel_bridge.assembly.assembler import Options, Output, Record
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.files.merging import Stream, merged
 from otel_bridge.files.records import RecordReader
@@ -14,11 +14,13 @@ from otel_bridge.sources.claude_code.assembly.launches import TeammateSpawn, spa
 from otel_bridge.sources.claude_code.assembly.plans import PlanHandover
 from otel_bridge.sources.claude_code.assembly.rows import ROW_DECODER, TranscriptRow
 from otel_bridge.sources.claude_code.assembly.session import ClaudeCodeSession
+from otel_bridge.sources.claude_code.files.checkpoints import SessionCheckpoint
 from otel_bridge.sources.claude_code.files.hook_logs import HookLog
 from otel_bridge.sources.claude_code.files.layout import Transcript, read_meta, time_at
 from otel_bridge.sources.claude_code.files.merging import Item, hook_items, row_items
 from otel_bridge.sources.claude_code.files.paths import workflow_of
 from otel_bridge.sources.claude_code.files.stream_logs import StreamLog
+from otel_bridge.sources.claude_common.messages import NOTHING
 
 _ROWS_PER_STEP = 100  # With full content, each row may hold a megabyte.
 
@@ -35,6 +37,8 @@ class SessionInput:
     lead_id: str = ""  # This session is a teammate that the session with this id spawned.
     plans: list[PlanHandover] = field(default_factory=list)  # The sessions in its folder begin with these.
     offset: int = 0  # Reading begins at this byte of the main file.
+    checkpoint: Record | None = None  # Reading goes on from here.
+    starts: dict[str, tuple[int, int]] = field(default_factory=dict)  # its offset and lines, by each file's path
 
     @property
     def files(self) -> list[InputFile]:
@@ -67,6 +71,7 @@ class SessionReader:
         self._assemblers: dict[str, ClaudeCodeSession] = {}
         self._own = self._new_assembler(session.id)
         self._current = self._own
+        self._lines_fed: dict[str, int] = {}  # by the files' paths; only where checkpoints are wanted
 
     @property
     def assemblers(self) -> list[ClaudeCodeSession]:
@@ -98,9 +103,33 @@ class SessionReader:
                 return
             yield
 
+    def read_with_checkpoints(self) -> Iterator[None]:
+        """Do as `read` does for a session that has only transcripts, and give a checkpoint before each round."""
+        self._prepare()
+        own = self._own
+        lines_fed = self._lines_fed
+        for count, (_, row, location, agent_id) in enumerate(merged(self._streams())):
+            assert isinstance(row, TranscriptRow)
+            may_be_prompt = row.type == "user" and agent_id is None and row.tool_use_result is NOTHING
+            if (may_be_prompt and self.give_checkpoint()) or not count % _ROWS_PER_STEP:
+                yield
+            own.feed(row, location, agent_id)
+            lines_fed[location.path] = location.line
+
+    def give_checkpoint(self) -> bool:
+        """Put a checkpoint into the output, unless work is open. Return whether there is one."""
+        saved = self._own.save() if self._own.has_had_round else None
+        if saved is None:
+            return False
+        earlier_positions = self._input.checkpoint["positions"] if self._input.checkpoint else {}
+        self._out.checkpoint = SessionCheckpoint(saved, self._lines_fed.copy(), earlier_positions)
+        return True
+
     def _prepare(self) -> None:
         """Tell the assembler what the files say before any row is read."""
         session = self._input
+        if session.checkpoint is not None:
+            self._own.restore(session.checkpoint["session"])
         if session.mains and session.offset:
             self._own.start_midway(session.mains[0].first_cwd, session.mains[0].first_branch)
         if session.hooks.events and not (session.mains or session.agents or session.streams):
@@ -130,7 +159,8 @@ class SessionReader:
     def _items_of_file(self, transcript: Transcript) -> Iterator[Item]:
         file = transcript.file
         offset = 0 if transcript.agent_id else self._input.offset
-        rows = RecordReader(file.path, ROW_DECODER, self._out, file.label).records(offset)
+        offset, lines = self._input.starts.get(file.path, (offset, 0))
+        rows = RecordReader(file.path, ROW_DECODER, self._out, file.label).records(offset, first_line=lines + 1)
         return row_items(rows, file.label, transcript.agent_id, self._options.zone)
 
     def _assembler_for(self, row: TranscriptRow) -> ClaudeCodeSession:

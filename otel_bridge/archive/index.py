@@ -1,0 +1,67 @@
+"""The table of rounds is an index of the chunks. It lets a view choose rounds without decoding their spans."""
+
+import sqlite3
+from collections.abc import Iterable, Sequence
+from zlib import crc32
+
+from otel_bridge.archive.chunks import Chunk, storable_time
+from otel_bridge.archive.database import ArchiveFile
+from otel_bridge.archive.merging import load_trace
+from otel_bridge.model.rounds import RoundSummary, summarise_trace
+
+_TRACES_PER_TRANSACTION = 200  # Indexing these takes about 50 ms, for which writers have to wait.
+_INSERT_ROUND = f"INSERT INTO rounds VALUES ({', '.join('?' * len(RoundSummary._fields))})"
+
+
+def mark_stale(connection: sqlite3.Connection, trace_ids: Iterable[bytes]) -> None:
+    """Have the next reader index these traces again."""
+    connection.executemany("INSERT OR IGNORE INTO stale VALUES (?)", [(trace_id,) for trace_id in trace_ids])
+
+
+def delete_chunks(connection: sqlite3.Connection, condition: str, values: Sequence[object]) -> None:
+    """Delete the chunks that meet an SQL condition, and mark their traces as stale."""
+    connection.execute(f"INSERT OR IGNORE INTO stale SELECT trace_id FROM chunks WHERE {condition}", values)
+    connection.execute(f"DELETE FROM chunks WHERE {condition}", values)
+
+
+def index_new_traces(connection: sqlite3.Connection, chunks: Sequence[Chunk]) -> None:
+    """Index each chunk that was just stored and is a whole trace, and mark the other traces as stale."""
+    for chunk in chunks:
+        (count,) = connection.execute("SELECT count(*) FROM chunks WHERE trace_id = ?", (chunk.trace_id,)).fetchone()
+        if chunk.rounds and count == 1:
+            _replace_rounds(connection, chunk.trace_id, chunk.rounds, [chunk.spans])
+        else:
+            mark_stale(connection, [chunk.trace_id])
+
+
+def index_stale_traces(file: ArchiveFile) -> None:
+    """Bring the index up to date with all that was written before this call."""
+    with file.transaction(write=False) as connection:
+        stale = [trace_id for (trace_id,) in connection.execute("SELECT trace_id FROM stale")]
+
+    for start in range(0, len(stale), _TRACES_PER_TRANSACTION):
+        with file.transaction(write=True) as connection:
+            for trace_id in stale[start : start + _TRACES_PER_TRANSACTION]:
+                spans = load_trace(connection, trace_id, with_text=False)
+                rows = connection.execute("SELECT spans FROM chunks WHERE trace_id = ? ORDER BY id", (trace_id,))
+                bodies = [body for (body,) in rows]
+                _replace_rounds(connection, trace_id, summarise_trace(spans) if spans else [], bodies)
+
+
+def _replace_rounds(
+    connection: sqlite3.Connection, trace_id: bytes, rounds: Iterable[RoundSummary], bodies: Iterable[bytes]
+) -> None:
+    revision = 1 + crc32(b"".join(bodies))
+    connection.execute("DELETE FROM stale WHERE trace_id = ?", (trace_id,))
+    connection.execute("DELETE FROM rounds WHERE trace_id = ?", (trace_id,))
+    connection.executemany(_INSERT_ROUND, [_storable(summary, revision) for summary in rounds])
+
+
+def _storable(summary: RoundSummary, revision: int) -> RoundSummary:
+    return summary._replace(
+        start_ns=storable_time(summary.start_ns),
+        end_ns=storable_time(summary.end_ns),
+        last_ns=storable_time(summary.last_ns),
+        waiting_ns=storable_time(summary.waiting_ns),
+        revision=revision,
+    )

@@ -1,0 +1,96 @@
+"""`import` adds to the archive, and sends from it the sessions whose files are gone."""
+
+import shutil
+import time
+
+import pytest
+
+from otel_bridge.reading import planning
+from tests.archive.looking import archived_spans
+from tests.support.projects import level_of, write_config
+from tests.support.running import cli, convert
+from tests.support.sink import Sink
+from tests.support.spans import by_id
+from tests.support.transcripts import Writer
+
+
+@pytest.fixture
+def session(home, projects):
+    return Writer(projects / "work", start=time.time() - 86_400, cwd=home / "work").round("Paint the fence")
+
+
+def test_an_import_leaves_the_views_nothing_to_read(session, sink, archive, monkeypatch):
+    assert cli("import", "--endpoint", sink.url).status == 0
+    imported = archived_spans(archive)
+    assert level_of(sink.spans) == "none"
+    with monkeypatch.context() as patch:
+        patch.delattr(planning, "plan")
+        assert "Paint the fence" in cli("show").out
+
+    archive.unlink()
+    cli("report")
+    assert imported == archived_spans(archive)
+
+
+@pytest.mark.parametrize("flags", [["--since", "1h"], ["--close"], ["."]])
+def test_an_import_of_a_part_or_of_closed_work_archives_nothing(session, sink, archive, flags):
+    cli("import", "--endpoint", sink.url, *flags)
+    assert archived_spans(archive) == []
+
+
+def test_writing_to_a_file_makes_no_archive(session, archive):
+    assert len(convert()) == 4
+    assert not archive.exists()
+
+
+@pytest.mark.parametrize("level", ["none", "summary"])
+def test_a_backend_is_filled_after_the_files_are_gone(session, sink, projects, level):
+    expected = convert("--content", level)
+    cli("report")
+    shutil.rmtree(projects.parent)
+
+    assert by_id(convert("--content", level)) == by_id(expected)
+    assert cli("import", "--endpoint", sink.url, "--content", level).status == 0
+    assert by_id(sink.spans) == by_id(expected)
+    assert "Nothing is new" in cli("import", "--endpoint", sink.url).err
+    assert cli("import", "--endpoint", sink.url, "--again").status == 0
+    assert len(sink.spans) == 8
+
+
+def test_filters_choose_among_archived_sessions(session, projects):
+    other = Writer(projects / "other", start=time.time() - 86_400).round()
+    cli("report")
+    shutil.rmtree(projects)
+    assert {span["session.id"] for span in convert("--session", other.session)} == {other.session}
+
+
+def test_an_archived_session_goes_to_the_backend_of_its_project_at_its_level(session, home, projects, sink):
+    other = Writer(projects / "other", start=time.time() - 86_400).round()
+    cli("report")
+    shutil.rmtree(projects)
+    with Sink() as at_work:
+        write_config({home / "work": {"endpoint": at_work.url, "content": "summary"}}, endpoint=sink.url)
+        assert cli("import").status == 0
+    assert ({span["session.id"] for span in at_work.spans}, level_of(at_work.spans)) == ({session.session}, "summary")
+    assert ({span["session.id"] for span in sink.spans}, level_of(sink.spans)) == ({other.session}, "none")
+
+
+def test_a_session_that_only_the_worker_saw_is_sent_to_a_new_backend_and_not_to_the_old_again(worker, sink):
+    gone = worker.session().round()
+    worker.session().round()
+    worker.deliver(10)
+    gone.path.unlink()
+
+    assert cli("import").status == 0
+    assert len(sink.spans) == 8
+    with Sink() as new:
+        assert cli("import", "--endpoint", new.url, "--again").status == 0
+    assert sorted(span.id for span in new.spans) == sorted(span.id for span in sink.spans)
+
+
+def test_a_damaged_archive_does_not_stop_an_import(session, sink, archive):
+    archive.parent.mkdir(parents=True)
+    archive.write_bytes(b"no database" * 100)
+    result = cli("import", "--endpoint", sink.url)
+    assert (result.status, len(sink.spans)) == (0, 4)
+    assert f"{archive} is damaged" in result.err
