@@ -122,16 +122,16 @@ def test_a_newer_assembler_corrects_live_spans_and_keeps_their_measured_times(wo
     (before,) = [span for span in archived_spans(archive) if span.kind == "tool"]
     assert before.attributes["otel_bridge.timing"] == "measured"
 
-    write_config(prices={"claude-sonnet-4-5": {"input": 0, "output": 1_000_000}})
+    write_config(prices={"claude-sonnet-4-5": {"input": 0, "output": 1000}})
     for module in (intake, merging, writing):
         monkeypatch.setattr(module, "__version__", "99")
-    assert report_rows("totals")[0]["cost_usd"] == 20
+    assert report_rows("totals")[0]["cost_usd"] == pytest.approx(0.02)
     (after,) = [span for span in archived_spans(archive) if span.kind == "tool"]
     assert outline([after]) == outline([before])
 
 
 def test_a_session_keeps_the_resource_attributes_of_its_own_variables(worker, installed, archive, monkeypatch):
-    installed.session(OTEL_RESOURCE_ATTRIBUTES="user.name=ada").round()
+    installed.session(OTELBRIDGE_RESOURCE_ATTRIBUTES="user.name=ada").round()
     worker.deliver(10)
     monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", "user.name=viewer")
     cli("report")
