@@ -3,7 +3,7 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from functools import cached_property
 from hashlib import blake2b
 
@@ -38,8 +38,7 @@ class FileIntake:
         self._paths_to_read_again: set[str] = set()
         self._has_added = False
 
-        unlisted = self._records.keys() - {_path_of(each) for each in files}
-        if deleted := [path for path in unlisted if not os.path.exists(path)]:
+        if deleted := _deleted_among(self._records.keys(), files):
             self._writer.note_deleted_files(deleted)
 
     def has_changed(self, file: InputFile) -> bool:
@@ -147,6 +146,20 @@ class FileIntake:
             is_read = self._unstored_jobs[path] <= 0 and path not in self._paths_to_read_again
             states[path] = _state_of(file) if is_read else TO_READ_AGAIN
         return states
+
+
+def _deleted_among(paths: Set[str], files: Sequence[InputFile]) -> list[str]:
+    """Return the paths that are gone. That `files` lacks one proves nothing, since `--agent` may have left it out."""
+    unlisted = paths - set(map(_path_of, files))
+    if not unlisted:
+        return []
+    databases = {os.path.abspath(file.disk_path) for file in files if file.entry}
+
+    def is_deleted(path: str) -> bool:
+        database = path.rpartition("#")[0]
+        return database in databases or not (os.path.exists(path) or os.path.isfile(database))
+
+    return list(filter(is_deleted, unlisted))
 
 
 def _path_of(file: InputFile) -> str:

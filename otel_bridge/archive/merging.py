@@ -2,7 +2,8 @@
 
 Live tracing knows more: measured times, waits, wrapped hooks, and when a process was killed. So its span wins, unless
 it gave up on work that the file shows to have ended, or the file was read by a newer assembler. Even then, its measured
-times stay, and so does every span that only it has.
+times stay, and so does every span that only it has. Costs come from the file, and a wait that only the file
+suggests is dropped.
 """
 
 import sqlite3
@@ -14,6 +15,8 @@ from otel_bridge import __version__
 from otel_bridge.archive.chunks import decode_chunk
 from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Outcome, Span, Timing
+
+_COSTS = (names.COST, names.COST_SOURCE, names.CACHE_EXTRA_COST, names.TOTAL_COST)
 
 
 def load_trace(
@@ -68,7 +71,10 @@ def _merge_span(from_file: Span, live: Span, *, file_is_newer: bool) -> Span:
     if live.outcome == Outcome.UNFINISHED and from_file.outcome != Outcome.UNFINISHED:
         return from_file
     if not file_is_newer:
-        return _completed(live, from_file)
+        merged = _completed(live, from_file)
+        # A file is read again when the user's prices change, which a live span cannot be.
+        merged.attributes.update({name: from_file.attributes[name] for name in _COSTS if name in from_file.attributes})
+        return merged
 
     merged = _completed(from_file, live)
     if live.attributes.get(names.TIMING) == Timing.MEASURED:

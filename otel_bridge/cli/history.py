@@ -38,8 +38,9 @@ def with_history(arguments: Namespace, settings: Settings, query: Callable[[Hist
     agents = chosen_agents(arguments)
     paths = arguments.paths or history_paths(agents)
     projects = settings_by_directory(arguments)
-    with input_files(paths) as files:
-        if uses_archive(arguments):
+    has_archive = uses_archive(arguments)
+    with input_files(paths, may_be_empty=has_archive) as files:
+        if has_archive:
             try:
                 with closing(ArchiveFile(settings.state)) as file:
                     store = ArchiveStore(file, projects, files)

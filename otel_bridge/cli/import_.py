@@ -65,7 +65,10 @@ def run(arguments: Namespace) -> int:
         return 0
     agents = _agents_to_import(arguments, settings.here)
     paths = arguments.paths or history_paths(agents)
-    with input_files(paths) as files, _open_archive(arguments, settings, files, agents) as archive:
+    with (
+        input_files(paths, may_be_empty=not arguments.paths) as files,
+        _open_archive(arguments, settings, files, agents) as archive,
+    ):
         if not paths and not (archive and archive.jobs_without_files(())):
             raise no_history_error(agents)
         if arguments.output:

@@ -39,9 +39,9 @@ def paths_or_histories(arguments: Namespace, agents: Sequence[Source]) -> list[s
 
 
 @contextmanager
-def input_files(paths: Sequence[str]) -> Iterator[list[InputFile]]:
-    """Yield the files behind the paths."""
-    with open_inputs(paths) as inputs:
+def input_files(paths: Sequence[str], *, may_be_empty: bool = False) -> Iterator[list[InputFile]]:
+    """Yield the files behind the paths. A history may be empty without a warning where the archive stands in."""
+    with open_inputs(paths, may_be_empty=may_be_empty) as inputs:
         for message in inputs.warnings:
             warn(message)
         yield inputs.files

@@ -34,7 +34,7 @@ def no_history_error(agents: Sequence[Source]) -> BridgeError:
 
 
 @contextmanager
-def open_inputs(paths: Sequence[str]) -> Iterator[Inputs]:
+def open_inputs(paths: Sequence[str], *, may_be_empty: bool = False) -> Iterator[Inputs]:
     """Find the files behind the paths. Files are read more than once, so stdin and other pipes are copied first."""
     sources = all_sources()
 
@@ -54,7 +54,7 @@ def open_inputs(paths: Sequence[str]) -> Iterator[Inputs]:
                 collector.add(related, named=False)
 
     warnings = collector.unreadable
-    if paths and not (collector.files or pipes or warnings):
+    if paths and not (may_be_empty or collector.files or pipes or warnings):
         warnings = [f"found no file to read in {', '.join(paths)}"]
     with ExitStack() as stack:
         copies = [stack.enter_context(_copy_of(pipe)) for pipe in pipes]

@@ -5,6 +5,8 @@ import time
 
 import pytest
 
+from otel_bridge.archive import intake
+from otel_bridge.files.discovery import InputFile
 from otel_bridge.reading import planning
 from tests.archive.looking import archived_spans
 from tests.support.projects import level_of, write_config
@@ -86,6 +88,16 @@ def test_a_session_that_only_the_worker_saw_is_sent_to_a_new_backend_and_not_to_
     with Sink() as new:
         assert cli("import", "--endpoint", new.url, "--again").status == 0
     assert sorted(span.id for span in new.spans) == sorted(span.id for span in sink.spans)
+
+
+def test_an_entry_of_a_database_is_gone_only_if_that_database_was_listed_without_it(archive):
+    database = InputFile(str(archive.with_name("agent.db")), 1, 1, named=False, label="agent.db")
+    entries = [database.with_entry(key, 1, 1) for key in ("kept", "deleted")]
+    paths = {entry.path for entry in entries}
+    archive.parent.mkdir(parents=True)
+    archive.with_name("agent.db").touch()
+    assert intake._deleted_among(paths, entries[:1]) == [entries[1].path]
+    assert intake._deleted_among(paths, []) == []  # Another agent was asked for.
 
 
 def test_a_damaged_archive_does_not_stop_an_import(session, sink, archive):

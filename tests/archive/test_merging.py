@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from otel_bridge import __version__
 from otel_bridge.archive import intake, merging, writing
 from otel_bridge.archive.sink import ArchiveSink, LiveArchive
 from otel_bridge.assembly.assembler import Output
@@ -116,7 +117,10 @@ def test_a_round_that_hooks_told_of_first_is_not_counted_again_from_its_file(wor
     assert (totals["rounds"], totals["tool_calls"], totals["calls"]) == (1, 1, 2)
 
 
-def test_a_newer_assembler_corrects_live_spans_and_keeps_their_measured_times(worker, archive, monkeypatch):
+@pytest.mark.parametrize("version", [__version__, "99"])
+def test_new_prices_and_a_newer_assembler_correct_live_spans_and_keep_their_times(
+    worker, archive, monkeypatch, version
+):
     worker.session().round()
     worker.deliver(10)
     (before,) = [span for span in archived_spans(archive) if span.kind == "tool"]
@@ -124,7 +128,7 @@ def test_a_newer_assembler_corrects_live_spans_and_keeps_their_measured_times(wo
 
     write_config(prices={"claude-sonnet-4-5": {"input": 0, "output": 1000}})
     for module in (intake, merging, writing):
-        monkeypatch.setattr(module, "__version__", "99")
+        monkeypatch.setattr(module, "__version__", version)
     assert report_rows("totals")[0]["cost_usd"] == pytest.approx(0.02)
     (after,) = [span for span in archived_spans(archive) if span.kind == "tool"]
     assert outline([after]) == outline([before])

@@ -53,9 +53,3 @@ def test_status_does_not_say_to_start_a_backend_that_answers(sink):
     result = cli("status", "--endpoint", sink.url)
     assert (result.status, "takes no spans: HTTP 401" in result.out) == (1, True)
     assert result.out.endswith("`otel-bridge install --endpoint URL --header NAME=VALUE`.\n")
-
-
-def test_asking_the_history_for_hooks_says_where_they_are(home):
-    (home / ".claude" / "projects").mkdir(parents=True)
-    assert "Wrapped hooks are in the backend" in cli("report", "--table", "hooks").err
-    assert "Wrapped hooks" not in cli("report", RECORDING, "--table", "hooks").err

@@ -28,6 +28,7 @@ def test_all_is_well(home, installed, sink):
     result = cli("status")
     text = result.out.replace(str(home), "~").replace(sink.url, "URL")
     text = re.sub(r" +.*: not installed\n", "", text)  # Each other agent has such a line.
+    text = re.sub(r"since [-\d]+", "since DAY", text)
     text = re.sub(r"at .* ago", "at TIME", text)
     text = text.replace(f"process {WorkerStatus.read(installed.state).pid}", "process N")
     assert (result.status, text) == snapshot(
@@ -39,6 +40,7 @@ Last event  Stop from claude-code at TIME
 Worker      running as process N, with 0 open sessions
 Endpoint    URL/v1/traces is reachable
 Spans       URL/v1/traces: 4 delivered, 0 waiting, 0 refused or dropped
+Archive     1 trace of 1 session since DAY, 0.1 of 1,024 MB, kept for 365 days
 Settings    ~/bridge/config.toml; content level none
 State       ~/bridge/state
 Next step   Look for the service claude-code in your backend.
