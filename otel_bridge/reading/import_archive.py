@@ -30,6 +30,7 @@ class ImportArchive:
         """Without `adds`, nothing that the import reads is archived."""
         self.live_root_ids: frozenset[bytes] = frozenset()
         self._file = ArchiveFile(settings.here.state)
+        self._history = frozenset(files)
         self._agents = agents
         self._warn = warn
         self._adds = adds
@@ -44,7 +45,7 @@ class ImportArchive:
         intake = self._intake
         if intake is None or not self._adds:
             return frozenset()
-        wanted = frozenset(file for job in jobs for file in job.files if intake.has_changed(file))
+        wanted = frozenset(filter(intake.has_changed, self._history))
         for job in jobs:
             if not wanted.isdisjoint(job.files):
                 intake.expect_job(job.files)
