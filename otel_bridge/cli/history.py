@@ -25,7 +25,8 @@ Result = TypeVar("Result")
 
 def uses_archive(arguments: Namespace) -> bool:
     """Say whether the command reads the archive. One that is given paths reads only those."""
-    return not arguments.paths and not arguments.format and settings_by_directory(arguments).uses_archive()
+    is_given_input = arguments.paths or arguments.format or arguments.mapping
+    return not is_given_input and settings_by_directory(arguments).uses_archive()
 
 
 def settings_by_directory(arguments: Namespace) -> SettingsByDirectory:
