@@ -32,7 +32,8 @@ def test_without_a_path_it_reads_the_history_and_says_how_to_find_it(home, sink,
     said = send()
     assert len(sink.spans) == 4
     assert "search the service claude-code" in said
-    assert "from 2025-06-15" in said and "Custom Time Range" in said
+    assert "from 2025-06-15" in said
+    assert "Set the search's time range" in said
 
 
 def test_without_a_history_it_says_where_it_looked(home, sink):

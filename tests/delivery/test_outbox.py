@@ -197,7 +197,7 @@ def test_an_outbox_of_format_1_still_opens(outbox):
     """The fixture must never be written again: it stands for the files that users have."""
     outbox.folder.mkdir()
     (outbox.folder / "outbox.db").write_bytes(gzip.decompress(Path(__file__).with_name("outbox-1.db.gz").read_bytes()))
-    assert outbox.balance() == Balance(11, 3, 4, {"HTTP 400": 2}, {"too old": 1}, {"full": 1}, "HTTP 503")
+    assert outbox.balance() == Balance(11, 3, 4, {"HTTP 400": 2}, {"too old": 1}, {"full": 1}, problem="HTTP 503")
     assert stored(outbox) == [6, 7, 8, 9]
     assert outbox.files_read(["file"]) == {"file"}
     assert outbox.add(encoded(range(11))) == 1

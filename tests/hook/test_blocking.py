@@ -185,7 +185,8 @@ def test_show_and_spans_have_the_original_command(installed):
         call = session.start_call(command="rm -rf build")
         session.end_call(call, f"PreToolUse:Bash hook error: [{RELEASED_LINE}]: No.\n", failed=True)
         session.stop()
-    (span,) = [span for span in convert(session.path, "--content", "full") if span.outcome == "denied"]
+    (span,) = [span for span in convert(session.path, "--content", "full") if span.name == "execute_tool Bash"]
+    assert span.outcome == "denied"
     assert f"[{GUARD}]: No." in span["gen_ai.tool.call.result"]
     assert "set --" not in cli("import", session.path, "--content", "full", "--output", "-").out
     shown = cli("show", session.path, "--trace", span.trace).out

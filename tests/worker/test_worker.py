@@ -59,6 +59,7 @@ def test_recording_played_live_with_restarts_gives_what_import_gives(worker, sin
             last_ns = time_ns
             worker.step()
             if count % 3 == 0:
+                worker.deliver()  # A stop between a request and its answer would repeat that request.
                 worker.stop()
     worker.step()
     worker.deliver(2 * DAY)

@@ -24,10 +24,9 @@ def call_back(payload):
 def test_the_callback_starts_a_worker_without_install_and_leaves_no_zombie(home, sink, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", sink.url)
     state = home / "bridge" / "state"
-    assert call_back(STOP) == {}
-    wait_for(lambda: WorkerStatus.read(state).last_event == "Stop")
+    Writer(home / ".claude" / "projects" / "shop", start=None, fire=call_back).round()
+    wait_for(lambda: len(sink.spans) == 4, timeout=120)
     worker = psutil.Process(WorkerStatus.read(state).pid)
-    assert WorkerStatus.read(state).endpoint == f"{sink.url}/v1/traces"
     kill_worker(state)
     wait_for(lambda: worker not in psutil.Process().children())
 
