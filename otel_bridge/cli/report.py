@@ -59,6 +59,8 @@ def run(arguments: Namespace) -> int:
     tables = report.finish(arguments.table or TABLES)
     if models := report.unpriced_models(tables):
         say(f"Costs leave out models that have no known price: {', '.join(models)}.")
+    for sentence in report.absences(arguments.table or TABLES, is_asked_for=bool(arguments.table)):
+        say(sentence)
     if report.repeats:
         say(f"{counted(report.repeats, 'span')} came again from another input, and counted only once.")
     if not tables:

@@ -5,12 +5,15 @@ from dataclasses import replace
 from datetime import tzinfo
 
 from otel_bridge.model.span import Span
+from otel_bridge.views.report.absences import Absences
 from otel_bridge.views.report.approvals import ApprovalStatistics
 from otel_bridge.views.report.errors import ErrorStatistics
 from otel_bridge.views.report.gathering import SpanTree, TreeGatherer
 from otel_bridge.views.report.hooks import HookStatistics
 from otel_bridge.views.report.models import ModelStatistics
 from otel_bridge.views.report.rounds import RoundStatistics
+from otel_bridge.views.report.run_figures import RunStatistics
+from otel_bridge.views.report.steps import StepStatistics
 from otel_bridge.views.report.streams import StreamStatistics
 from otel_bridge.views.report.table import Column, Row, Table, Unit
 from otel_bridge.views.report.tools import ToolStatistics
@@ -25,8 +28,12 @@ TABLES = (
     "dearest_rounds",
     "turns",
     "hooks",
+    "steps",
+    "latency",
     "streaming",
     "pipeline",
+    "state",
+    "artifacts",
     "errors",
     "approvals",
 )
@@ -47,10 +54,13 @@ class Report:
             ModelStatistics(),
             RoundStatistics(top, zone),
             HookStatistics(),
+            StepStatistics(),
             StreamStatistics(),
+            RunStatistics(),
             ErrorStatistics(),
             ApprovalStatistics(),
         )
+        self._absences = Absences()
         self._gatherer = TreeGatherer(by, zone, self._count)
 
     @property
@@ -88,7 +98,17 @@ class Report:
                     models.add(str(row.cells["model"]))
         return sorted(models)
 
+    def absences(self, wanted: Collection[str], *, is_asked_for: bool) -> list[str]:
+        """Say why agents are missing from the wanted tables. `is_asked_for` means that the user named those."""
+        sentences: list[str] = []
+        for statistics in self._statistics:
+            for table in statistics.tables():
+                if table.name in wanted:
+                    sentences += self._absences.explain(table, is_asked_for=is_asked_for)
+        return sentences
+
     def _count(self, tree: SpanTree) -> None:
+        self._absences.add(tree)
         for statistics in self._statistics:
             statistics.add(tree)
 

@@ -19,7 +19,9 @@ _STREAMING_COLUMNS = [
     Column("characters_per_second", "chars/s", Unit.AMOUNT),
     Column("tokens_per_second", "tokens/s", Unit.AMOUNT),
     Column("gap_mean_ms", "mean gap", Unit.MS),
+    Column("gap_p50_ms", "p50 gap", Unit.MS),
     Column("gap_p95_ms", "p95 gap", Unit.MS),
+    Column("gap_p99_ms", "p99 gap", Unit.MS),
     Column("stalls", "stalls", Unit.COUNT),
     Column("stalled_ms", "stalled", Unit.MS),
 ]
@@ -29,8 +31,10 @@ _PIPELINE_COLUMNS = [
     Column("deciding_ms", "deciding", Unit.MS),
     Column("executing_ms", "executing", Unit.MS),
     Column("streaming_ms", "streaming", Unit.MS),
+    Column("waiting_ms", "people", Unit.MS),
     Column("total_ms", "total", Unit.MS),
 ]
+_ATTRIBUTE_BY_GAP = {"gap_p50_ms": names.GAP_P50_MS, "gap_p95_ms": names.GAP_P95_MS, "gap_p99_ms": names.GAP_P99_MS}
 _ATTRIBUTE_BY_PHASE = {
     "deciding_ms": names.DECIDING_MS,
     "executing_ms": names.EXECUTING_MS,
@@ -47,7 +51,7 @@ class _StreamFigures:
     character_rate: WeightedMean = field(default_factory=WeightedMean)
     token_rate: WeightedMean = field(default_factory=WeightedMean)
     gap: WeightedMean = field(default_factory=WeightedMean)
-    gap_p95s: Samples = field(default_factory=Samples)
+    gap_percentiles: defaultdict[str, Samples] = field(default_factory=lambda: defaultdict(Samples))
     stalls: Sum = field(default_factory=Sum)
     stalled: Sum = field(default_factory=Sum)
 
@@ -65,7 +69,7 @@ class _StreamFigures:
             "characters_per_second": self.character_rate.figure,
             "tokens_per_second": self.token_rate.figure,
             "gap_mean_ms": self.gap.figure,
-            "gap_p95_ms": self.gap_p95s.percentile(50),
+            **{name: self.gap_percentiles[name].percentile(50) for name in _ATTRIBUTE_BY_GAP},
             "stalls": self.stalls.figure,
             "stalled_ms": self.stalled.figure,
         }
@@ -77,9 +81,10 @@ class _StreamFigures:
         self.token_rate.add(stated(span, names.TOKENS_PER_SECOND, estimate=tokens_are_estimated), weight=stream_ms)
         self.gap.add(stated(span, names.GAP_MEAN_MS), weight=stated(span, names.GAPS))
 
-        # A span keeps no single gaps, so the p95 of several streams can only be estimated, as the median of theirs.
-        is_one_of_several = len(self.gap_p95s) > 0
-        self.gap_p95s.add(stated(span, names.GAP_P95_MS, estimate=is_one_of_several))
+        # A span keeps no single gaps, so a percentile of several streams is estimated as the median of theirs.
+        for name, attribute in _ATTRIBUTE_BY_GAP.items():
+            samples = self.gap_percentiles[name]
+            samples.add(stated(span, attribute, estimate=len(samples) > 0))
 
         self.stalls.add(stated(span, names.STALLS) or Figure(0))
         self.stalled.add(stated(span, names.STALL_TOTAL_MS) or Figure(0))
@@ -99,6 +104,8 @@ class _PhaseFigures:
 
     def cells(self) -> dict[str, Cell]:
         means = {name: samples.mean for name, samples in self.times.items()}
+        if self.times["waiting_ms"].total == Figure(0):
+            means["waiting_ms"] = None
         return {"runs": self.runs, **means}
 
 
@@ -140,7 +147,8 @@ class StreamStatistics:
         for (group, agent), figures in self._phases.items():
             rows.append(Row(group, {"agent": agent, **figures.cells()}))
         rows = largest_first(rows, "runs")
-        return Table("pipeline", "Pipeline: the mean run", _PIPELINE_COLUMNS, rows, bar=list(_ATTRIBUTE_BY_PHASE))
+        phases = [*_ATTRIBUTE_BY_PHASE, "waiting_ms"]
+        return Table("pipeline", "Pipeline: the mean run", _PIPELINE_COLUMNS, rows, bar=phases)
 
 
 def _measured_streams(tree: SpanTree, run: Span) -> list[Span]:
@@ -173,7 +181,8 @@ def _first_content_ms(tree: SpanTree, run: Span) -> Figure | None:
 def _phase_times(tree: SpanTree, run: Span) -> dict[str, Figure | None]:
     """Return the run's phases and its total. The phases are only as sure as the tool calls that divide them."""
     is_estimate = is_inferred(run) or any(is_inferred(call) for call in tree.of_kind(Kind.TOOL))
-    times = {"total_ms": duration_ms(run)}
+    # A run states a wait only if it has one.
+    times = {"total_ms": duration_ms(run), "waiting_ms": stated(run, names.WAITING_MS) or Figure(0)}
     for name, attribute in _ATTRIBUTE_BY_PHASE.items():
         times[name] = stated(run, attribute, estimate=is_estimate)
     return times
