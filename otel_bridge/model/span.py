@@ -56,6 +56,7 @@ REMAINDER = "remainder"  # the value of `names.PURPOSE` on what an agent's own t
 RUN_TOTAL = "run_total"  # the value of `names.PURPOSE` on tokens that were stated only for a whole run
 # These are the values of `names.SPAN_KIND`, by their numbers in OTLP.
 SPAN_KINDS = {2: "server", 3: "client", 4: "producer", 5: "consumer"}
+IDLE = "idle"  # the subject of a wait in which nobody was asked and nothing ran, as when the machine slept
 # These kinds have an operation in the GenAI conventions.
 OPERATIONS = {Kind.ROUND: "invoke_agent", Kind.AGENT: "invoke_agent", Kind.MODEL: "chat", Kind.TOOL: "execute_tool"}
 
@@ -125,6 +126,9 @@ class Span(msgspec.Struct):
     def is_usage_sum(self) -> bool:
         """Tell whether this span only holds the usage of an unknown number of model calls, and so is no call itself."""
         return self.attributes.get(names.PURPOSE) in (REMAINDER, RUN_TOTAL)
+    def is_idle(self) -> bool:
+        """Tell whether this span is a wait for no person, such as the time for which the machine slept."""
+        return self.kind == Kind.WAIT and self.name == span_name(Kind.WAIT, IDLE)
 
     @property
     def failed(self) -> bool:

@@ -19,6 +19,9 @@ from otel_bridge.model.times import SECOND
         (WaitClues(ran_ms=100_000), 600, ("wait permission", 500, "inferred")),
         (WaitClues(was_asked=True), 600, ("wait permission", 600, "unknown")),
         (WaitClues(), 600, None),
+        (WaitClues(ToolNature.QUICK, was_asked=False), 7210, ("wait idle", 7200, "inferred")),
+        (WaitClues(began_ns=SECOND, timeout_ns=60 * SECOND), 7260, ("wait idle", 7200, "inferred")),
+        (WaitClues(was_asked=False), 7200, None),
     ],
 )
 def test_the_first_rule_that_fits_decides(clues, seconds, expected):

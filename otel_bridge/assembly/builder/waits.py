@@ -6,6 +6,7 @@ A source gathers what its format says about a call in `WaitClues`. The first of 
 2. A tool that states when it began, or how long it ran, waited until it began.
 3. A call that a person refused waited until its end.
 4. A quick tool, such as an edit, does not take minutes. If its call did, it waited until its end.
+5. If nobody was asked, and the call still took far longer than its tool can run, the machine was idle for the rest.
 """
 
 from enum import Enum, auto
@@ -15,7 +16,7 @@ import msgspec
 from otel_bridge.assembly.builder.operations import INTERRUPTED, SUCCESS, EndStatus, Operation, ToolExecution
 from otel_bridge.assembly.builder.runs import AgentRun
 from otel_bridge.model import names
-from otel_bridge.model.span import Outcome, Span, Timing
+from otel_bridge.model.span import IDLE, Outcome, Span, Timing
 from otel_bridge.model.times import MILLISECOND, SECOND
 
 
@@ -36,6 +37,7 @@ _LONGEST_RUN = {ToolNature.QUICK: 10 * SECOND, ToolNature.SEARCH: 60 * SECOND}
 # A shorter delay before a tool begins can be the agent's own, as when it starts a shell.
 _SHORTEST_WAIT = 5 * SECOND
 _LONGEST_HOOK = 60 * SECOND  # This is the usual timeout of a hook.
+_SHORTEST_IDLE = 600 * SECOND  # Neither a hook that leaves no record nor a busy machine explains this much.
 
 
 class WaitClues(msgspec.Struct, gc=False):
@@ -47,6 +49,7 @@ class WaitClues(msgspec.Struct, gc=False):
     began_ns: int = 0  # The tool itself was running by then.
     ran_ms: float | None = None  # The tool states that it ran for this long.
     done_ns: int = 0  # The tool was over by then, although its result came later.
+    timeout_ns: int = 0  # The tool is stopped after this long.
     has_untimed_hook: bool = False  # A hook ran within the call, and nothing says for how long.
 
     @property
@@ -69,7 +72,8 @@ class WaitClues(msgspec.Struct, gc=False):
 
 def add_inferred_wait(run: AgentRun, call: ToolExecution, span_id: bytes, clues: WaitClues) -> Span | None:
     """Make the span of a call's wait, if the clues show one. The call's own span may have been made before."""
-    if call.timing is Timing.UNKNOWN or run.builder.times_are_unknown:
+    still_asks = clues.only_asks and call.status.outcome is Outcome.UNFINISHED
+    if (call.timing is Timing.UNKNOWN and not still_asks) or run.builder.times_are_unknown:
         return None
     end_ns = min(call.end_ns, clues.done_ns or call.end_ns)
     wait = Operation(span_id, max(call.start_ns, clues.ready_ns), end_ns, status=_status_of_whole_wait(call))
@@ -80,9 +84,22 @@ def add_inferred_wait(run: AgentRun, call: ToolExecution, span_id: bytes, clues:
         elif clues.nature is ToolNature.QUESTION and call.status.outcome is Outcome.DENIED:
             wait.status = INTERRUPTED  # To dismiss a question is not to answer it with no.
         return run.add_wait(wait, call, _SUBJECTS[clues.nature])
-    if clues.was_asked is False or not _fit_permission_wait(wait, clues):
+
+    idle = _idle_wait(wait, clues)
+    if clues.was_asked is not False and _fit_permission_wait(wait, clues):
+        return run.add_wait(wait, call)
+    return run.add_wait(idle, call, IDLE) if idle else None
+
+
+def _idle_wait(whole: Operation, clues: WaitClues) -> Operation | None:
+    """Return the part of a call that lies beyond the longest that its tool can run, if that part is long."""
+    longest_ns = clues.timeout_ns or _LONGEST_RUN.get(clues.nature)
+    if longest_ns is None:
         return None
-    return run.add_wait(wait, call)
+    start_ns = whole.start_ns + longest_ns
+    if whole.end_ns - start_ns < _SHORTEST_IDLE:
+        return None
+    return Operation(whole.span_id, start_ns, whole.end_ns)
 
 
 def _fit_permission_wait(wait: Operation, clues: WaitClues) -> bool:

@@ -100,7 +100,7 @@ def _timed_spans(tree: SpanTree) -> Iterator[tuple[ExplainRule, str, Span, Figur
                 yield ExplainRule.SLOW_CALL, group_label(span), span, figure
         elif span.kind == Kind.HOOK and (figure := duration_ms(span)):
             yield ExplainRule.SLOW_HOOK, name_subject(span), span, figure
-        elif span.kind == Kind.WAIT and (figure := duration_ms(span)):
+        elif span.kind == Kind.WAIT and not span.is_idle and (figure := duration_ms(span)):
             yield ExplainRule.LONG_WAIT, _what_was_awaited(span, tree), span, figure
 
 

@@ -62,7 +62,8 @@ class ApprovalStatistics:
 
     def add(self, tree: SpanTree) -> None:
         for wait in tree.of_kind(Kind.WAIT):
-            self._waits[tree.group, subject(wait)].add(wait)
+            if not wait.is_idle:
+                self._waits[tree.group, subject(wait)].add(wait)
 
     def tables(self) -> Iterator[Table]:
         rows = []

@@ -191,10 +191,12 @@ def parts_of(tree: SpanTree, round_span: Span, whole: Figure | None) -> dict[str
     timed_by_part = {}
     for name, spans in spans_by_part.items():
         timed_by_part[name] = [span for span in spans if span.timed]
-    shares = divide_time(round_span, timed_by_part.values())
+    # Idle time is taken from the spans around it, and so ends up as other time.
+    idle = [wait for wait in tree.of_kind(Kind.WAIT) if wait.is_idle]
+    _, *shares = divide_time(round_span, [idle, *timed_by_part.values()])
 
     # Each part gets what the earlier ones leave. So after an inferred or an untimed span, all later ones are estimates.
-    is_estimate = whole.estimate
+    is_estimate = whole.estimate or bool(idle)
     parts: dict[str, Figure | None] = {}
     for (name, timed), share in zip(timed_by_part.items(), shares, strict=True):
         has_untimed = len(timed) < len(spans_by_part[name])
@@ -226,6 +228,7 @@ def _spans_by_part(tree: SpanTree, round_span: Span) -> dict[str, list[Span]]:
         precedes_round = span.start_ns < round_span.start_ns and span.end_ns <= round_span.start_ns
         if span.span_id not in in_background and not precedes_round and not _takes_no_time(span, tree):
             by_kind[span.kind].append(span)
+    by_kind[Kind.WAIT] = [wait for wait in by_kind[Kind.WAIT] if not wait.is_idle]
 
     by_part: dict[str, list[Span]] = {}
     for name, kinds in _KINDS_BY_PART.items():

@@ -83,7 +83,7 @@ class ToolStatistics:
             self._tools[tree.group, tool].add(call, delays_by_parent[call.span_id])
 
         for wait in waits:
-            if tool := _tool_that_waited(tree, wait):
+            if not wait.is_idle and (tool := _tool_that_waited(tree, wait)):
                 self._tools[tree.group, tool].waiting.add(elapsed_ms(wait))
 
     def tables(self) -> Iterator[Table]:
@@ -110,7 +110,8 @@ def execution_ms(call: Span, delays: list[Span]) -> Figure | None:
         return None
 
     measured = stated(call, names.EXECUTION_MS)
-    if measured is not None:
+    # The agent's own clock runs on while the machine sleeps.
+    if measured is not None and not any(delay.is_idle for delay in delays):
         return measured
 
     whole = duration_ms(call)

@@ -101,7 +101,7 @@ def test_live_tracing_learns_of_an_accepted_plan_from_the_end_of_the_session(wor
     ],
 )
 def test_a_wait_for_permission_is_inferred_from_the_tool_and_its_result(session, tool, end, fields, expected):
-    call = session.at(1).ask(tool)
+    call = session.at(1).ask(tool, command="make")
     session.at(end).result(call, **fields)
     assert waits(session) == [("wait permission", *times, "ok") for times in expected]
 
@@ -111,6 +111,39 @@ def test_nobody_is_asked_while_permissions_are_bypassed(session):
     call = session.at(2).ask("Edit")
     session.at(600).result(call)
     assert waits(session) == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "end", "expected"),
+    [
+        ({"command": "make"}, 2801, [(1, 2681)]),
+        ({"command": "make"}, 421, []),
+        ({"command": "mkdir -p build"}, 421, [(1, 301)]),
+        ({"command": "mkdir -p build && make"}, 421, []),
+        ({"command": "make", "timeout": 30_000}, 91, [(1, 61)]),
+        ({"command": "make", "timeout": 30_000}, 33, []),
+        ({"command": "make", "timeout": 3_600_000}, 2801, []),
+    ],
+)
+def test_a_command_cannot_have_run_for_longer_than_its_timeout(session, arguments, end, expected):
+    call = session.at(1).ask("Bash", **arguments)
+    session.at(end).result(call)
+    assert waits(session) == [("wait permission", *times, "ok") for times in expected]
+
+
+def test_a_machine_that_slept_is_the_time_of_neither_a_tool_nor_a_person(session):
+    session.at(1).say("Go on.", permissionMode="bypassPermissions")
+    call = session.at(2).ask("Bash", command="make")
+    session.at(30_002).result(call)
+    session.stop()
+    assert waits(session) == [("wait idle", 122, 30_002, "ok")]
+
+    tables = report(session.path)
+    (tool,) = tables["tools"]
+    assert (tool["total_ms"], tool["waiting_ms"]) == (120_000, None)
+    assert sum(row["tools_ms"] or 0 for row in tables["rounds"]) == 120_000
+    assert all(row["people_ms"] is None for row in tables["rounds"])
+    assert "approvals" not in tables
 
 
 def test_progress_rows_say_when_a_tool_began(session):
@@ -138,7 +171,7 @@ def test_a_rejected_call_waited_unless_it_was_stopped_while_it_ran(session, tool
 @pytest.mark.parametrize(("version", "expected"), [("2.1.31", 1), ("2.1.114", 0)])
 def test_a_command_without_progress_rows_was_quick_only_in_versions_that_write_them(session, version, expected):
     session.row("progress", version=version, data={"type": "hook_progress", "hookEvent": "SessionStart"})
-    call = session.at(2).ask("Bash")
+    call = session.at(2).ask("Bash", command="make")
     session.at(300).result(call, version=version)
     assert len(waits(session)) == expected
 

@@ -34,9 +34,14 @@ _MODES_THAT_NEVER_ASK = ("bypassPermissions", "dontAsk")
 _SHELL_PROGRESS = ("bash_progress", "powershell_progress")
 # Whenever these versions write progress rows, they write them for shell commands too.
 _VERSIONS_WITH_PROGRESS = re.compile(r"2\.1\.[1-4]?\d")
-# A command is stopped after the first time, unless it asks for more. Users can raise that, but hardly to the second.
-_SHELL_TIMEOUT_MS = 120_000
-_LONGEST_SHELL_COMMAND = 3600 * SECOND
+# A command is stopped after the first time, unless it asks for another. Users can raise that, but rarely beyond the
+# second. Of 1,373 real commands with progress rows, none ran beyond the time that it asked for, or else the first.
+_USUAL_TIMEOUT = 120 * SECOND
+_RAISED_TIMEOUT = 600 * SECOND
+_TIME_TO_STOP = 10 * SECOND
+# These never need a raised timeout.
+_SHORT_PROGRAM = r"\s*(?:cat|ls|mkdir|touch|head|tail -n?\s*\d+|wc|pwd|echo|git (?:status|add|diff|log))\b[^;&|\n]*"
+_SHORT_COMMAND = re.compile(rf"{_SHORT_PROGRAM}(?:(?:&&|\|){_SHORT_PROGRAM})*")
 # Nobody answers faster. This spares most calls all further work, and those that are refused along with another.
 _FASTEST_ANSWER = SECOND
 
@@ -146,9 +151,7 @@ class CallWaits:
             # Versions that write progress rows do so for every command that runs for two seconds.
             if row.version and row.version == self._version_with_shell_progress:
                 clues.nature = ToolNature.QUICK
-            elif execution.end_ns - execution.start_ns > _LONGEST_SHELL_COMMAND:
-                timeout_ms = number(call.arguments, "timeout") or _SHELL_TIMEOUT_MS
-                clues.note_running(execution.end_ns - int(timeout_ms * MILLISECOND))
+            _note_timeout(call, execution)
         elif call.name == "Skill" and bytes(execution.result).startswith(_SKILL_LOADED):
             clues.nature = ToolNature.QUICK
         if not call.name.startswith("mcp__"):  # A server's result can hold the duration of anything.
@@ -164,6 +167,23 @@ class CallWaits:
         if hooks.reports_permission_requests and call.hook_id in hooks.calls:
             return False
         return False if self._scope.permission_mode in _MODES_THAT_NEVER_ASK else None
+
+
+def _note_timeout(call: PendingCall, execution: ToolExecution) -> None:
+    """Note how long a shell command can run. If its call took longer, it cannot have begun at once."""
+    clues = call.clues
+    stated_ms = number(call.arguments, "timeout")
+    if stated_ms is not None and 0 < stated_ms * MILLISECOND < execution.end_ns:
+        clues.timeout_ns = int(stated_ms * MILLISECOND)
+        longest_ns = clues.timeout_ns
+    else:
+        clues.timeout_ns = _USUAL_TIMEOUT
+        is_short = _SHORT_COMMAND.fullmatch(text(call.arguments, "command"))
+        longest_ns = _USUAL_TIMEOUT if is_short else _RAISED_TIMEOUT
+
+    is_overdue = execution.end_ns - execution.start_ns > longest_ns + _TIME_TO_STOP
+    if is_overdue and clues.nature is not ToolNature.QUICK:
+        clues.note_running(execution.end_ns - clues.timeout_ns)
 
 
 def _person_allowed(decision: PermissionDecision) -> bool:
