@@ -39,10 +39,12 @@ def paths_or_histories(arguments: Namespace, agents: Sequence[Source]) -> list[s
 
 
 @contextmanager
-def input_files(paths: Sequence[str], *, may_be_empty: bool = False) -> Iterator[list[InputFile]]:
+def input_files(
+    paths: Sequence[str], *, may_be_empty: bool = False, quietly: bool = False
+) -> Iterator[list[InputFile]]:
     """Yield the files behind the paths. A history may be empty without a warning where the archive stands in."""
     with open_inputs(paths, may_be_empty=may_be_empty) as inputs:
-        for message in inputs.warnings:
+        for message in () if quietly else inputs.warnings:
             warn(message)
         yield inputs.files
 
@@ -57,9 +59,17 @@ def make_reading(settings: Settings, level: Level, end_of_input: "EndOfInput", f
 
 def plan_jobs(files: Sequence[InputFile], arguments: Namespace, settings: Settings) -> "Plan":
     """Plan the jobs, and warn of the files that were skipped."""
-    from otel_bridge.reading.planning import accepted_formats, plan
+    from otel_bridge.reading.planning import plan
 
     planned = plan(files, arguments.format, settings.zone, arguments.mapping)
+    warn_of_skipped_files(planned)
+    return planned
+
+
+def warn_of_skipped_files(planned: "Plan") -> None:
+    """Name the files that are empty or in no known format."""
+    from otel_bridge.reading.planning import accepted_formats
+
     if planned.foreign:
         warn(f"skipped {counted(len(planned.foreign), 'file')} in no format that otel-bridge reads:")
         say_some([f"{other.file.label}: {other.description}" for other in planned.foreign], most=3)
@@ -67,4 +77,3 @@ def plan_jobs(files: Sequence[InputFile], arguments: Namespace, settings: Settin
             say(accepted_formats())
     if planned.empty:
         warn(f"skipped {counted(len(planned.empty), 'empty file')}, such as {planned.empty[0].label}")
-    return planned

@@ -18,6 +18,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # at the default of 700, a twentieth of a
 # Each module has `add_arguments(parser)` and `run(arguments) -> int`.
 _COMMANDS = {
     "show": ("show", "draw the latest rounds in the terminal"),
+    "sessions": ("sessions", "list the sessions, and what each running one is doing"),
     "explain": ("explain", "say why a session was slow or expensive"),
     "import": ("import_", "send history and logs to an OTLP backend, or write them to a file"),
     "report": ("report", "print tables of tools, models, rounds, hooks, streaming and errors"),

@@ -7,8 +7,9 @@ from argparse import ArgumentParser, Namespace
 from otel_bridge.cli.arguments import add_input_arguments, positive_number, settings_of
 from otel_bridge.cli.filters import add_filter_arguments, filters_of
 from otel_bridge.cli.history import settings_by_directory, uses_archive, with_history
-from otel_bridge.cli.input_files import chosen_agents, input_files, make_reading, paths_or_histories, plan_jobs
-from otel_bridge.cli.messages import InputWarnings, open_console, say
+from otel_bridge.cli.input_files import chosen_agents, input_files, make_reading, paths_or_histories
+from otel_bridge.cli.messages import open_console, say
+from otel_bridge.cli.view_warnings import ViewWarnings
 from otel_bridge.privacy.level import Level
 from otel_bridge.reading.history import History
 from otel_bridge.settings.load import Settings
@@ -108,12 +109,10 @@ def _read(report: Report, paths: list[str], arguments: Namespace, settings: Sett
     preview = EndOfInput(time.time_ns(), preview=True)
     filters = filters_of(arguments, settings.zone)
     projects = settings_by_directory(arguments)
-    warnings = InputWarnings()
+    warnings = ViewWarnings(arguments, settings)
     with input_files(paths) as files:
-        plan = plan_jobs(files, arguments, settings)
-        warnings.note(plan.out)
         for _, batch in run_routed(
-            plan.jobs, projects, lambda each: make_reading(each, Level.NONE, preview, filters).batches
+            warnings.plan(files), projects, lambda each: make_reading(each, Level.NONE, preview, filters).batches
         ):
             warnings.note(batch)
             report.add(batch.spans)

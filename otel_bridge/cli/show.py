@@ -110,4 +110,4 @@ def _print_calls(console: Console, detail: DetailView, traces: list[Trace], crit
 
 def _find_traces(history: History, criteria: Criteria, last: int | None, level: Level) -> list[Trace]:
     traces = history.traces_to_display(choose_rounds(history, criteria, last), level)
-    return [Trace({span.span_id: span for span in spans}) for spans in traces]
+    return [Trace.of(spans) for spans in traces]

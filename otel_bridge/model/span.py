@@ -126,6 +126,8 @@ class Span(msgspec.Struct):
     def is_usage_sum(self) -> bool:
         """Tell whether this span only holds the usage of an unknown number of model calls, and so is no call itself."""
         return self.attributes.get(names.PURPOSE) in (REMAINDER, RUN_TOTAL)
+
+    @property
     def is_idle(self) -> bool:
         """Tell whether this span is a wait for no person, such as the time for which the machine slept."""
         return self.kind == Kind.WAIT and self.name == span_name(Kind.WAIT, IDLE)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
+from otel_bridge.archive.chunks import Chunk
 from otel_bridge.archive.intake import FileIntake
 from otel_bridge.archive.store import MemoryStore
 from otel_bridge.archive.terms import masked_resource
@@ -57,7 +58,7 @@ class History:
         on_batch: Callable[["Output"], None],
     ) -> None:
         self.filters = filters
-        self.running_sessions: set[str] = set()  # The files that were read show open work in these.
+        self.open_traces: set[bytes] = set()  # What was read shows open work in these.
         self._files = files
         self._store = store
         self._settings = settings
@@ -68,6 +69,11 @@ class History:
         self._resumed: dict[int, _Resumed] = {}  # by the `id` of the job
         self._is_large = sum(file.size for file in self._changed) > _SMALL
         self._jobs_by_trace: dict[bytes, list[Job]] = {}  # of what this command has read
+
+    def lay_open_work_over(self, chunks: Sequence[Chunk]) -> None:
+        """Take what live tracing knows of open work. Call this before an update, so that it wins over the files."""
+        self._store.lay_over(chunks)
+        self.open_traces.update(chunk.trace_id for chunk in chunks)
 
     def update(self) -> None:
         """Read every changed file that may hold a round which passes the filters."""
@@ -132,14 +138,16 @@ class History:
         if level is Level.FULL:
             jobs = {id(job): job for trace_id in trace_ids for job in self._jobs_by_trace.get(trace_id, ())}
         covered = {file for job in jobs.values() for file in job.files}
-        files = [file for file in self._files if os.path.abspath(file.path) in paths and file not in covered]
+        files = [file for file in self._files if paths and os.path.abspath(file.path) in paths and file not in covered]
 
         spans = {(span.trace_id, span.span_id): span for trace in traces for span in trace}
         for job in [*jobs.values(), *(self._plan(files) if files else ())]:
             for batch in self._reading(self._settings_of(job), level).batches(job):
                 for from_file in batch.spans:
-                    if span := spans.get((from_file.trace_id, from_file.span_id)):
+                    if span := spans.pop((from_file.trace_id, from_file.span_id), None):
                         _add_text(span, from_file)
+                if not spans:
+                    return traces  # An early round does not need the rest of its file.
         return traces
 
     def _changed_groups(self) -> list[Sequence[InputFile]]:
@@ -199,7 +207,7 @@ class History:
             for (job, _, checkpoint), (_, (read, out)) in zip(plans, results, strict=True):
                 self._on_batch(out)
                 self._store.add_job(job.files, job.working_directory if self._intake else "", read, checkpoint)
-                self.running_sessions.update(chunk.session for chunk in read.provisional)
+                self.open_traces.update(chunk.trace_id for chunk in read.provisional)
                 for chunk in (*read.finished, *read.tail, *read.provisional):
                     self._jobs_by_trace.setdefault(chunk.trace_id, []).append(job)
 
@@ -220,7 +228,7 @@ class History:
             whole = {each.trace_id for each in rounds[1:] if each.start_ns >= since_ns}
             if len(whole) >= count:
                 self._store.lay_over(chunk for chunk in chunks if chunk.trace_id in whole)
-                self.running_sessions.update(chunk.session for chunk in read.provisional)
+                self.open_traces.update(chunk.trace_id for chunk in read.provisional)
                 for trace_id in whole:
                     self._jobs_by_trace[trace_id] = [end]
                 return True

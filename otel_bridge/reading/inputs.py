@@ -44,7 +44,7 @@ def open_inputs(paths: Sequence[str], *, may_be_empty: bool = False) -> Iterator
     collector = FileCollector(skips)
     pipes = []
     for path in dict.fromkeys(paths):
-        if _is_pipe(path):
+        if is_pipe(path):
             pipes.append(path)
         elif os.path.isdir(path):
             collector.add(path)
@@ -74,7 +74,8 @@ def _read_with(path: str, sources: Sequence[Source]) -> list[str]:
     return [related for source in sources for related in source.read_with(path) if os.path.exists(related)]
 
 
-def _is_pipe(path: str) -> bool:
+def is_pipe(path: str) -> bool:
+    """Say whether a path can be read only once."""
     if path == STDIN:
         return True
     return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)

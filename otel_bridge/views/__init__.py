@@ -5,6 +5,7 @@ alike, and it must expect any attribute to be missing. The commands in `cli` fee
 
     show            `selection` picks traces, and `show` draws each as a tree with time bars.
     show --detail   `detail` prints each call of the selected traces as a block of text.
+    sessions        `sessions` lists sessions from the summaries of their rounds, and says what running ones are doing.
     report          `report` sums up any number of spans in tables.
     check           `checks` lists findings, as text or as JSON.
 

@@ -1,7 +1,10 @@
 """These functions format numbers, times and users' text for a terminal."""
 
 import re
+from collections.abc import Iterable
 from datetime import tzinfo
+from itertools import pairwise, takewhile
+from operator import eq
 
 from otel_bridge.model.span import Span
 from otel_bridge.model.times import MILLISECOND, SECOND, to_datetime
@@ -76,6 +79,17 @@ def counted(number: int, noun: str) -> str:
 def short_id(full_id: str) -> str:
     """Return as much of an id as a reader needs to tell it from the others on the screen."""
     return full_id[:_SHORT_ID_LENGTH]
+
+
+def distinct_prefixes(full_ids: Iterable[str]) -> dict[str, str]:
+    """Shorten each id to what tells it from the others. Ids that begin with a time often share their first group."""
+    ordered = sorted(set(full_ids))
+    lengths = dict.fromkeys(ordered, _SHORT_ID_LENGTH)
+    for first, second in pairwise(ordered):
+        needed = sum(1 for _ in takewhile(bool, map(eq, first, second))) + 1
+        lengths[first] = max(lengths[first], needed)
+        lengths[second] = max(lengths[second], needed)
+    return {full_id: full_id[:length] for full_id, length in lengths.items()}
 
 
 def name_subject(span: Span) -> str:

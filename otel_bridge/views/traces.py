@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from otel_bridge.model.span import Span
+from otel_bridge.assembly.turns import CALL_TIMEOUT
+from otel_bridge.model.span import Outcome, Span
 
 
 class TreeRow(NamedTuple):
@@ -26,6 +27,10 @@ class Trace:
 
     spans: dict[bytes, Span] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, spans: Iterable[Span]) -> "Trace":
+        return cls({span.span_id: span for span in spans})
+
     @property
     def roots(self) -> list[Span]:
         """These are the spans whose parent is not in the trace, earliest first."""
@@ -39,8 +44,13 @@ class Trace:
 
     @property
     def has_times(self) -> bool:
-        """This is true if the time of any span is known."""
-        return any(span.timed for span in self.spans.values())
+        """This is true if the time of any span is known. A round that has only just begun has a start, and no more."""
+        spans = self.spans.values()
+        return any(span.timed or (len(spans) == 1 and span.outcome == Outcome.RUNNING) for span in spans)
+
+    def may_be_running(self, now_ns: int) -> bool:
+        """Say whether open spans can still be going on. Not every source gives up on work after a while."""
+        return any(now_ns - span.end_ns < CALL_TIMEOUT for span in self.spans.values())
 
     def without_remainders(self) -> "Trace":
         """Return the round's own work. A remainder is the session's, and is not in the round's figures."""

@@ -18,7 +18,7 @@ _EXIT_GRACE = 2.0  # seconds for the last records and hooks of a process that ha
 # A flush waits for a deadline in this range around now. A round ends up to 5 s after its last hook.
 _JUST_PASSED = -1 * SECOND
 _SOON = 6 * SECOND
-_DAMAGE = (LookupError, TypeError, ValueError, AttributeError)  # what a record of the wrong shape causes
+DAMAGE = (LookupError, TypeError, ValueError, AttributeError)  # what a record of the wrong shape causes
 
 
 class LiveSession:
@@ -53,7 +53,7 @@ class LiveSession:
         self._latest_ns = 0  # the time of the latest record or event
 
         checkpoint, events = self._journal.read()
-        self.id = session_id or self._stored_id(checkpoint, events) or key.name
+        self.id = session_id or stored_id(live, checkpoint, events) or key.name
         self._follower = self._restore(checkpoint, options)
         for event in events:
             with suppress(ValueError):  # it was counted when it first came
@@ -115,18 +115,10 @@ class LiveSession:
         self._journal.write_checkpoint(saved | extra | {"session_id": self.id, "process": process})
         self._is_saved = True
 
-    def _stored_id(self, checkpoint: Record | None, events: list[Record]) -> str | None:
-        if checkpoint and checkpoint.get("session_id"):
-            return str(checkpoint["session_id"])
-        for event in events:
-            with suppress(ValueError):
-                return self._live.identify(event["payload"]).session_id
-        return None
-
     def _restore(self, checkpoint: Record | None, options: Options) -> Follower:
         """Go on from the checkpoint. Without one that can be used, the history is read from its start."""
         if checkpoint is not None:
-            with suppress(*_DAMAGE):
+            with suppress(*DAMAGE):
                 follower = self._live.follow(self.id, self.out, options, checkpoint)
                 if checkpoint["process"]:
                     pid, seen_ns = checkpoint["process"]
@@ -192,3 +184,13 @@ class LiveSession:
         for key, trace_id in traces.items():
             lines.append(f"{key} {trace_id.hex()}")
         write_hint(self._traces_file, "\n".join(lines).encode(errors="replace"))
+
+
+def stored_id(live: Live, checkpoint: Record | None, events: list[Record]) -> str | None:
+    """Return the id of the session that a journal belongs to, if it says."""
+    if checkpoint and checkpoint.get("session_id"):
+        return str(checkpoint["session_id"])
+    for event in events:
+        with suppress(ValueError):
+            return live.identify(event["payload"]).session_id
+    return None

@@ -72,8 +72,8 @@ class Caption:
 def captions_of(trace: Trace, now_ns: int) -> dict[bytes, Caption]:
     """Return the caption of each span by the span's id, with every parent before its children."""
     spans = [row.span for row in trace.walk()]
-    has_times = trace.has_times
-    intervals = {span.span_id: _interval(span, now_ns, has_times) for span in spans}
+    running_until_ns = now_ns if trace.has_times and trace.may_be_running(now_ns) else None
+    intervals = {span.span_id: _interval(span, running_until_ns) for span in spans}
     paths = PathShortener(spans[0].directory if spans else "")
 
     waits: defaultdict[bytes, list[Span]] = defaultdict(list)
@@ -149,10 +149,10 @@ def _caption(
     )
 
 
-def _interval(span: Span, now_ns: int, trace_has_times: bool) -> Interval | None:
+def _interval(span: Span, running_until_ns: int | None) -> Interval | None:
     """Return when a span began and ended. In a trace with times, running work lacks only its end."""
-    if span.outcome == Outcome.RUNNING and trace_has_times:
-        return span.start_ns, max(span.end_ns, now_ns)
+    if span.outcome == Outcome.RUNNING and running_until_ns is not None:
+        return span.start_ns, max(span.end_ns, running_until_ns)
     return (span.start_ns, span.end_ns) if span.timed else None
 
 
