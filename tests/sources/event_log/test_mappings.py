@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.sources.event_log.making import drawn
+from tests.sources.event_log.making import drawn, write
 from tests.support.places import RECORDINGS, ROOT
 from tests.support.running import cli, convert
 from tests.support.spans import by_id, one
@@ -142,3 +142,20 @@ def test_a_mapping_needs_a_log_and_an_unknown_log_is_told_of_mappings():
     assert "Name its files" in cli("show", "--mapping", EXAMPLE.with_suffix(".toml")).err
     assert "no such file" in cli("show", EXAMPLE, "--mapping", "missing.toml").err
     assert "give a --mapping" in cli("show", EXAMPLE).err
+
+
+def test_the_examples_of_the_manual_work(tmp_path):
+    page = (ROOT / "docs" / "event-logs.md").read_text("utf-8")
+    (tmp_path / "plain.jsonl").write_text(page.split("```json\n")[1].partition("```")[0])
+    assert drawn(tmp_path / "plain.jsonl") == [
+        "invoke_agent planner 2000",
+        "  chat gpt-4o 1100",
+        "  execute_tool search 400 error",
+    ]
+
+    (tmp_path / "mapping.toml").write_text(page.split("```toml\n")[1].partition("```")[0])
+    line = {"logger": "agent", "span": 1, "step": "t"}
+    begins = line | {"@timestamp": "2026-03-14T15:09:00.000Z", "type": "tool.started"}
+    fails = line | {"@timestamp": "2026-03-14T15:09:00.250Z", "type": "tool.failed", "status": 500}
+    log = write(tmp_path / "own.jsonl", [begins, fails])
+    assert drawn(log, "--mapping", tmp_path / "mapping.toml")[1:] == ["  execute_tool t 250 error"]
