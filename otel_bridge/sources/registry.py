@@ -17,6 +17,7 @@ MODULES = {
     "claude-code": "otel_bridge.sources.claude_code.source",
     "codex": "otel_bridge.sources.codex.source",
     "opencode": "otel_bridge.sources.opencode.source",
+    "gemini-cli": "otel_bridge.sources.gemini_cli.source",
     "otlp-json": "otel_bridge.sources.otlp_json.source",
     "claude-mpm": "otel_bridge.sources.claude_mpm.source",
     "round-log": "otel_bridge.sources.round_log.source",

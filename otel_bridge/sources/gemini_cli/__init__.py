@@ -1,0 +1,1 @@
+"""This source reads the sessions of Gemini CLI, and traces it while it runs."""

@@ -1,0 +1,1 @@
+"""These modules find the session files of Gemini CLI, and read them."""

@@ -1,0 +1,1 @@
+"""These modules install our hooks into Gemini CLI, and follow its running sessions."""
