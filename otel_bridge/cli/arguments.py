@@ -14,7 +14,7 @@ from otel_bridge.settings.folders import config_file
 from otel_bridge.settings.load import KEYS, Settings, load_settings
 from otel_bridge.settings.repository import check_home, guarded_names, set_by_repository, without_repository
 from otel_bridge.settings.standard import SDK_DISABLED, is_sdk_disabled, variable_warnings
-from otel_bridge.sources.registry import agent_names, folder_variables, format_names
+from otel_bridge.sources.registry import agent_names, format_names, variables_reader
 
 ALL_AGENTS = "all"
 
@@ -98,7 +98,7 @@ def command_environment() -> dict[str, str]:
 def trusted_environment() -> dict[str, str]:
     """Return our variables without those that a repository may not set, since an agent may be running this command."""
     guarded = guarded_names(os.environ)
-    in_files = set_by_repository(current_directory(), folder_variables) if guarded else {}
+    in_files = set_by_repository(current_directory(), variables_reader()) if guarded else {}
     allowed = without_repository(os.environ, [name for name in guarded if name in in_files], {})
     check_home(os.environ, allowed, current_directory(), config_file())
     return allowed

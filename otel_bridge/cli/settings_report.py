@@ -6,7 +6,7 @@ from otel_bridge.cli.arguments import trusted_environment
 from otel_bridge.settings.config_file import current_directory, heading_of
 from otel_bridge.settings.load import KEYS, Settings, load_settings
 from otel_bridge.settings.repository import guarded_names, set_by_repository
-from otel_bridge.sources.registry import folder_variables
+from otel_bridge.sources.registry import variables_reader
 from otel_bridge.views.text import counted
 
 _VARIABLES = [f"OTELBRIDGE_{key.upper()}" for key in KEYS]
@@ -33,7 +33,7 @@ def describe_settings(settings: Settings) -> Iterator[str]:
     if settings.mask:
         yield f"{counted(len(settings.mask), 'mask')} of your own"
 
-    in_files = set_by_repository(current_directory(), folder_variables)
+    in_files = set_by_repository(current_directory(), variables_reader())
     if distrusted := [name for name in guarded_names(in_files) if name.startswith("OTELBRIDGE_")]:
         rule = "it can label spans, add masks and lower the content level, and nothing else"
         yield f"a file in this repository sets {', '.join(distrusted)}; {rule}"

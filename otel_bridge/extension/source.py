@@ -33,6 +33,9 @@ class Source(ABC):
     title: str  # as in messages
     formats: tuple[str, ...]  # as in `--format`
     is_agent: bool = False  # whether `--agent` accepts the name
+    # People load some files of variables themselves too, such as `.env`. An agent that reads one lists here what it
+    # sets in its children. Its `folder_variables` then apply only to its own sessions, and where one of these is set.
+    marker_variables: tuple[str, ...] = ()
 
     @abstractmethod
     def format_of_record(self, record: dict[str, Any]) -> str | None:

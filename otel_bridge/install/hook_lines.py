@@ -13,7 +13,7 @@ from typing import Any
 
 from otel_bridge.assembly.fields import text
 from otel_bridge.assembly.hook_commands import HOOK_END, WRAPPED_BY_HAND
-from otel_bridge.assembly.hook_quotes import SAME_SHELL, WRAP_END
+from otel_bridge.assembly.hook_quotes import MARK, SAME_SHELL, WRAP_END
 from otel_bridge.hook.launcher.spooling import UNNAMED_AGENT
 from otel_bridge.hook.launcher_files import (
     AGENT_OPTION,
@@ -30,7 +30,9 @@ Hook = dict[str, Any]
 # A user puts this before a hook's command. It becomes nothing where otel-bridge is missing or cannot start.
 SAFE_PREFIX = "$(otel-bridge --version >/dev/null 2>&1 && echo otel-bridge wrap --)"
 
-_NAME_KEY = "statusMessage"
+# This is all that bash was told to run, without the first line.
+_LATER_LINES = "\"${BASH_EXECUTION_STRING#*$'\\n'}\""
+_FIRST_LINE_END = f'; exec "$@"; }}{MARK}'
 _PRESENCE_CHECK = re.compile(r"--version|command -v |\[ -x ")
 
 
@@ -42,8 +44,13 @@ class HookStyle:
     events: tuple[str, ...]  # each gets one hook of ours
     timeout: int  # in the agent's own unit
     pid_variable: str = "PPID"  # has the id of the agent's process in the hook's shell
-    # At these events the agent names a hook to the model, by its `statusMessage` if it has one and else by its command.
+    # At these events the agent calls a hook by its name if it has one, and else by its command.
     naming_events: tuple[str, ...] = ()
+    name_key: str = "statusMessage"
+    our_name: str = ""  # If this is set, our own hooks get it as their name.
+    allows_comments: bool = False  # The agent reads its JSON with comments.
+    # The agent runs its hooks in bash, and pastes quoted paths into their text first. So we must not quote that text.
+    pastes_paths: bool = False
 
 
 def hook_arguments(state: Path, agent: str) -> list[str]:
@@ -62,7 +69,8 @@ def needed_files(words: list[str]) -> list[Path]:
 
 def our_hook(state: Path, style: HookStyle) -> Hook:
     command = f'{shlex.join(hook_arguments(state, style.agent))} "${style.pid_variable}"{HOOK_END}'
-    return {"type": "command", "command": command, "timeout": style.timeout}
+    name = {style.name_key: style.our_name} if style.our_name else {}
+    return {**name, "type": "command", "command": command, "timeout": style.timeout}
 
 
 def is_ours(hook: Hook) -> bool:
@@ -90,12 +98,15 @@ def wrapped(hook: Hook, state: Path, style: HookStyle) -> Hook:
         options.append(f'{PID_OPTION}"${style.pid_variable}"')
     if hook.get("async") is True:
         options.append(ASYNC_OPTION)
+    script = shlex.quote((launcher_folder(state) / WRAP_SHELL).as_posix())
+    if style.pastes_paths:
+        return hook | {"command": f"{_first_line(script, options)}\n{hook['command']}"}
+
     # An agent may quote the line to the model, so it is short and names one file. A shell ends at a `.` that fails.
     steps = ['[ -r "$_ob" ]']
     if options:
         steps.append(f'set -- {" ".join(options)} "$@"')
     steps.append('. "$_ob"')
-    script = shlex.quote((launcher_folder(state) / WRAP_SHELL).as_posix())
     launch = f"_ob={script}; {' && '.join(steps)}{WRAP_END}"
 
     if isinstance(hook.get("args"), list):
@@ -114,6 +125,8 @@ def unwrapped(hook: Hook) -> Hook:
             except ValueError:
                 return hook  # it was edited by hand
             return hook | {"command": command.removesuffix(";")}
+        case {"command": str(lines)} if lines.partition("\n")[0].endswith(_FIRST_LINE_END):
+            return hook | {"command": lines.partition("\n")[2]}
     return hook
 
 
@@ -121,16 +134,16 @@ def is_wrapped(hook: Hook) -> bool:
     return unwrapped(hook) != hook
 
 
-def keep_name(hook: Hook) -> None:
+def keep_name(hook: Hook, style: HookStyle) -> None:
     """Have the agent call a wrapped hook by its original command, unless the user has given it a name."""
     if is_wrapped(hook):
-        hook.setdefault(_NAME_KEY, _whole_line(unwrapped(hook)))
+        hook.setdefault(style.name_key, _whole_line(unwrapped(hook)))
 
 
-def drop_name(hook: Hook) -> None:
+def drop_name(hook: Hook, style: HookStyle) -> None:
     """Undo `keep_name`."""
-    if is_wrapped(hook) and hook.get(_NAME_KEY) == _whole_line(unwrapped(hook)):
-        del hook[_NAME_KEY]
+    if is_wrapped(hook) and hook.get(style.name_key) == _whole_line(unwrapped(hook)):
+        del hook[style.name_key]
 
 
 def is_fragile(hook: Hook) -> bool:
@@ -138,6 +151,12 @@ def is_fragile(hook: Hook) -> bool:
     line = _whole_line(hook)
     match = WRAPPED_BY_HAND.search(line)
     return match is not None and not _PRESENCE_CHECK.search(line, 0, match.start())
+
+
+def _first_line(script: str, options: list[str]) -> str:
+    """Return a line that runs the lines after it through the launcher. If it cannot, the shell goes on to them."""
+    launch = f'set -- {" ".join(options)} "$0" -c {_LATER_LINES}; . "$_ob"'
+    return f'_ob={script}; [ -r "$_ob" ] && [ "$BASH_EXECUTION_STRING" ] && {{ {launch}{_FIRST_LINE_END}'
 
 
 def _can_be_wrapped(hook: Hook) -> bool:

@@ -26,7 +26,7 @@ from otel_bridge.install.hook_lines import (
     words_of,
     wrapped,
 )
-from otel_bridge.install.json_edit import rewrite
+from otel_bridge.install.json_comments import blank_comments, rewrite_with_comments
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.settings.text_files import read_text_file
 
@@ -40,7 +40,7 @@ class JsonHookFile(HookFile):
         self.path = path
         self._style = style
         self._file = read_text_file(path)
-        self._original = _parse(self._file.text, path)
+        self._original = _parse(blank_comments(self._file.text) if style.allows_comments else self._file.text, path)
         self.values = copy.deepcopy(self._original)
 
     def count(self) -> HookCounts:
@@ -60,7 +60,7 @@ class JsonHookFile(HookFile):
                 hook.update(wrapped(hook, state, self._style))
 
         for hook in self._named_hooks():
-            keep_name(hook)
+            keep_name(hook, self._style)
 
         events = self.values.setdefault("hooks", {})
         for event in self._style.events:
@@ -72,7 +72,7 @@ class JsonHookFile(HookFile):
 
     def remove(self) -> None:
         for hook in self._named_hooks():
-            drop_name(hook)
+            drop_name(hook, self._style)
         for hook in self._hooks():
             hook.update(unwrapped(hook))
         self.leave_out(self.events())
@@ -101,7 +101,7 @@ class JsonHookFile(HookFile):
     def edits(self) -> list[FileEdit]:
         if self.values == self._original:
             return []
-        text = rewrite(self._file.text, self.values)
+        text = rewrite_with_comments(self._file.text, self.values)
         try:
             content = self._file._replace(text=text).encoded()
         except UnicodeError:

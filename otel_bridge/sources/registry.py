@@ -1,5 +1,8 @@
 """The registry lists the sources. It is the only module outside a source's folder that names one."""
 
+import os
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -62,7 +65,21 @@ def find_live(name: str) -> "Live | None":
 
 def folder_variables(folder: "Path") -> dict[str, str]:
     """Return the variables that any agent takes from files in a project's folder."""
-    variables: dict[str, str] = {}
+    return _variables_of(all_sources(), folder)
+
+
+def variables_reader(agent: str = "") -> "Callable[[Path], dict[str, str]]":
+    """Return `folder_variables` for the agents that may have started this command, or a session of `agent`."""
+    sources = []
     for source in all_sources():
+        is_marked = any(name in os.environ for name in source.marker_variables)
+        if is_marked or source.name == agent or not source.marker_variables:
+            sources.append(source)
+    return partial(_variables_of, sources)
+
+
+def _variables_of(sources: list[Source], folder: "Path") -> dict[str, str]:
+    variables: dict[str, str] = {}
+    for source in sources:
         variables |= source.folder_variables(folder)
     return variables

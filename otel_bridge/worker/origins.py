@@ -23,7 +23,7 @@ from otel_bridge.extension.live import Live
 from otel_bridge.settings.load import PATH_KEYS
 from otel_bridge.settings.repository import guarded_names, set_by_repository, without_repository
 from otel_bridge.settings.text_files import write_atomically
-from otel_bridge.sources.registry import folder_variables
+from otel_bridge.sources.registry import variables_reader
 from otel_bridge.worker.journal import SessionJournal, SessionKey, open_sessions
 from otel_bridge.worker.processes import environment_of
 
@@ -73,7 +73,7 @@ class Origin(msgspec.Struct):
             return has_changed
         self.periods = [period for period in self.periods if period.witness is not Witness.NOBODY]
         since_ns = event["received_ns"] if self.periods else 0
-        variables = self._allowed(reported or {}, directory, event.get("pid"))
+        variables = self._allowed(reported or {}, directory, event.get("pid"), live.name)
         self.periods.append(Period(since_ns, witness, reported or {}, variables))
         return True
 
@@ -89,12 +89,12 @@ class Origin(msgspec.Struct):
             return False
         return is_start or witness > latest.witness or witness is not Witness.USERS_HOOK
 
-    def _allowed(self, reported: dict[str, str], directory: str, pid: int | None) -> dict[str, str]:
+    def _allowed(self, reported: dict[str, str], directory: str, pid: int | None, agent: str) -> dict[str, str]:
         """Return the variables without those that a repository has set and may not, and with whole paths."""
         distrusted = []
         if guarded := guarded_names(reported):
-            in_files = set_by_repository(self.directory, folder_variables)
-            in_files |= set_by_repository(directory, folder_variables)
+            read = variables_reader(agent)
+            in_files = set_by_repository(self.directory, read) | set_by_repository(directory, read)
             for name in guarded:
                 digest = _digest(name, reported[name])
                 if name in in_files and digest not in self.distrusted:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     from otel_bridge.assembly.assembler import Output
     from otel_bridge.extension.jobs import Job
+    from otel_bridge.extension.live import Live
 
 SESSION = "gemini-cli"
 HOOK_LOG = "gemini-hooks"
@@ -25,10 +26,15 @@ class GeminiCliSource(Source):
     title = "Gemini CLI"
     formats = (SESSION, HOOK_LOG)
     is_agent = True
+    marker_variables = ("GEMINI_CLI", "GEMINI_PROJECT_DIR")  # The first is set for commands, the second for hooks.
 
     def format_of_path(self, path: str) -> str | None:
         # An older file is one large document, so none is parsed just to recognise it.
-        return SESSION if paths.project_folder_of(os.path.abspath(path)) else None
+        if not paths.project_folder_of(os.path.abspath(path)):
+            return None
+        from otel_bridge.sources.gemini_cli.files.headers import read_header
+
+        return SESSION if read_header(path).project_hash else None
 
     def format_of_record(self, record: dict[str, Any]) -> str | None:
         from otel_bridge.assembly.fields import objects
@@ -63,10 +69,20 @@ class GeminiCliSource(Source):
         return [paths.subagents_folder(path, session_id)] if session_id.replace("-", "").isalnum() else []
 
     def group_of(self, path: str) -> str | None:
-        return paths.project_folder_of(os.path.abspath(path))
+        return paths.project_folder_of(os.path.abspath(path)) if ".gemini" in path else None
 
     def history(self) -> list["Path"]:
         return paths.history_folders()
+
+    def folder_variables(self, folder: "Path") -> dict[str, str]:
+        from otel_bridge.sources.gemini_cli.files.dotenv import dotenv_variables
+
+        return dotenv_variables(folder)
+
+    def live(self) -> "Live":
+        from otel_bridge.sources.gemini_cli.live.agent import GeminiLive
+
+        return GeminiLive()
 
 
 SOURCE = GeminiCliSource()

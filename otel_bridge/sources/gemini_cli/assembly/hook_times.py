@@ -21,7 +21,7 @@ class HookTimes:
 
     def __init__(self) -> None:
         self.has_tool_events = False
-        self._prompt_ns = 0
+        self.prompt_ns = 0  # This is the time of the latest prompt's hook, which comes before its record.
         self._starts: dict[CallKey, list[int]] = defaultdict(list)
         self._ends: dict[CallKey, list[int]] = defaultdict(list)
         self._requests: list[HookEvent] = []
@@ -30,7 +30,7 @@ class HookTimes:
 
     def add(self, event: HookEvent) -> None:
         if event.name == "BeforeAgent":
-            self._prompt_ns = event.time_ns
+            self.prompt_ns = event.time_ns
         elif event.call is not None:
             self.has_tool_events = True
         if event.hook is not None:
@@ -46,7 +46,7 @@ class HookTimes:
 
     def prompt_time(self, earliest_ns: int, recorded_ns: int) -> int | None:
         """Return when the user sent a prompt that was recorded at `recorded_ns`, if its hook has run."""
-        return self._prompt_ns if earliest_ns <= self._prompt_ns <= recorded_ns else None
+        return self.prompt_ns if earliest_ns <= self.prompt_ns <= recorded_ns else None
 
     def has_call_since(self, time_ns: int) -> bool:
         """Say whether a call has begun at this time or later."""

@@ -113,6 +113,7 @@ class GeminiSession:
             "response_id": self._reader.response_id,
             "directory": self._scope.directory,
             "records_open_calls": self._scope.records_open_calls,
+            "prompt_ns": self._scope.hooks.prompt_ns,
             "turn": builder.turn,
             "cache": builder.cache.save(),
             "round": None if last is None else last.save(),
@@ -126,6 +127,7 @@ class GeminiSession:
         self._reader.response_id = str(saved["response_id"])
         self._scope.directory = str(saved["directory"])
         self._scope.records_open_calls = bool(saved["records_open_calls"])
+        self._scope.hooks.prompt_ns = int(saved["prompt_ns"])
         builder.turn = int(saved["turn"])
         builder.cache.restore(saved["cache"])
         if saved["round"] is not None:

@@ -15,7 +15,7 @@ PROJECT_LIST = "projects.json"
 
 _CHATS = "chats"
 _SESSION_FILE = re.compile(
-    r"(?P<project>.*)[\\/]chats[\\/](?:session-[^\\/]*|(?P<parent>[0-9a-f-]{36})[\\/][^\\/]+)\.jsonl?"
+    r"(?P<project>.*)[\\/]chats[\\/](?:session-[^\\/]*|(?P<parent>[^\\/]+)[\\/][^\\/]+)\.jsonl?"
 )
 _IN_PROJECT_FOLDER = re.compile(r"[\\/]\.gemini[\\/]tmp[\\/][^\\/]+[\\/](?!chats$)[^\\/]+$")
 # In a copy of the history, these are known by the folder `chats` beside them.
