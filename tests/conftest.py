@@ -18,23 +18,22 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+_PREFIXES_OF_VARIABLES = ("OTEL", "XDG_", "CLAUDE", "ANTHROPIC", "CODEX", "GEMINI", "OPENCODE")
+
 
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
     """Give the test a scratch home, so that it sees no settings, history or state of whoever runs it."""
     folder = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        if name.startswith(("OTEL", "CLAUDE", "CODEX", "ANTHROPIC", "XDG_", "OPENCODE")) or name in (
-            "TRACEPARENT",
-            "COLUMNS",
-            "NO_COLOR",
-        ):
+        if name.startswith(_PREFIXES_OF_VARIABLES) or name in ("TRACEPARENT", "COLUMNS", "NO_COLOR"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("USERPROFILE", str(folder))
     monkeypatch.setenv("OTELBRIDGE_HOME", str(folder / "bridge"))
     monkeypatch.setenv("TZ", "UTC")
     monkeypatch.setattr("otel_bridge.sources.claude_code.live.conflicts.MANAGED_FOLDER", folder / "managed")
+    monkeypatch.setenv("GEMINI_CLI_SYSTEM_SETTINGS_PATH", str(folder / "managed" / "gemini.json"))
     yield folder
     kill_worker(folder / "bridge" / "state")
 

@@ -16,10 +16,10 @@ build() { # name, module folder, package
 build jaeger jaeger github.com/jaegertracing/jaeger/cmd/jaeger
 build otelcol collector .
 
-get_claude() { # name, package, version, program in the package
+get_npm() { # name, package, version, program in the package
     if [ "$(cat "$cache/$1.stamp" 2>/dev/null)" != "$3" ]; then
         scratch=$(mktemp -d)
-        (cd "$scratch" && npm pack --silent "@anthropic-ai/$2@$3" && tar xzf ./*.tgz)
+        (cd "$scratch" && npm pack --silent "$2@$3" && tar xzf ./*.tgz)
         rm -rf "${cache:?}/$1"
         mv "$scratch/package" "$cache/$1"
         chmod +x "$cache/$1/$4"
@@ -29,10 +29,11 @@ get_claude() { # name, package, version, program in the package
     fi
 }
 platform=$(node -p 'process.platform + "-" + process.arch')
-get_claude claude "claude-code-$platform" 2.1.358 claude
+get_npm claude "@anthropic-ai/claude-code-$platform" 2.1.358 claude
 # At a hook event that it does not know, the first of these shows a dialog, and the second ignores the whole file.
-get_claude claude-2.1.327 "claude-code-$platform" 2.1.327 claude
-get_claude claude-2.1.100 claude-code 2.1.100 cli.js
+get_npm claude-2.1.327 "@anthropic-ai/claude-code-$platform" 2.1.327 claude
+get_npm claude-2.1.100 @anthropic-ai/claude-code 2.1.100 cli.js
+get_npm gemini @google/gemini-cli 0.72.0 bundle/gemini.js
 
 codex_version=0.177.3
 if [ "$(cat "$cache/codex.stamp" 2>/dev/null)" != "$codex_version" ]; then

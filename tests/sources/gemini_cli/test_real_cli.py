@@ -41,7 +41,25 @@ def test_a_subagent_a_failing_command_and_a_kill(home, gemini, jaeger):
     gemini.kill()
 
     spans = arrived(lambda: jaeger.spans("gemini-cli"), 17)
-    assert tree(spans) == snapshot()
+    assert tree(spans) == snapshot("""\
+invoke_agent gemini-cli
+  chat gemini-2.5-pro
+  execute_tool invoke_agent
+    invoke_agent generalist
+      chat gemini-2.5-pro
+      execute_tool write_file
+      chat gemini-2.5-pro
+      execute_tool complete_task
+  chat gemini-2.5-pro
+  execute_tool run_shell_command [error: tool_error]
+  chat gemini-2.5-pro
+invoke_agent gemini-cli [unfinished]
+  chat gemini-2.5-pro
+  execute_tool invoke_agent [unfinished]
+    invoke_agent generalist [unfinished]
+      chat gemini-2.5-pro
+      execute_tool run_shell_command [unfinished]
+""")
     first, second = named(spans, "invoke_agent gemini-cli")
     assert [(trace, span) for trace, span, _ in second.links] == [(first.trace, first.id)]
     assert first["otel_bridge.usage.input_tokens"] == sum(range(1001, 1006))
@@ -75,7 +93,16 @@ def test_a_wrapped_guard_guards_with_and_without_otel_bridge(home, gemini, sink)
 
     assert_guarded()
     spans = arrived(lambda: sink.spans, 8)
-    assert tree(spans) == snapshot()
+    assert tree(spans) == snapshot("""\
+invoke_agent gemini-cli
+  chat gemini-2.5-pro
+  execute_tool run_shell_command [denied: blocked_by_hook]
+    hook guard.sh [denied]
+  chat gemini-2.5-pro
+  execute_tool run_shell_command
+    hook guard.sh
+  chat gemini-2.5-pro
+""")
     assert one(spans, "invoke_agent gemini-cli")["otel_bridge.timing"] == "measured"
 
     kill_worker(installed.state)
