@@ -62,8 +62,21 @@ def _comments_of(text: str) -> list[tuple[int, str]]:
 
 def _counterparts(old: list[str], new: list[str]) -> dict[int, int]:
     """Map the index of each old token that is still there to its new index."""
-    # The last bracket is paired first, since a diff could take any of the closing brackets that were added for it.
-    pairs = {len(old) - 1: len(new) - 1} if old else {}
-    for old_start, new_start, size in SequenceMatcher(None, old[:-1], new[:-1], autojunk=False).get_matching_blocks():
-        pairs.update((old_start + offset, new_start + offset) for offset in range(size))
+    pairs = {}
+    old_index = 0
+    new_index = 0
+    for old_start, new_start, size in SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks():
+        taken = max(0, old_index - old_start, new_index - new_start)
+        if taken >= size:
+            continue
+        # A diff can pair a member's closing brackets with those of one that was added after it. So each block is
+        # followed for as long as it goes.
+        old_index = old_start + taken
+        new_index = new_start + taken
+        while old_index < len(old) and new_index < len(new) and old[old_index] == new[new_index]:
+            pairs[old_index] = new_index
+            old_index += 1
+            new_index += 1
+    if old:
+        pairs[len(old) - 1] = len(new) - 1
     return pairs

@@ -8,8 +8,8 @@ from otel_bridge.install.json_comments import blank_comments, rewrite_with_comme
 
 TEXTS = [
     '{\n  "a": 1 // one\n}\n',
-    '{ // one\n}',
-    '// one\n',
+    "{ // one\n}",
+    "// one\n",
     '{"a": /* one */ [1, 2 // two\n], "b": "// no comment"}',
     '{\n  "hooks": {\n    // one\n  },\n  /* two\n     lines */\n  "a": 1\n}',
 ]

@@ -32,7 +32,9 @@ def test_tokens_calls_and_rounds_are_those_that_the_api_served(case):
     assert_sound(spans)
 
     names = ("input_tokens", "output_tokens", "cache_read.input_tokens")
-    counted = [tuple(span[f"gen_ai.usage.{name}"] for name in names) for span in spans if span.get("otel_bridge.cost_usd")]
+    counted = [
+        tuple(span[f"gen_ai.usage.{name}"] for name in names) for span in spans if span.get("otel_bridge.cost_usd")
+    ]
     served = [(each["input"], each["output"], each["cached"]) for each in truth["requests"] if each["recorded"]]
     assert sorted(counted) == sorted(served)
     calls = Counter((span["gen_ai.tool.name"], span.outcome) for span in spans if span.kind == "tool")
@@ -60,7 +62,15 @@ def test_failures_that_are_stored_as_successes():
     command = one(spans, "execute_tool run_shell_command")
     assert command["process.exit.code"] == 2
     assert command.message.startswith("Exit code 2 ls: cannot access")
-    assert outline(spans_of("subagent_error")) == snapshot()
+    assert outline(spans_of("subagent_error")) == snapshot("""\
+invoke_agent gemini-cli
+  chat
+  execute_tool invoke_agent [error: agent_error]
+    invoke_agent generalist [error: agent_error]
+      chat
+      execute_tool read_file
+  chat
+""")
 
 
 @pytest.mark.parametrize("case", ["parallel_subagents", "v0.56.0_parallel_subagents"])
@@ -95,7 +105,14 @@ def test_a_manual_compaction_is_a_trace_of_its_own():
 @pytest.mark.parametrize("case", ["interrupt", "v0.56.0_interrupt"])
 def test_escape_during_a_command_and_during_a_response(case):
     spans = spans_of(case)
-    assert outline(spans) == snapshot()
+    assert outline(spans) == snapshot("""\
+invoke_agent gemini-cli [interrupted]
+  chat
+  execute_tool run_shell_command [interrupted]
+invoke_agent gemini-cli [interrupted]
+invoke_agent gemini-cli
+  chat
+""")
     assert one(spans, "execute_tool run_shell_command").ms < 4000  # Its second record comes seconds later.
 
 
@@ -108,7 +125,13 @@ def test_a_resume_does_not_stretch_the_round_that_was_killed():
 
 
 def test_fatal_errors_without_a_terminal():
-    assert outline(spans_of("api_fatal")) == snapshot()
+    assert outline(spans_of("api_fatal")) == snapshot("""\
+invoke_agent gemini-cli [unfinished]
+  chat
+  execute_tool run_shell_command
+invoke_agent gemini-cli [error: no_response]
+  chat [error: no_response]
+""")
 
 
 def test_a_fork_read_alone_has_only_its_own_work():

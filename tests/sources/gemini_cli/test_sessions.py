@@ -1,4 +1,4 @@
-"""These are the cases of real sessions that the recordings lack. Their shapes are those that the CLI's source writes."""
+"""These are the cases of real sessions that the recordings lack. Their shapes follow the CLI's source."""
 
 import pytest
 
@@ -86,7 +86,10 @@ def test_only_a_person_begins_a_round(read, text, seconds, rounds):
 
 def test_a_loaded_checkpoint_brings_no_rounds(read):
     copies = [prompt(20, "Old."), copy_of_response(20.001), prompt(20.002, "Older."), copy_of_response(20.003)]
-    assert prompts_of(read(prompt(0, "One."), response(1), *copies, prompt(30, "Two."), response(31))) == ["One.", "Two."]
+    assert prompts_of(read(prompt(0, "One."), response(1), *copies, prompt(30, "Two."), response(31))) == [
+        "One.",
+        "Two.",
+    ]
 
 
 def test_a_compaction_before_a_prompt_belongs_to_its_round(read):

@@ -14,9 +14,7 @@ PROJECT_ROOT = ".project_root"
 PROJECT_LIST = "projects.json"
 
 _CHATS = "chats"
-_SESSION_FILE = re.compile(
-    r"(?P<project>.*)[\\/]chats[\\/](?:session-[^\\/]*|(?P<parent>[^\\/]+)[\\/][^\\/]+)\.jsonl?"
-)
+_SESSION_FILE = re.compile(r"(?P<project>.*)[\\/]chats[\\/](?:session-[^\\/]*|(?P<parent>[^\\/]+)[\\/][^\\/]+)\.jsonl?")
 _IN_PROJECT_FOLDER = re.compile(r"[\\/]\.gemini[\\/]tmp[\\/][^\\/]+[\\/](?!chats$)[^\\/]+$")
 # In a copy of the history, these are known by the folder `chats` beside them.
 _BESIDE_CHATS = (PROJECT_ROOT, "logs.json", "shell_history", "tool-outputs", "checkpoints")
