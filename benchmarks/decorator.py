@@ -1,7 +1,14 @@
-"""This benchmark times a decorated call, against the SDK's own `start_as_current_span` with the same attributes."""
+"""This benchmark times a decorated call, against the SDK's own `start_as_current_span` with the same attributes.
 
+It also times the end of a span, which is when our exporter writes to the outbox and the archive.
+"""
+
+import logging
+import socket
+import statistics
 import time
 from collections.abc import Callable, Iterator
+from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from opentelemetry import trace
@@ -10,11 +17,14 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 import otel_bridge
 from benchmarks.figure import Figure
 from otel_bridge.instrument import configuration
+from otel_bridge.instrument.exporter import OutboxExporter
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.level import Level
+from otel_bridge.settings.load import load_settings
 
 CALLS = 2000
 ROUNDS = 15
+ENDS = 200
 
 
 class _LastSpan(SpanProcessor):
@@ -50,6 +60,43 @@ def run() -> Iterator[Figure]:
     if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
         ours, bare = _best_of(decorated, forecast)
         yield Figure("time that a decorator adds without a TracerProvider", ours - bare, "µs")
+    yield from _ends_of_spans()
+
+
+def _ends_of_spans() -> Iterator[Figure]:
+    """Time `span.end()` with no backend. This is wall time, since the program waits for the disk and for a helper."""
+    ways = {"the SDK alone": None, "the outbox": "0", "the outbox and the archive": "365"}
+    attributes = {"otel_bridge.kind": "tool", "otel_bridge.outcome": "ok", "gen_ai.tool.name": "forecast"}
+    with TemporaryDirectory() as folder, socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        providers = {way: TracerProvider(shutdown_on_exit=False) for way in ways}
+        for way, days in ways.items():
+            if days is not None:
+                variables = {"OTELBRIDGE_HOME": f"{folder}/{days}", "OTELBRIDGE_ARCHIVE_DAYS": days}
+                settings = load_settings(variables, endpoint=f"http://127.0.0.1:{closed.getsockname()[1]}")
+                providers[way].add_span_processor(OutboxExporter(settings).processor())
+
+        times: dict[str, list[float]] = {way: [] for way in ways}
+        for _ in range(ROUNDS):
+            for way, provider in providers.items():
+                tracer = provider.get_tracer("otel_bridge")
+                for _ in range(ENDS):
+                    span = tracer.start_span("execute_tool forecast", attributes=attributes)
+                    began = time.perf_counter()
+                    span.end()
+                    times[way].append((time.perf_counter() - began) * 1e6)
+        with patch.object(logging.getLogger("otel_bridge"), "disabled", True):  # It would say that spans wait.
+            for provider in providers.values():
+                provider.shutdown()
+
+    medians = {way: statistics.median(samples) for way, samples in times.items()}
+    for way, samples in times.items():
+        slow = statistics.quantiles(samples, n=100)[-1]
+        yield Figure(
+            f"end of a span with {way}, the median", medians[way], "µs", note=f"99th percentile {slow:,.0f} µs"
+        )
+    ratio = medians["the outbox and the archive"] / medians["the outbox"]
+    yield Figure("end of a span with the outbox and the archive, against the outbox alone", ratio, "x")
 
 
 def _by_hand(tracer: trace.Tracer, like: ReadableSpan) -> Callable[..., str]:

@@ -2,8 +2,8 @@
 
 Run it with:
 
-    docker compose up -d
     python examples/plain_agent.py
+    otel-bridge show
 """
 
 import asyncio
@@ -31,7 +31,9 @@ async def forecast(city: str) -> float:
 @otel_bridge.step
 async def plan(question: str) -> list[str]:
     """Stand in for the model, which would choose the tool calls."""
-    await asyncio.sleep(0.02)
+    async with otel_bridge.model_call("claude-sonnet-4-5") as call:
+        await asyncio.sleep(0.02)
+        call.set_usage(input_tokens=1000, output_tokens=50)  # With a real client, pass its response.
     return [word.strip(",?") for word in question.split()[1:] if word.istitle()]
 
 

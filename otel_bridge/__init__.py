@@ -12,6 +12,7 @@ _MODULE_BY_NAME = {
     "agent_round": "instrument.decorators",
     "configure": "instrument.configuration",
     "function": "instrument.decorators",
+    "model_call": "instrument.decorators",
     "step": "instrument.decorators",
     "tool": "instrument.decorators",
 }

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from otel_bridge import __version__
 from otel_bridge.archive.chunks import decode_chunk
+from otel_bridge.assembly.other_tracers.reconciling import reconcile
 from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Outcome, Span, Timing
 
@@ -24,13 +25,15 @@ def load_trace(
 ) -> list[Span]:
     """Merge the chunks of a trace. Without `with_exported`, those that a program has exported itself are left out."""
     query = """
-        SELECT job, version, spans, texts FROM chunks
+        SELECT job, version, directory IS NULL, spans, texts FROM chunks
         WHERE trace_id = ? AND (? OR directory IS NOT NULL) ORDER BY job IS NULL, id
     """
     spans: dict[bytes, Span] = {}
     live_ids = set()
     file_version = ""
-    for job, version, encoded, texts in connection.execute(query, (trace_id, with_exported)):
+    is_from_a_program = False
+    for job, version, is_exported, encoded, texts in connection.execute(query, (trace_id, with_exported)):
+        is_from_a_program = is_from_a_program or is_exported
         decoded = decode_chunk(trace_id, encoded, texts if with_text else None)
         if job is not None:
             file_version = version
@@ -50,7 +53,8 @@ def load_trace(
         refuted = {span_id for span_id in only_in_files if _is_refuted_wait(spans[span_id], live_ids)}
         for span_id in refuted | superseded_among(connection, only_in_files):
             del spans[span_id]
-    return list(spans.values())
+    # Only a program's trace can hold the spans of several tracers.
+    return reconcile(list(spans.values())) if is_from_a_program else list(spans.values())
 
 
 def superseded_among(connection: sqlite3.Connection, span_ids: Iterable[bytes]) -> set[bytes]:

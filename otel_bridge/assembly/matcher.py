@@ -147,12 +147,17 @@ class Matcher(Generic[T]):
         entries = self._open if name is None else self._by_name.get(name, {})
         return [entry.call for entry in entries.values()]
 
-    def expire(self, now_ns: int) -> list[T]:
-        """Take the calls that are past their age at this event time."""
+    def expire(self, now_ns: int, later_deadline: Callable[[T], int | None] = lambda call: None) -> list[T]:
+        """Take the calls that are past their age at this event time, unless `later_deadline` gives them more time."""
         expired = []
         while self._deadlines and self._deadlines[0][0] < now_ns:
             _, serial = heappop(self._deadlines)
-            if serial in self._open:
+            if serial not in self._open:
+                continue
+            deadline_ns = later_deadline(self._open[serial].call)
+            if deadline_ns is not None and deadline_ns >= now_ns:
+                heappush(self._deadlines, (deadline_ns, serial))
+            else:
                 expired.append(self._remove(serial))
         return expired
 

@@ -8,6 +8,7 @@ There are three ways in:
 
 The first two share `call`, which starts and ends one span. Its name and fixed attributes come from a `template`. Its
 arguments, result and error pass through `snapshot` and then `content`, under the policy that `configuration` holds.
+`responses` reads the tokens of a model call, and `runs` adds them up for the rounds and agents around it.
 
 `exporter` is the way out: it stores the provider's spans in the outbox, after `scrubbing` has masked their secrets
 and applied the content level, if the settings or `level_choice` hold one, to those of other libraries.

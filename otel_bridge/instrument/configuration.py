@@ -87,8 +87,7 @@ def current_policy() -> ContentPolicy:
 
 def current_options() -> Options:
     """Return the options for an assembler whose spans go to the provider under the current policy."""
-    # The price list would take the host 0.3 seconds to load, in the middle of its work.
-    return replace(_configured_options(), level=current_policy().level, prices=False)
+    return replace(_configured_options(), level=current_policy().level)
 
 
 def current_tracer() -> trace.Tracer | None:

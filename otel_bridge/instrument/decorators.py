@@ -1,4 +1,4 @@
-"""`agent_round`, `agent`, `step`, `tool` and `function` are each both a decorator and a context manager."""
+"""Each of `agent_round`, `agent`, `model_call`, `step`, `tool` and `function` is a decorator and a context manager."""
 
 from collections.abc import Callable, Mapping
 from contextvars import Token
@@ -51,11 +51,11 @@ class SpanDecorator:
         if isinstance(target, type) or not callable(target):
             raise TypeError(f"otel_bridge can decorate a function or a method, not a {type(target).__name__}")
 
-        template = SpanTemplate(self._kind, self._name or _name_of(target), self._extra_attributes, target)
+        template = SpanTemplate(self._kind, self._name_or(_name_of(target)), self._extra_attributes, target)
         return cast(F, wrap(target, template))
 
     def __enter__(self) -> Call:
-        template = SpanTemplate(self._kind, self._name or "unnamed", self._extra_attributes)
+        template = SpanTemplate(self._kind, self._name_or("unnamed"), self._extra_attributes)
         call = start_call(template)
         if call is None:
             call = untraced_call(template)
@@ -78,6 +78,10 @@ class SpanDecorator:
 
     async def __aexit__(self, error_type: object, error: BaseException | None, traceback: object) -> None:
         self.__exit__(error_type, error, traceback)
+
+    def _name_or(self, default: str) -> object:
+        """Return the name that was given, or else the default. Only the response can name a model that was not."""
+        return self._name or ("" if self._kind is Kind.MODEL else default)
 
 
 def _name_of(target: Callable[..., Any]) -> str:
@@ -103,7 +107,7 @@ def agent_round(
 def agent_round(name: Any = None, /, *, session: str | None = None, prompt: str | None = None) -> Any:
     """Trace a prompt and all the work that it causes, as `invoke_agent {name}`.
 
-    The spans that otel_bridge makes below it carry `session` too.
+    The spans that otel_bridge makes below it carry `session` too. The rounds of a session are numbered and linked.
     """
     return _trace(Kind.ROUND, name, prompt, {names.SESSION_ID: session, names.CONVERSATION_ID: session})
 
@@ -115,6 +119,18 @@ def agent(name: str | None = None, /, *, prompt: str | None = None) -> SpanDecor
 def agent(name: Any = None, /, *, prompt: str | None = None) -> Any:
     """Trace a subagent's work within a round, as `invoke_agent {name}`."""
     return _trace(Kind.AGENT, name, prompt, {})
+
+
+@overload
+def model_call(model: F, /) -> F: ...
+@overload
+def model_call(model: str | None = None, *, provider: str | None = None) -> SpanDecorator: ...
+def model_call(model: Any = None, *, provider: str | None = None) -> Any:
+    """Trace one request to a model, as `chat {model}`.
+
+    A block gives its tokens to `Call.set_usage`. A decorated function returns the response, or yields its events.
+    """
+    return _trace(Kind.MODEL, model, None, {names.PROVIDER: provider})
 
 
 @overload

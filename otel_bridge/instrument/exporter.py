@@ -17,6 +17,7 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExporter, SpanExportResult
 
 from otel_bridge.delivery.database import OutboxError
+from otel_bridge.delivery.listening import is_listening
 from otel_bridge.delivery.protobuf import EncodedSpan, spans_in
 from otel_bridge.delivery.transport import import_transport
 from otel_bridge.faults.guard import Guard
@@ -25,6 +26,7 @@ from otel_bridge.faults.shield import WAIT_SECONDS, mark_own_thread, run_shielde
 from otel_bridge.faults.signals import let_signals_through_the_sdk
 from otel_bridge.instrument.archiving import ProgramArchive
 from otel_bridge.instrument.level_choice import chosen_level
+from otel_bridge.instrument.runs import count_span_of_other_tracer
 from otel_bridge.instrument.scrubbing import Scrubber
 from otel_bridge.pipeline.configuration import policy_from
 from otel_bridge.pipeline.destination import Destination
@@ -49,6 +51,7 @@ _log = logging.getLogger("otel_bridge")
 
 _STORING = Guard("storing a span")
 _ARCHIVING = Guard("archiving a span")
+_COUNTING = Guard("adding up tokens and cost")
 _FLUSHING = Guard("delivering spans")
 
 
@@ -71,6 +74,9 @@ class OutboxExporter(SpanExporter):
         self._paused_until: float | None = None
         self._is_shut_down = False
         self._is_held = bool(settings.endpoint.problem)
+        # With the archive, a user who has named no endpoint may well have no backend, and that is no fault.
+        is_optional = settings.archive_days and not settings.endpoint_is_chosen and not self._is_held
+        self._optional_endpoint = settings.endpoint if is_optional else None
         # This process has spans to see off. A forked child has none until it has ended one.
         self._sending_pid: int | None = None
 
@@ -121,9 +127,7 @@ class OutboxExporter(SpanExporter):
         if self._sending_pid != os.getpid():
             return True
 
-        self._paused_until = None
-        is_stored = self._store([])
-        self._archive.flush()
+        is_stored = self._store_backlog()
         sender = self._destination.sender
         try:
             if self._is_shut_down:
@@ -138,12 +142,22 @@ class OutboxExporter(SpanExporter):
             return False
         return is_stored and is_drained
 
+    def _store_backlog(self) -> bool:
+        """Write what waits in memory, even during a pause. Return whether the outbox has all of it."""
+        self._paused_until = None
+        is_stored = self._store([])
+        self._archive.flush()
+        return is_stored
+
     def _shut_down(self) -> None:
         if self._is_shut_down or self._sending_pid != os.getpid():
             return
 
         deadline = time.monotonic() + _EXIT_TIMEOUT_SECONDS
-        if self._flush(_EXIT_TIMEOUT_SECONDS):
+        if self._optional_endpoint is not None and not is_listening(self._optional_endpoint):
+            self._store_backlog()
+            self._destination.drop_backlog()
+        elif self._flush(_EXIT_TIMEOUT_SECONDS):
             # A request with another process's spans may be under way. Cut off, it would be sent twice.
             self._destination.sender.stop(max(deadline - time.monotonic(), 0))
         else:
@@ -222,7 +236,11 @@ class _FlushingSpanProcessor(SimpleSpanProcessor):
         if self._has_shut_down:
             super().on_end(span)  # It warns that the span comes too late.
         elif span.context.trace_flags.sampled:
-            self.span_exporter.export((span,))
+            try:
+                self.span_exporter.export((span,))
+            finally:
+                with _COUNTING:
+                    count_span_of_other_tracer(span)
 
     def shutdown(self) -> None:
         self._has_shut_down = True

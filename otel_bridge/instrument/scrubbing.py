@@ -16,6 +16,7 @@ from otel_bridge.model import names
 from otel_bridge.model.limits import MAX_VALUE_BYTES
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.content_names import content_among, follows_ai_conventions
+from otel_bridge.privacy.label_names import labels_among
 from otel_bridge.privacy.level import Level
 from otel_bridge.privacy.secrets import MASK, holds_a_secret, mask_arguments
 from otel_bridge.privacy.truncation import fitting_items
@@ -40,8 +41,9 @@ class Scrubber:
         status = span.status
         if level is not None and level is not Level.FULL and not _is_ours(span):
             # An error of a model call or a tool often quotes its input. The errors of other work are not ours to cut.
-            error_level = level if follows_ai_conventions(attributes) else Level.FULL
-            attributes = _without(attributes, content_among(attributes))
+            is_ai_work = follows_ai_conventions(attributes)
+            error_level = level if is_ai_work else Level.FULL
+            attributes = _without(attributes, _text_among(attributes, "", is_ai_work))
             events = [self._event_without_content(event, error_level) for event in events]
             if status.description:
                 status = Status(status.status_code, self._error_text(status.description, error_level) or None)
@@ -65,7 +67,7 @@ class Scrubber:
 
     def _event_without_content(self, event: Event, error_level: Level) -> Event:
         attributes = event.attributes or {}
-        content = content_among(attributes, str(event.name))
+        content = _text_among(attributes, str(event.name), is_ai_work=error_level is not Level.FULL)
         kept = _without(attributes, content - _EXCEPTION_TEXT if error_level is Level.FULL else content)
         if error_level is Level.SUMMARY and names.EXCEPTION_MESSAGE in attributes:
             kept[names.EXCEPTION_MESSAGE] = self._policy.line(str(attributes[names.EXCEPTION_MESSAGE]))
@@ -161,6 +163,13 @@ class _ScrubbedSpan(ReadableSpan):
 def _is_ours(span: ReadableSpan) -> bool:
     """Tell whether the span is one of ours, which has passed its own content policy already."""
     return span.instrumentation_scope is not None and span.instrumentation_scope.name == SCOPE_NAME
+
+
+def _text_among(attributes: Mapping[str, Any], event_name: str, is_ai_work: bool) -> set[str]:
+    """Return the names to withhold. On a span of an agent's work, any unknown attribute may hold the prompt."""
+    if not is_ai_work:
+        return content_among(attributes, event_name)
+    return attributes.keys() - labels_among(attributes, event_name)
 
 
 def _without(attributes: Mapping[str, Any], withheld: set[str]) -> dict[str, Any]:

@@ -6,12 +6,18 @@ from contextlib import suppress
 from typing import Any
 
 from otel_bridge.model import names
+from otel_bridge.model.prices import parse_model_name
 from otel_bridge.model.span import OPERATIONS, Attributes, Kind, Timing, span_name
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.signatures import tidy_signature
 
 # For these kinds, the conventions have an attribute for the name of what is called.
-_SUBJECT_ATTRIBUTES = {Kind.ROUND: names.AGENT_NAME, Kind.AGENT: names.AGENT_NAME, Kind.TOOL: names.TOOL_NAME}
+_SUBJECT_ATTRIBUTES = {
+    Kind.ROUND: names.AGENT_NAME,
+    Kind.AGENT: names.AGENT_NAME,
+    Kind.MODEL: names.REQUEST_MODEL,
+    Kind.TOOL: names.TOOL_NAME,
+}
 # A span passes these on to our spans below it.
 _INHERITED_NAMES = (names.AGENT_NAME, names.SESSION_ID, names.CONVERSATION_ID)
 
@@ -33,6 +39,7 @@ class SpanTemplate:
         "kind",
         "name",
         "policy",
+        "session",
     )
 
     def __init__(
@@ -43,6 +50,8 @@ class SpanTemplate:
         function: Callable[..., Any] | None = None,
     ) -> None:
         self.kind = kind
+        # Two sessions must not share their turns because their ids are masked alike, so this is the id as it was given.
+        self.session = extra_attributes.get(names.SESSION_ID)
         self.policy: ContentPolicy | None = None
         self.name = ""
         self.attributes: Attributes = {}
@@ -61,7 +70,10 @@ class SpanTemplate:
         attributes: Attributes = {names.KIND: self.kind.value, names.TIMING: Timing.MEASURED.value}
         if self.kind in _SUBJECT_ATTRIBUTES:
             attributes[names.OPERATION] = OPERATIONS[self.kind]
-            attributes[_SUBJECT_ATTRIBUTES[self.kind]] = subject
+            if subject:
+                attributes[_SUBJECT_ATTRIBUTES[self.kind]] = subject
+        if self.kind is Kind.MODEL and (provider := _provider_of(subject)):
+            attributes[names.PROVIDER] = provider
 
         for name, value in self._extra_attributes.items():
             if value is not None:
@@ -102,6 +114,12 @@ class SpanTemplate:
             if parameter.kind is parameter.VAR_KEYWORD:
                 arguments.update(arguments.pop(name, {}))
         return arguments
+
+
+def _provider_of(model: str) -> str:
+    """Return the provider that a model's name shows. Many servers take the names of OpenAI's models."""
+    name = parse_model_name(model)
+    return name.provider or ("anthropic" if name.is_claude else "")
 
 
 def _qualified_name(function: Callable[..., Any], default_name: str) -> str:

@@ -20,6 +20,7 @@ from otel_bridge.instrument.call import (
     detach_context,
     end_call,
     record_arguments,
+    record_chunk,
     records_result,
     start_call,
     untraced_call,
@@ -143,7 +144,8 @@ class _GeneratorCall:
             detach_context(self._token, self._context)
 
     def record_item(self, item: object) -> None:
-        """Add a copy of a yielded item to the call's result. One marker stands for all those past the limit."""
+        """Take note of a yielded item, and add a copy to the result. One marker stands for all those past the limit."""
+        record_chunk(self.call, item)
         items = self._recorded_items
         if items is None:
             return

@@ -13,7 +13,6 @@ import msgspec
 
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.prices import LibraryQuery, Schedule, ask_library
-from otel_bridge.settings.text_files import write_atomically
 
 _FILE_NAME = "price-cache-1.json"  # The number is that of the format.
 _MOST_ANSWERS = 200  # A history names a few dozen models, but a stream can name any number.
@@ -58,6 +57,9 @@ def _read(path: Path) -> dict[LibraryQuery, Schedule]:
 
 
 def _write(path: Path, answers: dict[LibraryQuery, Schedule]) -> None:
+    # A program that imports our decorators and is not traced loads nothing of the settings.
+    from otel_bridge.settings.text_files import write_atomically
+
     saved = _CacheFile(_library_version(), list(answers.items())[-_MOST_ANSWERS:])
     with suppress(OSError, BridgeError, UnicodeError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

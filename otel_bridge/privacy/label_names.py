@@ -39,6 +39,9 @@ _GEN_AI_LABELS = (
     "openai.request.service_tier",
     "openai.response.service_tier",
     "anthropic.message.stop_reason",
+    "anthropic.request.id",
+    "anthropic.request.service_tier",
+    "anthropic.response.service_tier",
 )
 _OPENINFERENCE_LABELS = (
     "openinference.span.kind",

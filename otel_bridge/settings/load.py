@@ -81,6 +81,7 @@ class Settings:
     cache: Path
     config: Path
     projects: tuple[str, ...] = ()  # the names of the tables that apply, the innermost first
+    endpoint_is_chosen: bool = True  # Nobody expects a backend at the default endpoint.
     service_name: str = ""
     resource_attributes: dict[str, str] = field(default_factory=dict)
     content: Level = Level.NONE
@@ -128,6 +129,7 @@ class Places:
         for key in KEYS:
             if key not in OTLP_KEYS and (choice := next(self.offered(key), None)):
                 fields[key] = choice.value
+        fields["endpoint_is_chosen"] = next(self.offered("endpoint"), None) is not None
         fields["content_is_chosen"] = "content" in fields or CONTENT_CEILING in self.environment
         fields["content"] = self._under_the_ceiling(Level(fields.get("content", Level.NONE)))
         fields["mask"] = self._all_masks()

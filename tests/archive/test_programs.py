@@ -59,15 +59,15 @@ def test_the_views_show_a_program_that_forks_and_is_killed(archive):
     assert "the whole result" not in texts_in(archive)
 
 
-def test_of_other_libraries_only_needed_parents_are_kept_and_those_without_attributes(provider, archive):
+def test_of_other_libraries_every_span_is_kept_but_no_unknown_text(provider, archive):
     other = provider.get_tracer("other")
     with other.start_as_current_span("GET /", attributes={"url.full": "/private"}):
         provider.get_tracer("otel_bridge").start_span("execute_tool search", attributes=OURS).end()
         other.start_span("SELECT", attributes={"db.query.text": "private"}).end()
 
     spans = archived_spans(archive)
-    assert [span.name for span in spans] == ["execute_tool search", "GET /"]
-    assert spans[0].parent_id == spans[1].span_id
+    assert [span.name for span in spans] == ["execute_tool search", "SELECT", "GET /"]
+    assert spans[0].parent_id == spans[2].span_id
     assert dict(spans[0].resource)["user.name"] == "ada"
     assert "private" not in texts_in(archive)
 

@@ -105,3 +105,66 @@ def test_a_time_that_cannot_be_read_is_logged_and_not_passed_off_as_measured(app
     assert [span["otel_bridge.timing"] for span in app.spans] == ["inferred", "inferred"]
     assert [str(fault) for fault in swallowed] == ["it is no datetime, ISO text or time since the epoch"] * 2
     swallowed.clear()
+
+
+def test_a_round_takes_a_session_a_prompt_attributes_and_model_calls(app):
+    configure(content="summary")
+    calls = Calls()
+    for turn in (1, 2):
+        labels = {"shop.tenant": "acme", "db_password": "hunter2"}
+        calls.start("travel", id=turn, kind="round", session="s1", prompt="Porto?", attributes=labels)
+        calls.start("gpt-4o", id="m", parent_id=turn, kind="model", provider="openai")
+        calls.finish(id="m", usage={"input_tokens": 1000, "output_tokens": 50, "cache_read_tokens": 200})
+        calls.finish(id=turn, attributes={"shop.items": 3})
+
+    model, _, _, second = app.spans
+    assert (model.name, model["gen_ai.provider.name"], model["session.id"]) == ("chat gpt-4o", "openai", "s1")
+    assert model["otel_bridge.cost_usd"] == second["otel_bridge.usage.cost_usd"] == 0.00275
+    assert (second["otel_bridge.turn"], second["otel_bridge.summary"]) == (2, "Porto?")
+    assert (second["shop.tenant"], second["shop.items"], second["db_password"]) == ("acme", 3, "[masked]")
+
+
+def test_a_parent_does_not_expire_while_its_children_are_active(app):
+    calls = Calls()
+    calls.start("travel", id="round", kind="round", time=START)
+    calls.start("plan", id="step", parent_id="round", kind="step", time=START)
+    for minute in range(6):
+        calls.start("search", id=minute, parent_id="step", time=START + 60 * minute)
+        calls.finish(id=minute, time=START + 60 * minute + 59)
+    calls.finish(id="step", time=START + 400)
+    calls.finish(id="round", time=START + 690)
+    assert tree(app.spans) == "invoke_agent travel\n  step plan\n" + 6 * "    execute_tool search\n"
+
+
+def test_a_parent_waits_for_a_child_that_has_no_limit_and_expires_after_it(app):
+    calls = Calls(max_age=lambda name: None if name == "approval" else 10)
+    calls.start("travel", id="round", kind="round", time=START)
+    calls.start("approval", id="wait", parent_id="round", time=START + 1)
+    calls.finish("other", time=START + 5000)
+    calls.finish(id="wait", time=START + 9000)
+    assert [name for name, *_ in facts(app)] == ["other", "approval"]
+    calls.finish("other", time=START + 9011)
+    assert facts(app)[2] == ("travel", 9000, "unfinished", "inferred", None)
+
+
+def test_a_dead_round_expires_together_with_its_dead_child(app):
+    calls = Calls()
+    calls.start("travel", id="round", kind="round", time=START)
+    calls.start("search", parent_id="round", time=START + 10)
+    calls.finish("other", time=START + 311)
+    assert [(name, outcome) for name, _, outcome, *_ in facts(app)] == [
+        ("search", "unfinished"),
+        ("travel", "unfinished"),
+        ("other", "ok"),
+    ]
+
+
+def test_a_call_that_was_only_slow_keeps_its_late_children_and_leaves_no_phantom(app, caplog):
+    calls = Calls()
+    calls.start("travel", id="round", kind="round", time=START)
+    calls.finish("other", time=START + 400)
+    calls.start("search", id="late", parent_id="round", time=START + 401)
+    calls.finish(id="late", time=START + 402)
+    calls.finish(id="round", time=START + 403)
+    assert tree(app.spans) == "invoke_agent travel [unfinished]\n  execute_tool search\nexecute_tool other\n"
+    assert "larger max_age" in caplog.text

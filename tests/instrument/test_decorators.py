@@ -108,6 +108,7 @@ GET /chat
                 "gen_ai.agent.name": "travel",
                 "session.id": "s1",
                 "gen_ai.conversation.id": "s1",
+                "otel_bridge.turn": 1,
                 "otel_bridge.outcome": "ok",
             },
         }

@@ -220,7 +220,7 @@ def test_a_loss_is_told_though_another_warning_has_just_been_given(program, capl
     for _ in range(3):
         tracer.start_span("lost").end()
     provider.shutdown()
-    assert [message.partition(":")[0] for message in caplog.messages] == [
+    assert [message.partition(":")[0] for message in caplog.messages if "its archive" not in message] == [
         "otel_bridge keeps up to 2,048 spans in memory",
         "otel_bridge is dropping spans",
     ]

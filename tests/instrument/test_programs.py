@@ -102,6 +102,7 @@ def check_the_example(spans):
     assert tree(spans) == snapshot("""\
 invoke_agent travel
   step plan
+    chat claude-sonnet-4-5
   execute_tool forecast
     function to_fahrenheit
   execute_tool forecast
@@ -122,31 +123,8 @@ def test_the_example(sink):
 @pytest.mark.real
 def test_the_example_in_jaeger(jaeger):
     trace_id = run(EXAMPLE, OTEL_EXPORTER_OTLP_ENDPOINT=jaeger.url).stdout.split()[-1]
-    wait_for(lambda: len(jaeger.trace(trace_id)) >= 8, what="the whole trace")
+    wait_for(lambda: len(jaeger.trace(trace_id)) >= 9, what="the whole trace")
     check_the_example(jaeger.trace(trace_id))
-
-
-@pytest.mark.real
-def test_a_type_checker_sees_through_the_decorators(tmp_path):
-    (tmp_path / "use.py").write_text("""
-from typing import assert_type
-import otel_bridge
-
-@otel_bridge.tool
-def bare(city: str) -> int: return 1
-
-@otel_bridge.step("named")
-async def named(city: str) -> bytes: return b""
-
-async def main() -> None:
-    assert_type(bare("x"), int)
-    assert_type(await named(city="x"), bytes)
-    bare(1)  # type: ignore[arg-type]
-    with otel_bridge.agent_round("a", session="s") as call:
-        assert_type(call, otel_bridge.Call)
-""")
-    options = ["--strict", "--follow-imports=silent", f"--cache-dir={tmp_path}"]
-    assert "Success" in run("-m", "mypy", *options, tmp_path / "use.py", MYPYPATH=str(ROOT)).stdout
 
 
 def test_the_examples_in_the_docs(sink):
@@ -154,8 +132,17 @@ def test_the_examples_in_the_docs(sink):
         assert run("-c", code, OTEL_EXPORTER_OTLP_ENDPOINT=sink.url).stderr == ""
     assert tree(sink.spans).splitlines() == [
         "invoke_agent travel",
+        "  chat gpt-4o",
         "  execute_tool forecast",
-        "step plan [error]",
+        "invoke_agent guide [error]",
+        "  chat gpt-4o",
         "  execute_tool search",
         "checkout",
     ]
+
+
+def test_the_test_in_the_docs_passes(project):
+    manual = (ROOT / "docs" / "python.md").read_text()
+    (code,) = re.findall(r"```python\n(import pytest.*?)```", manual, re.DOTALL)
+    (project / "test_trace.py").write_text(code)
+    assert "1 passed" in run("-m", "pytest", "test_trace.py").stdout

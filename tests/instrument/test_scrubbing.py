@@ -9,7 +9,7 @@ from pydantic_ai.models.test import TestModel as ScriptedModel
 from otel_bridge import DurableSpanExporter, configure, tool
 from tests.support.spans import one
 
-LABELS = {"gen_ai.request.model": "m", "gen_ai.prompt.name": "greeting", "llm.token_count.total": 3, "shop.cart": "a"}
+LABELS = {"gen_ai.request.model": "m", "gen_ai.prompt.name": "greeting", "llm.token_count.total": 3, "shop.items": 2}
 CONTENT = {
     "gen_ai.input.messages": "PRIVATE",
     "gen_ai.system_instructions": "PRIVATE",
@@ -18,6 +18,7 @@ CONTENT = {
     "llm.output_messages.0.message.content": "PRIVATE",
     "retrieval.documents.1.document.content": "PRIVATE",
     "metadata": "PRIVATE",
+    "some_framework.task": "PRIVATE",
 }
 
 

@@ -6,7 +6,8 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from otel_bridge.instrument import configuration, level_choice
+from otel_bridge.instrument import configuration, level_choice, runs
+from otel_bridge.model.recent import Recent
 from tests.support.spans import spans_of_protobuf
 
 
@@ -22,6 +23,8 @@ class Application:
         monkeypatch.setattr(trace, "get_tracer_provider", lambda: self.provider)
         monkeypatch.setattr(configuration, "_policy", None)
         monkeypatch.setattr(level_choice, "_level", None)
+        monkeypatch.setattr(runs, "_latest_rounds", Recent(100))
+        configuration._configured_options.cache_clear()
 
     @property
     def request(self):

@@ -59,6 +59,8 @@ _REASONING = (
     "gen_ai.usage.details.reasoning_tokens",
     "llm.token_count.completion_details.reasoning",
 )
+_CACHE_WRITE_1H = "anthropic.usage.cache_creation.ephemeral_1h_input_tokens"
+_MARKS_OF_A_MODEL_CALL = frozenset({*_INPUT, *_OUTPUT, names.RESPONSE_MODEL, "gen_ai.system", "llm.request.type"})
 _COST = ("gen_ai.usage.cost", "operation.cost", "llm.cost.total")
 
 
@@ -76,7 +78,8 @@ def kind_of(attributes: Fields) -> Kind:
     # Older instrumentations name no operation.
     if names.TOOL_NAME in attributes:
         return Kind.TOOL
-    if names.REQUEST_MODEL in attributes or names.RESPONSE_MODEL in attributes:
+    # Counting tokens names a model too, but gets no answer from it.
+    if names.REQUEST_MODEL in attributes and not _MARKS_OF_A_MODEL_CALL.isdisjoint(attributes):
         return Kind.MODEL
     return Kind.AGENT if "agent_name" in attributes and "model_name" in attributes else Kind.OTHER
 
@@ -104,6 +107,7 @@ def usage_of(attributes: Fields) -> Usage | None:
         cache_write=_first_count(attributes, _CACHE_WRITE),
         reasoning=_first_count(attributes, _REASONING),
     )
+    usage.cache_write_1h = min(count(attributes, _CACHE_WRITE_1H), usage.cache_write)
     lacks_output = all(number(attributes, name) is None for name in _OUTPUT) and not _is_embedding(attributes)
     usage.output_is_lower_bound = lacks_output or names.OUTPUT_IS_LOWER_BOUND in attributes
     return with_cache_in_input(usage)

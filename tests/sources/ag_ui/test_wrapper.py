@@ -190,12 +190,7 @@ def test_a_recording_gives_the_spans_that_were_made_live(case, traced, tmp_path)
         )
 
     def facts(spans):
-        return sorted(
-            (span.start, span.end, span.name, span.trace, sorted(without_prices(span.attributes))) for span in spans
-        )
-
-    def without_prices(attributes):
-        return (item for item in attributes.items() if not item[0].endswith(("unpriced_calls", "cost_usd")))
+        return sorted((span.start, span.end, span.name, span.trace, sorted(span.attributes.items())) for span in spans)
 
     assert facts(convert(tmp_path / "new")) == facts(traced())
     assert {path.stat().st_mode & 0o077 for path in (tmp_path / "new").iterdir()} == {0}

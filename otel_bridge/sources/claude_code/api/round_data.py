@@ -3,12 +3,13 @@
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from otel_bridge.model import names
-from otel_bridge.model.span import Kind, Span
+from otel_bridge.model.span import Kind, Outcome, Span
 from otel_bridge.model.times import SECOND
+from otel_bridge.sources.claude_common.messages import content_text
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,21 @@ class ToolCall:
 
 
 @dataclass(frozen=True, slots=True)
+class Message:
+    """This is one message of a conversation.
+
+    Attributes:
+        role: `user` for a prompt, `assistant` for a response of the model, or `tool` for the result of a call.
+        text: The message's text, without the model's reasoning.
+        tool_calls: The calls that a response asks for, or the one call that a result belongs to.
+    """
+
+    role: str
+    text: str
+    tool_calls: Sequence[ToolCall] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Subagent:
     """This is the work of one subagent. Its `tokens` do not include those of the subagents that it started."""
 
@@ -51,13 +67,15 @@ class Subagent:
     reply: str
     outcome: str
     tokens: Tokens
+    messages: Sequence[Message] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True, slots=True)
 class Round:
     """A round is a prompt and all the work that it has caused so far.
 
-    `tool_calls` and `tokens` include those of subagents. The calls are in the order of their starts.
+    `tool_calls` and `tokens` include those of subagents. The calls are in the order of their starts. `messages` is the
+    main agent's conversation, in order, and each subagent has its own.
     """
 
     prompt: str = ""
@@ -65,6 +83,7 @@ class Round:
     tool_calls: Sequence[ToolCall] = ()
     subagents: Sequence[Subagent] = ()
     tokens: Tokens = Tokens()
+    messages: Sequence[Message] = field(default=(), compare=False)
 
 
 def current_round(payload: Mapping[str, Any], *, new_only: bool = False, reader: str = "") -> Round:
@@ -100,12 +119,16 @@ def current_round(payload: Mapping[str, Any], *, new_only: bool = False, reader:
             children = [child for child in spans_by_id.values() if child.parent_id == span.span_id]
             subagents.append(_make_subagent(span, children))
 
+    root = last_round.root
+    reply = _reply(payload, root)
+    children = [span for span in last_round.spans if span.parent_id == root.span_id]
     return Round(
-        prompt=_message_text(last_round.root, names.INPUT_MESSAGES),
-        reply=_reply(payload, last_round.root),
+        prompt=_message_text(root, names.INPUT_MESSAGES),
+        reply=reply,
         tool_calls=tuple(tool_calls),
         subagents=tuple(subagents),
         tokens=_sum_tokens(reported),
+        messages=_make_messages(root, children, reply),
     )
 
 
@@ -152,7 +175,58 @@ def _make_subagent(span: Span, children: list[Span]) -> Subagent:
         reply=_message_text(span, names.OUTPUT_MESSAGES),
         outcome=span.outcome,
         tokens=_sum_tokens(children),
+        messages=_make_messages(span, children, _message_text(span, names.OUTPUT_MESSAGES)),
     )
+
+
+def _make_messages(run: Span, children: list[Span], reply: str) -> tuple[Message, ...]:
+    """Return the conversation of a round or a subagent. Each response is followed by the results of its calls."""
+    prompts = _timed_prompts(run)
+    unclaimed_calls = [_make_tool_call(span, run) for span in children if span.kind == Kind.TOOL]
+    messages = []
+    for span in children:
+        if span.kind != Kind.MODEL or not (span.content and span.content.get(names.OUTPUT_MESSAGES)):
+            continue
+        # The model has seen the prompts that came before it was asked.
+        while prompts and (not messages or prompts[0][0] <= span.start_ns):
+            messages.append(prompts.pop(0)[1])
+
+        parts = span.content[names.OUTPUT_MESSAGES][0]["parts"]
+        text = "\n".join(part["content"] for part in parts if part["type"] == "text")
+        call_ids = [part["id"] for part in parts if part["type"] == "tool_call"]
+        messages += _response_and_results(text, _claim(unclaimed_calls, call_ids))
+
+    # The transcript lags behind the hooks, so a call or the reply may be known only from the payload.
+    messages += [prompt for _, prompt in prompts]
+    if unclaimed_calls:
+        messages += _response_and_results("", unclaimed_calls)
+    last_text = next((message.text for message in reversed(messages) if message.role == "assistant"), "")
+    if reply and run.outcome == Outcome.RUNNING and reply.strip() not in last_text:
+        messages.append(Message("assistant", reply))
+    return tuple(messages)
+
+
+def _timed_prompts(run: Span) -> list[tuple[int, Message]]:
+    """Return each prompt with its time. Its event has the time, and the run's content has the text."""
+    texts = [str(message["parts"][0]["content"]) for message in (run.content or {}).get(names.INPUT_MESSAGES) or ()]
+    times = [event.time_ns for event in run.events if event.name == "prompt"]
+    times = [run.start_ns] * (len(texts) - len(times)) + times
+    return [(time_ns, Message("user", text)) for time_ns, text in zip(times, texts, strict=False)]
+
+
+def _claim(unclaimed_calls: list[ToolCall], call_ids: list[str]) -> list[ToolCall]:
+    """Take the earliest call with each of these ids out of the list, since some gateways use an id again."""
+    claimed = []
+    for call_id in call_ids:
+        index = next((index for index, call in enumerate(unclaimed_calls) if call.id == call_id), None)
+        if index is not None:
+            claimed.append(unclaimed_calls.pop(index))
+    return claimed
+
+
+def _response_and_results(text: str, calls: list[ToolCall]) -> list[Message]:
+    results = [Message("tool", content_text(call.result), (call,)) for call in calls if call.result is not None]
+    return [Message("assistant", text, tuple(calls)), *results]
 
 
 def _sum_tokens(spans: list[Span]) -> Tokens:

@@ -4,6 +4,8 @@ import json
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import takewhile
+from pathlib import Path
 
 import pytest
 from inline_snapshot import snapshot
@@ -59,6 +61,61 @@ def test_nested_subagents_have_their_own_calls_and_tokens(home):
         ("general-purpose", "Do job sub2.", "Report from sub2.", "ok")
     )
     assert (work.tokens.output, outer.tokens.output, inner.tokens.output) == (321, 107, 107)
+
+
+def conversation(work):
+    return [(message.role, message.text, *(call.name for call in message.tool_calls)) for message in work.messages]
+
+
+def test_the_messages_are_in_order_with_a_prompt_that_was_typed_meanwhile(home):
+    payload = recorded(home, "queued_prompt", "Stop")
+    transcript = Path(payload["transcript_path"])
+    lines = [line for line in transcript.read_text().splitlines() if "queue-operation" not in line]
+    first_round = takewhile(lambda line: "Typed during the answer." not in line, lines)
+    transcript.write_text("".join(f"{line}\n" for line in first_round))
+    payload = {key: payload[key] for key in ("session_id", "transcript_path")} | {"hook_event_name": "PreCompact"}
+    assert conversation(current_round(payload)) == snapshot(
+        [
+            ("user", "Run something slow."),
+            ("assistant", "Sleeping.", "Bash"),
+            ("tool", "(Bash completed with no output)", "Bash"),
+            ("user", "Typed during the tool."),
+            ("assistant", "Slept, and noted."),
+        ]
+    )
+
+
+def test_each_subagent_has_its_own_messages(home):
+    work = current_round(recorded(home, "nested_subagent", "Stop"))
+    assert [role for role, *_ in conversation(work)] == ["user", "assistant", "tool", "assistant"]
+    assert conversation(work.subagents[1]) == snapshot(
+        [
+            ("user", "Do job sub2."),
+            ("assistant", "Working.", "Bash"),
+            ("tool", "deep", "Bash"),
+            ("assistant", "Report from sub2."),
+        ]
+    )
+
+
+def test_the_results_of_parallel_calls_follow_their_response(home):
+    work = current_round(recorded(home, "parallel_same_tool", "Stop"))
+    _, response, *later = work.messages
+    results = list(takewhile(lambda message: message.role == "tool", later))
+    assert len(results) > 1
+    assert response.tool_calls == tuple(result.tool_calls[0] for result in results)
+    assert (later[-1].role, later[-1].text) == ("assistant", work.reply)
+
+
+def test_the_messages_end_with_what_only_the_payload_has(session, monkeypatch):
+    monkeypatch.setattr(last_round, "_REPLY_TIMEOUT_SECONDS", 0)
+    session.prompt("Go.")
+    session.call(result="a")
+    on_disk = [("user", "Go."), ("assistant", "", "Bash"), ("tool", "a", "Bash")]
+    call = {"tool_use_id": "toolu_late", "tool_name": "Read", "tool_input": {}}
+    assert conversation(current_round(session.payload("PreToolUse", **call))) == [*on_disk, ("assistant", "", "Read")]
+    stop = session.payload("Stop", last_assistant_message="Late.")
+    assert conversation(current_round(stop)) == [*on_disk, ("assistant", "Late.")]
 
 
 def test_what_the_transcript_does_not_have_yet_comes_from_the_payload(session):
