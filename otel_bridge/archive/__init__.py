@@ -18,7 +18,8 @@ each other, and a process that is killed leaves either all of its transaction or
 
 The table of **rounds** is an `index`, derived from the chunks. A chunk that is a whole trace brings its own rows. Any
 other write marks its trace as stale, and the next reader (`reading`) indexes that again. The views see it through
-`store`, which lays open work over it.
+`store`, which lays open work over it. Each write gives the trace a new **revision**, by which `report` knows whether
+the partial `sums` that it has left still hold.
 
 Each session's settings give the **terms** on which it is kept (`terms`). The **horizon** is the time before which
 nothing is kept. It follows `archive_days`, and moves on when the file is at its cap (`tidying`). A history file with

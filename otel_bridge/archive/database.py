@@ -80,14 +80,15 @@ CREATE TABLE IF NOT EXISTS live_roots (span_id BLOB PRIMARY KEY, time_ns INTEGER
 -- A file gives these spans for work that live tracing has archived under other ids.
 CREATE TABLE IF NOT EXISTS superseded (span_id BLOB PRIMARY KEY, time_ns INTEGER NOT NULL) WITHOUT ROWID;
 
--- This is a cache. A report keeps what it has summed up of the first rounds that it was asked about.
+-- This is a cache. A report keeps what it has summed up of the first traces that it was asked about.
 CREATE TABLE IF NOT EXISTS sums (
     id INTEGER PRIMARY KEY,
-    question TEXT NOT NULL,
-    rounds INTEGER NOT NULL,
-    digest BLOB NOT NULL,         -- of those rounds and their revisions
-    used_ns INTEGER NOT NULL,
-    state BLOB NOT NULL
+    question BLOB NOT NULL,
+    tier INTEGER NOT NULL,
+    traces INTEGER NOT NULL,
+    digest BLOB NOT NULL,
+    state BLOB NOT NULL,
+    UNIQUE (question, tier)
 );
 
 CREATE TABLE IF NOT EXISTS horizon (id INTEGER PRIMARY KEY CHECK (id = 1), time_ns INTEGER NOT NULL);

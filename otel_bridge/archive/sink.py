@@ -6,7 +6,8 @@ from pathlib import Path
 
 from otel_bridge.archive.chunks import Chunk, encode_chunks
 from otel_bridge.archive.database import BUSY_SECONDS, ArchiveBusy, ArchiveError, ArchiveFile
-from otel_bridge.archive.terms import Terms, archive_policy, masked_resource, terms_of
+from otel_bridge.archive.policy import archive_policy, masked_resource
+from otel_bridge.archive.terms import Terms, terms_of
 from otel_bridge.archive.tidying import tidy
 from otel_bridge.archive.writing import ArchiveWriter
 from otel_bridge.model.span import Span

@@ -5,25 +5,29 @@ everything when a command was given paths.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from otel_bridge.archive.chunks import Chunk, JobChunks, decode_chunk
 from otel_bridge.archive.database import ArchiveFile
 from otel_bridge.archive.intake import FileIntake
 from otel_bridge.archive.reading import ArchiveReader
-from otel_bridge.archive.terms import archive_policy
+from otel_bridge.archive.sums import SumCache
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.model import names
 from otel_bridge.model.filters import Filters
 from otel_bridge.model.rounds import RoundSummary, summarise_trace
 from otel_bridge.model.span import Span
-from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.settings.by_directory import SettingsByDirectory
+
+if TYPE_CHECKING:
+    from otel_bridge.privacy.content import ContentPolicy
 
 
 class MemoryStore:
     """Keeps chunks in memory for as long as one command runs."""
 
     intake: FileIntake | None = None  # It knows what the archive has of each file.
+    sums: SumCache | None = None
 
     def __init__(self) -> None:
         self._chunks: dict[bytes, list[Chunk]] = {}
@@ -94,6 +98,7 @@ class ArchiveStore(MemoryStore):
         """`files` are those that the agents' histories have now."""
         super().__init__()
         self.intake = FileIntake(file, settings, files)
+        self.sums = SumCache(file)
         self._reader = ArchiveReader(file)
         self._settings = settings
         self._has_masks = any(each.mask for each in settings.of_every_project().values())
@@ -114,6 +119,8 @@ class ArchiveStore(MemoryStore):
 
     def _masked_again(self, spans: list[Span]) -> list[Span]:
         """Apply the masks that the trace's project has now, since the user may have added some."""
+        from otel_bridge.archive.policy import archive_policy
+
         if not spans:
             return spans
         settings = self._settings.of(self._reader.directory_of(spans[0].trace_id))

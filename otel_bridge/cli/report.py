@@ -12,6 +12,7 @@ from otel_bridge.cli.messages import open_console, say
 from otel_bridge.cli.view_warnings import ViewWarnings
 from otel_bridge.privacy.level import Level
 from otel_bridge.reading.history import History
+from otel_bridge.reading.summing import sum_up
 from otel_bridge.settings.load import Settings
 from otel_bridge.views.glyphs import glyphs_for
 from otel_bridge.views.report.export import write_csv, write_json
@@ -83,11 +84,8 @@ def _new_report(arguments: Namespace, settings: Settings) -> Report:
 
 
 def _from_history(history: History, arguments: Namespace, settings: Settings) -> Report:
-    report = _new_report(arguments, settings)
     history.update()
-    for spans in history.traces(history.rounds(), with_text=False):
-        report.add(spans)
-    return report
+    return sum_up(history, history.rounds(), _new_report(arguments, settings), settings.zone)
 
 
 def _from_files(arguments: Namespace, settings: Settings) -> Report:

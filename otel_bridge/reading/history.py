@@ -12,7 +12,6 @@ import msgspec
 from otel_bridge.archive.chunks import Chunk
 from otel_bridge.archive.intake import FileIntake
 from otel_bridge.archive.store import MemoryStore
-from otel_bridge.archive.terms import masked_resource
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.model.filters import Filters
 from otel_bridge.model.rounds import RoundSummary
@@ -59,6 +58,7 @@ class History:
     ) -> None:
         self.filters = filters
         self.open_traces: set[bytes] = set()  # What was read shows open work in these.
+        self.sums = store.sums
         self._files = files
         self._store = store
         self._settings = settings
@@ -74,6 +74,11 @@ class History:
         """Take what live tracing knows of open work. Call this before an update, so that it wins over the files."""
         self._store.lay_over(chunks)
         self.open_traces.update(chunk.trace_id for chunk in chunks)
+
+    @property
+    def masks(self) -> dict[str, tuple[str, ...]]:
+        """Return the user's patterns that apply to the traces, by project."""
+        return {project: settings.mask for project, settings in self._settings.of_every_project().items()}
 
     def update(self) -> None:
         """Read every changed file that may hold a round which passes the filters."""
@@ -238,6 +243,7 @@ class History:
         return self._settings.of_session(job.working_directory)
 
     def _chunk_reader(self, settings: Settings) -> "ChunkReader":
+        from otel_bridge.archive.policy import masked_resource
         from otel_bridge.reading.chunk_reader import ChunkReader
 
         reading = self._reading(settings, Level.SUMMARY)

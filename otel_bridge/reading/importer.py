@@ -11,7 +11,6 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from otel_bridge.archive.terms import archive_policy, assembly_level, masked_resource
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.reading.import_archive import ImportArchive
 from otel_bridge.reading.import_target import ImportTarget
@@ -85,6 +84,7 @@ class Importer:
         self, jobs: Sequence["Job"], reading_for: Callable[[Settings], "Reading"], on_batch: Callable[["Output"], None]
     ) -> None:
         """Store the spans of these jobs, and remember which files were read whole."""
+        from otel_bridge.archive.policy import archive_policy, assembly_level, masked_resource
         from otel_bridge.reading.encoding import Archiving, JobEncoder
         from otel_bridge.reading.routing import resources_of, run_routed
 

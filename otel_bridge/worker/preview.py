@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from otel_bridge.archive.chunks import Chunk, encode_chunks
-from otel_bridge.archive.terms import masked_resource
+from otel_bridge.archive.policy import masked_resource
 from otel_bridge.assembly.assembler import Options, Output, Record
 from otel_bridge.extension.jobs import EndOfInput, finish
 from otel_bridge.extension.live import Follower, Live

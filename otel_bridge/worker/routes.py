@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from otel_bridge.archive.policy import assembly_level
 from otel_bridge.archive.sink import ArchiveSink, LiveArchive
-from otel_bridge.archive.terms import assembly_level
 from otel_bridge.assembly.assembler import Options, Output
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.findings import Location

@@ -8,6 +8,8 @@
    `approvals`. Each has `add(tree)`, which keeps only numbers, and `tables()`, which is called at the end.
 3. `terminal` draws the tables, and `export` writes them as JSON or CSV. Both know only the types in `table`.
 
+`saving` keeps a report between commands, so the statistics may hold only plain data and classes of this package.
+
 A measured number is a `Figure` (see `figures`), which knows whether it is a lower bound or an estimate. Sums and
 percentiles pass those marks on. What is not known is None, never zero.
 

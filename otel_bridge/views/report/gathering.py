@@ -60,6 +60,7 @@ class TreeGatherer:
         self._count = count
         self._input = ""
         self._tree_of: dict[bytes, SpanTree] = {}  # This has the id of every span that was placed.
+        self._sealed_ids: set[bytes] = set()
         self._waiting: dict[bytes, list[Span]] = {}  # The key is the id of the parent that they wait for.
         self._waiting_ids: set[bytes] = set()
         self._held: dict[SpanTree, None] = {}  # This is an ordered set, with the oldest tree first.
@@ -71,7 +72,7 @@ class TreeGatherer:
         self._input = name
 
     def add(self, span: Span) -> None:
-        if span.span_id in self._tree_of or span.span_id in self._waiting_ids:
+        if span.span_id in self._tree_of or span.span_id in self._waiting_ids or span.span_id in self._sealed_ids:
             self.repeats += 1
         elif span.is_root:
             self._place(span, self._new_tree(span))
@@ -88,6 +89,12 @@ class TreeGatherer:
         self._place_orphans()
         while self._held:
             self._count_oldest()
+
+    def seal(self) -> None:
+        """Count everything, since the spans that still come belong to other traces. Only the ids are remembered."""
+        self.close()
+        self._sealed_ids.update(self._tree_of)
+        self._tree_of.clear()
 
     def _new_tree(self, root: Span) -> SpanTree:
         attributes = root.attributes

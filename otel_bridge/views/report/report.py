@@ -1,8 +1,9 @@
 """A report takes spans in and gives tables out."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import tzinfo
+from typing import Protocol
 
 from otel_bridge.model.span import Span
 from otel_bridge.views.report.absences import Absences
@@ -40,6 +41,24 @@ TABLES = (
 DEFAULT_TOP = 5
 
 
+class _CountsTrees(Protocol):
+    """Takes the trees of a report."""
+
+    def add(self, tree: SpanTree) -> None:
+        """Count one tree."""
+
+
+@dataclass(slots=True)
+class _Counting:
+    """Hands each tree to all statistics. Unlike a method of the report, it can be saved."""
+
+    statistics: Sequence[_CountsTrees]
+
+    def __call__(self, tree: SpanTree) -> None:
+        for statistics in self.statistics:
+            statistics.add(tree)
+
+
 class Report:
     """A report sums up the spans that are added to it.
 
@@ -61,7 +80,7 @@ class Report:
             ApprovalStatistics(),
         )
         self._absences = Absences()
-        self._gatherer = TreeGatherer(by, zone, self._count)
+        self._gatherer = TreeGatherer(by, zone, _Counting((*self._statistics, self._absences)))
 
     @property
     def repeats(self) -> int:
@@ -75,6 +94,10 @@ class Report:
     def add(self, spans: Iterable[Span]) -> None:
         for span in spans:
             self._gatherer.add(span)
+
+    def seal(self) -> None:
+        """Count the spans so far, so that the report can be saved. Later spans must belong to other traces."""
+        self._gatherer.seal()
 
     def finish(self, wanted: Collection[str] = TABLES) -> list[Table]:
         """Return the wanted tables that have rows, each with the groupings as its first columns."""
@@ -106,11 +129,6 @@ class Report:
                 if table.name in wanted:
                     sentences += self._absences.explain(table, is_asked_for=is_asked_for)
         return sentences
-
-    def _count(self, tree: SpanTree) -> None:
-        self._absences.add(tree)
-        for statistics in self._statistics:
-            statistics.add(tree)
 
     def _with_group_columns(self, table: Table) -> Table:
         group_columns = [Column(name, name, Unit.ID if name == "day" else Unit.TEXT) for name in self._by]

@@ -5,8 +5,8 @@ import threading
 from collections.abc import Callable
 from typing import Self
 
+from otel_bridge.archive.policy import assembly_level
 from otel_bridge.archive.sink import ArchiveSink, LiveArchive
-from otel_bridge.archive.terms import assembly_level
 from otel_bridge.delivery.database import OutboxError
 from otel_bridge.faults.guard import Guard
 from otel_bridge.model.prices import LibraryQuery, ask_library
