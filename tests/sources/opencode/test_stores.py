@@ -194,3 +194,14 @@ def test_a_damaged_file_of_an_old_version_is_named(tmp_path):
     assert_sound(spans)
     assert len(named(spans, "chat mock-model")) == 5
     assert one(spans, "invoke_agent opencode")["otel_bridge.trigger"] == "unknown"
+
+
+def test_the_formats_of_version_2_are_named_and_not_misread(tmp_path, database, session):
+    session.round()
+    database.connection.execute("CREATE TABLE session_v2 (id)")
+    message = {"id": "msg_1", "type": "user", "text": "Hello.", "time": {"created": 1}}
+    (tmp_path / "new.json").write_text(json.dumps({"info": {"id": "ses_1"}, "messages": [message]}))
+    said = cli("import", database.path, tmp_path, "--output", "-").err
+    assert f"{database.path}: what OpenCode 2 has written here was left out" in said
+    assert f"{tmp_path}/new.json:1: what OpenCode 2 has written here was left out" in said
+    assert "Wrote 4 spans" in said

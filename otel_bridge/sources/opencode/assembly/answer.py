@@ -69,9 +69,9 @@ class Answer:
         site = self._sites.get(part.id)
         if site is None:
             span_id = self._session.span_id(self.message.id, part.id)
-            site = CallSite(self._run, span_id, self._session.id, part.tool, created_ms, created_ms)
+            site = CallSite(self._run, span_id, part.tool, created_ms, created_ms)
             self._sites[part.id] = site
-            self._scope.sites[span_id] = site
+            self._scope.subagents.note_call(self._session.id, site)
         site.start_ms = state.time.start or created_ms
         site.end_ms = max(site.start_ms, state.time.end)
         self.active_ms = max(self.active_ms, site.end_ms)

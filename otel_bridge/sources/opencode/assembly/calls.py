@@ -6,7 +6,7 @@ from otel_bridge.assembly.builder import AgentRun
 from otel_bridge.model.span import Outcome
 
 # A subagent or a reply is heard of within a few calls of the one that it belongs to.
-SITES_REMEMBERED = 500
+SITES_REMEMBERED = 100
 
 
 class CallSite(msgspec.Struct, eq=False):
@@ -14,7 +14,6 @@ class CallSite(msgspec.Struct, eq=False):
 
     run: AgentRun
     span_id: bytes
-    session_id: str
     tool: str
     created_ms: int  # of its message, since some versions move the start of a running call
     start_ms: int

@@ -1,8 +1,6 @@
 """The conversations of one family share these things."""
 
 from otel_bridge.assembly.builder import SpanBuilder
-from otel_bridge.model.recent import Recent
-from otel_bridge.sources.opencode.assembly.calls import SITES_REMEMBERED, CallSite
 from otel_bridge.sources.opencode.assembly.subagents import Speaker, Subagents
 from otel_bridge.sources.opencode.assembly.waits import Waits
 
@@ -13,8 +11,7 @@ class Scope:
     def __init__(self, builder: SpanBuilder) -> None:
         self.builder = builder
         self.speakers: dict[str, Speaker] = {}  # by the id of the session
-        self.sites: Recent[bytes, CallSite] = Recent(SITES_REMEMBERED)
-        self.subagents = Subagents(self.sites)
+        self.subagents = Subagents()
         self.waits = Waits()
         self.traceparent = ""  # that OpenCode was started with
         self.traceparent_since_ms = 0

@@ -9,15 +9,15 @@ from tools of their own, and a user can prompt a subagent directly. The best evi
 4. With none of these, the run is a trace of its own.
 """
 
+from collections import defaultdict, deque
 from typing import Protocol
 
 import msgspec
 
 from otel_bridge.assembly.builder import INTERRUPTED, SUCCESS, UNFINISHED, AgentRun, Anchor, EndStatus
 from otel_bridge.model import ids, names
-from otel_bridge.model.recent import Recent
 from otel_bridge.model.span import Outcome
-from otel_bridge.sources.opencode.assembly.calls import CallSite
+from otel_bridge.sources.opencode.assembly.calls import SITES_REMEMBERED, CallSite
 from otel_bridge.sources.opencode.assembly.prompts import Prompt
 from otel_bridge.sources.opencode.assembly.records import Session
 from otel_bridge.sources.opencode.assembly.tools import TASK_TOOL
@@ -69,10 +69,13 @@ class Subagent(msgspec.Struct, eq=False):
 class Subagents:
     """Holds the subagents of a family from their start until their callers have counted them."""
 
-    def __init__(self, sites: Recent[bytes, CallSite]) -> None:
-        self._sites = sites
+    def __init__(self) -> None:
+        self._sites: dict[str, deque[CallSite]] = defaultdict(lambda: deque(maxlen=SITES_REMEMBERED))  # by session
         self._unplaced: list[Subagent] = []
         self._by_caller: dict[bytes, list[Subagent]] = {}  # by the span id of the run that made the call
+
+    def note_call(self, session_id: str, site: CallSite) -> None:
+        self._sites[session_id].append(site)
 
     def add(self, subagent: Subagent) -> None:
         self._unplaced.append(subagent)
@@ -111,35 +114,37 @@ class Subagents:
 
     def _place(self, subagent: Subagent, *, may_wait: bool) -> None:
         session = subagent.speaker.session
-        sites = [site for _, site in self._sites.items() if site.session_id == session.parent_id]
-        running = [site for site in sites if site.was_running_at(subagent.prompt.created_ms)]
-        named = [site for site in running if site.subagent_id == session.id]
-        named = named or [site for site in sites if _has_left_to_background(site, subagent)]
-        unnamed = [site for site in running if not site.subagent_id]
-        if named:
-            self._place_under(subagent, min(named, key=lambda site: site.has_subagent), is_guess=False)
-        elif may_wait and any(site.outcome is None for site in unnamed):
+        start_ms = subagent.prompt.created_ms
+        sites = self._sites[session.parent_id]
+        named = [site for site in sites if site.subagent_id == session.id]
+        callers = [site for site in named if site.was_running_at(start_ms)]
+        callers = callers or [site for site in named if _has_left_to_background(site, start_ms)]
+        if callers:
+            self._place_under(subagent, min(callers, key=lambda site: site.has_subagent), is_guess=False)
+            return
+
+        unnamed = [site for site in sites if not site.subagent_id and site.was_running_at(start_ms)]
+        if may_wait and any(site.outcome is None for site in unnamed):
             return  # One of these may name it when it ends.
-        elif unnamed:
+        if unnamed:
             self._place_under(subagent, min(unnamed, key=lambda site: _unlikeliness(site, subagent)), is_guess=True)
         elif subagent.run_of_parent is not None:
             subagent.run.place_under(subagent.run_of_parent.anchor, is_guess=True)
-        if not subagent.run.is_placed:
+        else:
             subagent.run.place_alone(ids.trace_id(subagent.run.span_id.hex()))
 
     def _place_under(self, subagent: Subagent, site: CallSite, *, is_guess: bool) -> None:
-        if subagent.run.place_under(Anchor(site.run, site.span_id), is_guess=is_guess):
-            subagent.site = site
-            site.has_subagent = True
-            site.heard_ms = subagent.end_ms
-            if not site.run.closed:
-                self._by_caller.setdefault(site.run.span_id, []).append(subagent)
+        subagent.run.place_under(Anchor(site.run, site.span_id), is_guess=is_guess)
+        subagent.site = site
+        site.has_subagent = True
+        site.heard_ms = subagent.end_ms
+        if not site.run.closed:
+            self._by_caller.setdefault(site.run.span_id, []).append(subagent)
 
 
-def _has_left_to_background(site: CallSite, subagent: Subagent) -> bool:
-    is_earlier = site.created_ms <= subagent.prompt.created_ms
+def _has_left_to_background(site: CallSite, start_ms: int) -> bool:
     may_return_early = site.is_background or site.tool != TASK_TOOL
-    return site.subagent_id == subagent.speaker.session.id and is_earlier and may_return_early and not site.has_subagent
+    return site.created_ms <= start_ms and may_return_early and not site.has_subagent
 
 
 def _unlikeliness(site: CallSite, subagent: Subagent) -> tuple[bool, ...]:

@@ -12,8 +12,9 @@ from otel_bridge.files.discovery import InputFile
 from otel_bridge.model.findings import Location, Rule
 from otel_bridge.sources.opencode.files import paths
 from otel_bridge.sources.opencode.files.database import DatabaseStore
-from otel_bridge.sources.opencode.files.exports import ExportStore
+from otel_bridge.sources.opencode.files.exports import OF_VERSION_2, ExportStore
 from otel_bridge.sources.opencode.files.family_job import FamilyJob
+from otel_bridge.sources.opencode.files.session_entries import VERSION_2
 from otel_bridge.sources.opencode.files.storage import StorageStore, read_session
 from otel_bridge.sources.opencode.files.store import Member, families_of
 
@@ -40,7 +41,10 @@ def plan_families(
 def _in_databases(entries: Sequence[InputFile], out: Output) -> Iterator[_Copy]:
     by_database: dict[str, list[InputFile]] = defaultdict(list)
     for file in entries:
-        by_database[file.disk_path].append(file)
+        if file.entry == VERSION_2:
+            out.report(Rule.DAMAGED, Location(file.label.removesuffix(f"#{file.entry}"), 0), OF_VERSION_2)
+        else:
+            by_database[file.disk_path].append(file)
 
     for path, files in by_database.items():
         store = DatabaseStore(path, files[0].label.removesuffix(f"#{files[0].entry}"))

@@ -11,7 +11,9 @@ from otel_bridge.files.databases import ReadOnlyDatabase
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.model.times import MILLISECOND
 
-TABLES = ("session", "message", "part")  # The same database has tables with credentials.
+# The same database has tables with credentials. The last of these only lists the tables.
+TABLES = ("session", "message", "part", "sqlite_master")
+VERSION_2 = "sessions-of-version-2"  # This entry stands for all that is in the tables of OpenCode 2.
 
 _BYTES_PER_MESSAGE = 8000  # with its parts; this only shares out the work and moves the progress bar
 _CHANGES = """
@@ -24,14 +26,18 @@ def database_entries(file: InputFile) -> list[InputFile] | None:
     """Return an entry for each session that has messages, or None if this cannot be read as OpenCode's database."""
     try:
         with closing(ReadOnlyDatabase(file.path, TABLES)) as database, database.snapshot() as connection:
-            connection.execute("SELECT message_id, data FROM part LIMIT 0")
-            rows = connection.execute(_CHANGES).fetchall()
+            tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+            has_version_1 = tables >= {b"session", b"message", b"part"}
+            rows = connection.execute(_CHANGES).fetchall() if has_version_1 else []
     except OSError:
         return None
-    return [
+    entries = [
         file.with_entry(key.decode(errors="replace"), count * _BYTES_PER_MESSAGE, updated_ms * MILLISECOND)
         for key, count, updated_ms in rows
     ]
+    if b"session_v2" in tables:
+        return [*entries, file.with_entry(VERSION_2, 1, file.modified_ns)]
+    return entries if has_version_1 else None
 
 
 def storage_entry(file: InputFile, storage: str) -> InputFile:
