@@ -51,6 +51,9 @@ class ReadOnlyDatabase:
                 connection.rollback()
         except sqlite3.Error as error:
             raise OSError(str(error)) from error
+        except UnicodeDecodeError as error:
+            # SQLite's own message quotes the damaged bytes, and Python then fails to read that message.
+            raise OSError("malformed database schema") from error
 
     def version(self) -> object:
         """Return a value that changes with every commit. The time of the file does not, since commits go to the log."""

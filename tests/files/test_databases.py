@@ -70,3 +70,10 @@ def test_it_can_be_sent_to_another_process_after_use(path, owner):
     database = ReadOnlyDatabase(str(path), ["notes"])
     notes(database)
     assert notes(pickle.loads(pickle.dumps(database))) == [b"a"]
+
+
+def test_a_damaged_schema_is_an_error_of_the_file(path, owner):
+    owner.close()
+    path.write_bytes(path.read_bytes().replace(b"CREATE TABLE notes", b"CREATE \xffABLE notes"))
+    with pytest.raises(OSError, match="malformed database schema"):
+        notes(ReadOnlyDatabase(str(path), ["notes"]))

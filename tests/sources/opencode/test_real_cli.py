@@ -32,8 +32,8 @@ def arrived(jaeger, count):
     return spans
 
 
-def assert_import_sends_nothing(count):
-    said = cli("import").err
+def assert_import_sends_nothing(count, *flags):
+    said = cli("import", *flags).err
     assert f"Read {count} spans" in said
     assert f"{count} of them had been imported before" in said
 
@@ -74,12 +74,12 @@ def test_a_retry_a_wait_for_permission_and_a_kill(home, opencode, jaeger):
     Installed(home, "--endpoint", jaeger.url, agent="opencode")
     server = opencode.serve()
     session_id = opencode.ask_server("/session", {})["id"]
-    job = opencode.script("Wait.", bash("touch started && sleep 300"))
+    job = opencode.script("Wait.", bash("sleep 300"))
     prompt = opencode.script("Go.", 503, bash("mkdir out"), task(job))
     opencode.ask_server(f"/session/{session_id}/prompt_async", {"parts": [{"type": "text", "text": prompt}]})
     (request,) = wait_for(lambda: opencode.ask_server("/permission"), 180, "the request for permission")
     opencode.ask_server(f"/permission/{request['id']}/reply", {"reply": "once"})
-    wait_for((opencode.project / "started").exists, 120, "the subagent's command")
+    wait_for(lambda: "sleep 300" in cli("show").out, 120, "the record of the subagent's command")
     arrived_early = wait_for(lambda: named(jaeger.spans("opencode"), "wait permission"), 120, "the wait's span")
     opencode.kill(server)
 
@@ -97,8 +97,7 @@ invoke_agent opencode [unfinished]
 """)
     assert arrived_early[0]["otel_bridge.timing"] == "measured"
     assert named(spans, "chat mock-model")[0]["otel_bridge.retries"] == 1
-    cli("import", "--close")
-    assert len(jaeger.spans("opencode")) == 9
+    assert_import_sends_nothing(8, "--close")  # Only the plugin knows of the wait.
 
 
 def test_the_plugin_passes_on_no_key_and_no_text_and_does_no_harm_without_otel_bridge(home, opencode, sink):

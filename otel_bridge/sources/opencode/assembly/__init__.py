@@ -7,7 +7,8 @@ OpenCode keeps no log. It keeps *messages* with their *parts* (records.py), and 
 a reader feeds the messages in the order of their creation, and feeds one again for as long as it is not *settled*:
 
 * An assistant message is one model call (responses.py) and its tool calls (tools.py). It is settled once it is
-  complete, or once a later one shows that its process was killed. Its tool calls go out before that, as they end.
+  complete, or once a later one shows that its process was killed. Its tool calls go out as they end (answer.py), and
+  its model call only then, since the tokens are stored last (model_spans.py).
 * A user message is settled once an assistant message answers it or a later one. Only then is it certain to have all its
   parts, which say whether it is a prompt or something that OpenCode wrote to itself (prompts.py).
 

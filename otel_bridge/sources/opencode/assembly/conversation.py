@@ -2,18 +2,19 @@
 
 from typing import Any
 
-from otel_bridge.assembly.builder import SUCCESS, UNFINISHED, AgentRun, Compaction, EndStatus, ModelCall
+from otel_bridge.assembly.builder import SUCCESS, UNFINISHED, AgentRun, EndStatus
 from otel_bridge.assembly.turns import CALL_TIMEOUT, IDLE_TIMEOUT, timing_without_end
 from otel_bridge.model import ids, names
 from otel_bridge.model.findings import Location, Rule
-from otel_bridge.model.span import Link, Outcome, SpanEvent, Timing
+from otel_bridge.model.span import Link
 from otel_bridge.model.times import MILLISECOND
 from otel_bridge.sources.opencode.assembly.answer import Answer
 from otel_bridge.sources.opencode.assembly.endings import LONG_PAUSE_MS, Ending, ending_after
 from otel_bridge.sources.opencode.assembly.inbox import Inbox
+from otel_bridge.sources.opencode.assembly.model_spans import ModelSpans
 from otel_bridge.sources.opencode.assembly.prompts import Intent, Prompt, read_prompt
 from otel_bridge.sources.opencode.assembly.records import Message, Session
-from otel_bridge.sources.opencode.assembly.responses import model_calls, reply_of, steps_of
+from otel_bridge.sources.opencode.assembly.responses import steps_of
 from otel_bridge.sources.opencode.assembly.scope import Scope
 from otel_bridge.sources.opencode.assembly.subagents import Subagent
 
@@ -30,7 +31,7 @@ class Conversation:
         self.active_ms = 0  # the latest time of any work
         self.busy_ms = 0  # when OpenCode last said that it had begun to work
         self.idle_ms = 0  # when it last said that it had stopped
-        self.retries: dict[int, int] = {}  # the times of failed requests, by the times of their next attempts
+        self.model_spans = ModelSpans(scope.builder, session)
         self._scope = scope
         self._location = location
         self._subagent: Subagent | None = None
@@ -38,10 +39,6 @@ class Conversation:
         self._answered_id = ""  # of the user message that the last assistant message names
         self._newest_ms = 0  # when the newest message was created
         self._ending: Ending | None = None
-        self._compaction: Prompt | None = None  # It asks for a summary that is still to come.
-        self._is_after_compaction = False
-        self._was_compacted = False
-        self._context_tokens: int | None = None
 
     @property
     def is_working(self) -> bool:
@@ -126,8 +123,7 @@ class Conversation:
             "active_ms": self.active_ms,
             "answered_id": self._answered_id,
             "has_ended": self._ending is not None,
-            "was_compacted": self._was_compacted,
-            "context_tokens": self._context_tokens,
+            "model_spans": self.model_spans.save(),
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -136,8 +132,7 @@ class Conversation:
         self.active_ms = int(saved["active_ms"])
         self._answered_id = saved["answered_id"]
         self._ending = Ending(SUCCESS) if saved["has_ended"] else None
-        self._was_compacted = saved["was_compacted"]
-        self._context_tokens = saved["context_tokens"]
+        self.model_spans.restore(saved["model_spans"])
 
     @property
     def _has_open_run(self) -> bool:
@@ -180,7 +175,7 @@ class Conversation:
         last = prompts[-1]
         for prompt in prompts:
             if prompt.intent in (Intent.AUTO_COMPACTION, Intent.MANUAL_COMPACTION):
-                self._compaction = prompt
+                self.model_spans.compaction_request = prompt
         is_between_rounds = last.intent is Intent.MANUAL_COMPACTION and message.is_summary
         if not openers and not is_between_rounds and not self._continues(last):
             openers = [last if last.intent is Intent.NOTE else last._replace(trigger="system")]
@@ -191,7 +186,7 @@ class Conversation:
 
     def _is_replay(self, prompt: Prompt) -> bool:
         """Say whether this is the copy of the last prompt that OpenCode sends after a request was too large."""
-        return self._is_after_compaction and 0 <= prompt.created_ms - self.active_ms <= _AT_ONCE_MS
+        return self.model_spans.is_after_auto_compaction and 0 <= prompt.created_ms - self.active_ms <= _AT_ONCE_MS
 
     def _continues(self, prompt: Prompt) -> bool:
         """Say whether a message that the user did not type belongs to the last run."""
@@ -224,7 +219,7 @@ class Conversation:
         self.run = run
         self.active_ms = max(self.active_ms, prompt.created_ms)
         self._ending = None
-        self._is_after_compaction = False
+        self.model_spans.is_after_auto_compaction = False
 
     def _open_round(self, span_id: bytes, prompt: Prompt, answered_ms: int) -> AgentRun:
         scope = self._scope
@@ -262,67 +257,12 @@ class Conversation:
 
     def _settle(self, message: Message, exited_ms: int) -> None:
         """Make the spans of a message's model calls, and see whether the run may be over."""
-        builder = self._scope.builder
         self._answer = None
         self.inbox.settle(message)
         steps = steps_of(message)
-        calls = model_calls(self.session, message, steps, with_content=builder.keeps_content)
         if message.time.completed:
             self._ending = ending_after(message, steps[-1])
         else:
             self._ending = Ending(UNFINISHED)
             self.active_ms = max(self.active_ms, steps[-1].answered_ms, exited_ms)
-        if not calls:
-            return
-
-        if calls[-1].status.outcome is Outcome.UNFINISHED:
-            calls[-1].end_ns = self.active_ms * MILLISECOND
-            calls[-1].timing = timing_without_end(calls[-1].start_ns, calls[-1].end_ns)
-        if self.retries:
-            self._add_retries(calls[-1], message)
-        if message.is_summary:
-            self._add_compaction(message, calls)
-        elif self.run is not None:
-            self._add_model_calls(self.run, calls)
-            if builder.keeps_content:
-                self.run.reply = reply_of(steps[-1]) or self.run.reply
-
-    def _add_retries(self, call: ModelCall, message: Message) -> None:
-        last_ms = message.time.completed or max(self.retries.values())
-        times = sorted(time_ms for time_ms in self.retries.values() if message.time.created <= time_ms <= last_ms)
-        self.retries = {key: time_ms for key, time_ms in self.retries.items() if time_ms > last_ms}
-        call.events = [SpanEvent(names.RETRY_EVENT, time_ms * MILLISECOND, {}) for time_ms in times]
-        call.retries = max(call.retries, len(times))
-
-    def _add_model_calls(self, run: AgentRun, calls: list[ModelCall]) -> None:
-        self._is_after_compaction = False
-        for call in calls:
-            span = run.add_model_call(call)
-            if self._was_compacted:
-                span.attributes[names.COMPACTED] = True
-            if call.usage is not None:
-                self._context_tokens = call.usage.input + call.usage.output
-
-    def _add_compaction(self, message: Message, calls: list[ModelCall]) -> None:
-        request = self._compaction
-        self._compaction = None
-        for call in calls:
-            call.purpose = "compact"
-        compaction = Compaction(
-            self.session.span_id(message.id, "compaction"),
-            (request.created_ms if request else message.time.created) * MILLISECOND,
-            self.active_ms * MILLISECOND,
-            Timing.MEASURED if message.time.completed else calls[-1].timing,
-            calls[-1].status,
-            trigger=request.trigger if request else None,
-            tokens_before=self._context_tokens,
-            model_calls=calls,
-        )
-        is_manual = request is not None and request.intent is Intent.MANUAL_COMPACTION
-        if self.run is None or (is_manual and self.run.closed):
-            self._scope.builder.add_compaction_between_rounds(ids.trace_id(compaction.span_id.hex()), compaction)
-        else:
-            self.run.add_compaction(compaction)
-        if compaction.status.outcome is Outcome.OK:
-            self._was_compacted = True
-            self._is_after_compaction = not is_manual
+        self.model_spans.add(self.run, message, steps, self.active_ms)

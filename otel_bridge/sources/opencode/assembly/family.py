@@ -58,7 +58,7 @@ class Family:
         elif name == events.IDLE and conversation is not None:
             conversation.idle_ms = max(conversation.idle_ms, event.time_ms)
         elif name == events.RETRY and conversation is not None:
-            conversation.retries[event.next_ms] = event.time_ms
+            conversation.model_spans.retries[event.next_ms] = event.time_ms
         self.clock_ns = max(self.clock_ns, event.time_ms * MILLISECOND)
 
     def advance(self, now_ns: int) -> list[str]:
