@@ -43,6 +43,9 @@ if [ "$(cat "$cache/codex.stamp" 2>/dev/null)" != "$codex_version" ]; then
     echo "$codex_version" >"$cache/codex.stamp"
 fi
 
+get_npm opencode "opencode-$platform" 1.19.5 bin/opencode
+get_npm opencode-1.1.53 "opencode-$platform" 1.1.53 bin/opencode # It keeps its sessions in JSON files.
+
 mpm_version=5.9.10 # the newest that runs on Python 3.11
 if [ "$(cat "$cache/claude-mpm.stamp" 2>/dev/null)" != "$mpm_version" ]; then
     python3 -m venv --clear "$cache/claude-mpm"
