@@ -11,6 +11,7 @@ from otel_bridge.model.times import MILLISECOND, SECOND, to_datetime
 
 # This matches control characters, the characters that reorder or hide the text around them, and lone surrogates.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_LONGEST_TYPE_PREFIX = 4
 _SHORT_ID_LENGTH = 8  # This is the first group of a UUID.
 
 
@@ -78,7 +79,10 @@ def counted(number: int, noun: str) -> str:
 
 def short_id(full_id: str) -> str:
     """Return as much of an id as a reader needs to tell it from the others on the screen."""
-    return full_id[:_SHORT_ID_LENGTH]
+    # The name of a type, as in `ses_`, tells no id from another.
+    type_name, underscore, _ = full_id[:_LONGEST_TYPE_PREFIX].partition("_")
+    skipped = len(type_name) + 1 if underscore else 0
+    return full_id[: skipped + _SHORT_ID_LENGTH]
 
 
 def distinct_prefixes(full_ids: Iterable[str]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """The worker follows a session through the plugin's events and the database."""
 
+import json
 import subprocess
 import sys
 import time
@@ -205,3 +206,16 @@ def test_the_payload_of_another_agent_is_counted(worker):
     worker.hook({"session_id": "1", "hook_event_name": "Stop"})
     worker.step()
     assert "1 event ignored: not from our plugin" in cli("status").out
+
+
+@pytest.mark.parametrize(("tool", "state"), [("bash", "permission"), ("question", "input"), ("read", "tool")])
+def test_sessions_says_what_a_running_session_waits_for(session, worker, report, tool, state):
+    session.prompt()
+    report(session, "session.busy")
+    message = session.begin()
+    session.start_call(message, tool)
+    if state == "permission":
+        ask(session, report, message)
+    worker.step()
+    (listed,) = json.loads(cli("sessions", "--json").out)["sessions"]
+    assert (listed["session"], listed["running"]["state"], listed["running"]["name"]) == (session.id, state, tool)

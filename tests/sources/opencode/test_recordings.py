@@ -1,9 +1,11 @@
 """These recordings of the real OpenCode give the trees and the counts that its scripted API knows to be right."""
 
+import re
+
 from inline_snapshot import snapshot
 
 from tests.sources.opencode.stores import CASES
-from tests.support.running import convert
+from tests.support.running import cli, convert
 from tests.support.spans import assert_sound, by_id, named, one, tree
 
 
@@ -222,3 +224,8 @@ invoke_agent opencode
     assert woken["otel_bridge.trigger"] == "notification"
     links = {attributes["otel_bridge.link.reason"]: by_id(spans)[span_id] for _, span_id, attributes in woken.links}
     assert links == {"previous_round": started, "woken_by": subagent}
+
+
+def test_sessions_of_the_same_minute_have_different_short_ids():
+    shown = cli("show", CASES / "fork", "--last", "2").out
+    assert re.findall(r"session (\w+)", shown) == ["ses_d5231e63", "ses_d52316d6"]

@@ -205,3 +205,14 @@ def test_the_formats_of_version_2_are_named_and_not_misread(tmp_path, database, 
     assert f"{database.path}: what OpenCode 2 has written here was left out" in said
     assert f"{tmp_path}/new.json:1: what OpenCode 2 has written here was left out" in said
     assert "Wrote 4 spans" in said
+
+
+def test_a_deleted_session_stays_in_the_archive_and_can_be_imported(database, sink):
+    session = Writer(database, recently_ms())
+    session.round("Kept.")
+    assert prompts_shown() == ["> Kept."]
+    database.connection.execute("DELETE FROM session")
+    Writer(database, recently_ms() + 60_000).round("Later.")
+    assert prompts_shown() == ["> Kept.", "> Later."]
+    cli("import", "--agent", "opencode", "--endpoint", sink.url)
+    assert len(sink.spans) == 8

@@ -64,7 +64,11 @@ class Waits:
         clues = WaitClues(NATURES.get(site.tool, ToolNature.OTHER), was_asked=was_refused or None)
         if not (was_refused or clues.only_asks) and call.end_ns - call.start_ns < SECOND:
             return  # No rule finds a wait in such a call, and nearly every call is one.
-        if add_inferred_wait(site.run, call, _next_wait_id(site), clues) is not None:
+        if clues.only_asks and site.outcome is Outcome.UNFINISHED:
+            # Its end is not known, but it did nothing other than wait.
+            wait = Operation(_next_wait_id(site), call.start_ns, call.end_ns, call.timing, call.status)
+            site.run.add_wait(wait, call, "input" if clues.nature is ToolNature.QUESTION else "approval")
+        elif add_inferred_wait(site.run, call, _next_wait_id(site), clues) is not None:
             site.has_inferred_wait = True
 
     def _add_measured(self, site: CallSite, request: PluginEvent) -> None:
