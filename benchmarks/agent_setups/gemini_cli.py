@@ -1,10 +1,10 @@
-"""The history of Gemini CLI is three recorded rounds, repeated with new ids, new times and longer tool results."""
+"""The history of Gemini CLI is three recorded rounds, repeated with new ids, new times and longer texts."""
 
 import json
 import random
-import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 from zlib import crc32
 
 from benchmarks.agent_setups import AgentSetup, json_lines_loop
@@ -16,7 +16,12 @@ _HOOK_CASES = (*_CASES, "parallel_subagents", "permission_prompt", "interrupt")
 _SESSION_BYTES = 2.5e6
 _SESSIONS_PER_PROJECT = 10
 _HEADER_LINES = 3  # These are the header, the session's context, and the update of the header after it.
-_RESULT = re.compile(r'\{"functionResponse":\{"id":"([^"]+)","name":"\w+","response":\{"output":"(?!Subagent)')
+# The scripted model says next to nothing. These are the mean sizes in bytes in 44 files that users have published.
+_THOUGHTS = 480
+_ANSWER = 340
+_DESCRIPTION = 890
+_ARGUMENTS = 850
+_SENTENCE = "I will look at the failing test first, and then at the code that it calls. "
 
 
 class _RecordedRound:
@@ -33,9 +38,40 @@ class _RecordedRound:
         self.start = start_of(self.main)
 
     def _template_of(self, text: str) -> Template:
-        # A result stands in its call and again in the message to the model, so both get the same padding.
-        padded = _RESULT.sub(lambda match: f"{match[0]}@padding{crc32(match[1].encode())}@", text)
-        return make_template(padded.replace(self._session, SESSION))
+        records = [_padded(json.loads(line)) for line in text.splitlines()]
+        lines = [f"{json.dumps(record, separators=(',', ':'))}\n" for record in records]
+        return make_template("".join(lines).replace(self._session, SESSION))
+
+
+def _padded(record: dict[str, Any]) -> dict[str, Any]:
+    if record.get("model"):
+        record["content"] = _prose(_ANSWER)
+        record["thoughts"] = [{"subject": "Planning", "description": _prose(_THOUGHTS)}]
+    for call in record.get("toolCalls", []):
+        call["args"]["description"] = _prose(_ARGUMENTS)
+        call["description"] = _prose(_DESCRIPTION)
+        _pad_results(call.get("result", []))
+        if isinstance(call.get("resultDisplay"), str):
+            call["resultDisplay"] += _padding_for(call["id"])
+    if record.get("type") == "user":
+        _pad_results(record["content"])
+    return record
+
+
+def _pad_results(parts: list[dict[str, Any]]) -> None:
+    for part in parts:
+        result = part.get("functionResponse", {})
+        if "output" in result.get("response", {}):
+            result["response"]["output"] = _padding_for(result["id"]) + result["response"]["output"]
+
+
+def _padding_for(call_id: str) -> str:
+    """A result stands in its call, in what the user saw and in the message to the model, so all get one padding."""
+    return f"@padding{crc32(call_id.encode())}@"
+
+
+def _prose(size: int) -> str:
+    return (_SENTENCE * (size // len(_SENTENCE) + 1))[:size]
 
 
 def make_history(home: Path, megabytes: float) -> None:

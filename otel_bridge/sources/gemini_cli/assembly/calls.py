@@ -17,6 +17,7 @@ from otel_bridge.assembly.builder import (
     WaitClues,
     add_inferred_wait,
 )
+from otel_bridge.assembly.fields import text
 from otel_bridge.assembly.input_digests import input_digest
 from otel_bridge.assembly.lenient_json import load
 from otel_bridge.model import ids
@@ -81,8 +82,10 @@ class ToolCalls:
             arguments=record.args,
             result=result.value,
         )
-        needs_arguments = self._scope.builder.keeps_summaries or record.name in tools.DESCRIBED_BY_ARGUMENTS
-        tools.describe(execution, call.arguments() if needs_arguments else {}, result.exit_code)
+        arguments = call.arguments() if record.name in tools.DESCRIBED_BY_ARGUMENTS else {}
+        tools.describe(execution, arguments, result.exit_code)
+        if self._scope.builder.keeps_summaries:
+            execution.summary = text(arguments or call.arguments(), *tools.SUMMARY_FIELDS)
         if tools.may_spawn(record.name):
             self._add_subagent(run, call, execution, is_alone=len(batch) == 1)
 
@@ -90,7 +93,8 @@ class ToolCalls:
         if self._scope.hooks.has_tool_events:
             clues = self._use_hooks(run, call, execution, batch)
         run.add_tool_call(execution)
-        if call.end_ns - call.start_ns >= _SHORT_BATCH or clues is not None:
+        may_show_wait = record.name in tools.NATURES or result.status.error_type == REJECTED
+        if clues is not None or (may_show_wait and call.end_ns - call.start_ns >= _SHORT_BATCH):
             self._add_wait(run, execution, clues)
         return result.status
 

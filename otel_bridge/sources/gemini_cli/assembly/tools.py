@@ -40,7 +40,7 @@ _OTHER_TOOLS = frozenset({SHELL, SKILL, *NATURES, *_EFFECTS})
 # The arguments of these tools matter even when no content is wanted.
 DESCRIBED_BY_ARGUMENTS = (SHELL, SKILL)
 # The first of these arguments that a call has is its summary.
-_SUMMARY_FIELDS = (
+SUMMARY_FIELDS = (
     "command",
     "file_path",
     "absolute_path",
@@ -61,8 +61,7 @@ _CLOCK_IN_ID = re.compile(r"[_-](1\d{12})[_-][0-9a-f]+$")
 
 
 def describe(call: ToolExecution, arguments: dict[str, Any], exit_code: int | None) -> None:
-    """Give a call its attributes, its summary and its effect."""
-    call.summary = text(arguments, *_SUMMARY_FIELDS) if arguments else ""
+    """Give a call its attributes and its effect."""
     call.effect = _EFFECTS.get(call.name, Effect.CHANGES)
     if call.name == SHELL:
         call.command = text(arguments, "command")

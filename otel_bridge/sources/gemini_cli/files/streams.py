@@ -52,11 +52,16 @@ def record_items(records: NumberedRecords, label: str, agent_id: str, out: Outpu
     written_ns = 0
     timestamp = ""
     time_ns = 0
+    follows_message = False
     for record, line in records:
-        location = Location(label, line)
         if not record.type and not record.messages:
-            yield written_ns, record, 0, location, agent_id
+            # A third of all lines only repeat the time of the message before them.
+            if not follows_message or record.update is None or record.update.messages:
+                yield written_ns, record, 0, Location(label, line), agent_id
+            follows_message = False
             continue
+        follows_message = True
+        location = Location(label, line)
         for message in record.messages or (record,):
             if message.timestamp != timestamp:
                 timestamp = message.timestamp
