@@ -156,10 +156,10 @@ class ModelStatistics:
                 totals.usage.add_unrecorded_calls()
 
     def tables(self) -> Iterator[Table]:
-        yield self._totals_table()
+        yield self.totals_table()
         yield self._models_table()
 
-    def _totals_table(self) -> Table:
+    def totals_table(self) -> Table:
         rows = []
         for group, totals in self._totals.items():
             cells = totals.cells()

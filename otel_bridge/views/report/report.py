@@ -8,6 +8,7 @@ from typing import Protocol
 from otel_bridge.model.span import Span
 from otel_bridge.views.report.absences import Absences
 from otel_bridge.views.report.approvals import ApprovalStatistics
+from otel_bridge.views.report.comparison import ComparisonStatistics
 from otel_bridge.views.report.errors import ErrorStatistics
 from otel_bridge.views.report.gathering import SpanTree, TreeGatherer
 from otel_bridge.views.report.hooks import HookStatistics
@@ -22,6 +23,7 @@ from otel_bridge.views.report.tools import ToolStatistics
 # The tables are printed in this order.
 TABLES = (
     "totals",
+    "comparison",
     "tools",
     "models",
     "rounds",
@@ -68,9 +70,11 @@ class Report:
 
     def __init__(self, by: Sequence[str] = (), top: int = DEFAULT_TOP, zone: tzinfo | None = None) -> None:
         self._by = by
+        models = ModelStatistics()
         self._statistics = (
             ToolStatistics(),
-            ModelStatistics(),
+            models,
+            ComparisonStatistics(models),
             RoundStatistics(top, zone),
             HookStatistics(),
             StepStatistics(),

@@ -18,6 +18,7 @@ class Unit(Enum):
     ID = auto()  # This is text that would be useless if it were cut.
     TIME = auto()  # This is a moment in ISO 8601, which a terminal shows to the minute.
     COUNT = auto()
+    MEAN = auto()  # This is a mean of counts, which a terminal shows with one decimal.
     AMOUNT = auto()  # This is a large number, which a terminal rounds.
     SHARE = auto()
     MS = auto()

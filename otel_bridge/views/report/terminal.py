@@ -215,6 +215,8 @@ def _number(value: float, unit: Unit) -> str:
     match unit:
         case Unit.AMOUNT:
             return compact(value)
+        case Unit.MEAN:
+            return f"{value:,.1f}"
         case Unit.SHARE:
             return _percentage(value)
         case Unit.MS:
