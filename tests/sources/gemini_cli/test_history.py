@@ -46,6 +46,7 @@ def test_report_compares_it_with_another_agent(home):
         ("claude-code", 1, 1),
         ("gemini-cli", 1, 4),
     ]
+    assert [row["tool_success_rate"] for row in tables["comparison"]] == [1, 0]
 
 
 def test_a_named_session_is_read_with_its_subagents():

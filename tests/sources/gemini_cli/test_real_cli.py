@@ -68,7 +68,7 @@ invoke_agent gemini-cli [unfinished]
     assert {call["otel_bridge.timing"] for call in calls} == {"measured"}
     assert named(spans, "execute_tool run_shell_command")[0]["process.exit.code"] == 2
 
-    assert "17 of them had been imported before" in cli("import").err
+    assert "17 of them had been imported before" in cli("import", "--close").err
     assert len(jaeger.spans("gemini-cli")) == 17
     stored = b"".join(path.read_bytes() for path in installed.state.rglob("*") if path.is_file())
     assert gemini.env["GEMINI_API_KEY"].encode() not in stored

@@ -71,7 +71,7 @@ class Thought(msgspec.Struct, gc=False):
 
 
 class HeaderUpdate(msgspec.Struct, rename="camel", gc=False):
-    """This changes the header. Versions 0.43 to 0.56 restate all messages in it whenever they edit the context."""
+    """This changes the header. Some versions, such as 0.56, restate all messages in it when they edit the context."""
 
     last_updated: str = ""
     messages: "list[ChatRecord] | None" = None
