@@ -57,7 +57,7 @@ def test_subagent_failing_command_and_kill(home, codex, jaeger):
     codex.exec("Delegate the job.")
     killed = codex.start_exec("resume", "--last", "Run the endless job.")
     wait_for((codex.project / "begun").exists, 60)
-    arrived(jaeger, 12)  # The second round's model call is there while the round still runs.
+    wait_for(lambda: len(jaeger.spans("codex")) == 12, 60, "the model call of the round that still runs")
     codex.kill(killed)
 
     spans = arrived(jaeger, 14)
@@ -81,14 +81,19 @@ def test_hooks_run_only_once_they_are_trusted(home, codex, jaeger):
     codex.trust_hooks()
     assert f"{len(EVENTS)} of ours trusted" in cli("status").out
     codex.exec("--ephemeral", "Say something.")
-    assert tree(arrived(jaeger, 4)) == snapshot()
+    assert tree(arrived(jaeger, 4)) == snapshot("""\
+invoke_agent codex
+  chat gpt-5.5
+  execute_tool exec_command
+  chat gpt-5.5
+""")
 
 
 def test_trusted_guard_guards_when_wrapped_after_uninstall_and_without_us(home, codex, jaeger):
     def is_blocked():
         codex.api.main = [Reply(calls=[shell("touch forbidden")]), Reply("Done.")]
         codex.exec("Try it.")
-        return not (codex.project / "forbidden").exists() and "Not that." in json.dumps(codex.api.requests[-1])
+        return not (codex.project / "forbidden").exists() and "hook: Not that" in json.dumps(codex.api.requests[-1])
 
     guard = {"type": "command", "command": GUARD, "statusMessage": "Guarding…", "timeout": 30}
     hooks = codex.folder / "hooks.json"
@@ -119,7 +124,8 @@ def test_trusted_guard_guards_when_wrapped_after_uninstall_and_without_us(home, 
 
 def test_migrated_rollouts_keep_their_span_ids(home, codex):
     recorded = home / "recorded"
-    shutil.copytree(CODEX / "v0.135.0_subagents_v1" / "sessions", recorded)
+    for case in ("v0.46.0_resume", "v0.98.0_resume", "v0.135.0_subagents_v1", "v0.135.0_auto_compact", "legacy_fork"):
+        shutil.copytree(CODEX / case / "sessions", recorded, dirs_exist_ok=True)
     shutil.copytree(recorded, codex.folder / "sessions")
     assert codex.start("migrate-rollouts", "--apply").wait(100) == 0
     assert all(b'"paginated"' in path.read_bytes() for path in (codex.folder / "sessions").rglob("*.jsonl"))

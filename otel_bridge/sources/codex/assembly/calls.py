@@ -196,7 +196,7 @@ class ToolCalls:
         if pending.item is not None and pending.item.item.type != SUBAGENT_ACTIVITY:
             call.end_ns = pending.item.end_ns
             call.timing = Timing.MEASURED
-        elif ran_ms is not None:
+        elif ran_ms is not None and not self._builder.times_are_unknown:
             ran_ns = int(ran_ms * MILLISECOND)
             if is_held_back:
                 call.end_ns = min(output_ns, call.start_ns + ran_ns)

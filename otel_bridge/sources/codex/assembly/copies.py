@@ -13,17 +13,15 @@ class CopyFilter:
     def __init__(self, header: Header) -> None:
         self.is_done = False  # No more lines can be copies.
         self._header = header
-        self._is_in_copy = False
+        # A copy begins with the parent's header, but Codex's migration takes that out.
+        self._is_in_copy = header.is_fork and not (header.parent_id or header.continues_history)
         self._has_turn_ids = False
         self._last_ns = 0
 
     def is_copy(self, line: Line, payload: Payload, time_ns: int) -> bool:
+        """Take the next line. The ids of turns decide if they can, then the header's ordinal, and then a pause."""
         header = self._header
-        if header.first_own_ordinal and line.ordinal is not None:
-            self.is_done = line.ordinal >= header.first_own_ordinal
-            return not self.is_done
-
-        pause_ns = time_ns - self._last_ns
+        pause_ns = time_ns - (self._last_ns or time_ns)
         self._last_ns = time_ns
         if line.type == "session_meta":
             self._is_in_copy |= payload.id != header.thread_id
@@ -31,9 +29,13 @@ class CopyFilter:
             self._has_turn_ids = True
             self._is_in_copy = is_older
             self.is_done = not is_older
-        elif not self._has_turn_ids and (not self._is_in_copy or pause_ns > _LONGEST_PAUSE_IN_A_COPY):
-            self._is_in_copy = False
-            self.is_done = not header.is_fork or payload.type == "user_message"
+        elif not self._has_turn_ids:
+            # The ordinal alone would not do, since the migration counts all of a subagent's file as inherited.
+            if header.first_own_ordinal and line.ordinal is not None:
+                self._is_in_copy &= line.ordinal < header.first_own_ordinal
+            else:
+                self._is_in_copy &= pause_ns <= _LONGEST_PAUSE_IN_A_COPY
+            self.is_done = not self._is_in_copy and (not header.is_fork or payload.is_prompt)
         return self._is_in_copy
 
     def _is_older(self, turn_id: str) -> bool | None:

@@ -33,6 +33,9 @@ _IGNORED = frozenset(
         "world_state",
     }
 )
+# Codex's migration makes up turns for a file that had none. Without them, it gives the same spans as before.
+_MADE_UP_TURN = "rollout-"
+_TURN_BOUNDS = ("task_started", "task_complete")
 _IGNORED_ITEMS = frozenset({"Reasoning", "AgentMessage", "Plan"})
 
 
@@ -45,6 +48,8 @@ def timed_lines(lines: Iterable[tuple[Line, int]], thread: Thread, path: str, ou
             continue
         if payload.role not in (None, "assistant"):
             continue  # It is injected context, or repeats the record of a prompt.
+        if payload.type in _TURN_BOUNDS and (payload.turn_id or "").startswith(_MADE_UP_TURN):
+            continue
         handler = HANDLERS.get((line.type, payload.type))
         if handler is None:
             kind = payload.type or line.type

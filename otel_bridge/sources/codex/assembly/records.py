@@ -140,6 +140,10 @@ class Payload(msgspec.Struct, gc=False):
     usage: TokenUsage | None = None
     info: TokenInfo | None = None
 
+    @property
+    def is_prompt(self) -> bool:
+        return self.type == "user_message" or (self.item is not None and self.item.type == "UserMessage")
+
 
 class Line(msgspec.Struct, gc=False):
     """This is one line of a rollout. Its timestamp says when it was written."""

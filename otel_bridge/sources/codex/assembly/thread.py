@@ -95,7 +95,7 @@ class Thread:
 
     def _may_begin_turn(self, record: Payload) -> bool:
         """Say whether a record can end the repeat of a turn. Where turns have no ids, each prompt begins one."""
-        is_prompt = record.type == "user_message" or record.role == "user"
+        is_prompt = record.is_prompt or record.role == "user"
         is_header = not record.type and record.id is not None
         return is_header or record.type == "task_started" or (is_prompt and not self._repeated_turn_id)
 

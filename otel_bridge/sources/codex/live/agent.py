@@ -45,9 +45,12 @@ class CodexLive(Live):
         return [conflict for path in paths for conflict in conflicts_of(path)]
 
     def install_notes(self, path: Path) -> list[str]:
-        if not self.is_shared(path):
-            return []
-        notes = ["Codex loads this file only in a project that you have trusted."]
-        if self.open_hook_file(path).count().wrapped:
-            notes.append("Codex skips the wrapped hooks for each colleague who has not trusted them anew.")
+        file = self.open_hook_file(path)
+        notes = []
+        if file.hooks_with_other_trust():
+            notes.append("A hook of yours differs from the one that you trusted, so it was not wrapped. See `/hooks`.")
+        if self.is_shared(path):
+            notes.append("Codex loads this file only in a project that you have trusted.")
+            if file.count().wrapped:
+                notes.append("Codex skips the wrapped hooks for each colleague who has not trusted them anew.")
         return notes

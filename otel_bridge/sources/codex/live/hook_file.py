@@ -55,9 +55,7 @@ class CodexHookFile(JsonHookFile):
 
     def add(self, state: Path, *, wrap_existing: bool) -> None:
         """Add our hooks. A hook whose trust could not be kept is not wrapped, since Codex would then skip it."""
-        config = self.config()
-        unmatched = [each for each in self._as_read if config.has_other_hash(each.position, each.hash)]
-        originals = [(each.hook, dict(each.hook)) for each in unmatched if not is_ours(each.hook)]
+        originals = [(hook, dict(hook)) for hook in self.hooks_with_other_trust()]
         super().add(state, wrap_existing=wrap_existing)
         for hook, original in originals:
             hook.update(original)
@@ -91,6 +89,12 @@ class CodexHookFile(JsonHookFile):
     def trust_in_ours(self) -> list[Trust]:
         config = self.config()
         return [config.trust_in(each.position, each.hash) for each in self._placed_hooks() if is_ours(each.hook)]
+
+    def hooks_with_other_trust(self) -> list[Hook]:
+        """Return those of the user's hooks in whose place they have trusted a hook with another hash."""
+        config = self.config()
+        theirs = [each for each in self._as_read if not is_ours(each.hook)]
+        return [each.hook for each in theirs if config.has_other_hash(each.position, each.hash)]
 
     def _trust_edits(self) -> list[FileEdit]:
         config = self.config()
