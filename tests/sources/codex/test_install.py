@@ -1,6 +1,7 @@
 """`install --agent codex` leaves trust to the user, and keeps what they have decided about their own hooks."""
 
 import json
+import tomllib
 
 import pytest
 
@@ -95,6 +96,32 @@ def test_trust_moves_with_a_hook_that_stood_after_ours(folder):
     (folder / "config.toml").write_text(ours + entry(folder, "pre_tool_use:1:0", GUARD_HASH))
     run("uninstall")
     assert contents(folder)["config.toml"].strip() == entry(folder, "pre_tool_use:0:0", GUARD_HASH).strip()
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "[hooks.state.{ours}]\n{a}\n[tui]\nx = 1\n[hooks.state.{theirs}]\n{b}\n[other]\n[hooks.state.far]\n{a}\n",
+        "[hooks]\n[hooks.state]\n[hooks.state.{theirs}]\n{b}\n[[hooks.Stop]]\nx = 1\n[hooks.state.{ours}]\n{a}\n",
+        "[hooks.state]\n{ours} = {{ {a} }}\n{theirs} = {{ {b} }}\n[tui]\nx = 1\n",
+        "hooks.state.{ours}.{a}\nhooks.state.{theirs}.{b}\nmodel = 'x'\n",
+    ],
+    ids=["scattered", "among hooks", "inline", "dotted"],
+)
+def test_trust_moves_in_any_layout_and_nothing_else_changes(folder, layout):
+    run("install")
+    hooks = hooks_in(folder)
+    hooks["PreToolUse"].append({"matcher": "Bash", "hooks": [GUARD]})
+    (folder / "hooks.json").write_text(json.dumps({"hooks": hooks}))
+    ours, theirs = (f"{folder}/hooks.json:pre_tool_use:{group}:0" for group in (0, 1))
+    text = layout.format(
+        ours=f'"{ours}"', theirs=f'"{theirs}"', a="enabled = false", b=f'trusted_hash = "{GUARD_HASH}"'
+    )
+    (folder / "config.toml").write_text(text)
+    expected = tomllib.loads(text)
+    expected["hooks"]["state"][ours] = expected["hooks"]["state"].pop(theirs)
+    assert run("uninstall").status == 0
+    assert tomllib.loads(contents(folder)["config.toml"]) == expected
 
 
 def test_broken_config_stops_the_command_before_anything_is_written(folder):

@@ -61,7 +61,22 @@ def test_subagent_failing_command_and_kill(home, codex, jaeger):
     codex.kill(killed)
 
     spans = arrived(jaeger, 14)
-    assert tree(spans) == snapshot()
+    assert tree(spans) == snapshot("""\
+invoke_agent codex
+  chat gpt-6.2-sol
+  execute_tool spawn_agent
+    invoke_agent default
+      chat gpt-6.2-sol
+      execute_tool exec
+        execute_tool exec_command [error: tool_error]
+      chat gpt-6.2-sol
+  chat gpt-6.2-sol
+  execute_tool wait_agent
+  chat gpt-6.2-sol
+invoke_agent codex [unfinished]
+  chat gpt-6.2-sol
+  execute_tool exec [unfinished]
+""")
     assert one(spans, "execute_tool exec_command")["process.exit.code"] == 3
     assert sum(span.get("gen_ai.usage.input_tokens", 0) for span in spans) == sum(codex.api.input_tokens)
     assert {span["otel_bridge.timing"] for span in spans if span.kind == "model"} == {"measured"}
@@ -109,7 +124,13 @@ def test_trusted_guard_guards_when_wrapped_after_uninstall_and_without_us(home, 
     hooks.write_text(json.dumps(values))
     codex.trust_hooks()
     assert is_blocked()
-    assert tree(arrived(jaeger, 5)) == snapshot()
+    assert tree(arrived(jaeger, 5)) == snapshot("""\
+invoke_agent codex
+  chat gpt-5.5
+  execute_tool exec_command [denied: blocked_by_hook]
+    hook grep [denied]
+  chat gpt-5.5
+""")
 
     cli("install", "--agent", "codex", "--wrap-existing")
     assert {hook["trustStatus"] for hook in codex.hooks()} == {"trusted"}

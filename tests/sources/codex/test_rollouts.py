@@ -113,6 +113,7 @@ def test_migrated_subagent_keeps_its_work_although_its_header_calls_all_of_it_in
         header, *records = records_of(path)
         if "parent_thread_id" in header["payload"]:
             header["payload"]["subagent_history_start_ordinal"] = len(records) + 1
+            header["payload"]["session_id"] = header["payload"]["id"]
         write(tmp_path / path.name, [header, *(record for record in records if record["type"] != "session_meta")])
     assert by_id(convert(tmp_path)) == by_id(spans_of("forked_subagent"))
 

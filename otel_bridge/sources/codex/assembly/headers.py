@@ -48,10 +48,11 @@ def read_header(record: dict[str, Any]) -> Header | None:
     source = mapping(fields, "source")
     spawn = mapping(mapping(source, "subagent"), "thread_spawn")
     parent_id = text(fields, "parent_thread_id") or text(spawn, "parent_thread_id")
+    root_id = text(fields, "session_id")  # Codex's migration gives a subagent its own id here.
     helper_name = label(source, "subagent") or label(mapping(source, "subagent"), "other")
     return Header(
         thread_id=text(fields, "id"),
-        root_id=text(fields, "session_id") if parent_id else "",
+        root_id=root_id if parent_id and root_id != text(fields, "id") else "",
         parent_id=parent_id,
         start_ns=parse_time(fields.get("timestamp")) or parse_time(record.get("timestamp")) or 0,
         cwd=text(fields, "cwd"),

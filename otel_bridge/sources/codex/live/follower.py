@@ -70,7 +70,8 @@ class CodexFollower(Follower):
         if os.path.basename(path) not in known or hook_event.payload.hook_event_name == "Stop":
             # No hook names the subagents of earlier rounds, nor those that Codex starts on its own account.
             for other in files_of_session(path):
-                self._paths.setdefault(os.path.basename(other), other)
+                if other.endswith(".jsonl"):  # A compressed file does not grow.
+                    self._paths.setdefault(os.path.basename(other), other)
         self._paths[os.path.basename(path)] = path
         return self._paths != known
 

@@ -10,13 +10,14 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Mapping, MutableMapping
+import tomllib
+from collections.abc import Iterator, Mapping, MutableMapping
+from contextlib import contextmanager
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import tomlkit
-from tomlkit.exceptions import TOMLKitError
 
 from otel_bridge.extension.live import FileEdit
 from otel_bridge.install.hook_lines import Hook
@@ -80,10 +81,10 @@ class CodexConfig:
         self.path = path
         self._file = read_text_file(path)
         try:
-            self._document = tomlkit.parse(self._file.text)
-        except TOMLKitError as error:
+            self._document = tomllib.loads(self._file.text)
+        except tomllib.TOMLDecodeError as error:
             raise BridgeError(f"{path} is not valid TOML: {error}. It was left as it is.") from error
-        self._is_changed = False
+        self._text = self._file.text
         self._entries = _table(_table(self._document, "hooks"), "state")
         self._keys: dict[Position, list[str]] = {}
         for key, entry in self._entries.items():
@@ -112,25 +113,46 @@ class CodexConfig:
         for key in self._keys.get(position, []):
             if self._entries[key].get(_HASH) == old_hash != new_hash:
                 self._entries[key][_HASH] = new_hash
-                self._is_changed = True
+                with self._editing() as entries:
+                    entries[key][_HASH] = new_hash
 
     def move(self, moves: Mapping[Position, Position | None]) -> None:
         """Give the decisions about these hooks their new positions. Those about a hook that is gone are dropped."""
-        moved = {}
-        for old, new in moves.items():
+        # A hook only ever moves forwards, so in this order each place is free before it is taken.
+        for old, new in sorted(moves.items(), key=lambda move: move[0]):
             for key in self._keys.pop(old, []):
-                entry = self._entries.pop(key)
-                self._is_changed = True
-                if new is not None:
+                if new is None:
+                    self._drop(key)
+                else:
                     path, *_ = key.rsplit(":", 3)
-                    moved[f"{path}:{new.event}:{new.group}:{new.index_in_group}"] = entry
-        for key, entry in moved.items():
-            self._entries[key] = entry
+                    self._rename(key, f"{path}:{new.event}:{new.group}:{new.index_in_group}")
 
     def edits(self) -> list[FileEdit]:
-        if not self._is_changed:
+        """Return the file's new content. Raise BridgeError unless it says exactly what it is meant to."""
+        if self._text == self._file.text:
             return []
-        return [FileEdit(self.path, self._file._replace(text=tomlkit.dumps(self._document)).encoded())]
+        if _without_empty_tables(tomllib.loads(self._text)) != _without_empty_tables(self._document):
+            raise BridgeError(f"cannot keep the trust in your hooks in {self.path}, so nothing was changed.")
+        return [FileEdit(self.path, self._file._replace(text=self._text).encoded())]
+
+    def _drop(self, key: str) -> None:
+        del self._entries[key]
+        with self._editing() as entries:
+            del entries[key]
+
+    def _rename(self, key: str, new_key: str) -> None:
+        if new_key in self._entries:
+            self._drop(new_key)  # It is left over from a hook that is gone.
+        self._entries[new_key] = self._entries.pop(key)
+        # tomlkit cannot rename a key. This one stands in the text as it is, with the hook file's whole path.
+        self._text = re.sub(f"{re.escape(key)}(?=[\"'])", lambda _: new_key, self._text)
+
+    @contextmanager
+    def _editing(self) -> Iterator[MutableMapping[str, Any]]:
+        """Yield the entries for one change. tomlkit loses its place after a change to a table that is in pieces."""
+        document = tomlkit.parse(self._text)
+        yield _table(_table(document, "hooks"), "state")
+        self._text = tomlkit.dumps(document)
 
     def _values(self, position: Position, name: str) -> list[Any]:
         entries = [self._entries[key] for key in self._keys.get(position, [])]
@@ -140,6 +162,11 @@ class CodexConfig:
 def _table(holder: Mapping[str, Any], name: str) -> MutableMapping[str, Any]:
     table = holder.get(name)
     return table if isinstance(table, MutableMapping) else {}
+
+
+def _without_empty_tables(table: Mapping[str, Any]) -> dict[str, Any]:
+    pruned = {key: _without_empty_tables(value) if isinstance(value, dict) else value for key, value in table.items()}
+    return {key: value for key, value in pruned.items() if value != {}}
 
 
 def _is_same_place(one: Path, other: Path) -> bool:
