@@ -15,6 +15,7 @@ from otel_bridge.cli.input_files import chosen_agents, input_files
 from otel_bridge.cli.messages import warn
 from otel_bridge.cli.view_warnings import ViewWarnings
 from otel_bridge.files.discovery import InputFile
+from otel_bridge.model.filters import Filters
 from otel_bridge.reading.history import History
 from otel_bridge.reading.inputs import history_paths, no_history_error
 from otel_bridge.settings.by_directory import SettingsByDirectory
@@ -35,11 +36,17 @@ def settings_by_directory(arguments: Namespace) -> SettingsByDirectory:
 
 
 def with_history(
-    arguments: Namespace, settings: Settings, query: Callable[[History], Result], *, quietly: bool = False
+    arguments: Namespace,
+    settings: Settings,
+    query: Callable[[History], Result],
+    *,
+    filters: Filters | None = None,
+    quietly: bool = False,
 ) -> Result:
     """Return what `query` finds in the history. If the archive fails, `query` is called again on the files alone.
 
-    A view that asks again and again passes `quietly` after the first time, which leaves out the warnings.
+    `filters` replace those of the arguments. A view that asks again and again passes `quietly` after the first
+    time, which leaves out the warnings.
     """
     agents = chosen_agents(arguments)
     paths = arguments.paths or history_paths(agents)
@@ -49,7 +56,9 @@ def with_history(
 
     def run(files: Sequence[InputFile], store: MemoryStore) -> Result:
         warnings = ViewWarnings(arguments, settings)
-        history = History(files, store, projects, filters_of(arguments, settings.zone), warnings.plan, warnings.note)
+        history = History(
+            files, store, projects, filters or filters_of(arguments, settings.zone), warnings.plan, warnings.note
+        )
         history.lay_open_work_over(open_work)
         result = query(history)
         if not quietly:

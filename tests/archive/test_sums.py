@@ -16,7 +16,7 @@ from otel_bridge.privacy.level import Level
 from otel_bridge.reading.batches import Reading
 from otel_bridge.reading.inputs import open_inputs
 from otel_bridge.reading.planning import plan
-from otel_bridge.views.report.gathering import GROUPINGS
+from otel_bridge.views.report.grouping import GROUPINGS
 from otel_bridge.views.report.report import Report
 from otel_bridge.views.report.saving import load_report, save_report
 from tests.support.places import RECORDINGS
@@ -88,7 +88,7 @@ def test_a_sum_that_would_run_code_is_not_used(sessions, projects, archive, tmp_
 
 
 def test_a_report_of_every_recording_can_be_saved():
-    report = Report(GROUPINGS)
+    report = Report((*GROUPINGS, "gen_ai.tool.name"))
     reading = Reading(Options(prices=False), ContentPolicy(Level.NONE))
     with open_inputs([str(RECORDINGS)]) as inputs:
         for job in plan(inputs.files).jobs:

@@ -12,6 +12,7 @@ from otel_bridge.views.explain.loops import find_loops
 from otel_bridge.views.explain.spending import CostBreakdown
 from otel_bridge.views.report.figures import Sum, elapsed_ms
 from otel_bridge.views.report.gathering import SpanTree, TreeGatherer
+from otel_bridge.views.report.grouping import Grouping
 from otel_bridge.views.report.rounds import parts_of
 
 PEOPLE = "people_ms"
@@ -32,7 +33,7 @@ class Explanation:
         self.delays = DelayAnalysis()
         self._contexts = ContextAnalysis(options)
         self._loops: list[Diagnosis] = []
-        self._gatherer = TreeGatherer((), None, self._count)
+        self._gatherer = TreeGatherer(Grouping(), self._count)
 
     @property
     def sessions(self) -> list[str]:

@@ -2,11 +2,12 @@
 
     spans -> gathering -> statistics -> tables -> terminal, JSON or CSV
 
-1. `gathering` sorts the spans, which come in any order, into a `SpanTree` for each round. It drops repeats, and
-   gives each tree its group, which is its value for each `--by` option.
+1. `gathering` sorts the spans, which come in any order, into a `SpanTree` for each round. It drops repeats, and has
+   `grouping` give each span its group, which is its value for each `--by` option.
 2. `report` hands each tree to every kind of statistics: `tools`, `models`, `rounds`, `hooks`, `streams`, `errors` and
    `approvals`. Each has `add(tree)`, which keeps only numbers, and `tables()`, which is called at the end.
-3. `terminal` draws the tables, and `export` writes them as JSON or CSV. Both know only the types in `table`.
+3. For `--compare`, the period is one more grouping, and `changes` joins the rows of the two periods.
+4. `terminal` draws the tables, of which `overview` picks two screens, and `export` writes them as JSON or CSV.
 
 `saving` keeps a report between commands, so the statistics may hold only plain data and classes of this package.
 

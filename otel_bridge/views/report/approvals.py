@@ -63,7 +63,7 @@ class ApprovalStatistics:
     def add(self, tree: SpanTree) -> None:
         for wait in tree.of_kind(Kind.WAIT):
             if not wait.is_idle:
-                self._waits[tree.group, subject(wait)].add(wait)
+                self._waits[tree.group_of(wait), subject(wait)].add(wait)
 
     def tables(self) -> Iterator[Table]:
         rows = []

@@ -66,7 +66,7 @@ class ErrorStatistics:
             if span.is_usage_sum:
                 continue
             kind = span.kind
-            self._spans_of_kind[tree.group, kind] += 1
+            self._spans_of_kind[tree.group_of(span), kind] += 1
             retries = stated(span, names.RETRIES) if kind == Kind.MODEL else None
             was_retried = retries is not None and retries.value > 0
             if not (span.failed or was_retried):
@@ -95,7 +95,7 @@ class ErrorStatistics:
 
     def _figures_of(self, tree: SpanTree, span: Span) -> _ErrorFigures:
         error_type = str(span.attributes.get(names.ERROR_TYPE, _RETRIED))
-        return self._errors[tree.group, span.kind, error_type]
+        return self._errors[tree.group_of(span), span.kind, error_type]
 
     def _add_tool_retries(self, tree: SpanTree, calls: list[Span], is_guess: bool) -> None:
         """Count the retries among the calls of one tool.

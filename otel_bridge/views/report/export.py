@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
 from otel_bridge.views.report.figures import Figure
@@ -13,7 +13,7 @@ from otel_bridge.views.text import escape_controls
 FORMAT_VERSION = 1
 
 # A token can cost less than a millionth of a dollar. The default gives times to the microsecond.
-_DECIMALS = {Unit.USD: 9, Unit.SHARE: 6}
+_DECIMALS = {Unit.USD: 9, Unit.SHARE: 6, Unit.CHANGE: 6, Unit.POINTS: 6}
 _DEFAULT_DECIMALS = 3
 
 # This finds where a formula would begin. Where the list separator is a semicolon, a spreadsheet starts a new cell
@@ -23,9 +23,11 @@ _FORMULA_START = re.compile(r"""(^|;)(?=[\s"]*[=+\-@＝＋－＠])""")
 _LOOKS_LIKE_A_VALUE = re.compile(r"\s*(?:[$(]?[\d.,][\d\s.,:/%)-]*(?:e[+-]?\d+)?|true|false)\s*", re.IGNORECASE)
 
 
-def write_json(tables: Sequence[Table], stream: IO[str]) -> None:
-    """Write one object that has a list of rows for each table."""
+def write_json(tables: Sequence[Table], stream: IO[str], periods: Mapping[str, Any] | None = None) -> None:
+    """Write one object that has a list of rows for each table, and the periods of a comparison."""
     document: dict[str, Any] = {"version": FORMAT_VERSION}
+    if periods:
+        document["periods"] = periods
     for table in tables:
         document[table.name] = [_record(table, row) for row in table.rows]
     json.dump(document, stream, indent=2)

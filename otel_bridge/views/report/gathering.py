@@ -5,19 +5,16 @@ then held for a while, because hooks and background agents arrive after their ro
 From then on, only the ids of its spans stay in memory.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import tzinfo
 
 from otel_bridge.model import names
 from otel_bridge.model.limits import MAX_SPANS_PER_TRACE
 from otel_bridge.model.rounds import project_of
 from otel_bridge.model.span import Kind, Span
-from otel_bridge.model.times import to_datetime
+from otel_bridge.views.report.grouping import Grouping
 from otel_bridge.views.report.table import Group
 from otel_bridge.views.text import name_subject
-
-GROUPINGS = ("agent", "project", "session", "day", "input")
 
 # This many spans of finished rounds are held for late arrivals. That is ten times the largest real round.
 _SPANS_HELD = 5000
@@ -35,6 +32,11 @@ class SpanTree:
     project: str
     round: Span | None = None
     spans: dict[bytes, Span] = field(default_factory=dict)  # Parents come before their children.
+    own_groups: dict[bytes, Group] = field(default_factory=dict)  # It is filled only for a grouping by an attribute.
+
+    def group_of(self, span: Span) -> Group:
+        """Return the group of one span. `group` is that of the root."""
+        return self.own_groups.get(span.span_id, self.group)
 
     def of_kind(self, kind: Kind) -> list[Span]:
         return [span for span in self.spans.values() if span.attributes.get(names.KIND) == kind]
@@ -53,12 +55,10 @@ class SpanTree:
 class TreeGatherer:
     """The gatherer takes spans in any order, and calls `count` with each tree once that is unlikely to grow."""
 
-    def __init__(self, by: Sequence[str], zone: tzinfo | None, count: Callable[[SpanTree], None]) -> None:
+    def __init__(self, grouping: Grouping, count: Callable[[SpanTree], None]) -> None:
         self.repeats = 0
-        self._by = by
-        self._zone = zone
+        self._grouping = grouping
         self._count = count
-        self._input = ""
         self._tree_of: dict[bytes, SpanTree] = {}  # This has the id of every span that was placed.
         self._sealed_ids: set[bytes] = set()
         self._waiting: dict[bytes, list[Span]] = {}  # The key is the id of the parent that they wait for.
@@ -69,7 +69,7 @@ class TreeGatherer:
     def begin_input(self, name: str) -> None:
         """Let the spans from here on belong to this value of the grouping `input`."""
         self._place_orphans()
-        self._input = name
+        self._grouping.input = name
 
     def add(self, span: Span) -> None:
         if span.span_id in self._tree_of or span.span_id in self._waiting_ids or span.span_id in self._sealed_ids:
@@ -102,11 +102,7 @@ class TreeGatherer:
         if root.kind == Kind.ROUND:
             agent = str(attributes.get(names.AGENT_NAME) or root.service)
         project = project_of(root)
-
-        values = {"agent": agent, "project": project, "session": root.session, "input": self._input, "day": ""}
-        if "day" in self._by and root.timed:
-            values["day"] = to_datetime(root.start_ns).astimezone(self._zone).date().isoformat()
-        return SpanTree(tuple(values[name] for name in self._by), agent, project)
+        return SpanTree(self._grouping.of_root(root, agent, project), agent, project)
 
     def _place(self, top: Span, tree: SpanTree) -> None:
         """Put a span into a tree, together with all the spans that were waiting for it."""
@@ -118,6 +114,9 @@ class TreeGatherer:
         while stack:
             span = stack.pop()
             tree.spans[span.span_id] = span
+            if self._grouping.has_attributes:
+                inherited = tree.own_groups.get(span.parent_id, tree.group)
+                tree.own_groups[span.span_id] = self._grouping.of_span(span, inherited)
             self._tree_of[span.span_id] = tree
             self._waiting_ids.discard(span.span_id)
             self._spans_held += 1
@@ -142,6 +141,7 @@ class TreeGatherer:
         self._count(tree)
         tree.round = None
         tree.spans = {}
+        tree.own_groups = {}
 
 
 def subject(span: Span, *attributes: str) -> str:

@@ -61,7 +61,7 @@ class HookStatistics:
     def add(self, tree: SpanTree) -> None:
         for run in tree.of_kind(Kind.HOOK):
             event = str(run.attributes.get(names.HOOK_EVENT, ""))
-            self._hooks[tree.group, subject(run), event].add(run)
+            self._hooks[tree.group_of(run), subject(run), event].add(run)
 
     def tables(self) -> Iterator[Table]:
         rows = []

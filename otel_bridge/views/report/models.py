@@ -142,15 +142,17 @@ class ModelStatistics:
         self._totals: defaultdict[Group, _GroupTotals] = defaultdict(_GroupTotals)
 
     def add(self, tree: SpanTree) -> None:
-        totals = self._totals[tree.group]
-        totals.tool_calls += len(tree.of_kind(Kind.TOOL))
+        for tool_call in tree.of_kind(Kind.TOOL):
+            self._totals[tree.group_of(tool_call)].tool_calls += 1
 
         calls = [span for span in tree.spans.values() if span.kind == Kind.MODEL or _has_usage(span)]
         for span in calls:
-            self._models[tree.group, _model_name(span)].add(span)
-            totals.usage.add(span)
+            group = tree.group_of(span)
+            self._models[group, _model_name(span)].add(span)
+            self._totals[group].usage.add(span)
 
         if tree.round is not None:
+            totals = self._totals[tree.group]
             totals.rounds += 1
             if not calls and _has_model_output(tree):
                 totals.usage.add_unrecorded_calls()

@@ -8,9 +8,11 @@ from typing import Protocol
 from otel_bridge.model.span import Span
 from otel_bridge.views.report.absences import Absences
 from otel_bridge.views.report.approvals import ApprovalStatistics
+from otel_bridge.views.report.changes import compare
 from otel_bridge.views.report.comparison import ComparisonStatistics
 from otel_bridge.views.report.errors import ErrorStatistics
 from otel_bridge.views.report.gathering import SpanTree, TreeGatherer
+from otel_bridge.views.report.grouping import PERIODS, Grouping
 from otel_bridge.views.report.hooks import HookStatistics
 from otel_bridge.views.report.models import ModelStatistics
 from otel_bridge.views.report.rounds import RoundStatistics
@@ -65,11 +67,15 @@ class Report:
     """A report sums up the spans that are added to it.
 
     `by` names the groupings that split every table. `top` is how many of the slowest and of the most expensive rounds
-    are listed for each group.
+    are listed for each group. With `compared_from_ns`, the rounds before that time are set beside the others.
     """
 
-    def __init__(self, by: Sequence[str] = (), top: int = DEFAULT_TOP, zone: tzinfo | None = None) -> None:
+    def __init__(
+        self, by: Sequence[str] = (), top: int = DEFAULT_TOP, zone: tzinfo | None = None, compared_from_ns: int = 0
+    ) -> None:
         self._by = by
+        self._compares = bool(compared_from_ns)
+        self._grouping = Grouping(by, zone, compared_from_ns)
         models = ModelStatistics()
         self._statistics = (
             ToolStatistics(),
@@ -84,7 +90,7 @@ class Report:
             ApprovalStatistics(),
         )
         self._absences = Absences()
-        self._gatherer = TreeGatherer(by, zone, _Counting((*self._statistics, self._absences)))
+        self._gatherer = TreeGatherer(self._grouping, _Counting((*self._statistics, self._absences)))
 
     @property
     def repeats(self) -> int:
@@ -104,14 +110,18 @@ class Report:
         self._gatherer.seal()
 
     def finish(self, wanted: Collection[str] = TABLES) -> list[Table]:
-        """Return the wanted tables that have rows, each with the groupings as its first columns."""
+        """Return the wanted tables that have rows, each with the groupings as its first columns.
+
+        Raise BridgeError if no span had an attribute that is to group them.
+        """
         self._gatherer.close()
+        self._grouping.check_attributes()
         tables = {}
         for statistics in self._statistics:
             for table in statistics.tables():
                 if table.name in wanted and table.rows:
-                    tables[table.name] = self._with_group_columns(table)
-        return [tables[name] for name in TABLES if name in tables]
+                    tables[table.name] = self._with_group_columns(compare(table) if self._compares else table)
+        return [tables[name] for name in TABLES if name in tables and tables[name].rows]
 
     def unpriced_models(self, tables: Sequence[Table]) -> list[str]:
         """List the models that the costs in these tables leave out, because they have no known price."""
@@ -121,8 +131,9 @@ class Report:
         models = set()
         for table in self.finish(["models"]):
             for row in table.rows:
-                if row.cells["input_tokens"] is not None and row.cells["cost_usd"] is None:
-                    models.add(str(row.cells["model"]))
+                for tokens, cost in (("input_tokens", "cost_usd"), ("input_tokens_before", "cost_usd_before")):
+                    if row.cells.get(tokens) is not None and row.cells[cost] is None:
+                        models.add(str(row.cells["model"]))
         return sorted(models)
 
     def absences(self, wanted: Collection[str], *, is_asked_for: bool) -> list[str]:
@@ -135,7 +146,7 @@ class Report:
         return sentences
 
     def _with_group_columns(self, table: Table) -> Table:
-        group_columns = [Column(name, name, Unit.ID if name == "day" else Unit.TEXT) for name in self._by]
+        group_columns = [Column(name, name, Unit.ID if name in PERIODS else Unit.TEXT) for name in self._by]
         own_columns = [column for column in table.columns if column.name not in self._by]
 
         rows = []

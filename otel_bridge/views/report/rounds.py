@@ -12,7 +12,16 @@ from datetime import tzinfo
 from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Span
 from otel_bridge.model.times import to_datetime
-from otel_bridge.views.report.figures import Figure, Samples, Sum, duration_ms, elapsed_ms, is_inferred, stated
+from otel_bridge.views.report.figures import (
+    Figure,
+    Samples,
+    Sum,
+    duration_ms,
+    elapsed_ms,
+    has_ended,
+    is_inferred,
+    stated,
+)
 from otel_bridge.views.report.gathering import SpanTree
 from otel_bridge.views.report.models import cost_of, was_billed
 from otel_bridge.views.report.overlaps import divide_time
@@ -42,13 +51,14 @@ _LATENCY_COLUMNS = [
     Column("p95_ms", "p95", Unit.MS),
 ]
 _ROUNDS_COLUMNS = [*_LATENCY_COLUMNS, Column("total_ms", "total", Unit.MS), *_PART_COLUMNS]
-_TURNS_COLUMNS = [Column("turn", "turn", Unit.COUNT), *_LATENCY_COLUMNS]
+_TURNS_COLUMNS = [Column("turn", "turn", Unit.INDEX), *_LATENCY_COLUMNS]
 _RANKING_COLUMNS = [
     Column("trace_id", "trace", Unit.ID),
     Column("started", "started", Unit.TIME),
     Column("agent", "agent", Unit.TEXT),
     Column("project", "project", Unit.TEXT),
     Column("duration_ms", "time", Unit.MS),
+    Column("people_ms", "people", Unit.MS),
     Column("cost_usd", "cost", Unit.USD),
 ]
 
@@ -130,14 +140,16 @@ class RoundStatistics:
 
         figures = self._groups[tree.group]
         figures.latency.add(round_span)
-        for name, part in parts_of(tree, round_span, duration_ms(round_span)).items():
-            figures.parts[name].add(part)
+        parts = parts_of(tree, round_span, elapsed_ms(round_span))
+        if has_ended(round_span):
+            for name, part in parts.items():
+                figures.parts[name].add(part)
 
         turn = stated(round_span, names.TURN)
         if turn is not None:
             self._turns[tree.group, int(turn.value)].add(round_span)
 
-        row = self._ranking_row(tree, round_span)
+        row = self._ranking_row(tree, round_span, parts.get("people_ms"))
         self._slowest.add(row)
         self._most_expensive.add(row)
 
@@ -161,7 +173,7 @@ class RoundStatistics:
                 rows.append(Row(group, {"turn": turn, **latency.cells()}))
         return Table("turns", "Latency by turn", _TURNS_COLUMNS, rows, bar=["p50_ms"])
 
-    def _ranking_row(self, tree: SpanTree, round_span: Span) -> Row:
+    def _ranking_row(self, tree: SpanTree, round_span: Span, people_ms: Figure | None) -> Row:
         cost = Sum()
         for span in tree.spans.values():
             if was_billed(span) and not span.is_remainder:
@@ -177,6 +189,7 @@ class RoundStatistics:
             "agent": tree.agent,
             "project": tree.project or None,
             "duration_ms": elapsed_ms(round_span),
+            "people_ms": people_ms,
             "cost_usd": cost.figure,
         }
         return Row(tree.group, cells)

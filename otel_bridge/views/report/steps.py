@@ -60,7 +60,7 @@ class StepStatistics:
 
     def add(self, tree: SpanTree) -> None:
         for step in tree.of_kind(Kind.STEP):
-            self._steps[tree.group, tree.agent, subject(step, names.STEP_NAME)].add(step)
+            self._steps[tree.group_of(step), tree.agent, subject(step, names.STEP_NAME)].add(step)
 
     def tables(self) -> Iterator[Table]:
         rows = []

@@ -17,12 +17,15 @@ class Unit(Enum):
     TEXT = auto()
     ID = auto()  # This is text that would be useless if it were cut.
     TIME = auto()  # This is a moment in ISO 8601, which a terminal shows to the minute.
+    INDEX = auto()  # This is a number that names its row.
     COUNT = auto()
     MEAN = auto()  # This is a mean of counts, which a terminal shows with one decimal.
     AMOUNT = auto()  # This is a large number, which a terminal rounds.
     SHARE = auto()
     MS = auto()
     USD = auto()
+    CHANGE = auto()  # This is the part of itself by which a figure has grown.
+    POINTS = auto()  # This is the difference of two shares.
 
 
 class Column(NamedTuple):
@@ -32,16 +35,22 @@ class Column(NamedTuple):
     title: str
     unit: Unit
 
+    @property
+    def is_label(self) -> bool:
+        """This is true if the column says what its row is about, and holds no figure."""
+        return self.unit in (Unit.TEXT, Unit.ID, Unit.TIME, Unit.INDEX)
+
 
 class Row(NamedTuple):
     """A row belongs to a group, and has a cell for the name of each column."""
 
     group: Group
     cells: Mapping[str, Cell]
+    units: Mapping[str, Unit] | None = None  # Where each row is another figure, these replace the columns' units.
 
     def value(self, name: str) -> float:
         """Return a cell as a number to sort or draw by, which is 0 if the cell has none."""
-        cell = self.cells[name]
+        cell = self.cells.get(name)
         if isinstance(cell, Figure):
             return cell.value
         if isinstance(cell, int):

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from otel_bridge.model.times import MILLISECOND
 from otel_bridge.views.glyphs import Glyphs
-from otel_bridge.views.report.figures import Figure
+from otel_bridge.views.report.figures import Figure, figure_text
 from otel_bridge.views.report.table import Cell, Column, Row, Table, Unit
 from otel_bridge.views.text import compact, counted, dollars, duration, escape_controls
 
@@ -67,14 +67,21 @@ class TerminalTables:
     def lines(self, tables: Sequence[Table]) -> Iterator[Text]:
         """Yield the lines of the tables, and then a legend for the marks on their figures."""
         for table in tables:
-            yield from self._table(table)
+            yield from self.table(table)
             yield Text()
-        yield Text(f"{self._glyphs.at_least} lower bound   ~ estimate   - not known", "dim")
+        yield self.legend()
 
-    def _table(self, table: Table) -> Iterator[Text]:
+    def legend(self) -> Text:
+        return Text(f"{self._glyphs.at_least} lower bound   ~ estimate   - not known", "dim")
+
+    def fits(self, table: Table) -> bool:
+        """Say whether a table can be drawn in one block."""
+        return _width_of(self._printed_columns(table, self._shown_rows(table))) <= self._width
+
+    def table(self, table: Table) -> Iterator[Text]:
+        """Yield the lines of one table."""
         rows = self._shown_rows(table)
-        columns = [column for column in table.columns if _has_data(column, rows)]
-        printed = self._cut_to_fit([self._printed(column, rows) for column in columns])
+        printed = self._printed_columns(table, rows)
 
         yield Text(table.title, "bold")
         for block in self._blocks(printed):
@@ -84,7 +91,7 @@ class TerminalTables:
                 line.rstrip()
                 yield line
             if has_bars and len(table.bar) > 1:
-                yield self._bar_legend(table, columns)
+                yield self._bar_legend(table, [each.column for each in printed])
 
         if left_out := len(table.rows) - len(rows):
             yield Text(f"and {counted(left_out, 'more row')}; see --table {table.name}", "dim")
@@ -95,8 +102,11 @@ class TerminalTables:
             rows += list(group_rows)[: self._rows_per_group]
         return rows
 
+    def _printed_columns(self, table: Table, rows: Sequence[Row]) -> list[_PrintedColumn]:
+        return self._cut_to_fit([self._printed(column, rows) for column in table.columns if _has_data(column, rows)])
+
     def _printed(self, column: Column, rows: Sequence[Row]) -> _PrintedColumn:
-        cells = [self._cell(row.cells[column.name], column.unit) for row in rows]
+        cells = [self._cell(row.cells[column.name], (row.units or {}).get(column.name, column.unit)) for row in rows]
         return _PrintedColumn(column, [column.title, *cells])
 
     def _cell(self, cell: Cell, unit: Unit) -> str:
@@ -108,12 +118,7 @@ class TerminalTables:
             return escape_controls(cell)
 
         figure = cell if isinstance(cell, Figure) else Figure(cell)
-        text = _number(figure.value, unit)
-        if figure.estimate:
-            text = f"~{text}"
-        if figure.lower_bound:
-            text = self._glyphs.at_least + text
-        return text
+        return figure_text(figure, lambda value: _number(value, unit), self._glyphs)
 
     def _cut_to_fit(self, columns: list[_PrintedColumn]) -> list[_PrintedColumn]:
         """Cut long names step by step until the table fits, but not below a third of the terminal's width."""
@@ -223,6 +228,10 @@ def _number(value: float, unit: Unit) -> str:
             return duration(value * MILLISECOND)
         case Unit.USD:
             return dollars(value)
+        case Unit.CHANGE:
+            return f"{value:+z,.0%}"
+        case Unit.POINTS:
+            return f"{value * 100:+z.1f}pt"
         case _:
             return f"{value:,.0f}"
 

@@ -80,11 +80,12 @@ class ToolStatistics:
 
         for call in tree.of_kind(Kind.TOOL):
             tool = subject(call, names.TOOL_NAME)
-            self._tools[tree.group, tool].add(call, delays_by_parent[call.span_id])
+            self._tools[tree.group_of(call), tool].add(call, delays_by_parent[call.span_id])
 
         for wait in waits:
             if not wait.is_idle and (tool := _tool_that_waited(tree, wait)):
-                self._tools[tree.group, tool].waiting.add(elapsed_ms(wait))
+                call = tree.spans.get(wait.parent_id, wait)
+                self._tools[tree.group_of(call), tool].waiting.add(elapsed_ms(wait))
 
     def tables(self) -> Iterator[Table]:
         rows = []

@@ -92,12 +92,12 @@ rounds  timed   mean    p50    p95  total  model  tools  people  other
 █ model  ▓ tools  ▒ people  · other
 
 Slowest rounds
-trace                             started           agent        project   time    cost  time
-174667affe7cfc34a3fb39a136289ff0  2026-12-25 05:50  claude-code  project  5.85s  $0.027  ████████████████████
+trace                             started           agent        project   time  people    cost  time
+174667affe7cfc34a3fb39a136289ff0  2026-12-25 05:50  claude-code  project  5.85s   4.49s  $0.027  ████████████████████
 
 Most expensive rounds
-trace                             started           agent        project   time    cost
-174667affe7cfc34a3fb39a136289ff0  2026-12-25 05:50  claude-code  project  5.85s  $0.027  ████████████████████
+trace                             started           agent        project   time  people    cost
+174667affe7cfc34a3fb39a136289ff0  2026-12-25 05:50  claude-code  project  5.85s   4.49s  $0.027  ████████████████████
 
 Latency by turn
 turn  rounds  timed   mean    p50    p95  p50
@@ -120,9 +120,9 @@ def test_a_narrow_terminal_loses_no_figure(monkeypatch, width):
     def figures_in(text):
         return sorted(word for word in text.split() if word[0] in "~>$" or word.endswith(("%", "ms")))
 
-    wide = cli("report", *MIXED, "--ascii").out
+    wide = cli("report", *MIXED, "--ascii", "--all").out
     monkeypatch.setenv("COLUMNS", str(width))
-    narrow = cli("report", *MIXED, "--ascii").out
+    narrow = cli("report", *MIXED, "--ascii", "--all").out
     assert narrow.isascii()
     assert max(map(cell_len, narrow.splitlines())) <= width
     assert figures_in(narrow) == figures_in(wide)
