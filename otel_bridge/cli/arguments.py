@@ -2,11 +2,12 @@
 
 import os
 import re
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
 
 from otel_bridge.cli.messages import warn
 from otel_bridge.model.errors import BridgeError
+from otel_bridge.model.viewers import Viewer
 from otel_bridge.privacy.level import Level
 from otel_bridge.settings.config_file import current_directory
 from otel_bridge.settings.endpoint import DEFAULT_URL, PROTOCOLS
@@ -14,6 +15,7 @@ from otel_bridge.settings.folders import config_file
 from otel_bridge.settings.load import KEYS, Settings, load_settings
 from otel_bridge.settings.repository import check_home, guarded_names, set_by_repository, without_repository
 from otel_bridge.settings.standard import SDK_DISABLED, is_sdk_disabled, variable_warnings
+from otel_bridge.settings.viewer_needs import unmet_needs
 from otel_bridge.sources.registry import agent_names, format_names, variables_reader
 
 ALL_AGENTS = "all"
@@ -72,6 +74,19 @@ def add_delivery_arguments(parser: ArgumentParser, *, content: bool = True) -> N
         parser.add_argument(
             "--service-name", metavar="NAME", help="the service to send as (default: the source's, such as claude-code)"
         )
+        parser.add_argument(
+            "--attribute",
+            action="append",
+            type=_attribute,
+            metavar="KEY=VALUE",
+            help="label every span with this resource attribute; may be repeated",
+        )
+        parser.add_argument(
+            "--identify", action=BooleanOptionalAction, help="label every span with user.name and host.name"
+        )
+        parser.add_argument(
+            "--viewer", choices=tuple(map(str, Viewer)), help="add the attributes that this viewer needs"
+        )
 
 
 def flags_of(arguments: Namespace) -> dict[str, object]:
@@ -79,6 +94,8 @@ def flags_of(arguments: Namespace) -> dict[str, object]:
     flags = {key: getattr(arguments, key, None) for key in KEYS}
     if headers := getattr(arguments, "header", None):
         flags["headers"] = dict(headers)
+    if attributes := getattr(arguments, "attribute", None):
+        flags["resource_attributes"] = dict(attributes)
     return {key: value for key, value in flags.items() if value is not None}
 
 
@@ -105,9 +122,11 @@ def trusted_environment() -> dict[str, str]:
 
 
 def require_endpoint(settings: Settings) -> None:
-    """Stop a command that needs to know who gets the spans, if a standard variable leaves that unclear."""
+    """Stop a command if a standard variable leaves unclear who gets the spans, and say what a viewer would miss."""
     if settings.endpoint.problem:
         raise BridgeError(f"{settings.endpoint.problem}. Correct it or unset it.")
+    for need in unmet_needs(settings.viewer, settings.endpoint):
+        warn(need)
 
 
 def may_send(settings: Settings) -> bool:
@@ -124,6 +143,13 @@ def positive_number(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise ArgumentTypeError("must be a whole number above 0")
     return int(text)
+
+
+def _attribute(text: str) -> tuple[str, str]:
+    key, equals_sign, value = text.partition("=")
+    if not (key.strip() and equals_sign):
+        raise ArgumentTypeError("must have the form KEY=VALUE")
+    return key.strip(), value
 
 
 def _header(text: str) -> tuple[str, str]:

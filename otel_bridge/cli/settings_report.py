@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from otel_bridge.cli.arguments import trusted_environment
+from otel_bridge.model.viewers import Viewer
 from otel_bridge.settings.config_file import current_directory, heading_of
 from otel_bridge.settings.load import KEYS, Settings, load_settings
 from otel_bridge.settings.repository import guarded_names, set_by_repository
+from otel_bridge.settings.viewer_needs import unmet_needs
 from otel_bridge.sources.registry import variables_reader
 from otel_bridge.views.text import counted
 
@@ -30,6 +32,9 @@ def describe_settings(settings: Settings) -> Iterator[str]:
         yield f"headers: {', '.join(settings.endpoint.headers)}"
     if labels := _labels(settings):
         yield f"labels: {', '.join(labels)}"
+    if settings.viewer is not Viewer.NONE:
+        yield f"spans have the attributes for {settings.viewer}"
+        yield from unmet_needs(settings.viewer, settings.endpoint)
     if settings.mask:
         yield f"{counted(len(settings.mask), 'mask')} of your own"
 

@@ -7,6 +7,8 @@ from otel_bridge.model.span import SPAN_KINDS, Attributes, Kind, ResourceAttribu
 
 SCOPE_NAME = "otel_bridge"
 MAX_INT64 = 2**63 - 1
+# The version is in the scope alone, or an upgrade would change the resource.
+_SDK: Attributes = {names.SDK_NAME: SCOPE_NAME, names.SDK_LANGUAGE: "python"}
 
 # These are values of the enums in trace.proto.
 STATUS_CODE_ERROR = 2
@@ -28,7 +30,9 @@ class Resources:
 
     def of(self, service: str, own: ResourceAttributes = ()) -> Attributes:
         """Return the whole resource of a span, from its service and its own resource attributes."""
-        return {names.SERVICE_NAME: service} | dict(own) | self._configured
+        resource = {names.SERVICE_NAME: service} | _SDK | dict(own) | self._configured
+        # A span from a colleague's file keeps saying whose it is.
+        return resource | {name: value for name, value in own if name in (names.USER_NAME, names.HOST_NAME)}
 
 
 def otlp_kind(span: Span) -> int:

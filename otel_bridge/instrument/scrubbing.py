@@ -48,12 +48,16 @@ class Scrubber:
             if status.description:
                 status = Status(status.status_code, self._error_text(status.description, error_level) or None)
 
+        scrubbed = self._attributes(attributes)
+        if self._policy.viewer is not None:
+            scrubbed = self._policy.viewer.extra_attributes(scrubbed, _valid_time(span.start_time)) | scrubbed
+
         copy = _ScrubbedSpan(
             name=self._policy.label(str(span.name)),
             context=span.context,
             parent=span.parent,
             resource=self._resource(span.resource),
-            attributes=self._attributes(attributes),
+            attributes=scrubbed,
             events=[self._event(event) for event in events],
             links=[Link(link.context, self._attributes(link.attributes)) for link in span.links],
             kind=span.kind,

@@ -7,7 +7,7 @@ from typing import Any
 
 from otel_bridge.model import names
 from otel_bridge.model.prices import parse_model_name
-from otel_bridge.model.span import OPERATIONS, Attributes, Kind, Timing, span_name
+from otel_bridge.model.span import FUNCTION_TOOL, OPERATIONS, Attributes, Kind, Timing, span_name
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.signatures import tidy_signature
 
@@ -74,6 +74,8 @@ class SpanTemplate:
                 attributes[_SUBJECT_ATTRIBUTES[self.kind]] = subject
         if self.kind is Kind.MODEL and (provider := _provider_of(subject)):
             attributes[names.PROVIDER] = provider
+        if self.kind is Kind.TOOL:
+            attributes[names.TOOL_TYPE] = FUNCTION_TOOL
 
         for name, value in self._extra_attributes.items():
             if value is not None:

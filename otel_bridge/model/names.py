@@ -7,6 +7,10 @@ stand here too, since the `gen_ai` constants of opentelemetry-semantic-conventio
 # --- Any span ---
 
 SERVICE_NAME = "service.name"
+USER_NAME = "user.name"
+HOST_NAME = "host.name"
+SDK_NAME = "telemetry.sdk.name"
+SDK_LANGUAGE = "telemetry.sdk.language"
 KIND = "otel_bridge.kind"
 OPERATION = "gen_ai.operation.name"
 OUTCOME = "otel_bridge.outcome"
@@ -46,6 +50,7 @@ CLAIMED_ROUND = "otel_bridge.round.claimed"  # the round that a round log states
 
 PROVIDER = "gen_ai.provider.name"
 REQUEST_MODEL = "gen_ai.request.model"
+REQUEST_STREAM = "gen_ai.request.stream"
 RESPONSE_MODEL = "gen_ai.response.model"
 RESPONSE_ID = "gen_ai.response.id"
 FINISH_REASONS = "gen_ai.response.finish_reasons"
@@ -91,12 +96,14 @@ ESTIMATED_OUTPUT_TOKENS = "otel_bridge.estimate.output_tokens"  # characters / 4
 # --- Tool calls ---
 
 TOOL_NAME = "gen_ai.tool.name"
+TOOL_TYPE = "gen_ai.tool.type"
 TOOL_CALL_ID = "gen_ai.tool.call.id"
 TOOL_ARGUMENTS = "gen_ai.tool.call.arguments"
 TOOL_RESULT = "gen_ai.tool.call.result"
 SKILL_NAME = "gen_ai.skill.name"
 MCP_METHOD = "mcp.method.name"
 MCP_SERVER = "otel_bridge.mcp.server"
+MCP_TOOL = "otel_bridge.mcp.tool"
 EXECUTABLE = "process.executable.name"
 EXIT_CODE = "process.exit.code"
 EXECUTION_MS = "otel_bridge.tool.execution_ms"  # only where the execution itself was measured

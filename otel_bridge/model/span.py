@@ -57,6 +57,7 @@ RUN_TOTAL = "run_total"  # the value of `names.PURPOSE` on tokens that were stat
 # These are the values of `names.SPAN_KIND`, by their numbers in OTLP.
 SPAN_KINDS = {2: "server", 3: "client", 4: "producer", 5: "consumer"}
 IDLE = "idle"  # the subject of a wait in which nobody was asked and nothing ran, as when the machine slept
+FUNCTION_TOOL = "function"  # the value of `names.TOOL_TYPE` where the agent runs the tool, and not the provider
 # These kinds have an operation in the GenAI conventions.
 OPERATIONS = {Kind.ROUND: "invoke_agent", Kind.AGENT: "invoke_agent", Kind.MODEL: "chat", Kind.TOOL: "execute_tool"}
 

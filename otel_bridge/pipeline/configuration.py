@@ -4,7 +4,9 @@ from typing import TYPE_CHECKING
 
 from otel_bridge.assembly.assembler import Options
 from otel_bridge.files.repositories import find_repository
+from otel_bridge.model import names
 from otel_bridge.model.prices import PriceList
+from otel_bridge.model.viewers import Viewer, ViewerMapping
 from otel_bridge.pipeline.price_cache import CachedLibrary
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.level import Level
@@ -15,7 +17,11 @@ if TYPE_CHECKING:
 
 def policy_from(settings: "Settings", level: Level | None = None) -> ContentPolicy:
     """Return the content policy of these settings. A sink or a view with a level of its own passes it as `level`."""
-    return ContentPolicy(level or settings.content, settings.mask, cache_write_name=settings.cache_write_name)
+    viewer = None
+    if settings.viewer is not Viewer.NONE:
+        viewer = ViewerMapping(settings.viewer, settings.resource_attributes.get(names.USER_NAME, ""))
+    level = level or settings.content
+    return ContentPolicy(level, settings.mask, cache_write_name=settings.cache_write_name, viewer=viewer)
 
 
 def options_from(settings: "Settings", level: Level | None = None) -> Options:

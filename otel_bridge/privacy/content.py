@@ -8,6 +8,7 @@ from typing import Any
 from otel_bridge.model import names
 from otel_bridge.model.limits import MAX_SUMMARY_CHARS
 from otel_bridge.model.span import Attributes, ResourceAttributes, Span, SpanEvent, as_resource
+from otel_bridge.model.viewers import ViewerMapping
 from otel_bridge.privacy.content_names import RESOURCE_TEXT
 from otel_bridge.privacy.level import Level
 from otel_bridge.privacy.secrets import Masker
@@ -46,9 +47,17 @@ class ContentPolicy:
     each as one line. Its content leaves only at `full`.
     """
 
-    def __init__(self, level: Level, mask: Iterable[str] = (), *, cache_write_name: bool = False) -> None:
+    def __init__(
+        self,
+        level: Level,
+        mask: Iterable[str] = (),
+        *,
+        cache_write_name: bool = False,
+        viewer: ViewerMapping | None = None,
+    ) -> None:
         """`mask` holds the user's own patterns. `cache_write_name` gives cache writes the conventions' newer name."""
         self.level = level
+        self.viewer = viewer
         self._allows_summaries = level is not Level.NONE
         self._masker = Masker(mask)
         self._cache_write_name = cache_write_name
@@ -77,6 +86,8 @@ class ContentPolicy:
                 directory = self.label(span.directory)
             if span.content and self.level is Level.FULL:
                 attributes.update(self.content(span.content))
+        if self.viewer is not None:
+            attributes = self.viewer.extra_attributes(attributes, span.start_ns) | attributes
 
         # This runs for every span of an import, so the usual case makes no call.
         harmless = self._harmless

@@ -49,8 +49,7 @@ class SettingsByDirectory:
         This process's variables are left out, since they say nothing about a session that ran earlier.
         """
         places = Places({}, {}, self._config, tuple(self._config.projects[name] for name in settings.projects))
-        choice = next(places.offered("resource_attributes"), None)
-        return dict(choice.value) if choice else {}
+        return places.resource_attributes()
 
     def uses_archive(self) -> bool:
         """Say whether the archive is on for any project."""

@@ -15,12 +15,14 @@ from typing import Any, NamedTuple
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.limits import DEFAULT_STALL_MS
 from otel_bridge.model.prices import ModelPrice
+from otel_bridge.model.viewers import Viewer
 from otel_bridge.privacy.level import Level
 from otel_bridge.settings import folders, values
 from otel_bridge.settings.accounts import SavedEndpoint, with_account
 from otel_bridge.settings.backend import Choice, choose_options, make_endpoint
 from otel_bridge.settings.config_file import Config, ConfigTable, read_config
 from otel_bridge.settings.endpoint import DEFAULT_URL, PROTOCOLS, Endpoint
+from otel_bridge.settings.identity import identity
 from otel_bridge.settings.price_table import price_table
 from otel_bridge.settings.repository import ADDED_MASK, CONTENT_CEILING
 from otel_bridge.settings.standard import standard_variable
@@ -48,6 +50,8 @@ KEYS: dict[str, Callable[[object], Any]] = {
     **OTLP_KEYS,
     "service_name": values.text,
     "resource_attributes": values.pairs,
+    "identify": values.switch,
+    "viewer": values.one_of(tuple(Viewer)),
     "content": values.one_of(tuple(Level)),
     "mask": values.patterns,
     "cache_write_name": values.switch,
@@ -84,6 +88,7 @@ class Settings:
     endpoint_is_chosen: bool = True  # Nobody expects a backend at the default endpoint.
     service_name: str = ""
     resource_attributes: dict[str, str] = field(default_factory=dict)
+    viewer: Viewer = Viewer.NONE
     content: Level = Level.NONE
     content_is_chosen: bool = False  # Only a level that the user chose applies to the spans of other libraries.
     mask: tuple[str, ...] = ()
@@ -132,6 +137,9 @@ class Places:
         fields["endpoint_is_chosen"] = next(self.offered("endpoint"), None) is not None
         fields["content_is_chosen"] = "content" in fields or CONTENT_CEILING in self.environment
         fields["content"] = self._under_the_ceiling(Level(fields.get("content", Level.NONE)))
+        fields["viewer"] = Viewer(fields.get("viewer", Viewer.NONE))
+        fields.pop("identify", None)
+        fields["resource_attributes"] = self.resource_attributes()
         fields["mask"] = self._all_masks()
         fields.pop("archive_mb", None)
         fields["archive_limits"] = self._archive_limits()
@@ -140,6 +148,23 @@ class Places:
         # A process that is told its state folder, as the worker is, may lack the variables that locate the cache.
         cache = self.flags.get("state_folder") or folders.cache_folder(self.environment)
         return Settings(self.endpoint(), state, cache, self.config.path, projects, **fields)
+
+    def labels(self) -> Choice | None:
+        """Return the user's own resource attributes. Those of flags are added to the others, and replace none."""
+        choices = self.offered("resource_attributes")
+        first = next(choices, None)
+        if first is not None and self.flags.get("resource_attributes") and (second := next(choices, None)):
+            return first._replace(value=second.value | first.value)
+        return first
+
+    def resource_attributes(self) -> dict[str, str]:
+        """Resolve the labels, with the names of the user and the machine if the user has asked for those."""
+        attributes = {}
+        identify = next(self.offered("identify"), None)
+        if identify is not None and identify.value:
+            attributes = identity()
+        labels = self.labels()
+        return attributes | labels.value if labels else attributes
 
     def endpoint(self) -> Endpoint:
         """Resolve the endpoint, with its account."""

@@ -13,7 +13,7 @@ from otel_bridge.settings.load import OTLP_KEYS, PATH_KEYS, Places, load_config
 from otel_bridge.settings.projects import real_folder
 from otel_bridge.settings.text_files import read_text_file, write_atomically
 
-_OTHER_SAVED_KEYS = ("content", "service_name", "resource_attributes")
+_OTHER_SAVED_KEYS = ("content", "service_name", "identify", "viewer")
 
 
 def project_name(directory: str, path: Path) -> str:
@@ -76,6 +76,8 @@ def _given(places: Places) -> dict[str, Choice]:
     for key in _OTHER_SAVED_KEYS:
         if choice := next(places.offered(key), None):
             chosen[key] = choice
+    if labels := places.labels():
+        chosen["resource_attributes"] = labels
     return {key: choice for key, choice in chosen.items() if not choice.from_file}
 
 

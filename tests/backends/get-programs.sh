@@ -53,6 +53,19 @@ if [ "$(cat "$cache/claude-mpm.stamp" 2>/dev/null)" != "$mpm_version" ]; then
     echo "$mpm_version" >"$cache/claude-mpm.stamp"
 fi
 
+get_python_program() { # name, then what pip installs into an environment of its own
+    name=$1
+    shift
+    if [ "$(cat "$cache/$name.stamp" 2>/dev/null)" != "$*" ]; then
+        python3 -m venv --clear "$cache/$name"
+        "$cache/$name/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile "$@"
+        ln -sf "../$name/bin/$name" "$cache/bin/$name"
+        echo "$*" >"$cache/$name.stamp"
+    fi
+}
+get_python_program phoenix arize-phoenix==20.26.1 'opentelemetry-sdk<1.46' # It does not start with a newer SDK.
+get_python_program mlflow mlflow==3.19.0
+
 # Chromium is the system's. Only where this runs as root on Debian, as in CI, is it installed without asking.
 if ! command -v chromium >/dev/null && [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
     apt-get update -qq

@@ -20,7 +20,7 @@ from otel_bridge.delivery.json_lines import json_lines
 from otel_bridge.delivery.otlp import Resources
 from otel_bridge.delivery.protobuf import Encoder, request_body, spans_in
 from otel_bridge.model.span import Link, Span, SpanEvent
-from tests.support.spans import spans_of, spans_of_protobuf
+from tests.support.spans import CONSTANT_RESOURCE, spans_of, spans_of_protobuf
 
 RESOURCES = Resources("", {"team": "shöp"})
 # A varint grows by a byte near these lengths.
@@ -64,7 +64,7 @@ def official(spans):
                 span.name,
                 context(span.trace_id, span.span_id),
                 context(span.trace_id, span.parent_id) if span.parent_id else None,
-                Resource({"service.name": span.service, "team": "shöp"}),
+                Resource({"service.name": span.service, **CONSTANT_RESOURCE, "team": "shöp"}),
                 span.attributes,
                 [SdkEvent(name, attributes, time_ns) for name, time_ns, attributes in span.events],
                 [trace.Link(context(*link[:2]), {"otel_bridge.link.reason": link.reason}) for link in span.links],

@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from google.protobuf.json_format import MessageToDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+# Every span has these, so `Exported.resource` leaves them out.
+CONSTANT_RESOURCE = {"telemetry.sdk.name": "otel_bridge", "telemetry.sdk.language": "python"}
+
 
 @dataclass
 class Exported:
@@ -69,7 +72,7 @@ def _exported(span, resource, decode_id):
         attributes=_attributes(span),
         events=[(event["name"], int(event["timeUnixNano"]), _attributes(event)) for event in span.get("events", [])],
         links=[(decode_id(to["traceId"]), decode_id(to["spanId"]), _attributes(to)) for to in span.get("links", [])],
-        resource=_attributes(resource),
+        resource={name: value for name, value in _attributes(resource).items() if name not in CONSTANT_RESOURCE},
     )
 
 

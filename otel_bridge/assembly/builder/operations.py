@@ -54,6 +54,7 @@ class ModelCall(Operation, kw_only=True):
     stated_cost: float | None = None  # This is the agent's own figure in USD. It serves where no table has a price.
     cost: Cost | None = None  # If the source sets this, no table is asked.
     inner_calls: Sequence["ModelCall"] = ()  # The provider made these to answer this one, and bills them on top.
+    is_streamed: bool = False  # This is set only where the agent is known to ask for a stream.
     retries: int = 0
     purpose: str = ""  # This is set for a request that the agent makes on its own account, such as "compact".
     parts: list[dict[str, Any]] | None = None  # The response is made of `text_part` and the two functions after it.
@@ -64,6 +65,8 @@ class ModelCall(Operation, kw_only=True):
             attributes[names.PROVIDER] = self.provider
         if self.request_model:
             attributes[names.REQUEST_MODEL] = self.request_model
+        if self.is_streamed:
+            attributes[names.REQUEST_STREAM] = True
         if self.response_id:
             attributes[names.RESPONSE_ID] = self.response_id
         if self.response_model:

@@ -8,6 +8,7 @@ import msgspec
 
 from otel_bridge.assembly.assembler import Options, Output
 from otel_bridge.assembly.builder.cache_breaks import CacheWatch
+from otel_bridge.assembly.builder.new_input import NewInput
 from otel_bridge.assembly.builder.operations import (
     SUCCESS,
     Compaction,
@@ -23,6 +24,7 @@ from otel_bridge.assembly.turns import previous_round, prompt_event, timing_with
 from otel_bridge.model import names
 from otel_bridge.model.recent import Recent
 from otel_bridge.model.span import (
+    FUNCTION_TOOL,
     GUESS,
     Attributes,
     Kind,
@@ -172,6 +174,7 @@ class AgentRun(msgspec.Struct, eq=False):
     totals: Totals = msgspec.field(default_factory=Totals)
     _cache: CacheWatch | None = None
     _repeats: RepeatWatch = msgspec.field(default_factory=RepeatWatch)
+    _new_input: NewInput | None = None
     _caller: "AgentRun | None" = None
     _held: list[Span] = msgspec.field(default_factory=list)
 
@@ -196,6 +199,7 @@ class AgentRun(msgspec.Struct, eq=False):
             self.summary = self.summary or text
             if self.builder.keeps_content:
                 self.prompts.append(text)
+                self._input().add_prompt(text, time_ns)
         self.events.append(prompt_event(time_ns, length, trigger))
 
     def add_model_call(self, call: ModelCall) -> Span:
@@ -214,8 +218,8 @@ class AgentRun(msgspec.Struct, eq=False):
             inner_call.parent_id = call.span_id
             self.add_model_call(inner_call)
         span = self._add(_span_name(Kind.MODEL, call.request_model), call, attributes)
-        if self.builder.keeps_content and call.parts is not None:
-            span.content = {names.OUTPUT_MESSAGES: [call.output_message()]}
+        if self.builder.keeps_content:
+            span.content = self._messages_of(call)
         return span
 
     def add_tool_call(self, call: ToolExecution) -> Span:
@@ -224,13 +228,19 @@ class AgentRun(msgspec.Struct, eq=False):
             self.add_wait(call.wait, call)
         attributes = self.builder.attributes(Kind.TOOL, call.status, call.timing)
         attributes[names.TOOL_NAME] = call.name
+        attributes[names.TOOL_TYPE] = FUNCTION_TOOL
+        if self.agent_name:
+            attributes[names.AGENT_NAME] = self.agent_name
         if call.call_id:
             attributes[names.TOOL_CALL_ID] = call.call_id
         if self.builder.has_whole_results:
             self._repeats.observe(call, attributes)
         span = self._add(_span_name(Kind.TOOL, call.name), call, attributes)
         if self.builder.keeps_content:
-            span.content = {names.TOOL_ARGUMENTS: _decoded(call.arguments), names.TOOL_RESULT: _decoded(call.result)}
+            result = _decoded(call.result)
+            span.content = {names.TOOL_ARGUMENTS: _decoded(call.arguments), names.TOOL_RESULT: result}
+            if result is not None and not self.closed:
+                self._input().add_result(call.call_id, result)
         return span
 
     def add_wait(self, wait: Operation, call: ToolExecution, subject: str = "permission") -> Span:
@@ -355,6 +365,20 @@ class AgentRun(msgspec.Struct, eq=False):
             self._cache = CacheWatch()
         return self._cache
 
+    def _input(self) -> NewInput:
+        if self._new_input is None:
+            self._new_input = NewInput()
+        return self._new_input
+
+    def _messages_of(self, call: ModelCall) -> dict[str, Any]:
+        content: dict[str, Any] = {}
+        # A request on the agent's own account, or for another call, is no step of the conversation.
+        if not call.purpose and not call.parent_id:
+            content[names.INPUT_MESSAGES] = self._input().take_for(call) or None
+        if call.parts is not None:
+            content[names.OUTPUT_MESSAGES] = [call.output_message()]
+        return content
+
     def _conversation(self) -> dict[str, Any]:
         prompts = [text_message("user", text) for text in self.prompts]
         replies = [text_message("assistant", self.reply, "stop")] if self.reply else None
@@ -365,6 +389,7 @@ class AgentRun(msgspec.Struct, eq=False):
         self.events = []
         self.links = []
         self.prompts = []
+        self._new_input = None
         self.summary = ""
         self.reply = ""
 

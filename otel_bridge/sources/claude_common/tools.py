@@ -4,6 +4,7 @@ from typing import Any
 
 from otel_bridge.assembly.builder import Effect, ToolExecution, effect_of_command
 from otel_bridge.assembly.fields import text
+from otel_bridge.assembly.mcp import mcp_attributes
 from otel_bridge.assembly.shell_commands import shell_attributes
 from otel_bridge.model import names
 from otel_bridge.model.span import Attributes
@@ -56,8 +57,7 @@ def tool_attributes(name: str, arguments: dict[str, Any], error: str = "") -> At
         if skill := skill_name(arguments):
             attributes[names.SKILL_NAME] = skill
     elif name.startswith("mcp__"):
-        attributes[names.MCP_METHOD] = "tools/call"
-        attributes[names.MCP_SERVER] = name.split("__")[1]
+        attributes |= mcp_attributes(name)
     return attributes
 
 

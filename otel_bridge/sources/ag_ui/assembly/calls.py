@@ -15,7 +15,7 @@ from otel_bridge.assembly.streaming import milliseconds
 from otel_bridge.model import names
 from otel_bridge.model.findings import Rule
 from otel_bridge.model.recent import Recent
-from otel_bridge.model.span import Kind, Outcome
+from otel_bridge.model.span import FUNCTION_TOOL, Kind, Outcome
 from otel_bridge.model.times import MILLISECOND
 from otel_bridge.sources.ag_ui.assembly.arguments import ArgumentStream, CallBatch
 from otel_bridge.sources.ag_ui.assembly.events import subagent_id_of
@@ -65,9 +65,17 @@ class ToolCallDraft(SpanDraft):
         self.has_run = True
         self.is_inferred = False
 
+    def _agent_name(self, tree: RunTree) -> str:
+        """Return the name of the subagent that made the call, or else the name that the run was given."""
+        above = self.parent
+        while above is not None and above.kind is not Kind.AGENT:
+            above = above.parent
+        return above.subject if above else tree.origin.agent
+
     def finalize(self, tree: RunTree) -> None:
         """Add the call's durations, and the text that the content level allows."""
         self.set_attributes({names.TOOL_NAME: self.subject, names.TOOL_CALL_ID: self.key})
+        self.set_attributes({names.TOOL_TYPE: FUNCTION_TOOL, names.AGENT_NAME: self._agent_name(tree)})
         if tree.has_precise_times:
             self._add_durations()
         if not tree.keeps_text:

@@ -26,6 +26,15 @@ from otel_bridge.sources.ag_ui.assembly.tree import IDS_REMEMBERED, RunTree, Spa
 
 _FAMILIES = ("on_chain", "on_chat_model", "on_llm", "on_tool")
 _UUID_LENGTH = 36  # A message's id ends with the UUID of the model call that wrote it.
+# The conventions have other names than LangChain for these providers.
+_PROVIDERS = {
+    "amazon_bedrock": "aws.bedrock",
+    "azure": "azure.ai.openai",
+    "google_genai": "gcp.gemini",
+    "google_vertexai": "gcp.vertex_ai",
+    "mistral": "mistral_ai",
+    "xai": "x_ai",
+}
 _ROLES = {"human": "user", "ai": "assistant"}
 
 
@@ -167,7 +176,9 @@ class LangGraphTracker:
         model = text(metadata, "ls_model_name")
         call = self._tree.open(_GraphModelCall(Kind.MODEL, model, subagent_id, self._find_parent(raw, subagent_id)))
         call.stands_for_its_text = True
-        call.set_attributes({names.REQUEST_MODEL: model, names.PROVIDER: label(metadata, "ls_provider")})
+        provider = label(metadata, "ls_provider")
+        call.set_attributes({names.REQUEST_MODEL: model, names.PROVIDER: _PROVIDERS.get(provider, provider)})
+        call.attributes[names.REQUEST_STREAM] = True
         if self._tree.keeps_content:
             messages = _input_messages(raw)
             if messages:

@@ -145,6 +145,7 @@ class PendingResponse(msgspec.Struct, eq=False):
         provider = provider_of(self.id, self.requested_model, self.model)
         call = ModelCall(self.span_id, self.start_ns, self.end_ns, self.timing, self.status, provider=provider)
         call.request_model = self.requested_model or self.model
+        call.is_streamed = True
         call.finish_reason = self.stop_reason
         call.purpose = self.purpose
         call.attributes = self.attributes

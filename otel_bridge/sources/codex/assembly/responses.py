@@ -197,6 +197,7 @@ class Responses:
             response.end_ns,
             provider=thread.header.provider or DEFAULT_PROVIDER,
             request_model=thread.model,
+            is_streamed=True,
             response_id=response_id,
             parts=response.parts,
         )

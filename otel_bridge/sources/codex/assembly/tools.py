@@ -7,6 +7,7 @@ from typing import Any
 from otel_bridge.assembly.builder import Effect, ToolExecution, ToolNature, effect_of_command
 from otel_bridge.assembly.fields import text
 from otel_bridge.assembly.lenient_json import load
+from otel_bridge.assembly.mcp import mcp_attributes
 from otel_bridge.assembly.shell_commands import shell_attributes
 from otel_bridge.model import names
 
@@ -94,7 +95,7 @@ def describe_call(call: ToolExecution, exit_code: int | None, *, with_summary: b
 
     call.effect = _EFFECTS.get(call.name, Effect.CHANGES)
     if call.name.startswith(_MCP_PREFIX):
-        call.attributes = {names.MCP_METHOD: "tools/call", names.MCP_SERVER: call.name.split("__")[1]}
+        call.attributes = mcp_attributes(call.name)
     elif exit_code is not None and call.name != PATCH:
         call.attributes = {names.EXIT_CODE: exit_code}  # The call has seen the end of an earlier command.
     if with_summary:

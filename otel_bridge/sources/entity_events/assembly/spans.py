@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from otel_bridge.model import ids, names
-from otel_bridge.model.span import GUESS, Kind, Outcome, Span, Timing, base_attributes, span_name
+from otel_bridge.model.span import FUNCTION_TOOL, GUESS, Kind, Outcome, Span, Timing, base_attributes, span_name
 from otel_bridge.privacy.level import Level
 from otel_bridge.sources.entity_events.assembly.calls import EntityCall
 from otel_bridge.sources.entity_events.assembly.events import EXECUTION
@@ -81,6 +81,7 @@ def _make_span(operation: EntityOperation, trace_id: bytes, around: _Surrounding
     attributes[names.EVENT_ID] = operation.id
     if kind is Kind.TOOL:
         attributes[names.TOOL_NAME] = subject
+        attributes[names.TOOL_TYPE] = FUNCTION_TOOL
     if _rests_on_a_guess(operation, around):
         attributes[names.MATCH] = GUESS
     for attribute, key in _FIELD_BY_ATTRIBUTE.items():

@@ -208,6 +208,7 @@ class Conversation:
         call = ModelCall(
             span_id, self._response.start_ns, self._response.end_ns, provider=PROVIDER, request_model=self.model
         )
+        call.is_streamed = True
         self._response = None
         if call.end_ns <= call.start_ns:
             call.start_ns = call.end_ns

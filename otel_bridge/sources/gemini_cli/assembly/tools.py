@@ -5,6 +5,7 @@ from typing import Any
 
 from otel_bridge.assembly.builder import Effect, ToolExecution, ToolNature, effect_of_command
 from otel_bridge.assembly.fields import text
+from otel_bridge.assembly.mcp import mcp_attributes
 from otel_bridge.assembly.shell_commands import shell_attributes
 from otel_bridge.model import names
 from otel_bridge.model.times import MILLISECOND
@@ -55,7 +56,7 @@ SUMMARY_FIELDS = (
     "title",
     "name",
 )
-_MCP_TOOL = re.compile(r"mcp_([^_]+)_.")
+_MCP_TOOL = re.compile(r"mcp_[^_]+_.")
 # Where the API gives no id, the CLI makes one from its clock, in milliseconds, as the call arrives.
 _CLOCK_IN_ID = re.compile(r"[_-](1\d{12})[_-][0-9a-f]+$")
 
@@ -70,8 +71,8 @@ def describe(call: ToolExecution, arguments: dict[str, Any], exit_code: int | No
     elif call.name == SKILL:
         if skill := slash_command_of(text(arguments, "name")):
             call.attributes = {names.SKILL_NAME: skill}
-    elif match := _MCP_TOOL.match(call.name):
-        call.attributes = {names.MCP_METHOD: "tools/call", names.MCP_SERVER: match[1]}
+    elif _MCP_TOOL.match(call.name):
+        call.attributes = mcp_attributes(call.name, "_")
 
 
 def may_spawn(tool_name: str) -> bool:

@@ -87,6 +87,7 @@ def model_calls(session: Session, message: Message, steps: list[Step], *, with_c
             end_ms * MILLISECOND,
             provider=provider_name(message.provider_id),
             request_model=message.model_id,
+            is_streamed=True,
             retries=max(step.attempts - 1, 0),
         )
         # The message repeats the counts of its last finished step.

@@ -174,6 +174,7 @@ class StreamedResponse:
             timing=Timing.INFERRED if is_timed else Timing.UNKNOWN,
             status=SUCCESS if self._is_complete else UNFINISHED,
             provider=provider_of(self._id, self.model, self.model),
+            is_streamed=True,
             request_model=self.model,
             response_model=self.model,
             response_id=self._id,
