@@ -64,7 +64,7 @@ def run() -> Iterator[Figure]:
 
 
 def _ends_of_spans() -> Iterator[Figure]:
-    """Time `span.end()` with no backend. This is wall time, since the program waits for the disk and for a helper."""
+    """Time `span.end()` with no backend. The CPU time is that of all threads, since a helper does the writing."""
     ways = {"the SDK alone": None, "the outbox": "0", "the outbox and the archive": "365"}
     attributes = {"otel_bridge.kind": "tool", "otel_bridge.outcome": "ok", "gen_ai.tool.name": "forecast"}
     with TemporaryDirectory() as folder, socket.socket() as closed:
@@ -76,25 +76,22 @@ def _ends_of_spans() -> Iterator[Figure]:
                 settings = load_settings(variables, endpoint=f"http://127.0.0.1:{closed.getsockname()[1]}")
                 providers[way].add_span_processor(OutboxExporter(settings).processor())
 
-        times: dict[str, list[float]] = {way: [] for way in ways}
+        cpu_times: dict[str, list[float]] = {way: [] for way in ways}
         for _ in range(ROUNDS):
             for way, provider in providers.items():
                 tracer = provider.get_tracer("otel_bridge")
-                for _ in range(ENDS):
-                    span = tracer.start_span("execute_tool forecast", attributes=attributes)
-                    began = time.perf_counter()
+                spans = [tracer.start_span("execute_tool forecast", attributes=attributes) for _ in range(ENDS)]
+                began = time.process_time()
+                for span in spans:
                     span.end()
-                    times[way].append((time.perf_counter() - began) * 1e6)
+                cpu_times[way].append((time.process_time() - began) / ENDS * 1e6)
         with patch.object(logging.getLogger("otel_bridge"), "disabled", True):  # It would say that spans wait.
             for provider in providers.values():
                 provider.shutdown()
 
-    medians = {way: statistics.median(samples) for way, samples in times.items()}
-    for way, samples in times.items():
-        slow = statistics.quantiles(samples, n=100)[-1]
-        yield Figure(
-            f"end of a span with {way}, the median", medians[way], "µs", note=f"99th percentile {slow:,.0f} µs"
-        )
+    medians = {way: statistics.median(samples) for way, samples in cpu_times.items()}
+    for way, median in medians.items():
+        yield Figure(f"CPU time of a span's end with {way}", median, "µs")
     ratio = medians["the outbox and the archive"] / medians["the outbox"]
     yield Figure("end of a span with the outbox and the archive, against the outbox alone", ratio, "x")
 

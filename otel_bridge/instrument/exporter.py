@@ -16,6 +16,7 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExporter, SpanExportResult
 
+from otel_bridge.assembly.assembler import Options
 from otel_bridge.delivery.database import OutboxError
 from otel_bridge.delivery.listening import is_listening
 from otel_bridge.delivery.protobuf import EncodedSpan, spans_in
@@ -28,8 +29,9 @@ from otel_bridge.instrument.archiving import ProgramArchive
 from otel_bridge.instrument.level_choice import chosen_level
 from otel_bridge.instrument.runs import count_span_of_other_tracer
 from otel_bridge.instrument.scrubbing import Scrubber
-from otel_bridge.pipeline.configuration import policy_from
+from otel_bridge.pipeline.configuration import options_from, policy_from
 from otel_bridge.pipeline.destination import Destination
+from otel_bridge.privacy.level import Level
 from otel_bridge.settings.load import Settings, load_settings
 from otel_bridge.settings.standard import is_sdk_disabled, variable_warnings
 
@@ -61,6 +63,7 @@ class OutboxExporter(SpanExporter):
     def __init__(self, settings: Settings) -> None:
         self._warn = OnceAMinute(_log.warning)
         self._scrubber = Scrubber(policy_from(settings))
+        self._options = options_from(settings, Level.NONE)
         self._level = settings.content if settings.content_is_chosen else None
         self._destination = Destination(
             settings,
@@ -91,7 +94,7 @@ class OutboxExporter(SpanExporter):
 
         A BatchSpanProcessor would drop spans in a burst, and lose them in a crash.
         """
-        return _FlushingSpanProcessor(self)
+        return _FlushingSpanProcessor(self, self._options)
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         with _STORING:
@@ -228,9 +231,15 @@ class DurableSpanExporter(OutboxExporter):
 
 
 class _FlushingSpanProcessor(SimpleSpanProcessor):
-    """Unlike the SDK's own, this processor passes `force_flush` on, and lets a signal handler's exception through."""
+    """Unlike the SDK's own, this processor passes `force_flush` on, and lets a signal handler's exception through.
 
-    _has_shut_down = False
+    It also counts the model calls of other tracers towards the round that they end in.
+    """
+
+    def __init__(self, exporter: SpanExporter, options: Options) -> None:
+        super().__init__(exporter)
+        self._options = options
+        self._has_shut_down = False
 
     def on_end(self, span: ReadableSpan) -> None:
         if self._has_shut_down:
@@ -240,7 +249,7 @@ class _FlushingSpanProcessor(SimpleSpanProcessor):
                 self.span_exporter.export((span,))
             finally:
                 with _COUNTING:
-                    count_span_of_other_tracer(span)
+                    count_span_of_other_tracer(span, self._options)
 
     def shutdown(self) -> None:
         self._has_shut_down = True

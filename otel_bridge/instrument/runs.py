@@ -6,11 +6,11 @@ from msgspec.structs import replace
 from opentelemetry import context, trace
 from opentelemetry.context import Context
 
+from otel_bridge.assembly.assembler import Options
 from otel_bridge.assembly.other_tracers.adoption import adopt
 from otel_bridge.assembly.other_tracers.conventions import kind_of
 from otel_bridge.assembly.other_tracers.reconciling import totals_of
 from otel_bridge.faults.locks import ForkSafeLock
-from otel_bridge.instrument.configuration import current_options
 from otel_bridge.model import names
 from otel_bridge.model.recent import Recent
 from otel_bridge.model.span import Attributes, Kind, Span
@@ -68,7 +68,7 @@ def run_in(span_context: Context | None) -> OpenRun | None:
     return run if isinstance(run, OpenRun) else None
 
 
-def count_span_of_other_tracer(span: "ReadableSpan") -> None:
+def count_span_of_other_tracer(span: "ReadableSpan", options: Options) -> None:
     """Count a span that has just ended towards the current run, if it is another tracer's model call."""
     run = run_in(None)
     attributes = span.attributes
@@ -80,7 +80,7 @@ def count_span_of_other_tracer(span: "ReadableSpan") -> None:
     call = model_call_record(span.context, parent_id, span.start_time or 0, span.end_time or 0, scalars)
     if not span.status.is_ok:
         call.attributes.setdefault(names.ERROR_TYPE, "error")
-    adopt(call, span.instrumentation_scope.name if span.instrumentation_scope else "", current_options())
+    adopt(call, span.instrumentation_scope.name if span.instrumentation_scope else "", options)
     run.add_model_call(call)
 
 

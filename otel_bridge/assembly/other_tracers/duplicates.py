@@ -115,7 +115,7 @@ def _tool_name(span: Span) -> str:
 def _nested_calls(tree: Tree, layers: dict[bytes, Hashable]) -> list[_Call]:
     """Return every tool call and model call, with the spans that lie inside each other joined."""
     enclosing = tree.nearest_above(Kind.ROUND, Kind.AGENT, Kind.TOOL, Kind.MODEL)
-    spans = [span for span in tree.top_down() if span.kind in (Kind.TOOL, Kind.MODEL) and not span.is_remainder]
+    spans = [span for span in tree.top_down() if span.kind in (Kind.TOOL, Kind.MODEL) and not span.is_usage_sum]
     inner_spans = defaultdict(list)
     for span in spans:
         outer = enclosing.get(span.span_id)

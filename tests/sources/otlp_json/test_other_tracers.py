@@ -289,6 +289,14 @@ CASES = {
         ],
         (1, 3, None, None, None),
     ),
+    "a stream's total beside its only call": (
+        [
+            *REQUEST_AND_RUN,
+            ours(3, 2, "model", "chat", tokens(10, 1) | {"otel_bridge.purpose": "run_total"}),
+            span(4, 1, "client", "create", CHAT | tokens(10, 1)),
+        ],
+        (1, 0, 1, 10, 1),
+    ),
     "a stream's total beside the real calls": (
         [
             *REQUEST_AND_RUN,

@@ -183,7 +183,7 @@ def _make_messages(run: Span, children: list[Span], reply: str) -> tuple[Message
     """Return the conversation of a round or a subagent. Each response is followed by the results of its calls."""
     prompts = _timed_prompts(run)
     unclaimed_calls = [_make_tool_call(span, run) for span in children if span.kind == Kind.TOOL]
-    messages = []
+    messages: list[Message] = []
     for span in children:
         if span.kind != Kind.MODEL or not (span.content and span.content.get(names.OUTPUT_MESSAGES)):
             continue
