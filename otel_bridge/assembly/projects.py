@@ -62,7 +62,7 @@ class ProjectNamer:
 
         self._enter(directory, has_branch=has_branch)
         repository, is_certain = self._repository_of(directory)
-        project = repository or _likely_root(self._start).rpartition("/")[2]
+        project = repository or self._folder_name()
         attributes[names.PROJECT] = project
         if repository or has_branch:
             attributes[names.REPOSITORY] = project
@@ -70,12 +70,21 @@ class ProjectNamer:
                 attributes[names.REPOSITORY_IS_GUESS] = True
         return attributes
 
+    def latest_project(self) -> str:
+        """Return the project in which the session last worked, or no text if it has named no directory."""
+        directory = self._last_lookup[0] or self._start
+        repository, _ = self._repository_of(directory)
+        return repository or self._folder_name()
+
     def save(self) -> tuple[str, bool]:
         """Return what `restore` needs to go on with the same session."""
         return self._start, self._start_has_branch
 
     def restore(self, saved: tuple[str, bool]) -> None:
         self._start, self._start_has_branch = saved
+
+    def _folder_name(self) -> str:
+        return _likely_root(self._start).rpartition("/")[2]
 
     def _enter(self, directory: str, *, has_branch: bool) -> None:
         """Start afresh if the session has left its directory, or has gone from a plain folder into a repository."""

@@ -114,3 +114,21 @@ def test_a_deleted_subfolder_belongs_to_the_repository_around_it(shop, tmp_path)
 def test_a_repository_of_dotfiles_is_no_project(shop, monkeypatch):
     monkeypatch.setenv("HOME", str(shop))
     assert find_repository(str(shop / "billing")) is None
+
+
+def test_every_model_call_has_the_project_of_its_round():
+    spans = convert(RECORDINGS)
+    projects = {span.trace: span[PROJECT] for span in spans if span.kind == "round" and span.get(PROJECT)}
+    calls = [span for span in spans if span.kind == "model" and span.trace in projects]
+    assert len(calls) > 100
+    assert [call.name for call in calls if call.get(PROJECT) != projects[call.trace]] == []
+
+
+def test_the_latest_project_outlives_a_restart():
+    before = ProjectNamer()
+    assert before.latest_project() == ""
+    before.attributes("/home/dev/notes", None)
+    before.attributes("/home/dev/shop/.worktrees/fix", "fix")
+    after = ProjectNamer()
+    after.restore(before.save())
+    assert (before.latest_project(), after.latest_project()) == ("shop", "shop")

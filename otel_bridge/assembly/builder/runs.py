@@ -332,6 +332,8 @@ class AgentRun(msgspec.Struct, eq=False):
         run = self if self.trace_id else self._outermost()
         if run.trace_id:
             span.trace_id = run.trace_id
+            if span.attributes.get(names.KIND) == Kind.MODEL:
+                run._name_project(span)
             self.builder.out.spans.append(span)
         else:
             run._held.append(span)
@@ -356,6 +358,13 @@ class AgentRun(msgspec.Struct, eq=False):
             self.end_ns = end_ns
         self.emit(span)
         return span
+
+    def _name_project(self, model_call: Span) -> None:
+        """Give a model call its round's project, since a Collector that sums cost sees each span by itself."""
+        # A stand-in for a closed round has no attributes.
+        project = self.attributes.get(names.PROJECT) or self.builder.projects.latest_project()
+        if project:
+            model_call.attributes[names.PROJECT] = project
 
     def _cache_watch(self) -> CacheWatch:
         """Return the watch of this run's conversation. A subagent and a warm-up each have their own."""

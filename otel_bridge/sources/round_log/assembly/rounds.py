@@ -33,6 +33,8 @@ class LoggedRound:
         self._tool_calls = 0
         self._executing: list[Interval] = []
         self._streaming: list[Interval] = []
+        # The round's model calls take their project from it.
+        run.attributes |= project_attributes(scope.info.cwd, None)
 
     @property
     def is_warmup(self) -> bool:
