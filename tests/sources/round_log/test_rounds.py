@@ -101,6 +101,7 @@ def test_attributes_at_the_default_level():
             "gen_ai.usage.input_tokens": 100,
             "gen_ai.usage.output_tokens": 20,
             "otel_bridge.cost_usd": 0.0006,
+            "otel_bridge.project": "project",
             "otel_bridge.cost_source": "genai-prices",
             "otel_bridge.stream.characters": 5,
             "otel_bridge.stream.chunks": 1,

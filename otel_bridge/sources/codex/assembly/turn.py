@@ -167,8 +167,7 @@ class Turn:
         else:
             run = self.run()
             self.calls.finish(run, end_ns, INTERRUPTED if status == INTERRUPTED else UNFINISHED)
-            if not self._thread.header.parent_id:
-                run.attributes.update(self._builder.projects.attributes(self._thread.cwd, self._thread.header.branch))
+            self._name_project(run)
             if is_guess:
                 run.attributes[names.MATCH] = GUESS
             run.finish(end_ns, status, None if self.id else Timing.INFERRED)
@@ -201,8 +200,15 @@ class Turn:
                 self._trace = ids.parse_traceparent(self.facts.traceparent or self._session.traceparent) or self._trace
         return self._trace
 
+    def _name_project(self, run: AgentRun) -> None:
+        """Name a round's project. The directory can be stated after the round has opened."""
+        if not self._thread.header.parent_id:
+            run.attributes.update(self._builder.projects.attributes(self._thread.cwd, self._thread.header.branch))
+
     def _add_model_call(self, call: ModelCall) -> None:
-        self.run().add_model_call(call)
+        run = self.run()
+        self._name_project(run)  # The call takes its project from the round.
+        run.add_model_call(call)
         if call.usage is not None:
             self._thread.context_tokens = call.usage.input + call.usage.output
 
