@@ -74,3 +74,17 @@ fi
 if browser=$(command -v chromium || command -v google-chrome); then
     ln -sf "$browser" "$cache/bin/chromium"
 fi
+
+get_conda() { # name, program in the environment, packages
+    if [ "$(cat "$cache/$1.stamp" 2>/dev/null)" != "$3" ]; then
+        rm -rf "${cache:?}/$1"
+        # shellcheck disable=SC2086 # There may be several packages.
+        micromamba create --quiet --yes --prefix "$cache/$1" --override-channels --channel conda-forge $3
+        ln -sf "../$1/$2" "$cache/bin/$1"
+        echo "$3" >"$cache/$1.stamp"
+    fi
+}
+get_conda opensearch bin/opensearch "opensearch=3.5.0 openjdk=21"
+get_conda prometheus bin/prometheus prometheus=2.34.0
+get_conda nginx sbin/nginx nginx=1.31.1
+get_conda docker-compose bin/docker-compose docker-compose=5.5.1
