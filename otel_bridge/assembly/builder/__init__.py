@@ -38,6 +38,8 @@ last, by `finish`, since it carries the totals. A run has two states that change
 A model call is priced from `Options.price_list`. A source whose agent states a cost passes it as `stated_cost`, which
 serves where no table knows the model.
 
+A model call gets the project of its round, so a source names that before it adds the first call.
+
 A model call counts towards the totals of the run to which it is added. A source calls `include_totals_of` for a
 subagent that its caller waited for. One in the background can outlive the round, and so keeps its totals to itself.
 
