@@ -1,12 +1,14 @@
 """Recordings are played to the worker, for what the contract test does not cover."""
 
+import json
+
 import pytest
 from inline_snapshot import snapshot
 
 from tests.sources.codex.editing import input_tokens, served_tokens
 from tests.sources.codex.samples import CODEX, player_of
 from tests.support.live import Installed, Stepped
-from tests.support.running import convert
+from tests.support.running import cli_process, convert
 from tests.support.spans import assert_sound, by_id, named, one, tree
 
 
@@ -111,6 +113,20 @@ invoke_agent codex
   hook SessionEnd
 """)
     assert not any(span.get("otel_bridge.match") for span in sink.spans)
+
+
+def test_hook_that_is_wrapped_by_hand_gets_its_rounds_trace(worker, sink, tmp_path):
+    outputs = []
+    for step in player_of(CODEX / "api_retry")(tmp_path):
+        if step.payload is not None:
+            worker.hook(step.payload, step.time_ns)
+            worker.step()
+            if step.payload["hook_event_name"] == "Stop":
+                data = json.dumps(step.payload).encode()
+                outputs.append(cli_process("wrap", "--", "sh", "-c", "echo $TRACEPARENT", stdin=data).out)
+    worker.deliver()
+    hook = one(sink.spans, "hook echo")
+    assert outputs == [f"00-{one(sink.spans, 'invoke_agent codex').trace}-{hook.id}-01\n"]
 
 
 def test_round_joins_the_callers_trace_if_that_is_wanted(worker, sink, tmp_path):
