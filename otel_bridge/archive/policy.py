@@ -1,8 +1,10 @@
 """The archive has a content policy of its own. A view that reads no file is spared loading it."""
 
+import time
 from collections.abc import Mapping
 
-from otel_bridge.model.span import ResourceAttributes, as_resource
+from otel_bridge.archive.terms import DAY, TEXT_DAYS, terms_of
+from otel_bridge.model.span import ResourceAttributes, Span, as_resource
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.level import Level
 from otel_bridge.settings.load import Settings
@@ -11,6 +13,19 @@ from otel_bridge.settings.load import Settings
 def archive_policy(settings: Settings) -> ContentPolicy:
     """Return the policy for the archive, which holds masked one-line summaries whatever the content level is."""
     return ContentPolicy(Level.SUMMARY, settings.mask)
+
+
+class ExpiringPolicy(ContentPolicy):
+    """This is the archive's policy for an import. It masks no summary that is too old to be stored anyway."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(Level.SUMMARY, settings.mask)
+        self._without_text = ContentPolicy(Level.NONE, settings.mask)
+        # A chunk keeps its text by the end of its last span, so its first ones need a margin.
+        self._oldest_text_ns = 0 if terms_of(settings, None).keeps_text else time.time_ns() - (TEXT_DAYS + 7) * DAY
+
+    def apply(self, span: Span) -> Span:
+        return self._without_text.apply(span) if span.end_ns < self._oldest_text_ns else super().apply(span)
 
 
 def assembly_level(settings: Settings) -> Level:

@@ -92,10 +92,19 @@ class Tails:
     def move_past(self, path: str, line: int) -> bool:
         """Move on to the end of a line in a file that goes by its path. Return False if that line has no end yet."""
         tail = self._tails.setdefault(path, _Tail())
-        with suppress(OSError), open(path, "rb", BUFFER) as file:
+        with suppress(OSError), open(path, "rb") as file:
+            # Counting the ends of lines in blocks is much quicker than reading the lines.
+            file.seek(tail.offset)
+            while (block := file.read(BUFFER)) and tail.lines + (count := block.count(b"\n")) < line:
+                tail.offset += len(block)
+                tail.lines += count
             lines = _whole_lines(file, tail.offset, os.fstat(file.fileno()).st_size)
             while tail.lines < line and (next_line := next(lines, None)):
                 tail.step_over(next_line)
+            # The last line may have begun in an earlier block.
+            tail.checked_size = min(tail.offset, _CHECKED_BYTES)
+            file.seek(tail.offset - tail.checked_size)
+            tail.checksum = crc32(file.read(tail.checked_size))
         return tail.lines >= line
 
     def look(self, files: Iterable[tuple[str, str]]) -> list[Growth]:

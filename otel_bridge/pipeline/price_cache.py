@@ -7,6 +7,7 @@ is asked. Two processes that write it at once may lose an answer, which is then 
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import msgspec
@@ -68,6 +69,10 @@ def _write(path: Path, answers: dict[LibraryQuery, Schedule]) -> None:
 
 @cache
 def _library_version() -> str:
-    from importlib.metadata import version  # This takes 15 ms, which a command that prices nothing is spared.
-
-    return version("genai-prices")
+    """Return the path of the library's metadata, which has its version in it."""
+    # `importlib.metadata` would take 20 ms to load, in each command that reads a file.
+    spec = find_spec("genai_prices")
+    if spec is None or spec.origin is None:
+        return ""
+    folder = Path(spec.origin).parents[1]
+    return " ".join(sorted(str(path) for path in folder.glob("genai_prices-*")))

@@ -7,6 +7,7 @@ from typing import Any
 
 from otel_bridge.model import names
 from otel_bridge.model.limits import MAX_SUMMARY_CHARS
+from otel_bridge.model.recent import Recent
 from otel_bridge.model.span import Attributes, ResourceAttributes, Span, SpanEvent, as_resource
 from otel_bridge.model.viewers import ViewerMapping
 from otel_bridge.privacy.content_names import RESOURCE_TEXT
@@ -20,6 +21,7 @@ _MAX_LABEL_CHARS = 1000
 _MAX_LIST_ITEMS = 1000
 # A history has some hundred distinct labels, and a few more for each session.
 _MAX_CACHED_LABELS = 4096
+_MAX_CACHED_LINES = 1000
 _NUMBER_TYPES = (int, float, bool)
 # A model's API makes up these ids. Each is new, so masking them would cost more than all other attributes together.
 _API_ID_NAMES = frozenset({names.TOOL_CALL_ID, names.RESPONSE_ID})
@@ -62,6 +64,8 @@ class ContentPolicy:
         self._masker = Masker(mask)
         self._cache_write_name = cache_write_name
         self._harmless: set[object] = set()  # These labels are known to need no masking.
+        # An agent reads the same files and runs the same commands again and again.
+        self._harmless_lines: Recent[str, bool] = Recent(_MAX_CACHED_LINES)
         # Spans come in runs that share a resource. This is the last one, as it came and as it may leave.
         self._last_resource: tuple[ResourceAttributes, ResourceAttributes] = ((), ())
 
@@ -151,9 +155,15 @@ class ContentPolicy:
 
     def line(self, text: str) -> str:
         """Return the start of `text`, masked and on one line."""
+        if text in self._harmless_lines:
+            return text
         words = self._masked(text).split(maxsplit=MAX_SUMMARY_CHARS)
         line = " ".join(words[:MAX_SUMMARY_CHARS])
-        return line if len(line) <= MAX_SUMMARY_CHARS else line[: MAX_SUMMARY_CHARS - 1] + "…"
+        if len(line) > MAX_SUMMARY_CHARS:
+            return line[: MAX_SUMMARY_CHARS - 1] + "…"
+        if line == text:
+            self._harmless_lines[text] = True
+        return line
 
     def content(self, content: Mapping[str, Any]) -> Attributes:
         """Return a span's content as masked attributes, with one more that names those which were cut."""

@@ -84,7 +84,7 @@ class Importer:
         self, jobs: Sequence["Job"], reading_for: Callable[[Settings], "Reading"], on_batch: Callable[["Output"], None]
     ) -> None:
         """Store the spans of these jobs, and remember which files were read whole."""
-        from otel_bridge.archive.policy import archive_policy, assembly_level, masked_resource
+        from otel_bridge.archive.policy import ExpiringPolicy, assembly_level, masked_resource
         from otel_bridge.reading.encoding import Archiving, JobEncoder
         from otel_bridge.reading.routing import resources_of, run_routed
 
@@ -100,7 +100,7 @@ class Importer:
             archiving = None
             if to_archive and settings.archive_days:
                 options = replace(options, level=assembly_level(settings), checkpoints=True)
-                policy = archive_policy(settings)
+                policy = ExpiringPolicy(settings)
                 resource = masked_resource(self._settings.saved_resource_attributes(settings), policy)
                 archiving = Archiving(to_archive, policy, resource)
             return JobEncoder(replace(reading, options=options), resources_of(settings), archiving).batches

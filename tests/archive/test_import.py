@@ -8,7 +8,7 @@ import pytest
 from otel_bridge.archive import intake
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.reading import planning
-from tests.archive.looking import archived_spans
+from tests.archive.looking import archived_spans, texts_in
 from tests.support.projects import level_of, write_config
 from tests.support.running import cli, convert
 from tests.support.sink import Sink
@@ -32,6 +32,14 @@ def test_an_import_leaves_the_views_nothing_to_read(session, sink, archive, monk
     archive.unlink()
     cli("report")
     assert imported == archived_spans(archive)
+
+
+@pytest.mark.parametrize(("level", "is_kept"), [("none", False), ("summary", True)])
+def test_an_import_keeps_old_summaries_by_the_level(projects, sink, archive, level, is_kept):
+    Writer(projects / "old", start=time.time() - 90 * 86_400).round("Paint the shed")
+    cli("import", "--endpoint", sink.url, "--content", level)
+    assert ("Paint the shed" in texts_in(archive)) == is_kept
+    assert "Paint the shed" in cli("show").out
 
 
 @pytest.mark.parametrize("flags", [["--since", "1h"], ["--close"], ["."]])

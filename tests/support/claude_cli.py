@@ -8,6 +8,7 @@ import subprocess
 import threading
 import time
 import uuid
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -41,6 +42,28 @@ def agent(prompt, background=False):
         "subagent_type": "general-purpose",
         "run_in_background": background,
     }
+
+
+class Terminal:
+    """This is the terminal in which the CLI runs."""
+
+    def __init__(self, device):
+        self._device = device
+        self._drawn = bytearray()
+
+    def text(self):
+        """Return all that the CLI has drawn so far."""
+        self._drawn.extend(self._device.read() or b"")
+        # The CLI moves the cursor where a space would be.
+        return " ".join(_ESCAPE.sub(" ", self._drawn.decode(errors="replace")).split())
+
+    def wait_for(self, *texts):
+        """Return all that the CLI has drawn when one of these texts appears."""
+        wait_for(lambda: any(expected in self.text() for expected in texts), 90, f"one of {texts} on the screen")
+        return self.text()
+
+    def press(self, keys):
+        self._device.write(keys.encode())
 
 
 class Claude:
@@ -117,10 +140,16 @@ class Claude:
 
     def first_screen(self, *texts):
         """Start the CLI in a terminal, and return all that it has drawn when one of these texts appears."""
+        with self.terminal() as terminal:
+            return terminal.wait_for(*texts)
+
+    @contextmanager
+    def terminal(self, *arguments):
+        """Start the CLI in a terminal, and yield that."""
         ours, theirs = os.openpty()
         os.set_blocking(ours, False)
         process = subprocess.Popen(
-            [program(self.name)],
+            [program(self.name), *arguments],
             env=self.env | {"TERM": "xterm-256color"},
             cwd=self.project,
             stdin=theirs,
@@ -130,16 +159,8 @@ class Claude:
         )
         self._processes.append(process)
         os.close(theirs)
-        drawn = bytearray()
-
-        def screen():
-            drawn.extend(terminal.read() or b"")
-            # The CLI moves the cursor where a space would be.
-            text = " ".join(_ESCAPE.sub(" ", drawn.decode(errors="replace")).split())
-            return text if any(expected in text for expected in texts) else None
-
-        with open(ours, "rb", buffering=0) as terminal:
-            return wait_for(screen, 40, "the CLI's first screen")
+        with open(ours, "r+b", buffering=0) as device:
+            yield Terminal(device)
 
     def tool_results(self):
         """Return the content of each tool result in the conversation, as the model last read it."""

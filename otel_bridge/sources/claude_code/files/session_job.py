@@ -18,6 +18,7 @@ from otel_bridge.sources.claude_code.files.layout import first_directory, time_a
 from otel_bridge.sources.claude_code.files.session_reader import SessionInput, SessionReader
 
 _RECENT = 7 * 24 * HOUR  # An older session seldom goes on, and is then read whole once.
+_LAST_ROWS_BYTES = 4096
 
 
 @dataclass(slots=True)
@@ -43,8 +44,7 @@ class SessionJob(Job):
         return ""
 
     def run(self, out: Output, options: Options, end_of_input: EndOfInput) -> Iterator[None]:
-        is_recent = self.sessions[0].modified_ns > end_of_input.now_ns - _RECENT
-        if options.checkpoints and is_recent and self._can_go_on():
+        if options.checkpoints and self._can_go_on() and self._is_recent(end_of_input.now_ns):
             yield from self._run_with_checkpoints(out, options, end_of_input)
             return
 
@@ -93,6 +93,16 @@ class SessionJob(Job):
             return False
         is_appended_to = all(file.path.endswith(".jsonl") for file in session.files)
         return is_appended_to and session.mains[0].named_after_session and is_plain(session.mains[0].file.path)
+
+    def _is_recent(self, now_ns: int) -> bool:
+        """Say whether the session was at work lately. A history that was copied has new times on its files alone."""
+        file = self.sessions[0].mains[0].file
+        if self.sessions[0].checkpoint is not None:
+            return True
+        if file.modified_ns < now_ns - _RECENT:
+            return False
+        last_ns = time_at(file.path, None, max(file.size - _LAST_ROWS_BYTES, 0))
+        return not last_ns or last_ns > now_ns - _RECENT
 
     def _run_with_checkpoints(self, out: Output, options: Options, end_of_input: EndOfInput) -> Iterator[None]:
         reader = SessionReader(self.sessions[0], out, options, new_owners(), {})
