@@ -3,14 +3,15 @@
 from typing import Any
 
 from otel_bridge.model import names
+from otel_bridge.model.limits import LONGEST_OPEN_CALL_NS
 from otel_bridge.model.span import Link, SpanEvent, Timing
 from otel_bridge.model.times import HOUR, to_datetime
 from otel_bridge.privacy.content import text_message
 
 # A silent session may still go on for this long. Real turns have run for an hour between events.
 IDLE_TIMEOUT = HOUR
-# With a tool call open, it may be waiting for a person. Real approvals have taken 22 hours.
-CALL_TIMEOUT = 24 * HOUR
+# With a tool call open, it may go on for this long.
+CALL_TIMEOUT = LONGEST_OPEN_CALL_NS
 
 
 def previous_round(trace_id: bytes, span_id: bytes) -> Link:

@@ -1,5 +1,7 @@
 """These are the bounds on input, each far above real use. docs/troubleshooting.md says what happens past each."""
 
+from otel_bridge.model.times import HOUR
+
 MAX_RECORD_BYTES = 32 * 1024 * 1024  # real lines reach 1 MB
 MAX_NESTING = 200  # real records nest about 20 deep
 MAX_OPEN_CALLS = 10_000  # a real response makes tens of calls at most
@@ -10,3 +12,5 @@ MAX_SUMMARY_CHARS = 200  # about two lines of a terminal
 
 # This is not a bound, but the default of the setting `stall_ms`: a pause that a reader of streamed text notices.
 DEFAULT_STALL_MS = 500
+# A session with a tool call open may be waiting for a person. Real approvals have taken 22 hours.
+LONGEST_OPEN_CALL_NS = 24 * HOUR

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from otel_bridge.assembly.turns import CALL_TIMEOUT
+from otel_bridge.model.limits import LONGEST_OPEN_CALL_NS
 from otel_bridge.model.span import Outcome, Span
 
 
@@ -50,7 +50,7 @@ class Trace:
 
     def may_be_running(self, now_ns: int) -> bool:
         """Say whether open spans can still be going on. Not every source gives up on work after a while."""
-        return any(now_ns - span.end_ns < CALL_TIMEOUT for span in self.spans.values())
+        return any(now_ns - span.end_ns < LONGEST_OPEN_CALL_NS for span in self.spans.values())
 
     def without_remainders(self) -> "Trace":
         """Return the round's own work. A remainder is the session's, and is not in the round's figures."""
