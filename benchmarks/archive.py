@@ -44,7 +44,7 @@ def run() -> Iterator[Figure]:
 
 def _first_import(home: Path, command: Command) -> Iterator[Figure]:
     def from_nothing() -> float:
-        shutil.rmtree(home / "bridge" / "state", ignore_errors=True)
+        shutil.rmtree(home / "bridge", ignore_errors=True)
         return seconds(command, home)
 
     loop, taken = medians(RUNS, lambda: seconds(_JSON_LOADS, home), from_nothing)
