@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Span
 from otel_bridge.model.times import MILLISECOND
 from otel_bridge.views.explain.diagnosis import Diagnosis, ExplainRule, SpanAddress, address_of
-from otel_bridge.views.explain.labels import group_label
+from otel_bridge.views.explain.labels import group_label, is_usually_quick
 from otel_bridge.views.report.figures import Figure, duration_ms
 from otel_bridge.views.report.gathering import SpanTree, subject
 from otel_bridge.views.report.tools import execution_ms
@@ -72,7 +72,7 @@ class DelayAnalysis:
             if total_ms < _THRESHOLDS[rule].total_ms:
                 continue
             delays.sort(key=lambda delay: delay.milliseconds, reverse=True)
-            yield Diagnosis(
+            diagnosis = Diagnosis(
                 rule,
                 _evidence(rule, label, delays, total_ms),
                 _ADVICE.get(rule) or (_PERMISSION_ADVICE if label.startswith("permission") else _QUESTION_ADVICE),
@@ -80,6 +80,18 @@ class DelayAnalysis:
                 time_ms=total_ms,
                 time_is_estimate=any(delay.is_estimate for delay in delays),
             )
+            if rule is ExplainRule.SLOW_CALL and delays[0].is_estimate:
+                diagnosis = _with_doubt(diagnosis, label)
+            yield diagnosis
+
+
+def _with_doubt(slow_call: Diagnosis, label: str) -> Diagnosis:
+    """Allow for the waits that a history hides within a call. It is no use telling anyone to make `ls` faster."""
+    if is_usually_quick(label):
+        evidence = f"{slow_call.evidence} It is usually quick, so the agent probably waited for permission."
+        return replace(slow_call, rule=ExplainRule.LONG_WAIT, evidence=evidence, advice=_PERMISSION_ADVICE)
+    evidence = f"{slow_call.evidence} That may include a wait for permission, which only live tracing sees."
+    return replace(slow_call, evidence=evidence)
 
 
 def _timed_spans(tree: SpanTree) -> Iterator[tuple[ExplainRule, str, Span, Figure]]:
@@ -125,6 +137,4 @@ def _evidence(rule: ExplainRule, label: str, delays: list[Delay], total_ms: floa
         noun = "wait" if rule is ExplainRule.LONG_WAIT else "run"
         longest = duration(delays[0].milliseconds * MILLISECOND)
         sentence += f" in {counted(len(delays), noun)}; the longest was {longest}"
-    if rule is ExplainRule.SLOW_CALL and delays[0].is_estimate:
-        return f"{sentence}. That may include a wait for permission, which only live tracing sees."
     return f"{sentence}."

@@ -20,7 +20,13 @@ _SEPARATOR = re.compile(r"&&|\|\||;")
 _QUOTED = re.compile(r"""\"[^"]*(?:"|$)|'[^']*(?:'|$)|\$\(.*""")
 _PLAIN_WORD = re.compile(r"[A-Za-z][\w:.-]*|-m")
 _OPTIONS_WITH_A_PATH = re.compile(r" (?:-C|--prefix|--directory) \S+")
+_USUALLY_QUICK = re.compile(
+    r"cat|cd|echo|grep|head|ls|mkdir|pwd|sed|tail|wc|which|WebFetch|gh (?:pr|issue) (?:view|list|diff)"
+    r"|git (?:add|branch|diff|log|ls-files|ls-tree|rev-parse|reset|show|status)"
+)
 _LONGEST_QUOTE = 60
+_MOST_PROGRAMS_NAMED = 3
+_JOINER = " && "
 
 
 def call_label(call: Span) -> str:
@@ -44,11 +50,21 @@ def group_label(call: Span) -> str:
 
 
 def what_it_runs(command: str) -> str:
-    """Return `git commit` for `cd app && git add . && git commit -m fix`, or empty text if nothing can be told."""
+    """Return `git commit` for `cd app && git add . && git commit -m fix`, or empty text if nothing can be told.
+
+    A line with several real commands is named by all of them, since nothing says which one took the time.
+    """
     programs = [_program_of(part) for part in _SEPARATOR.split(_QUOTED.sub(" ", command))]
     programs = [program for program in programs if program]
-    significant = [program for program in programs if program not in _INCIDENTAL]
-    return next(iter(significant or programs), "")
+    significant = list(dict.fromkeys(program for program in programs if program not in _INCIDENTAL))
+    if len(significant) > _MOST_PROGRAMS_NAMED:
+        significant[_MOST_PROGRAMS_NAMED:] = ["…"]
+    return _JOINER.join(significant or programs[:1])
+
+
+def is_usually_quick(label: str) -> bool:
+    """Say whether all that a group of calls runs is over in seconds, as a rule."""
+    return all(map(_USUALLY_QUICK.fullmatch, label.split(_JOINER)))
 
 
 def _program_of(simple_command: str) -> str:

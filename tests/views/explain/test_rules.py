@@ -166,6 +166,15 @@ def test_slow_commands_are_grouped_by_what_they_run_and_the_costliest_comes_firs
     assert found == [("slow_call", "git commit", 190_000), ("slow_call", "pytest", 100_000)]
 
 
+def test_a_quick_command_that_took_minutes_in_a_history_has_probably_waited(session):
+    session.run("cd app && git log --oneline", seconds=100)
+    session.stop()
+    (finding,) = findings(session.path)
+    assert (finding["rule"], finding["estimates"]) == ("long_wait", ["time_ms"])
+    assert "probably waited for permission" in finding["message"]
+    assert "faster" not in finding["message"]
+
+
 def test_a_command_that_is_a_small_part_of_its_round_is_not_slow(session):
     session.run("pytest", seconds=50)
     session.now += 280
@@ -210,6 +219,8 @@ def test_healthy_recordings_have_no_findings():
         ("python -m pytest tests", "python -m pytest"),
         ("for n in 1 2; do \\ go test ./...; done", "go test"),
         ("git status", "git status"),
+        ("make fmt && make test; make fmt", "make fmt && make test"),
+        ("a; b; c; d; e", "a && b && c && …"),
         ("# only a comment", ""),
     ],
 )
