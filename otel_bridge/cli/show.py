@@ -41,7 +41,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         help=f"the last N rounds (default: {_DEFAULT_ROUNDS}; all with --since, --session, --trace or --call)",
     )
     how_many.add_argument("--all", action="store_true", help="every round")
-    parser.add_argument("--call", metavar="ID", default="", help="the round with this tool call or span")
+    parser.add_argument(
+        "--call", metavar="ID", default="", help="the round with this tool call, span or correlation id"
+    )
     parser.add_argument("--failed", action="store_true", help="only rounds in which something failed")
     parser.add_argument(
         "--detail", action="store_true", help="each call as a block: arguments, outputs and timing; whole with --call"
@@ -105,7 +107,7 @@ def _print_calls(console: Console, detail: DetailView, traces: list[Trace], crit
         console.print(*detail.lines(call), sep="\n", soft_wrap=True)
     if not calls:
         what = "failed call" if criteria.failed else "call"
-        say(f"No {what} of a tool or function in {counted(len(traces), 'round')}. --all looks at every round.")
+        say(f"No {what} of a tool, function or model in {counted(len(traces), 'round')}. --all looks at every round.")
 
 
 def _find_traces(history: History, criteria: Criteria, last: int | None, level: Level) -> list[Trace]:

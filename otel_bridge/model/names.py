@@ -118,6 +118,7 @@ FAILURES_IN_A_ROW = "otel_bridge.tool.failures_in_a_row"
 OPERATION_TYPE = "otel_bridge.tool.operation_type"
 SECURITY_RISK = "otel_bridge.tool.security_risk"
 OUTPUT_SIZE = "otel_bridge.tool.output_size"
+CORRELATION_ID = "otel_bridge.correlation_id"
 
 # These are the totals of a round.
 TOOL_CALLS = "otel_bridge.tool.calls"

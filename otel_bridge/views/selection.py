@@ -25,6 +25,6 @@ class Criteria:
         if self.failed and not span.failed:
             return False
         if self.call:
-            call_id = str(span.attributes.get(names.TOOL_CALL_ID, ""))
-            return call_id.startswith(self.call) or span.span_id.hex() == self.call.lower()
+            ids = (str(span.attributes.get(name, "")) for name in (names.TOOL_CALL_ID, names.CORRELATION_ID))
+            return any(each.startswith(self.call) for each in ids) or span.span_id.hex() == self.call.lower()
         return True

@@ -49,6 +49,10 @@ def test_each_command_chooses_the_same_rounds(histories, flags, rounds):
         totals = json.loads(cli("report", "--json", *flags, *paths).out).get("totals", [])
         assert sum(row["rounds"] for row in totals) == rounds
         assert cli("show", "--all", *flags, *paths).out.count(" · round ") == rounds
+        assert (
+            sum(each["rounds"] for each in json.loads(cli("sessions", "--json", *flags, *paths).out)["sessions"])
+            == rounds
+        )
         assert sum(span.kind == "round" for span in convert(*flags, *paths)) == rounds
 
 

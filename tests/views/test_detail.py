@@ -1,6 +1,7 @@
 """These tests check `show --detail`. The layouts of the nine patterns are in entity_events/test_layouts.py."""
 
 import json
+import re
 
 import pytest
 from google.protobuf.json_format import MessageToJson
@@ -9,11 +10,13 @@ from inline_snapshot import snapshot
 from otel_bridge import configure, function
 from otel_bridge.entities import Subscriber
 from otel_bridge.instrument import configuration
+from tests.sources.claude_mpm.making import PythonHook
 from tests.sources.entity_events.cases import CASES, Registries, entity, event, log, recorded
 from tests.support.application import Application
 from tests.support.event_logs import write_lines
 from tests.support.places import RECORDINGS
 from tests.support.running import cli, convert
+from tests.support.transcripts import Writer
 
 CLAUDE = RECORDINGS / "claude-code"
 PARCEL = "11111111-0000-4000-8000-000000000000"
@@ -43,6 +46,7 @@ def test_a_bare_log_says_what_it_does_not_know():
     assert detail(log("p4_mixed"), log("fail_unknown_field")) == snapshot("""\
 book_parcel · ok · call fd321286453f9172 · trace 9cab5517c2647b4e0d62e11eeb38a598
 START: 2026-12-25T05:39:08.693Z
+STRATEGY: pure_borrowing
 RAW TOOL CALL:
    ├─ parcel: "@26bd0966-a329-4674-ab11-a44858049289"
    ├─ destination: "@efb96db8-00bd-4ac2-8677-5d84f5b9cf1b.destination"
@@ -89,6 +93,7 @@ def test_ascii(live):
 stamp_with_receipt - ok - call d63a9ae15202d62b - trace 94e150def8b3b523696467d88b576bb7
 START: 2026-12-25T05:39:20.822Z
 SIGNATURE: stamp_with_receipt(parcel: Parcel) -> Tuple[Parcel, Receipt]
+STRATEGY: single_entity_direct
 RAW TOOL CALL: {"parcel": "<Parcel abab077f-6946-4ab4-a3d0-eae7e12b45ea>"}
 RESOLVING:
    parcel: passed as an object
@@ -122,6 +127,13 @@ def test_ascii_is_nothing_but_ascii(tmp_path):
 
 def test_claude_code_calls():
     assert detail(CLAUDE / "permission_prompt") == snapshot("""\
+claude-opus-5-6 · ok · call 427a09644549bc07 · trace 174667affe7cfc34a3fb39a136289ff0
+START: 2026-12-25T05:50:55.857Z
+TOKENS: 12,106 in (10,002 from the cache, 2,002 written to it), 52 out
+COST: $0.013458 (genai-prices)
+END: 2026-12-25T05:50:56.127Z
+TOTAL: 270.0ms
+
 Bash · ok · call toolu_ab35cbd3_002_1 · trace 174667affe7cfc34a3fb39a136289ff0
 START: 2026-12-25T05:50:56.162Z
 RAW TOOL CALL: {"command": "touch one.txt", "description": "Run a command"}
@@ -131,6 +143,13 @@ END: 2026-12-25T05:50:58.891Z
 WAITING: 2.45s
 EXECUTION: 75.0ms
 TOTAL: 2.73s
+
+claude-opus-5-6 · ok · call da2fec2803855eba · trace 174667affe7cfc34a3fb39a136289ff0
+START: 2026-12-25T05:50:58.984Z
+TOKENS: 12,109 in (10,003 from the cache, 2,003 written to it), 53 out
+COST: $0.013488 (genai-prices)
+END: 2026-12-25T05:50:59.261Z
+TOTAL: 277.0ms
 
 Bash · denied · call toolu_ab35cbd3_003_1 · trace 174667affe7cfc34a3fb39a136289ff0
 START: 2026-12-25T05:50:59.313Z
@@ -253,4 +272,39 @@ def test_an_exported_file_shows_the_same(case, live, tmp_path):
 def test_a_round_without_calls_says_so(tmp_path):
     result = cli("show", "--detail", write_lines(tmp_path / "log.jsonl", [event("a", "tick", 0)]))
     assert (result.status, result.out) == (0, "")
-    assert "No call of a tool or function in 1 round" in result.err
+    assert "No call of a tool, function or model in 1 round" in result.err
+
+
+def test_a_model_call_has_its_cache_break_and_says_what_is_not_known(tmp_path):
+    session = Writer(tmp_path)
+    for _ in range(2):
+        session.now += 3600
+        session.prompt()
+        session.respond({"type": "text", "text": "Done."}, cache_creation_input_tokens=50_000)
+    session.prompt()
+    usage = {"input_tokens": 7, "output_tokens": 1}
+    session.row("assistant", message={"id": "last", "model": "home-made", "content": [], "usage": usage})
+
+    assert re.findall(r"^(?:TOKENS|COST|CACHE).*", detail(tmp_path, "--last", "2"), re.MULTILINE) == snapshot(
+        [
+            "TOKENS: 50,100 in (50,000 written to the cache), 10 out",
+            "COST: $0.187950 (genai-prices)",
+            "CACHE BREAK: 50.0k tokens, $0.172 extra, after 1h00m idle",
+            "TOKENS: 7 in, ≥1 out",
+            "COST: unknown",
+        ]
+    )
+
+
+def test_a_call_of_claude_mpm_is_found_by_the_correlation_id_of_its_start(tmp_path):
+    """Of parallel calls, the Python hook gives the first end the id of the last start."""
+    sender = PythonHook().prompt()
+    calls = [sender.start("Read", file_path=name) for name in ("first.txt", "second.txt")]
+    ids = [re.search(r'"correlation_id": "(.*?)"', json.dumps(record))[1] for record in sender.records[-2:]]
+    for call in calls:
+        sender.end(call)
+    path = write_lines(tmp_path / "events.jsonl", sender.stop().records)
+
+    for name, correlation_id in zip(("first.txt", "second.txt"), ids, strict=True):
+        assert re.findall(r"selected\)  (\S+)", cli("show", path, "--call", correlation_id).out) == [name]
+        assert f"correlation {correlation_id}" in detail(path, "--call", correlation_id)

@@ -50,7 +50,7 @@ class EntityFacts(NamedTuple):
 
 @dataclass(frozen=True)
 class CallFacts:
-    """These are the facts about one call of a tool or a function."""
+    """These are the facts about one call of a tool, a function or a model."""
 
     span: Span
     children: list[Span]
@@ -99,6 +99,12 @@ class CallFacts:
             change = changes.get(entity.id, _UNKNOWN_CHANGE)
             outputs.append(EntityFacts(entity.id, entity.type, change, fields.get(entity.id)))
         return outputs
+
+    @property
+    def strategy(self) -> str:
+        """This says how an entity call was executed. The span of a tool call may have it from its function."""
+        stated = (span.attributes.get(names.STRATEGY) for span in (self.span, *self.children))
+        return str(next(filter(None, stated), ""))
 
     @property
     def error_type(self) -> str:
@@ -175,7 +181,7 @@ def _is_wanted(span: Span, criteria: Criteria) -> bool:
         return criteria.matches(span)  # A span of any kind can be asked for by its id.
     if criteria.failed and not span.failed:
         return False
-    return span.kind in (Kind.TOOL, Kind.FUNCTION)
+    return span.kind in (Kind.TOOL, Kind.FUNCTION, Kind.MODEL) and not span.is_remainder
 
 
 def _outer_span(span: Span, trace: Trace) -> Span:

@@ -11,8 +11,10 @@ from otel_bridge.model.span import GUESS, Kind, Outcome, Span, Timing
 from otel_bridge.model.times import MILLISECOND, SECOND, to_datetime
 from otel_bridge.views.detail.calls import MUTATION, CallFacts, EntityFacts, resolved_entity
 from otel_bridge.views.detail.flow import flow_line, pattern_line, resolved_call
+from otel_bridge.views.detail.usage import cost_line, tokens_line
 from otel_bridge.views.detail.values import Branch, ValueFormatter
 from otel_bridge.views.glyphs import ASCII, UNICODE, Glyphs
+from otel_bridge.views.show.captions import describe_cache_break
 from otel_bridge.views.text import duration, escape_controls, short_id
 
 _INDENT = "   "
@@ -48,6 +50,7 @@ class DetailView:
             yield from self._section("START", self._moment(span, span.start_ns))
         if signature := call.text(names.SIGNATURE):
             yield from self._section("SIGNATURE", call.name + signature)
+        yield from self._section("STRATEGY", call.strategy)
 
         yield from self._arguments(call)
         yield from self._section("RESOLVING", below=self._resolutions(call))
@@ -56,7 +59,9 @@ class DetailView:
         if span.failed:
             yield from self._failure(call)
 
-        yield self._line(flow_line(call, self._values), "cyan")
+        yield from self._usage(span)
+        if span.kind != Kind.MODEL:
+            yield self._line(flow_line(call, self._values), "cyan")
         yield from self._section("PATTERN", pattern_line(call, self._glyphs.arrow))
         if span.timed:
             yield from self._section("END", self._moment(span, span.end_ns))
@@ -70,6 +75,8 @@ class DetailView:
         if span.attributes.get(names.MATCH) == GUESS:
             notes.append("guessed pairing")
         notes.append(f"call {call.id}")
+        if correlation_id := call.text(names.CORRELATION_ID):
+            notes.append(f"correlation {correlation_id}")
         notes.append(f"trace {span.trace_id.hex()}")
 
         name = self._line(call.name, "bold red" if span.failed else "bold cyan")
@@ -119,6 +126,11 @@ class DetailView:
             heading += f" [index: {index}]"
             below.append(Branch(f"siblings: {self._values.shortened(', '.join(siblings))}"))
         return Branch(f"{heading} [{entity.change.tag}]", self._values.tree(below))
+
+    def _usage(self, span: Span) -> Iterator[Text]:
+        yield from self._section("TOKENS", tokens_line(span, self._glyphs))
+        yield from self._section("COST", cost_line(span, self._glyphs))
+        yield from self._section("CACHE BREAK", describe_cache_break(span).removeprefix("cache break: "))
 
     def _failure(self, call: CallFacts) -> Iterator[Text]:
         message = call.result if call.result_is_error else call.span.error

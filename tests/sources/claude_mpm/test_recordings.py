@@ -122,6 +122,7 @@ def test_attributes_at_the_default_level():
             "gen_ai.tool.name": "Bash",
             "process.exit.code": 0,
             "otel_bridge.tool.output_size": 0,
+            "otel_bridge.correlation_id": "ae85d7fa-3061-49ed-bb1d-f61f2c505189",
             "process.executable.name": "echo",
             "otel_bridge.tool.operation_type": "execute",
             "otel_bridge.tool.security_risk": "low",

@@ -18,6 +18,7 @@ def test_1_fields_of_one_entity(live):
 quote_route · ok · call b173e74a4d98a2c8 · trace cf134db1e06cbdf56dc88bf94b2f2301
 START: 2026-12-25T05:39:01.366Z
 SIGNATURE: quote_route(origin: str, destination: str) -> Quote
+STRATEGY: pure_borrowing
 RAW TOOL CALL:
    ├─ origin: "@cf7833fa-1ac4-46f8-a257-61f4cbbaab3d.origin"
    └─ destination: "@cf7833fa-1ac4-46f8-a257-61f4cbbaab3d.destination"
@@ -45,6 +46,7 @@ def test_2_fields_of_several_entities(live):
 compare_weights · ok · call aa5084bf6792f920 · trace 4dbf059f0f3e4b25533be92c663226e7
 START: 2026-12-25T05:39:03.425Z
 SIGNATURE: compare_weights(label_a: str, label_b: str, kg_a: float, kg_b: float) -> Verdict
+STRATEGY: pure_borrowing
 RAW TOOL CALL:
    ├─ label_a: "@8d0022dd-8684-4549-8229-56793962d8f0.label"
    ├─ label_b: "@8a723a93-e80d-4e54-ab29-3a9be04eaed0.label"
@@ -78,6 +80,7 @@ def test_3_one_whole_entity(live):
 inspect_parcel · ok · call 8ce5d56093f7559a · trace 17ab1b188cd99a4173ac677ddbbc930f
 START: 2026-12-25T05:39:05.012Z
 SIGNATURE: inspect_parcel(parcel: Parcel) -> Inspection
+STRATEGY: pure_borrowing
 RAW TOOL CALL: {"parcel": "@a0da53ab-133e-42ee-b5f4-1f0663af7621"}
 RESOLVING:
    parcel: "@a0da53ab"
@@ -101,6 +104,7 @@ def test_4_an_entity_plus_fields(live):
 book_parcel · ok · call fd321286453f9172 · trace 9cab5517c2647b4e0d62e11eeb38a598
 START: 2026-12-25T05:39:08.693Z
 SIGNATURE: book_parcel(parcel: Parcel, destination: str, km: float) -> Booking
+STRATEGY: pure_borrowing
 RAW TOOL CALL:
    ├─ parcel: "@26bd0966-a329-4674-ab11-a44858049289"
    ├─ destination: "@efb96db8-00bd-4ac2-8677-5d84f5b9cf1b.destination"
@@ -132,6 +136,7 @@ def test_5_several_whole_entities(live):
 build_manifest · ok · call 762e110f7e33c9ca · trace 954bd774e7c34ad5428f83ca6c15339d
 START: 2026-12-25T05:39:11.900Z
 SIGNATURE: build_manifest(first: Parcel, second: Parcel, third: Parcel) -> Manifest
+STRATEGY: pure_borrowing
 RAW TOOL CALL:
    ├─ first: "@3b50ef24-122c-4cae-bdf7-858218511e74"
    ├─ second: "@982d4d04-f889-4084-9af7-7c587828c412"
@@ -162,6 +167,7 @@ def test_6_mutation(live):
 stamp_parcel · ok · call ce55db19f3fe5040 · trace 4fe7f797f92f2a1f8b3f221736794980
 START: 2026-12-25T05:39:17.206Z
 SIGNATURE: stamp_parcel(parcel: Parcel) -> Parcel
+STRATEGY: single_entity_direct
 RAW TOOL CALL: {"parcel": "<Parcel 238ddc43-1490-4895-98b8-3ce7333ffd39>"}
 RESOLVING:
    parcel: passed as an object
@@ -186,6 +192,7 @@ def test_6_mutation_by_address_warns_of_old_values(live):
 stamp_parcel · ok · call 35c72aab4eeb9d50 · trace 61cdb5d0681ac1956da27ce1320d1862
 START: 2026-12-25T05:39:15.613Z
 SIGNATURE: stamp_parcel(parcel: Parcel) -> Parcel
+STRATEGY: pure_borrowing
 RAW TOOL CALL: {"parcel": "@755933fd-65e6-47e8-bf46-8358b015a34a"}
 RESOLVING:
    parcel: "@755933fd"
@@ -211,6 +218,7 @@ def test_7_mutation_plus_new(live):
 stamp_with_receipt · ok · call 6b4b6cfd982a59e2 · trace 6af2ee63d9a170ca64fb551bd3ed7256
 START: 2026-12-25T05:39:19.286Z
 SIGNATURE: stamp_with_receipt(parcel: Parcel) -> Tuple[Parcel, Receipt]
+STRATEGY: pure_borrowing
 RAW TOOL CALL: {"parcel": "@e18f2412-dfb6-4cd8-9ee4-5dc0b564798d"}
 RESOLVING:
    parcel: "@e18f2412"
@@ -241,6 +249,7 @@ def test_8_new_of_the_same_type(live):
 copy_parcel · ok · call 8723de49b1b3c679 · trace 9450a9d28650ea975c2a41131d5eec49
 START: 2026-12-25T05:39:22.338Z
 SIGNATURE: copy_parcel(template: Parcel) -> Parcel
+STRATEGY: pure_borrowing
 RAW TOOL CALL: {"template": "@6f1b3973-bee3-4ad7-af98-7e7b297aaa46"}
 RESOLVING:
    template: "@6f1b3973"
@@ -265,6 +274,7 @@ def test_9_several_new(live):
 audit_parcel · ok · call 34add0fbbd4b4cde · trace 8bfb2a18f4d5de8197be0271ea5e6b72
 START: 2026-12-25T05:39:25.423Z
 SIGNATURE: audit_parcel(parcel: Parcel) -> Tuple[Inspection, Advice]
+STRATEGY: pure_borrowing
 RAW TOOL CALL: {"parcel": "@d16a8467-b405-4eeb-8477-f854b17e46c2"}
 RESOLVING:
    parcel: "@d16a8467"
@@ -293,6 +303,7 @@ def test_detachment(live):
 unpack_crate · ok · call 4e2ac88ad3668bed · trace 2d34effc7b7d344eb102e9c7bfdfbacf
 START: 2026-12-25T05:39:46.508Z
 SIGNATURE: unpack_crate(crate: Crate) -> Parcel
+STRATEGY: single_entity_direct
 RAW TOOL CALL: {"crate": "<Crate 4787335b-c6ed-4509-aacb-3b4a2094f8e6>"}
 RESOLVING:
    crate: passed as an object
@@ -341,6 +352,7 @@ def test_error_in_the_function(live):
 reject_parcel · error · call 6e48ed53cdcda71c · trace 6015a823735f72e43ca7ae288fcb80d9
 START: 2026-12-25T05:39:29.037Z
 SIGNATURE: reject_parcel(parcel: Parcel) -> Inspection
+STRATEGY: pure_borrowing
 RAW TOOL CALL: {"parcel": "@42a229c9-7110-47f4-8bef-a4a5f69df1b9"}
 RESOLVING:
    parcel: "@42a229c9"

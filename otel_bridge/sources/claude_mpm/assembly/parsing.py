@@ -86,7 +86,10 @@ def read_event(found: UnwrappedEvent, options: Options) -> MpmEvent | None:
 def _read_common_fields(event: MpmEvent, found: UnwrappedEvent, session_id: str) -> None:
     fields = found.fields
     event.call_id = _digest(_call_id_in(fields))
-    event.correlation_id = _digest(identifier(fields, "correlation_id"))
+    correlation_id = identifier(fields, "correlation_id")
+    event.correlation_id = _digest(correlation_id)
+    if correlation_id:
+        event.attributes[names.CORRELATION_ID] = correlation_id
     event.is_forwarded = found.is_forwarded
     if session_id:
         event.attributes[names.SESSION_ID] = session_id

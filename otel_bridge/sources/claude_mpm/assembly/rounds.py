@@ -58,6 +58,7 @@ class MpmRound:
                 timing_of_duration = Timing.MEASURED if kind is Kind.HOOK else Timing.INFERRED
                 operation.timing = _least_certain(end.timing, timing_of_duration)
         if start is not None:
+            attributes.pop(names.CORRELATION_ID, None)  # An end can carry the id of another call.
             attributes |= start.attributes
         operation.attributes = attributes
         return operation
@@ -111,6 +112,8 @@ class MpmRound:
         # The event may hold only a preview of the prompt, so its length and its text are given apart.
         run.add_prompt(None, first.time_ns, length=first.attributes[names.PROMPT_LENGTH])
         run.summary = first.summary
+        if names.CORRELATION_ID in first.attributes:
+            run.attributes[names.CORRELATION_ID] = first.attributes[names.CORRELATION_ID]
         if first.text:
             run.prompts.append(first.text)
         if reply is not None and (not first.correlation_id or reply.correlation_id != first.correlation_id):
