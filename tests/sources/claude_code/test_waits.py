@@ -92,6 +92,8 @@ def test_live_tracing_learns_of_an_accepted_plan_from_the_end_of_the_session(wor
         ("Bash", 40_001, {}, [(1, 39_881)]),
         ("Agent", 601, {"toolUseResult": {"totalDurationMs": 599_000}}, []),
         ("WebFetch", 91, {"toolUseResult": {"durationMs": 2000}}, [(1, 89)]),
+        ("WebFetch", 91, {}, []),
+        ("WebFetch", 1401, {}, [(1, 1341)]),
         ("WebSearch", 91, {"toolUseResult": {"durationSeconds": 20.5}}, [(1, 70.5)]),
         ("Glob", 91, {"toolUseResult": {"durationMs": 89_900}}, []),
         ("mcp__ci__job", 91, {"toolUseResult": {"durationMs": 5}}, []),
@@ -118,7 +120,7 @@ def test_nobody_is_asked_while_permissions_are_bypassed(session):
     [
         ({"command": "make"}, 2801, [(1, 2681)]),
         ({"command": "make"}, 421, []),
-        ({"command": "mkdir -p build"}, 421, [(1, 301)]),
+        ({"command": "mkdir -p build"}, 421, [(1, 421)]),
         ({"command": "mkdir -p build && make"}, 421, []),
         ({"command": "make", "timeout": 30_000}, 91, [(1, 61)]),
         ({"command": "make", "timeout": 30_000}, 33, []),

@@ -41,7 +41,9 @@ _RAISED_TIMEOUT = 600 * SECOND
 _TIME_TO_STOP = 10 * SECOND
 # These never need a raised timeout.
 _SHORT_PROGRAM = r"\s*(?:cat|ls|mkdir|touch|head|tail -n?\s*\d+|wc|pwd|echo|git (?:status|add|diff|log))\b[^;&|\n]*"
-_SHORT_COMMAND = re.compile(rf"{_SHORT_PROGRAM}(?:(?:&&|\|){_SHORT_PROGRAM})*")
+_SHORT_COMMAND = re.compile(rf"{_SHORT_PROGRAM}(?:(?:&&|\|\|?){_SHORT_PROGRAM})*")
+# A fetch that failed, or is a subagent's, states no duration. No real one that does took more than 10 seconds.
+_LONGEST_FETCH = 60 * SECOND
 # Nobody answers faster. This spares most calls all further work, and those that are refused along with another.
 _FASTEST_ANSWER = SECOND
 
@@ -156,6 +158,13 @@ class CallWaits:
             clues.nature = ToolNature.QUICK
         if not call.name.startswith("mcp__"):  # A server's result can hold the duration of anything.
             clues.ran_ms = _stated_duration_ms(row)
+        if (
+            call.name == "WebFetch"
+            and clues.ran_ms is None
+            and execution.end_ns - execution.start_ns > 2 * _LONGEST_FETCH
+        ):
+            clues.timeout_ns = _LONGEST_FETCH
+            clues.note_running(execution.end_ns - _LONGEST_FETCH)
 
     def _was_asked(self, call: PendingCall, execution: ToolExecution, row: TranscriptRow | None) -> bool | None:
         """Tell whether a person was asked for permission, or return None if nothing says so."""
@@ -173,16 +182,19 @@ def _note_timeout(call: PendingCall, execution: ToolExecution) -> None:
     """Note how long a shell command can run. If its call took longer, it cannot have begun at once."""
     clues = call.clues
     stated_ms = number(call.arguments, "timeout")
+    is_short = bool(_SHORT_COMMAND.fullmatch(text(call.arguments, "command")))
     if stated_ms is not None and 0 < stated_ms * MILLISECOND < execution.end_ns:
         clues.timeout_ns = int(stated_ms * MILLISECOND)
         longest_ns = clues.timeout_ns
     else:
         clues.timeout_ns = _USUAL_TIMEOUT
-        is_short = _SHORT_COMMAND.fullmatch(text(call.arguments, "command"))
         longest_ns = _USUAL_TIMEOUT if is_short else _RAISED_TIMEOUT
 
-    is_overdue = execution.end_ns - execution.start_ns > longest_ns + _TIME_TO_STOP
-    if is_overdue and clues.nature is not ToolNature.QUICK:
+    if execution.end_ns - execution.start_ns <= longest_ns + _TIME_TO_STOP:
+        return
+    if is_short:
+        clues.nature = ToolNature.QUICK
+    elif clues.nature is not ToolNature.QUICK:
         clues.note_running(execution.end_ns - clues.timeout_ns)
 
 
