@@ -192,6 +192,13 @@ def test_an_old_response_that_was_written_with_its_results(read):
     assert seconds_of(one(spans, "execute_tool glob")) == (32.5, 33)
 
 
+@pytest.mark.parametrize("issued", [None, 1])
+def test_calls_that_a_busy_machine_stamped_apart_are_one_batch(read, issued):
+    calls = [call("glob", 5, issued=issued), call(SHELL, 5.04, issued=issued)]
+    spans = read(prompt(0), response(1, "", calls), response(6), name=DOCUMENT)
+    assert seconds_of(one(spans, f"execute_tool {SHELL}")) == (1, 5.04)
+
+
 def test_an_old_cancelled_call_has_a_message_that_is_no_response(read):
     cancelled = call(SHELL, 9.1, status="cancelled", error="[Operation Cancelled] Reason: Operation cancelled")
     holder = message("gemini", 9.1, "", model=MODEL, toolCalls=[cancelled])

@@ -30,7 +30,8 @@ from otel_bridge.sources.gemini_cli.assembly.records import ChatRecord, ToolCall
 from otel_bridge.sources.gemini_cli.assembly.scope import SETTLE_TIME, SessionScope
 from otel_bridge.sources.gemini_cli.assembly.tools import COMPLETE_TASK, issued_ns
 
-_SAME_MOMENT = 20 * MILLISECOND  # The CLI reads its clock anew for each part of one record.
+# The CLI reads its clock anew for each call of one record, which has taken 37 ms. A request takes longer.
+_SAME_RECORD = 500 * MILLISECOND
 _CANCELLED = "Request cancelled."
 _API_ERROR = "[API Error"
 
@@ -195,7 +196,7 @@ class Conversation:
         if not message.tool_calls or not message.tool_calls[0].has_ended:
             return time_ns
         first = message.tool_calls[0]
-        was_written_late = (parse_time(first.timestamp) or 0) - time_ns < _SAME_MOMENT
+        was_written_late = (parse_time(first.timestamp) or 0) <= time_ns
         asked_ns = issued_ns(first.id)
         return asked_ns if was_written_late and self.end_ns <= asked_ns <= time_ns else time_ns
 
@@ -236,13 +237,13 @@ class Conversation:
                 continue
 
             end_ns = parse_time(record.timestamp) or self.end_ns
-            # Older versions add the calls of a response without text to the message before.
-            if batch and end_ns - batch[-1].end_ns > _SAME_MOMENT:
+            asked_ns = issued_ns(record.id) if call is None else 0
+            if batch and _is_of_later_response(asked_ns, end_ns, batch[-1].end_ns):
                 self._add_batch(batch)
                 batch = []
             if call is None:
                 call = self._new_call(message_id, key, record, location)
-                if call.start_ns < (asked_ns := issued_ns(record.id)) <= end_ns:
+                if call.start_ns < asked_ns <= end_ns:
                     call.start_ns = asked_ns
             call.record = record
             call.end_ns = end_ns
@@ -282,6 +283,11 @@ class Conversation:
             call.end_ns = time_ns
         if batch:
             self._add_batch(batch)
+
+
+def _is_of_later_response(asked_ns: int, end_ns: int, batch_end_ns: int) -> bool:
+    """Older versions add the calls of a response without text to the message before. `asked_ns` is 0 if not known."""
+    return asked_ns >= batch_end_ns if asked_ns else end_ns - batch_end_ns > _SAME_RECORD
 
 
 def _parts_of(message: ChatRecord) -> list[dict[str, Any]]:
