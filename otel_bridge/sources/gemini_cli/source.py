@@ -38,22 +38,21 @@ class GeminiCliSource(Source):
 
     def format_of_record(self, record: dict[str, Any]) -> str | None:
         from otel_bridge.assembly.fields import objects
+        from otel_bridge.assembly.hook_envelopes import find_payload
         from otel_bridge.assembly.hook_senders import sender_of
-        from otel_bridge.sources.gemini_cli.assembly.hook_events import payload_of
 
         if "sessionId" in record and "projectHash" in record:
             is_qwen = any(message.get("type") == "qwen" for message in objects(record, "messages"))
             return None if is_qwen else SESSION
         if record.get("type") == "gemini" and "id" in record and "timestamp" in record:
             return SESSION
-        payload = payload_of(record)
-        sender = sender_of(payload) if "hook_event_name" in payload else None
+        sender = sender_of(find_payload(record) or {})
         return HOOK_LOG if sender is not None and sender.name == self.name else None
 
     def plan(self, files: Sequence[RecognisedFile], out: "Output", zone: "tzinfo | None") -> Sequence["Job"]:
         from otel_bridge.sources.gemini_cli.files.session_job import plan_sessions
 
-        sessions = [found.file for found in files if found.format == SESSION]
+        sessions = [found for found in files if found.format == SESSION]
         hook_logs = [found.file for found in files if found.format == HOOK_LOG]
         return plan_sessions(sessions, hook_logs, out)
 

@@ -73,6 +73,12 @@ def test_a_file_that_was_renamed_and_saved_in_another_form(tmp_path, case, save)
     assert facts(convert(tmp_path / "saved.txt")) == facts(convert(session))
 
 
+def test_a_document_with_sorted_keys_is_the_same_session(tmp_path):
+    (session,) = (CASES / "v0.35.0_without_call_ids").rglob("session-*")
+    (tmp_path / "sorted.json").write_text(json.dumps(json.loads(session.read_text()), sort_keys=True))
+    assert by_id(convert(tmp_path)).keys() == by_id(convert(session)).keys()
+
+
 def test_an_old_project_is_found_by_the_hash_of_its_path(tmp_path):
     write(tmp_path, [prompt(0), response(1)], projectHash=sha256(b"/home/dev/bakery").hexdigest())
     assert one(convert(tmp_path), ROUND).get("otel_bridge.project") is None

@@ -4,6 +4,7 @@ import pytest
 
 from otel_bridge.assembly.assembler import Options, Output
 from otel_bridge.extension.jobs import EndOfInput
+from otel_bridge.extension.source import RecognisedFile
 from otel_bridge.files.discovery import file_at
 from otel_bridge.model.times import SECOND
 from otel_bridge.sources.gemini_cli.files.session_job import plan_sessions
@@ -257,7 +258,7 @@ def test_how_long_a_round_is_held_back(tmp_path, last, writes_open_calls, held_s
     first = response(1, "", [call("glob", 2)])
     scheduled = first | {"toolCalls": [first["toolCalls"][0] | {"status": "scheduled"}]}
     path = write(tmp_path, [prompt(0), scheduled if writes_open_calls else first, first, last()])
-    (job,) = plan_sessions([file_at(str(path))], [], Output())
+    (job,) = plan_sessions([RecognisedFile(file_at(str(path)), "gemini-cli", {})], [], Output())
 
     def is_held(seconds):
         out = Output()

@@ -6,6 +6,7 @@ import msgspec
 
 from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.fields import count, int64, mapping, text
+from otel_bridge.assembly.hook_envelopes import find_payload
 from otel_bridge.assembly.input_digests import input_digest
 from otel_bridge.assembly.lenient_json import fit
 from otel_bridge.assembly.wrapped_hooks import HookInvocation, HookRun
@@ -35,11 +36,6 @@ class HookEvent(NamedTuple):
     hook: HookInvocation | None = None  # This is set for a run of one of the user's own hooks.
 
 
-def payload_of(record: Record) -> Record:
-    """Return the payload of a record that is one, or that holds one."""
-    return mapping(record, "payload") or record
-
-
 def digests_of(payload: Record) -> Record:
     """Return the digests that stand for a payload's input. The journal keeps them beside the payload."""
     digests = {}
@@ -52,7 +48,7 @@ def digests_of(payload: Record) -> Record:
 
 def read_hook_event(record: Record) -> HookEvent:
     """Read an event. Raise ValueError if it has no time."""
-    payload = payload_of(record)
+    payload = find_payload(record) or {}
     name = text(payload, "hook_event_name")
     received_ns = parse_time(int64(record, "received_ns"))
     time_ns = parse_time(payload.get("timestamp")) or received_ns

@@ -4,12 +4,13 @@ import json
 import os
 import re
 import zlib
+from collections.abc import Mapping
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
-from otel_bridge.assembly.fields import mapping
+from otel_bridge.assembly.fields import mapping, text
 from otel_bridge.files.opening import HEAD_BUFFER, open_utf8
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.times import parse_time
@@ -34,7 +35,11 @@ def read_header(path: str) -> Header:
     with suppress(OSError, EOFError, UnicodeError, zlib.error), open_utf8(path, HEAD_BUFFER) as stream:
         for name, value in _FIELD.findall(stream.read(_HEAD_BYTES).decode(errors="replace")):
             fields.setdefault(name, value)
-    return Header(fields.get("sessionId", ""), fields.get("projectHash", ""), parse_time(fields.get("startTime")) or 0)
+    return header_from(fields)
+
+
+def header_from(fields: Mapping[str, object]) -> Header:
+    return Header(text(fields, "sessionId"), text(fields, "projectHash"), parse_time(fields.get("startTime")) or 0)
 
 
 def working_directory(project_folder: str, project_hash: str) -> str:

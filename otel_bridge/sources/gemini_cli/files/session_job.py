@@ -7,17 +7,19 @@ from itertools import chain, islice
 
 from otel_bridge.assembly.assembler import Options, Output
 from otel_bridge.assembly.fields import text
+from otel_bridge.assembly.hook_envelopes import find_payload
 from otel_bridge.assembly.hook_senders import sender_of
 from otel_bridge.assembly.lenient_json import REJECTED
 from otel_bridge.extension.jobs import EndOfInput, Job, finish
+from otel_bridge.extension.source import RecognisedFile
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.files.records import ANY_OBJECT, RecordReader
 from otel_bridge.model.findings import Location, Rule
 from otel_bridge.sources.gemini_cli.assembly import SERVICE
-from otel_bridge.sources.gemini_cli.assembly.hook_events import HookEvent, payload_of, read_hook_event
+from otel_bridge.sources.gemini_cli.assembly.hook_events import HookEvent, read_hook_event
 from otel_bridge.sources.gemini_cli.assembly.session import GeminiSession
 from otel_bridge.sources.gemini_cli.files import paths
-from otel_bridge.sources.gemini_cli.files.headers import read_header, working_directory
+from otel_bridge.sources.gemini_cli.files.headers import header_from, read_header, working_directory
 from otel_bridge.sources.gemini_cli.files.streams import Item, feed, read_records, record_items
 
 
@@ -64,13 +66,13 @@ class SessionJob(Job):
         finish(session, out, end_of_input)
 
 
-def plan_sessions(files: Iterable[InputFile], hook_logs: Iterable[InputFile], out: Output) -> list[SessionJob]:
+def plan_sessions(files: Iterable[RecognisedFile], hook_logs: Iterable[InputFile], out: Output) -> list[SessionJob]:
     """Return a job for each session that has a file."""
     jobs: dict[str, SessionJob] = {}
     directories: dict[str, str] = {}
-    for file in files:
+    for file, _, first in files:
         path = os.path.abspath(file.label)
-        header = read_header(file.path)
+        header = header_from(first) if first else read_header(file.path)
         parent_id = paths.parent_session_of(path)
         session_id = parent_id or header.session_id or paths.agent_id_of(path)
         job = jobs.setdefault(session_id, SessionJob(session_id))
@@ -88,7 +90,7 @@ def plan_sessions(files: Iterable[InputFile], hook_logs: Iterable[InputFile], ou
 def _add_hook_log(log: InputFile, jobs: dict[str, SessionJob], out: Output) -> None:
     """Give each job its events. They have no ids, so they can only complete a session's own file."""
     for record, line in RecordReader(log.path, ANY_OBJECT, out, log.label).records():
-        payload = payload_of(record)
+        payload = find_payload(record) or {}
         sender = sender_of(payload)
         if sender is not None and sender.name != SERVICE:
             out.skipped[f"hook event of {sender.title}"] += 1
