@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint programs test-real test-third-party benchmark
+.PHONY: demo test lint programs test-real test-third-party test-cluster benchmark
 
 demo: .venv/has-base
 	$(BIN)/otel-bridge show examples/recording
@@ -26,6 +26,10 @@ test-real: .venv/has-test .venv/has-real programs
 # These read recordings that may not be redistributed, from ../shared.
 test-third-party: .venv/has-test .venv/has-real programs
 	$(BIN)/pytest -q -n auto -m third_party
+
+# 200,000 spans through the team stack, with kills. `test-real` has a small version.
+test-cluster: .venv/has-test programs
+	$(BIN)/python -m benchmarks.cluster
 
 benchmark: .venv/has-test
 	$(BIN)/python -m benchmarks

@@ -1,5 +1,5 @@
 # OTLP on localhost:4317 (gRPC) and :4318 (HTTP); Jaeger's page on http://localhost:16686.
-# `docker compose --profile metrics up -d` adds Prometheus, which fills Jaeger's Monitor tab.
+# `docker compose --profile metrics up -d` adds Prometheus, and Grafana on http://localhost:3000.
 name: otel-bridge
 
 services:
@@ -57,6 +57,22 @@ services:
     volumes:
       - ./collector-config:/etc/otel-bridge:ro,z
       - prometheus-data:/prometheus
+    restart: unless-stopped
+
+  grafana:
+    profiles: [metrics]
+    image: grafana/grafana:12.2.0
+    environment:
+      GF_PATHS_PROVISIONING: /etc/otel-bridge/grafana/provisioning
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/otel-bridge/grafana/dashboards/otel-bridge.json
+      # Like Jaeger's page, it can be read without a login. There is no administrator with a default password.
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+    ports:
+      - 127.0.0.1:3000:3000
+    volumes:
+      - ./collector-config:/etc/otel-bridge:ro,z
     restart: unless-stopped
 
 volumes:

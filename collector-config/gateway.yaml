@@ -62,7 +62,7 @@ exporters:
     sending_queue:
       storage: file_storage
       num_consumers: 2
-      queue_size: 100000  # requests. When it is full, senders get a 503 and keep their spans.
+      queue_size: ${env:QUEUE_SIZE:-100000}  # requests. When it is full, senders get a 503 and keep their spans.
 
 service:
   extensions: [bearertokenauth, file_storage]

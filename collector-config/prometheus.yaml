@@ -1,7 +1,10 @@
 global:
   scrape_interval: 15s
 
+rule_files:
+  - prometheus-rules.yaml
+
 scrape_configs:
   - job_name: span-metrics
     static_configs:
-      - targets: ["collector:8889"]  # with gateways, list each of them
+      - targets: ["collector:8889"]

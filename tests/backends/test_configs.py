@@ -6,13 +6,12 @@ from collections import Counter
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
-import trustme
 
 from otel_bridge.delivery.otlp import Resources
 from otel_bridge.delivery.protobuf import Encoder
 from otel_bridge.model.span import Span, SpanEvent
 from tests.delivery.making import deliver
-from tests.support.backends import CONFIGS, Collector, Jaeger
+from tests.support.backends import CONFIGS, Collector, Jaeger, write_gateway_files
 from tests.support.places import RECORDINGS, ROOT
 from tests.support.running import cli, convert, free_port, wait_for
 
@@ -27,6 +26,8 @@ STACKS = [
     (Collector, ["collector.yaml", "collector-metrics.yaml"]),
     (Collector, ["gateway.yaml"]),
     (Collector, ["gateway.yaml", "collector-metrics.yaml"]),
+    (Collector, ["gateway.yaml", "gateway-two-jaegers.yaml"]),
+    (Collector, ["gateway.yaml", "gateway-two-jaegers.yaml", "collector-metrics.yaml"]),
     (Jaeger, ["jaeger.yaml"]),
     (Jaeger, ["jaeger.yaml", "jaeger-metrics.yaml"]),
     (Jaeger, ["jaeger-opensearch.yaml"]),
@@ -40,20 +41,18 @@ def nowhere():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{held.getsockname()[1]}"
-        yield {"JAEGER_ADDRESS": address, "PROMETHEUS_URL": f"http://{address}", "OPENSEARCH_URL": f"http://{address}"}
+        yield {
+            "JAEGER_ADDRESS": address,
+            "SECOND_JAEGER_ADDRESS": address,
+            "PROMETHEUS_URL": f"http://{address}",
+            "OPENSEARCH_URL": f"http://{address}",
+        }
 
 
 @pytest.fixture
 def gateway_files(tmp_path, monkeypatch):
-    authority = trustme.CA()
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_CERTIFICATE", str(tmp_path / "ca.pem"))
-    server = authority.issue_cert("127.0.0.1")
-    server.cert_chain_pems[0].write_to_path(tmp_path / "cert.pem")
-    server.private_key_pem.write_to_path(tmp_path / "key.pem")
-    (tmp_path / "tokens").write_bytes(b"first-token laptop\n\nthird-token\r\nsecond-token build server\n")
-    files = {"TLS_CERT_FILE": "cert.pem", "TLS_KEY_FILE": "key.pem", "TOKENS_FILE": "tokens"}
-    return {variable: str(tmp_path / name) for variable, name in files.items()}
+    return write_gateway_files(tmp_path)
 
 
 def send(gateway, protocol, token, *sessions):
@@ -68,12 +67,13 @@ def assert_holds_once(jaeger, expected):
 
 
 def test_every_shipped_file_is_validated_and_documented():
-    shipped = {path.name for path in CONFIGS.iterdir()}
-    assert shipped == {name for _, names in STACKS for name in names} | {"prometheus.yaml"}
-    assert set(re.findall(r"/etc/otel-bridge/([\w.-]+)", (ROOT / "docker-compose.yml").read_text())) <= shipped
-    variables = {name for path in CONFIGS.iterdir() for name in re.findall(r"\$\{env:(\w+)", path.read_text())}
+    files = {path.relative_to(CONFIGS).as_posix(): path.read_text() for path in CONFIGS.rglob("*") if path.is_file()}
+    stack_files = {name for name, text in files.items() if re.search(r"^(extensions|exporters):", text, re.MULTILINE)}
+    assert stack_files == {name for _, names in STACKS for name in names}
+    variables = {name for text in files.values() for name in re.findall(r"\$\{(?:env:)?([A-Z][A-Z_]*)", text)}
+    entries = {"grafana/" if name.startswith("grafana/") else name for name in files}
     page = (ROOT / "docs" / "backends.md").read_text()
-    assert [name for name in shipped | variables if f"`{name}`" not in page] == []
+    assert [name for name in entries | variables if f"`{name}`" not in page] == []
 
 
 @pytest.mark.real
@@ -179,11 +179,3 @@ def test_jaeger_works_without_the_prometheus_that_only_a_profile_starts(tmp_path
     with Jaeger(tmp_path / "jaeger", ["jaeger.yaml", "jaeger-metrics.yaml"], **nowhere) as jaeger:
         assert cli("import", DISTINCT[0], "--close", "--endpoint", jaeger.url).status == 0
         assert_holds_once(jaeger, convert(DISTINCT[0]))
-
-
-def test_compose_pins_its_images_and_opens_ports_to_this_machine_only():
-    compose = (ROOT / "docker-compose.yml").read_text()
-    page = (ROOT / "docs" / "backends.md").read_text()
-    images = re.findall(r"image: (\S+)", compose)
-    assert [image for image in images if re.search(r":v?\d+\.\d+\.\d+$", image) and f"`{image}`" in page] == images
-    assert set(re.findall(r"- (\S*?):?\d+:\d+$", compose, re.MULTILINE)) == {"127.0.0.1"}

@@ -1,62 +1,35 @@
 """This module runs the real Jaeger and the real Collector on loopback, with the shipped configuration files."""
 
 import json
-import socket
 import subprocess
 from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
+import trustme
+
 from tests.support.places import ROOT, program
-from tests.support.running import free_port, wait_for
+from tests.support.running import free_port
+from tests.support.servers import Server
 from tests.support.spans import spans_of
 
 CONFIGS = ROOT / "collector-config"
 
 
-class Backend:
+class Backend(Server):
     """A backend is a process that receives OTLP on free ports. `variables` fill in its configuration files."""
 
     def __init__(self, name, folder, configs, **variables):
-        folder.mkdir(parents=True, exist_ok=True)
-        self.log = folder / f"{name}.log"
-        self.env = {"OTLP_GRPC_PORT": str(free_port()), "OTLP_HTTP_PORT": str(free_port())} | variables
-        self.grpc_address = f"127.0.0.1:{self.env['OTLP_GRPC_PORT']}"
-        self.url = f"http://127.0.0.1:{self.env['OTLP_HTTP_PORT']}"
-        self._command = [program(name), *(f"--config={CONFIGS / config}" for config in configs)]
-        self._process = None
-
-    def start(self):
-        with self.log.open("ab") as log:
-            self._process = subprocess.Popen(self._command, env=self.env, stdout=log, stderr=log)
-        wait_for(self._listens, 60, "the backend's start")
-        return self
+        env = {"OTLP_GRPC_PORT": str(free_port()), "OTLP_HTTP_PORT": str(free_port())} | variables
+        command = [program(name), *(f"--config={CONFIGS / config}" for config in configs)]
+        super().__init__(command, env, folder / f"{name}.log", int(env["OTLP_HTTP_PORT"]))
+        self.grpc_address = f"127.0.0.1:{env['OTLP_GRPC_PORT']}"
+        self.url = f"http://127.0.0.1:{env['OTLP_HTTP_PORT']}"
 
     def validate(self):
         """Run the program's own check of its configuration, which starts nothing."""
-        executable, *configs = self._command
+        executable, *configs = self.command
         return subprocess.run([executable, "validate", *configs], env=self.env, capture_output=True, text=True)
-
-    def stop(self, *, kill=False):
-        if self._process is None:
-            return
-        if kill:
-            self._process.kill()
-        else:
-            self._process.terminate()
-        self._process.wait(60)
-        self._process = None
-
-    def __enter__(self):
-        return self.start()
-
-    def __exit__(self, *_):
-        self.stop(kill=True)
-
-    def _listens(self):
-        assert self._process.poll() is None, self.log.read_text()
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", int(self.env["OTLP_HTTP_PORT"]))) == 0
 
 
 class Collector(Backend):
@@ -99,6 +72,27 @@ class Jaeger(Backend):
             "query.raw_traces": "true",
         }
         return _spans(self.get("/api/v3/traces", **query))
+
+
+def write_gateway_files(folder):
+    """Write a certificate, its key, its authority `ca.pem` and some tokens. Return a gateway's variables for them."""
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(folder / "ca.pem")
+    server = authority.issue_cert("127.0.0.1")
+    server.cert_chain_pems[0].write_to_path(folder / "cert.pem")
+    server.private_key_pem.write_to_path(folder / "key.pem")
+    (folder / "tokens").write_bytes(b"first-token laptop\n\nthird-token\r\nsecond-token build server\n")
+    files = {"TLS_CERT_FILE": "cert.pem", "TLS_KEY_FILE": "key.pem", "TOKENS_FILE": "tokens"}
+    return {variable: str(folder / name) for variable, name in files.items()}
+
+
+def adapted(name, replacements):
+    """Return the text of a shipped file that takes no variables, with its addresses replaced."""
+    text = (CONFIGS / name).read_text()
+    for old, new in replacements.items():
+        assert old in text, f"{name} no longer has {old}"
+        text = text.replace(old, new)
+    return text
 
 
 def _spans(text):
