@@ -249,7 +249,8 @@ def _say_where(settings: Settings, tally: Tally) -> None:
         first = _to_the_minute(tally.first_ns, settings)
         last = _to_the_minute(tally.last_ns, settings)
         advice = _JAEGER_LOOKBACK if is_jaeger else "Set the search's time range to that"
-        say(f"The traces date from {first} to {last}.")
+        period = first if first == last else f"{first} to {last}"
+        say(f"The traces date from {period}.")
         say(f"{advice}, or look up a trace id from `otel-bridge show`.")
 
 

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from benchmarks.history import make_history
-from tests.support.places import RECORDINGS
+from tests.support.places import RECORDINGS, ROOT
 from tests.support.running import COMMAND, cli, cli_process, convert
 from tests.support.spans import assert_sound, by_id, named
 from tests.support.transcripts import Writer
@@ -34,6 +34,12 @@ def test_without_a_path_it_reads_the_history_and_says_how_to_find_it(home, sink,
     assert "search the service claude-code" in said
     assert "from 2025-06-15" in said
     assert "Set the search's time range" in said
+
+
+def test_it_names_one_time_for_traces_within_one_minute_and_two_for_others(send):
+    assert "The traces date from 2026-12-25 08:30.\n" in send(ROOT / "examples" / "recording", "--zone", "UTC")
+    log = RECORDINGS / "round-log" / "misaligned.jsonl"
+    assert "The traces date from 2025-11-21 11:37 to 2025-11-21 11:39.\n" in send(log, "--zone", "UTC")
 
 
 def test_without_a_history_it_says_where_it_looked(home, sink):
