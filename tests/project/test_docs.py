@@ -9,8 +9,8 @@ from otel_bridge.settings.load import KEYS
 from tests.support.places import RECORDINGS, ROOT
 from tests.support.running import cli, convert
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-COMMANDS = re.findall(r"^    (\w+) ", cli("--help").out, re.MULTILINE)
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+COMMANDS = re.findall(r"^    (\w+)\b", cli("--help").out, re.MULTILINE)
 
 
 def first_column(page):
@@ -44,7 +44,19 @@ def test_the_flags_in_the_manual_and_those_of_the_command_agree(command):
     assert {flag for flag in offered - {"--help"} if flag not in manual} == set()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_index_lists_every_page():
+    index = ROOT / "docs" / "README.md"
+    listed = set(re.findall(r"\]\(([\w-]+\.md)", index.read_text("utf-8")))
+    assert listed == {page.name for page in index.parent.glob("*.md") if page != index}
+
+
+def test_the_reference_lists_every_command():
+    reference = (ROOT / "docs" / "commands.md").read_text("utf-8")
+    links = " ".join(re.findall(r"^\| \[(.*?)\]", reference, re.MULTILINE))
+    assert set(re.findall(r"`(\w+)`", links)) == set(COMMANDS)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for path, _, anchor in (
         link.partition("#") for link in re.findall(r"\]\((?!http)(\S+?)\)", page.read_text("utf-8"))
