@@ -10,8 +10,9 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import peers
+from benchmarks.agent_setups import json_lines_loop
 from benchmarks.figure import Figure
-from benchmarks.measuring import OURS, Command, backend, json_lines_loop, medians, peak_megabytes, seconds
+from benchmarks.measuring import OURS, Command, backend, medians, peak_megabytes, seconds
 from benchmarks.working_history import SessionWriter, make_working_history
 
 RUNS = 5
