@@ -32,7 +32,9 @@ def test_no_recording_gives_an_attribute_that_is_not_listed():
 
 
 def test_every_setting_is_listed():
-    assert first_column("configuration.md") - {"none", "summary", "full"} == set(KEYS)
+    page = (ROOT / "docs" / "configuration.md").read_text("utf-8")
+    section = page.partition("\n## Settings\n")[2].partition("\n## ")[0]
+    assert set(re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE)) == set(KEYS)
 
 
 @pytest.mark.parametrize("command", COMMANDS)
