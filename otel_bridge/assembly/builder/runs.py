@@ -229,7 +229,7 @@ class AgentRun(msgspec.Struct, eq=False):
         attributes = self.builder.attributes(Kind.TOOL, call.status, call.timing)
         attributes[names.TOOL_NAME] = call.name
         attributes[names.TOOL_TYPE] = FUNCTION_TOOL
-        if self.agent_name:
+        if self.agent_name and not self.closed:  # After a restart, the stand-in for a closed run has no name.
             attributes[names.AGENT_NAME] = self.agent_name
         if call.call_id:
             attributes[names.TOOL_CALL_ID] = call.call_id

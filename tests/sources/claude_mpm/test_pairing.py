@@ -186,6 +186,8 @@ def test_the_event_bus_keeps_what_the_hook_states():
             "session.id": "session-1",
             "gen_ai.conversation.id": "session-1",
             "vcs.ref.head.name": "fix/tax",
+            "gen_ai.tool.type": "function",
+            "gen_ai.agent.name": "claude-mpm",
             "gen_ai.tool.name": "Bash",
             "gen_ai.tool.call.id": "c1",
             "process.exit.code": 1,

@@ -120,6 +120,8 @@ def test_attributes_at_the_default_level():
             "session.id": "11111111-2222-4333-8444-555555555555",
             "gen_ai.conversation.id": "11111111-2222-4333-8444-555555555555",
             "gen_ai.tool.name": "Bash",
+            "gen_ai.tool.type": "function",
+            "gen_ai.agent.name": "claude-mpm",
             "process.exit.code": 0,
             "otel_bridge.tool.output_size": 0,
             "otel_bridge.correlation_id": "ae85d7fa-3061-49ed-bb1d-f61f2c505189",

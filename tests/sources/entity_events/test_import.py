@@ -77,6 +77,7 @@ execute_tool stamp_with_receipt 29.5ms measured ok
             "gen_ai.operation.name": "execute_tool",
             "otel_bridge.event.id": "d1d6707a-cd39-4450-99b8-bec0a7aee356",
             "gen_ai.tool.name": "stamp_with_receipt",
+            "gen_ai.tool.type": "function",
             "otel_bridge.function.strategy": "single_entity_direct",
             "otel_bridge.function.execution_id": "86e5a46a-bf70-4d43-9643-3bbaaaa3fb8d",
             "otel_bridge.function.input_pattern": "one_entity",

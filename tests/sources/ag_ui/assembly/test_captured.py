@@ -192,6 +192,7 @@ def test_a_run_and_a_call_carry_exactly_these_attributes():
             "session.id": "thread-pydantic-parallel-tools",
             "gen_ai.tool.name": "slow_weather",
             "gen_ai.tool.call.id": "call_1",
+            "gen_ai.tool.type": "function",
             "otel_bridge.tool.arguments_ms": 98.7,
         }
     )
@@ -209,6 +210,7 @@ def test_a_model_call_comes_from_raw_events_and_alone_carries_its_tokens():
             "session.id": "thread-langgraph-tool-error-handled",
             "gen_ai.request.model": "scripted",
             "gen_ai.provider.name": "fake",
+            "gen_ai.request.stream": True,
             "gen_ai.response.time_to_first_chunk": 0.2035,
             "otel_bridge.time_to_first_content_ms": 203.8,
             "gen_ai.response.model": "scripted",
@@ -334,5 +336,5 @@ def test_empty_files_are_counted_and_skipped(tmp_path):
 
 def test_check_finds_nothing_and_report_has_every_table():
     assert cli("check", "--close", CAPTURED).status == 0
-    tables = cli("report", CAPTURED).out
+    tables = cli("report", CAPTURED, "--all").out
     assert [title for title in ("Streaming", "Pipeline", "Errors", "Approvals", "by turn") if title not in tables] == []
