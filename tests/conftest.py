@@ -1,6 +1,7 @@
 """These fixtures isolate every test from the machine, and start backends for the tests that want one."""
 
 import os
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -9,6 +10,7 @@ from otel_bridge.delivery.database import Database
 from otel_bridge.faults import guard
 from tests.support.agent_programs import AgentPrograms, path_without_agents
 from tests.support.backends import Collector, Jaeger
+from tests.support.colleagues import Colleague
 from tests.support.live import Installed, Stepped, kill_worker
 from tests.support.sink import Sink
 
@@ -102,6 +104,13 @@ def project(home, monkeypatch):
 def installed(home, sink):
     """Install the hooks in the scratch home, with the sink as their endpoint."""
     return Installed(home, "--endpoint", sink.url)
+
+
+@pytest.fixture
+def colleague(tmp_path_factory):
+    """Make a second home, whose name needs quotes in a shell."""
+    with closing(Colleague(tmp_path_factory.mktemp("a colleague's home"))) as made:
+        yield made
 
 
 @pytest.fixture

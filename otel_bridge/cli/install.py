@@ -2,17 +2,33 @@
 
 import os
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
-from otel_bridge.cli.arguments import add_delivery_arguments, command_environment, flags_of, require_endpoint
-from otel_bridge.cli.hook_arguments import PROBE_SECONDS, add_hook_file_arguments, chosen_hook_files
+from otel_bridge.cli.arguments import (
+    ALL_AGENTS,
+    add_delivery_arguments,
+    command_environment,
+    flags_of,
+    require_endpoint,
+)
+from otel_bridge.cli.hook_arguments import (
+    PROBE_SECONDS,
+    add_hook_file_arguments,
+    agent_flag,
+    chosen_hook_files,
+    live_agents,
+)
 from otel_bridge.cli.messages import say, warn
 from otel_bridge.delivery.transport import probe
+from otel_bridge.extension.live import InstallLevel
 from otel_bridge.hook.launcher_files import write_launcher
+from otel_bridge.hook.launcher_link import read_link
 from otel_bridge.install.changes import HookChange, apply_change, plan_install
+from otel_bridge.install.shared_launcher import link_after_install, shared_state
 from otel_bridge.install.survey import fragile_hook_conflicts
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.settings.config_file import heading_of
-from otel_bridge.settings.folders import config_file
+from otel_bridge.settings.folders import HOME_VARIABLE, config_file
 from otel_bridge.settings.load import load_config, load_settings
 from otel_bridge.settings.save import config_changes, project_name, save_config
 from otel_bridge.views.text import counted
@@ -41,7 +57,7 @@ def run(arguments: Namespace) -> int:
     if arguments.dry_run:
         for change in changes:
             _describe_plan(change)
-            _advise(change)
+            _advise(change, wrap_existing=arguments.wrap_existing)
         if new_config:
             say(f"Would change {', '.join(new_config)} in {place}.")
         return 0
@@ -54,10 +70,11 @@ def run(arguments: Namespace) -> int:
         save_config(new_config, config, project)
     for change in changes:
         backups = apply_change(change, settings.state)
+        link_after_install(change.live, change.path, settings.state)
         _describe(change, add="Added", remove="Removed", wrap="Wrapped", update="Updated")
         for path, backup in backups.items():
             say(f"{path.name} as it was is kept as {backup}.")
-        _advise(change)
+        _advise(change, wrap_existing=arguments.wrap_existing)
     if new_config:
         say(f"Changed {', '.join(new_config)} in {place}.")
 
@@ -66,6 +83,8 @@ def run(arguments: Namespace) -> int:
     say(f"{sessions} send traces to {settings.endpoint.address}, with content level {settings.content}.")
     if not project and (projects := load_config(config).projects):
         say(f"The tables of {counted(len(projects), 'project')} in {config} go before that.")
+    if any(change.live.is_shared(change.path) for change in changes):
+        _explain_sharing(settings.state)
     if problem := probe(settings.endpoint, PROBE_SECONDS):
         warn(f"that endpoint does not take spans now ({problem}). They wait on disk until it does.")
     return 0
@@ -95,9 +114,41 @@ def _describe(change: HookChange, *, add: str, remove: str, wrap: str, update: s
         say(change.why_left_out)
 
 
-def _advise(change: HookChange) -> None:
+def _advise(change: HookChange, *, wrap_existing: bool) -> None:
+    if wrap_existing:
+        _name_hooks_left_alone(change)
     fragile = fragile_hook_conflicts(change.live.open_hook_file(change.path))
     for conflict in [*change.live.conflicts([change.path]), *fragile]:
         warn(conflict.message)
     for note in change.live.install_notes(change.path):
         say(note)
+
+
+def _name_hooks_left_alone(change: HookChange) -> None:
+    """Name the hooks of the project in this folder that `--wrap-existing` has not wrapped, and say how to do so."""
+    live = change.live
+    paths = live.hook_paths()
+    levels = {paths[level]: level for level in (InstallLevel.PROJECT, InstallLevel.LOCAL) if level in paths}
+    for path in dict.fromkeys([change.path, *levels]):
+        try:
+            number = live.open_hook_file(path).wrappable_hooks()
+        except BridgeError:
+            continue  # `status` says what is wrong with that file.
+        if not number:
+            continue
+        left_alone = f"Left alone {counted(number, 'hook')} in {path}"
+        if live.is_shared(path) and live.why_no_shared_wrapping:
+            say(f"{left_alone}. If they were wrapped, {live.why_no_shared_wrapping}.")
+        elif path != change.path:
+            command = f"otel-bridge install{agent_flag(live.name)} --{levels[path]} --wrap-existing"
+            say(f"{left_alone}. To make those spans too, run `{command}`.")
+
+
+def _explain_sharing(state: Path) -> None:
+    say("These hooks trace for everyone who has otel-bridge, to the endpoint in that person's own settings.")
+    used = shared_state(live_agents([ALL_AGENTS]))
+    link = read_link()
+    if used.resolve() != state.resolve():
+        warn(f"on this machine they use the state folder {used} and its settings, as an earlier `install` chose.")
+    elif os.environ.get(HOME_VARIABLE) and (link is None or link.state != state):
+        warn(f"on this machine they use these settings only if the agent is started with the same {HOME_VARIABLE}.")

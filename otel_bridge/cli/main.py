@@ -26,6 +26,7 @@ _COMMANDS = {
     "install": ("install", "add the hooks that trace Claude Code as it runs"),
     "uninstall": ("uninstall", "take those hooks out again"),
     "wrap": ("wrap", "run an existing hook unchanged, as a span"),
+    "launcher": ("launcher", "set up the scripts that the hooks of a project or the plugin run"),
     "status": ("status", "say why traces do or do not arrive"),
     "flush": ("flush", "deliver everything that waits, now"),
     "proxy": ("proxy", "trace an AG-UI server from outside"),

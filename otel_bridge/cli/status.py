@@ -12,7 +12,7 @@ from typing import NamedTuple
 from otel_bridge.archive.database import ArchiveError, ArchiveFile
 from otel_bridge.archive.reading import ArchiveReader
 from otel_bridge.archive.tidying import MEGABYTE
-from otel_bridge.cli.arguments import ALL_AGENTS, add_delivery_arguments, settings_of
+from otel_bridge.cli.arguments import ALL_AGENTS, add_delivery_arguments, command_environment, flags_of
 from otel_bridge.cli.delivery_report import describe_losses, describe_warnings
 from otel_bridge.cli.hook_arguments import (
     PROBE_SECONDS,
@@ -21,17 +21,18 @@ from otel_bridge.cli.hook_arguments import (
     live_agents,
     named_file,
 )
-from otel_bridge.cli.settings_report import describe_settings, settings_of_hooks
+from otel_bridge.cli.settings_report import describe_settings, settings_of_hooks, variables_from_agents
 from otel_bridge.delivery.balance import Balance
 from otel_bridge.delivery.outbox import Outbox
 from otel_bridge.delivery.transport import probe
 from otel_bridge.extension.live import Live
 from otel_bridge.hook import spool
 from otel_bridge.install.inventory import installed_files
+from otel_bridge.install.shared_launcher import finds_launcher, shared_state
 from otel_bridge.install.survey import HookSurvey, Installation, survey_hooks
 from otel_bridge.settings.endpoint import HELD_PREFIX
-from otel_bridge.settings.folders import HOME_VARIABLE
-from otel_bridge.settings.load import Settings
+from otel_bridge.settings.folders import HOME_VARIABLE, state_folder
+from otel_bridge.settings.load import Settings, load_settings
 from otel_bridge.sources.registry import load_source
 from otel_bridge.views.text import clock, counted, duration, escape_controls
 from otel_bridge.worker.status import LOG, WorkerStatus, is_running
@@ -57,22 +58,26 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    settings = settings_of(arguments)
-    surveys = _surveys(arguments, settings.state)
+    environment = command_environment()
+    surveys = _surveys(arguments, state_folder())
     traced = [survey.live for survey in surveys if survey.installations]
+    given = variables_from_agents(traced)
+    settings = load_settings(environment | given, **flags_of(arguments))
     worker = WorkerStatus.read(settings.state)
 
     lines: list[StatusLine] = []
     wanted = traced or _agents_in_use(surveys)
     for survey in surveys:
         lines += _hook_lines(survey, is_wanted=survey.live in wanted)
+    if any(installation.is_shared for survey in surveys for installation in survey.installations):
+        lines += _shared_hook_lines(settings.state)
     lines.append(_last_event_line(worker, traced))
     lines += _worker_lines(settings.state, worker)
     balances = _read_balances(settings)
-    lines += _endpoint_lines(settings, balances)
+    lines += _endpoint_lines(settings, balances, traced)
     lines += _span_lines(settings, balances)
     lines.append(_archive_line(settings))
-    lines += [StatusLine("Settings", text) for text in describe_settings(settings)]
+    lines += [StatusLine("Settings", text) for text in describe_settings(settings, traced)]
     lines.append(StatusLine("State", str(settings.state)))
 
     faults = [line.fault for line in lines if line.fault]
@@ -135,7 +140,8 @@ def _how_to_reinstall(live: Live, path: Path) -> str:
 def _installation_lines(live: Live, installation: Installation) -> Iterator[StatusLine]:
     ours, wrapped = installation.counts
     counts = ", ".join(filter(None, [f"{ours} of ours", f"{wrapped} wrapped", installation.remark]))
-    yield StatusLine("Hooks", f"{live.title}: installed in {installation.path} ({counts})")
+    place = f"through the plugin {installation.plugin}" if installation.plugin else f"in {installation.path}"
+    yield StatusLine("Hooks", f"{live.title}: installed {place} ({counts})")
     reinstall = _how_to_reinstall(live, installation.path)
     if installation.other_state is not None:
         text = f"they use the state folder {installation.other_state}, so the lines below are not about them"
@@ -144,6 +150,18 @@ def _installation_lines(live: Live, installation: Installation) -> Iterator[Stat
         )
     for path in installation.missing:
         yield StatusLine("Hooks", f"they need {path}, which is gone", fault=reinstall)
+
+
+def _shared_hook_lines(state: Path) -> Iterator[StatusLine]:
+    """Check that the hooks of a project, a plugin or an administrator reach our state folder."""
+    used = shared_state(live_agents([ALL_AGENTS]))
+    if used.resolve() != state.resolve():
+        text = f"shared hooks use the state folder {used}, so the lines below are not about them"
+        fault = f"Set {HOME_VARIABLE} as it was at the time of `install`, or run `otel-bridge install` again."
+        yield StatusLine("Hooks", text, fault=fault)
+    elif not finds_launcher(used):
+        fault = "Put `otel-bridge` on the agent's PATH, or run `otel-bridge install`."
+        yield StatusLine("Hooks", "shared hooks cannot find otel-bridge, so they do nothing", fault=fault)
 
 
 def _last_event_line(worker: WorkerStatus, traced: list[Live]) -> StatusLine:
@@ -183,7 +201,7 @@ def _worker_lines(state: Path, worker: WorkerStatus) -> Iterator[StatusLine]:
         yield StatusLine("Worker", f"{lines} left out; {state / LOG} names them")
 
 
-def _endpoint_lines(settings: Settings, balances: dict[str, Balance]) -> Iterator[StatusLine]:
+def _endpoint_lines(settings: Settings, balances: dict[str, Balance], traced: list[Live]) -> Iterator[StatusLine]:
     endpoint = settings.endpoint
     if endpoint.problem:
         yield StatusLine("Endpoint", endpoint.problem, fault="Correct that variable, or unset it.")
@@ -202,8 +220,8 @@ def _endpoint_lines(settings: Settings, balances: dict[str, Balance]) -> Iterato
     else:
         yield StatusLine("Endpoint", f"{endpoint.name} is reachable")
 
-    used = settings_of_hooks().endpoint.name
-    if used != endpoint.name and installed_files(settings.state):
+    used = settings_of_hooks(traced).endpoint.name
+    if used != endpoint.name and (traced or installed_files(settings.state)):
         advice = "Run `otel-bridge install` to save this endpoint, since the worker ignores OTEL_* variables."
         yield StatusLine("Endpoint", f"but hooks send to {used}", advice=advice)
 

@@ -30,6 +30,10 @@ def run(arguments: Namespace) -> int:
             if path not in changed_paths and path.exists():
                 command = f"otel-bridge uninstall{agent_flag(agent)} --settings FILE"
                 say(f"The hooks were also installed in {path}; `{command}` takes them out there.")
+    for change in changes:
+        for _, plugin in change.live.provided_hooks():
+            if plugin:
+                say(f"The plugin {plugin} still traces {change.live.title}. Remove it in {change.live.title} itself.")
     return 0
 
 

@@ -47,6 +47,13 @@ class HookCounts(NamedTuple):
     wrapped: int = 0
 
 
+class ProvidedHooks(NamedTuple):
+    """Names a hook file that an administrator or a plugin has brought."""
+
+    path: Path
+    plugin: str = ""  # as the agent names it, if the file belongs to one
+
+
 class FileEdit(NamedTuple):
     """Gives the new content of a file, or None to delete it."""
 
@@ -82,8 +89,11 @@ class HookFile(Protocol):
     def count(self) -> HookCounts:
         """Count the hooks as they stand now, after any `add` or `remove`."""
 
-    def add(self, state: Path, *, wrap_existing: bool) -> None:
-        """Add hooks that run the launcher in the state folder `state`, or bring those that are there up to date."""
+    def add(self, state: Path | None, *, wrap_existing: bool) -> None:
+        """Add hooks that run the launcher in the state folder `state`, or bring those that are there up to date.
+
+        With None they name no path of this machine, and find the launcher of whoever runs them.
+        """
 
     def remove(self) -> None:
         """Take our hooks out, and restore the hooks that were wrapped."""
@@ -96,6 +106,10 @@ class HookFile(Protocol):
 
     def fragile_hooks(self) -> int:
         """Count the user's hooks that run through `otel-bridge wrap` and would not run without it."""
+        return 0
+
+    def wrappable_hooks(self) -> int:
+        """Count the user's hooks that could be wrapped and are not."""
         return 0
 
     def remark(self) -> str:
@@ -175,9 +189,19 @@ class Live(Protocol):
     compatibility: Compatibility | None = None
     # This clause names the sessions that run no hooks for a reason that `conflicts` cannot see, such as a flag.
     hookless_sessions: str = ""
+    # If this clause is set, the hooks in a shared file are never wrapped. It says what harm that would do.
+    why_no_shared_wrapping: str = ""
 
     def hook_paths(self) -> dict[InstallLevel, Path]:
         """Return the usual hook file for each level that the agent has."""
+
+    def provided_hooks(self) -> list[ProvidedHooks]:
+        """Return the files beside `hook_paths` from which the agent may load our hooks without an `install`."""
+        return []
+
+    def session_variables(self) -> dict[str, str]:
+        """Return the variables that the user's or an administrator's settings give to every session of the agent."""
+        return {}
 
     def open_hook_file(self, path: Path) -> HookFile:
         """Read a hook file, which need not exist. Raise BridgeError if it cannot be used."""

@@ -15,6 +15,9 @@ HOOK = "hook.py"  # takes the agent's name and the id of its process, or nothing
 WRAP = "wrap.py"  # takes any of the options below, then the command
 WRAP_SHELL = "wrap.sh"  # is read by the hook's shell with the same arguments, and starts `WRAP` if it can
 WORKER = "worker"
+# Shared hook lines cannot name the interpreter, so they use these.
+HOOK_SHELL = "hook.sh"  # starts `HOOK` with the same two arguments, and marks the event as that of a shared line
+READY_SHELL = "ready.sh"  # prints the launcher's folder, and fails instead if otel-bridge is gone
 
 PYTHON_FLAGS = ("-I", "-S")  # no variables, no user folder and no site-packages: the quickest and safest start
 
@@ -34,7 +37,7 @@ state = launcher.removesuffix("launcher").rstrip("/\\")
 sys.path.insert(0, launcher)
 """
 _HOOK_BODY = """from spooling import main
-main(state, *sys.argv[1:3])
+main(state, *sys.argv[1:4])
 """
 _WRAP_BODY = f"""command = sys.argv[1:]
 options = dict()
@@ -69,7 +72,9 @@ def write_launcher(state: Path, config: Path) -> None:
     files[HOOK] = (_PREAMBLE.format(script=HOOK) + _HOOK_BODY).encode()
     files[WRAP] = (_PREAMBLE.format(script=WRAP) + _WRAP_BODY).encode()
     files[WRAP_SHELL] = _wrap_shell_file(state)
+    files[HOOK_SHELL] = _hook_shell_file(state)
     files[WORKER] = _worker_file(config)
+    files[READY_SHELL] = _ready_shell_file(state)  # It comes last, since other hooks may be looking for it.
     _write(state, files)
     for name in _MODULES:
         _compile(launcher_folder(state) / name)
@@ -94,6 +99,18 @@ def _wrap_shell_file(state: Path) -> bytes:
     python = shlex.quote(Path(sys.executable).as_posix())
     script = shlex.quote((launcher_folder(state) / WRAP).as_posix())
     return os.fsencode(_WRAP_SHELL_BODY.format(python=python, flags=" ".join(PYTHON_FLAGS), script=script))
+
+
+def _hook_shell_file(state: Path) -> bytes:
+    command = [Path(sys.executable).as_posix(), *PYTHON_FLAGS, (launcher_folder(state) / HOOK).as_posix()]
+    return os.fsencode(f'exec {shlex.join(command)} "$1" "$2" shared\n')
+
+
+def _ready_shell_file(state: Path) -> bytes:
+    needed = [Path(sys.executable), Path(otel_bridge.__file__), launcher_folder(state) / HOOK]
+    steps = [f"[ -r {shlex.quote(path.as_posix())} ]" for path in needed]
+    steps.append(f"printf %s {shlex.quote(launcher_folder(state).as_posix())}")
+    return os.fsencode(" && ".join(steps) + "\n")
 
 
 def _worker_file(config: Path) -> bytes:

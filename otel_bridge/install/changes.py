@@ -36,7 +36,10 @@ def plan_install(live: Live, path: Path, state: Path, *, wrap_existing: bool) ->
     before = file.count()
     left_out = events_to_leave_out(live, path)
     dropped = [event for event in file.events() if event in left_out.events]
-    file.add(state, wrap_existing=wrap_existing)
+    if live.is_shared(path):
+        file.add(None, wrap_existing=wrap_existing and not live.why_no_shared_wrapping)
+    else:
+        file.add(state, wrap_existing=wrap_existing)
     file.leave_out(left_out.events)
     return HookChange(live, path, before, file.count(), file.edits(), file.commands(), left_out.reason, dropped)
 

@@ -2,6 +2,8 @@
 
 They name the launcher in the state folder, never the package, and do no harm once either is gone. They need a POSIX
 shell, which on Windows is Git Bash.
+
+A function that is given None for the state folder makes a shared line, which finds the launcher of whoever runs it.
 """
 
 import re
@@ -19,17 +21,21 @@ from otel_bridge.hook.launcher_files import (
     AGENT_OPTION,
     ASYNC_OPTION,
     HOOK,
+    HOOK_SHELL,
     PID_OPTION,
     PYTHON_FLAGS,
     WRAP_SHELL,
     launcher_folder,
 )
+from otel_bridge.hook.launcher_link import LINK
 
 Hook = dict[str, Any]
 
 # A user puts this before a hook's command. It becomes nothing where otel-bridge is missing or cannot start.
 SAFE_PREFIX = "$(otel-bridge --version >/dev/null 2>&1 && echo otel-bridge wrap --)"
 
+# This puts the launcher's folder into `_ob`. It fails without a word where otel-bridge is missing, and reads no input.
+_FIND_LAUNCHER = f"_ob=$({{ sh {LINK} || otel-bridge launcher; }} 2>/dev/null)"
 # This is all that bash was told to run, without the first line.
 _LATER_LINES = "\"${BASH_EXECUTION_STRING#*$'\\n'}\""
 _FIRST_LINE_END = f'; exec "$@"; }}{MARK}'
@@ -53,8 +59,10 @@ class HookStyle:
     pastes_paths: bool = False
 
 
-def hook_arguments(state: Path, agent: str) -> list[str]:
+def hook_arguments(state: Path | None, agent: str) -> list[str]:
     """Return the command that spools the payload on its stdin. The id of the agent's process may be appended."""
+    if state is None:
+        return ["sh", "-c", _shared_line(agent, '"$1"'), "sh"]
     return [_python(), *PYTHON_FLAGS, (launcher_folder(state) / HOOK).as_posix(), agent]
 
 
@@ -67,8 +75,17 @@ def needed_files(words: list[str]) -> list[Path]:
     return []
 
 
-def our_hook(state: Path, style: HookStyle) -> Hook:
-    command = f'{shlex.join(hook_arguments(state, style.agent))} "${style.pid_variable}"{HOOK_END}'
+def is_shared_command(words: list[str]) -> bool:
+    """Say whether a hook of ours finds the launcher of whoever runs it."""
+    return any(LINK in word for word in words)
+
+
+def our_hook(state: Path | None, style: HookStyle) -> Hook:
+    pid = f'"${style.pid_variable}"'
+    if state is None:
+        command = _shared_line(style.agent, pid)
+    else:
+        command = f"{shlex.join(hook_arguments(state, style.agent))} {pid}{HOOK_END}"
     name = {style.name_key: style.our_name} if style.our_name else {}
     return {**name, "type": "command", "command": command, "timeout": style.timeout}
 
@@ -85,10 +102,10 @@ def words_of(hook: Hook) -> list[str]:
         return []
 
 
-def wrapped(hook: Hook, state: Path, style: HookStyle) -> Hook:
+def wrapped(hook: Hook, state: Path | None, style: HookStyle) -> Hook:
     """Return a hook that does the same and is a span too. One that cannot or need not be wrapped stays as it is."""
     hook = unwrapped(hook)
-    if not _can_be_wrapped(hook):
+    if not can_be_wrapped(hook):
         return hook
 
     options = []
@@ -98,16 +115,15 @@ def wrapped(hook: Hook, state: Path, style: HookStyle) -> Hook:
         options.append(f'{PID_OPTION}"${style.pid_variable}"')
     if hook.get("async") is True:
         options.append(ASYNC_OPTION)
-    script = shlex.quote((launcher_folder(state) / WRAP_SHELL).as_posix())
     if style.pastes_paths:
-        return hook | {"command": f"{_first_line(script, options)}\n{hook['command']}"}
+        return hook | {"command": f"{_first_line(state, options)}\n{hook['command']}"}
 
-    # An agent may quote the line to the model, so it is short and names one file. A shell ends at a `.` that fails.
-    steps = ['[ -r "$_ob" ]']
+    # An agent may quote the line to the model, so it is short and names one file.
+    steps = [_find_wrapper(state)]
     if options:
         steps.append(f'set -- {" ".join(options)} "$@"')
     steps.append('. "$_ob"')
-    launch = f"_ob={script}; {' && '.join(steps)}{WRAP_END}"
+    launch = f"{' && '.join(steps)}{WRAP_END}"
 
     if isinstance(hook.get("args"), list):
         return hook | {"command": "sh", "args": ["-c", launch, "sh", hook["command"], *hook["args"]]}
@@ -153,13 +169,7 @@ def is_fragile(hook: Hook) -> bool:
     return match is not None and not _PRESENCE_CHECK.search(line, 0, match.start())
 
 
-def _first_line(script: str, options: list[str]) -> str:
-    """Return a line that runs the lines after it through the launcher. If it cannot, the shell goes on to them."""
-    launch = f'set -- {" ".join(options)} "$0" -c {_LATER_LINES}; . "$_ob"'
-    return f'_ob={script}; [ -r "$_ob" ] && [ "$BASH_EXECUTION_STRING" ] && {{ {launch}{_FIRST_LINE_END}'
-
-
-def _can_be_wrapped(hook: Hook) -> bool:
+def can_be_wrapped(hook: Hook) -> bool:
     line = text(hook, "command")
     if hook.get("type") != "command" or not line or is_ours(hook):
         return False
@@ -168,6 +178,25 @@ def _can_be_wrapped(hook: Hook) -> bool:
     if isinstance(hook.get("args"), list) and sys.platform == "win32":
         return False  # it runs without a shell, and `sh` may not be on the path
     return not WRAPPED_BY_HAND.search(_whole_line(hook))
+
+
+def _shared_line(agent: str, pid: str) -> str:
+    """Return our hook for any machine. Without otel-bridge it reads its input, to spare the agent a broken pipe."""
+    return f'{_FIND_LAUNCHER} && sh "$_ob/{HOOK_SHELL}" {agent} {pid} >/dev/null 2>&1 || cat{HOOK_END}'
+
+
+def _find_wrapper(state: Path | None) -> str:
+    """Return shell code that puts the wrapper into `_ob`, and fails unless it is there. A shell ends if `.` fails."""
+    if state is None:
+        return f'{_FIND_LAUNCHER} && _ob=$_ob/{WRAP_SHELL} && [ -r "$_ob" ]'
+    script = shlex.quote((launcher_folder(state) / WRAP_SHELL).as_posix())
+    return f'_ob={script}; [ -r "$_ob" ]'
+
+
+def _first_line(state: Path | None, options: list[str]) -> str:
+    """Return a line that runs the lines after it through the launcher. If it cannot, the shell goes on to them."""
+    launch = f'set -- {" ".join(options)} "$0" -c {_LATER_LINES}; . "$_ob"'
+    return f'{_find_wrapper(state)} && [ "$BASH_EXECUTION_STRING" ] && {{ {launch}{_FIRST_LINE_END}'
 
 
 def _whole_line(hook: Hook) -> str:

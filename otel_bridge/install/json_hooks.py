@@ -16,6 +16,7 @@ from otel_bridge.extension.live import FileEdit, HookCounts, HookFile
 from otel_bridge.install.hook_lines import (
     Hook,
     HookStyle,
+    can_be_wrapped,
     drop_name,
     is_fragile,
     is_ours,
@@ -50,7 +51,7 @@ class JsonHookFile(HookFile):
     def commands(self) -> list[list[str]]:
         return [words_of(hook) for hook in self._hooks() if is_ours(hook)]
 
-    def add(self, state: Path, *, wrap_existing: bool) -> None:
+    def add(self, state: Path | None, *, wrap_existing: bool) -> None:
         """Add our hooks after the others. No hook changes its position, by which an agent may record its trust."""
         ours = our_hook(state, self._style)
         for hook in self._hooks():
@@ -79,6 +80,9 @@ class JsonHookFile(HookFile):
 
     def fragile_hooks(self) -> int:
         return sum(map(is_fragile, self._hooks()))
+
+    def wrappable_hooks(self) -> int:
+        return sum(can_be_wrapped(hook) and not is_wrapped(hook) for hook in self._hooks())
 
     def events(self) -> list[str]:
         by_event = self.values.get("hooks", {})

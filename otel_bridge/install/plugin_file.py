@@ -30,7 +30,7 @@ class PluginFile(HookFile):
     def count(self) -> HookCounts:
         return HookCounts(ours=int(self._is_ours))
 
-    def add(self, state: Path, *, wrap_existing: bool) -> None:
+    def add(self, state: Path | None, *, wrap_existing: bool) -> None:
         if self.path.suffix != ".js":
             raise BridgeError(f"{self.path} cannot hold a plugin. Name a file that ends in .js.")
         if self._text and not self._is_ours:

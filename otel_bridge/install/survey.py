@@ -6,7 +6,7 @@ from pathlib import Path
 from otel_bridge.extension.live import Conflict, HookCounts, HookFile, Live
 from otel_bridge.hook.launcher_files import HOOK, launcher_folder, missing_worker_files
 from otel_bridge.install.compatibility import version_conflicts
-from otel_bridge.install.hook_lines import SAFE_PREFIX, needed_files
+from otel_bridge.install.hook_lines import SAFE_PREFIX, is_shared_command, needed_files
 from otel_bridge.install.inventory import installed_files
 from otel_bridge.model.errors import BridgeError
 
@@ -20,6 +20,8 @@ class Installation:
     other_state: Path | None  # the state folder that its hooks use, if that is not ours
     missing: list[Path]  # the files that its hooks need and that are gone
     remark: str
+    is_shared: bool = False  # its hooks find the launcher of whoever runs them
+    plugin: str = ""  # the plugin that has brought it
 
 
 @dataclass(slots=True)
@@ -34,25 +36,32 @@ class HookSurvey:
 
 
 def survey_hooks(live: Live, state: Path, named: Path | None = None) -> HookSurvey:
-    """Look in the agent's usual files, in those that `install` has written to, and in the file `named`."""
+    """Look in the agent's usual files, in those of `install`, administrators and plugins, and in the file `named`."""
     survey = HookSurvey(live, installed_files(state).get(live.name, []))
+    plugins = {path.absolute(): plugin for path, plugin in live.provided_hooks()}
     paths = [*live.hook_paths().values(), *survey.recorded]
     if named is not None:
         paths.append(named)
 
     files = []
     fragile = []
-    for path in dict.fromkeys(path.absolute() for path in paths):
+    own_paths = [path.absolute() for path in paths]
+    for path in dict.fromkeys([*own_paths, *plugins]):
         try:
             file = live.open_hook_file(path)
         except BridgeError as error:
-            survey.unusable[path] = str(error)
+            if path in own_paths:
+                survey.unusable[path] = str(error)
             continue
         fragile += fragile_hook_conflicts(file)
         if file.count() != HookCounts():
             files.append(file)
-    survey.installations = [_describe(file, state) for file in files]
+    survey.installations = [_describe(file, state, plugins.get(file.path, "")) for file in files]
     survey.conflicts = [*version_conflicts(live, files), *live.conflicts([file.path for file in files]), *fragile]
+    for file in files:
+        if live.is_shared(file.path) and any(map(needed_files, file.commands())):
+            message = f"Our hooks in {file.path} name paths of one machine, so they trace for nobody else."
+            survey.conflicts.append(Conflict(message, stops_tracing=False, fixed_by_install=file.path))
     return survey
 
 
@@ -67,7 +76,10 @@ def fragile_hook_conflicts(file: HookFile) -> list[Conflict]:
     return [Conflict(message, stops_tracing=False)]
 
 
-def _describe(file: HookFile, state: Path) -> Installation:
+def _describe(file: HookFile, state: Path, plugin: str) -> Installation:
+    if any(map(is_shared_command, file.commands())):
+        return Installation(file.path, file.count(), None, [], file.remark(), is_shared=True, plugin=plugin)
+
     needed: set[Path] = set()
     for words in file.commands():
         needed.update(needed_files(words))

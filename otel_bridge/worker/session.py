@@ -10,6 +10,7 @@ from otel_bridge.hook.launcher.wrapping import START_EVENTS, TRACE_FIELDS, TRACE
 from otel_bridge.hook.redaction import redact_run
 from otel_bridge.model.times import SECOND
 from otel_bridge.privacy.content import ContentPolicy
+from otel_bridge.worker.echoes import Echoes
 from otel_bridge.worker.journal import SessionJournal, SessionKey
 from otel_bridge.worker.processes import AgentProcess
 from otel_bridge.worker.status import write_hint
@@ -42,6 +43,7 @@ class LiveSession:
         self._policy = policy
         self._clock = clock
         self._journal = SessionJournal(state, key)
+        self._echoes = Echoes()
         self._traces_file = state / "traces" / key.file_name
         self._published_traces: dict[str, bytes] = {}
         self._process: AgentProcess | None = None
@@ -83,6 +85,8 @@ class LiveSession:
 
     def add(self, event: Record) -> None:
         """Redact a hook event and keep it. Raises OSError if it cannot be kept, and ValueError if it is damaged."""
+        if self._echoes.is_echo(event):
+            return
         redacted = self._live.redact(event, self._policy)
         if "hook" in event:
             redacted = redacted | {"hook": redact_run(event["hook"], self._policy)}

@@ -240,3 +240,22 @@ def test_live_tracing_gives_what_import_gives(home, tmp_path, sink, agent, sampl
     imported = convert(*paths, "--content", level)
     assert_sound(sink.spans)
     assert {span.id: facts(span) for span in sink.spans} == {span.id: facts(span) for span in imported}
+
+
+@every_live_sample
+def test_a_shared_hook_beside_the_users_own_changes_no_span(home, tmp_path, sink, agent, sample):
+    def traced(folder, *hooks):
+        shutil.rmtree(home / "bridge", ignore_errors=True)
+        before = len(sink.spans)
+        with Stepped(Installed(home, "--endpoint", sink.url, agent=agent)) as worker:
+            for step in sample.play(tmp_path / folder):
+                for fields in hooks if step.payload is not None else ():
+                    worker.hook(step.payload, step.time_ns, **fields)
+                worker.step()
+            worker.step()
+            worker.deliver(2 * DAY)
+        return [(span.id, span.start, span.attributes, span.events) for span in sink.spans[before:]]
+
+    alone = traced("alone", {})
+    assert alone
+    assert traced("both", {}, {"shared": 1}) == alone

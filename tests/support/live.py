@@ -132,6 +132,21 @@ class Stepped:
             self._worker = None
 
 
+@contextmanager
+def spooled_in(state):
+    """Keep workers away from a state folder, and yield a list that gets its events in the end."""
+    state.mkdir(parents=True, exist_ok=True)
+    lock = wait_for(lambda: spooling.try_lock(str(state)))
+    events = []
+    try:
+        yield events
+    finally:
+        os.close(lock)
+    for path in spool.waiting(state):
+        events.append(spool.read_spooled(path.read_bytes()))
+        path.unlink()
+
+
 def kill_worker(state, once=False):
     """Kill the worker that this test's hooks started, and return whether there was one."""
     was_running = False

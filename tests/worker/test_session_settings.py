@@ -12,7 +12,6 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
-from otel_bridge.hook.launcher_files import HOOK, launcher_folder
 from otel_bridge.sources.claude_code.api.submitting import submit_event
 from otel_bridge.worker.status import WorkerStatus
 from tests.support.live import kill_worker
@@ -215,7 +214,7 @@ def test_the_hook_api_has_the_standard_variables_only_without_install(worker, pr
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", other.url)
     Writer(worker.installed.projects / "shop", start=None, fire=fire, cwd=project).round()
     deliver(worker, sink, 4, other, 0)
-    (launcher_folder(worker.state) / HOOK).unlink()
+    (worker.state / "installed.json").unlink()
     Writer(worker.installed.projects / "shop", start=None, fire=fire, cwd=project).round()
     deliver(worker, other, 4, sink, 4)
 

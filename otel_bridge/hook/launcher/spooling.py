@@ -58,15 +58,15 @@ _WORKER_VARIABLES = (
 )
 
 
-def main(state: str, agent: str = "", pid: str = "") -> None:
-    """Spool the payload on stdin, and end this process with status 0."""
+def main(state: str, agent: str = "", pid: str = "", shared: str = "") -> None:
+    """Spool the payload on stdin, and end this process with status 0. A shared hook line passes a word as `shared`."""
     received_ns = time.time_ns()
     try:
         payload, _ = read_stdin(SILENCE)
         if len(payload) > MAX_PAYLOAD_BYTES:
             _discard_stdin()
         if payload:
-            submit(state, received_ns, payload, {}, agent, pid)
+            submit(state, received_ns, payload, {"shared": b"1"} if shared else {}, agent, pid)
     finally:
         # This also skips the interpreter's clean-up, which is slow.
         os._exit(0)
@@ -200,8 +200,9 @@ def start_worker(state: str) -> int:
 def _settings_fields(state: str) -> dict[str, bytes]:
     """Return the fields that hold the session's own settings."""
     found = _variables((_OUR_PREFIX, *_STANDARD_PREFIXES))
-    # `install` has saved the standard variables that were meant for us. Any others are the agent's own.
-    if found and os.access(f"{state}/launcher/hook.py", os.F_OK):
+    # Standard variables count only in a program that imports the package, and only until `install` has saved those
+    # that were meant for us. Any others are the agent's own.
+    if found and (not __package__ or os.access(f"{state}/installed.json", os.F_OK)):
         found = {name: value for name, value in found.items() if name.startswith(_OUR_PREFIX)}
     fields = {f"${name.decode('ascii', 'ignore')}": value for name, value in found.items()}
     return {"variables": b"1", **fields}

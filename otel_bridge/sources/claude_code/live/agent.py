@@ -6,15 +6,24 @@ from pathlib import Path, PureWindowsPath
 
 from otel_bridge.assembly.assembler import Options, Output, Record
 from otel_bridge.assembly.fields import mapping, text
-from otel_bridge.extension.live import Conflict, EventIdentity, Follower, InstallLevel, Live, UnusableEvent
+from otel_bridge.extension.live import (
+    Conflict,
+    EventIdentity,
+    Follower,
+    InstallLevel,
+    Live,
+    ProvidedHooks,
+    UnusableEvent,
+)
 from otel_bridge.extension.versions import AgentProgram
 from otel_bridge.install.json_hooks import JsonHookFile
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.settings.folders import HOME_VARIABLE
 from otel_bridge.sources.claude_code.files.paths import claude_folder
-from otel_bridge.sources.claude_code.live.conflicts import find_conflicts, is_managed, settings_in
+from otel_bridge.sources.claude_code.live.conflicts import find_conflicts, is_managed, managed_files, settings_in
 from otel_bridge.sources.claude_code.live.follower import ClaudeCodeFollower
 from otel_bridge.sources.claude_code.live.hooks import COMPATIBILITY, HOOK_STYLE
+from otel_bridge.sources.claude_code.live.plugin import enabled_plugins
 from otel_bridge.sources.claude_code.live.programs import installed_programs
 from otel_bridge.sources.claude_code.live.redaction import redact
 
@@ -38,6 +47,16 @@ class ClaudeCodeLive(Live):
             InstallLevel.PROJECT: project / "settings.json",
             InstallLevel.LOCAL: project / "settings.local.json",
         }
+
+    def provided_hooks(self) -> list[ProvidedHooks]:
+        settings = map(settings_in, [*self.hook_paths().values(), *managed_files()])
+        return [*map(ProvidedHooks, managed_files()), *enabled_plugins(settings)]
+
+    def session_variables(self) -> dict[str, str]:
+        variables = {}
+        for path in [self.hook_paths()[InstallLevel.USER], *managed_files()]:
+            variables |= {name: str(value) for name, value in mapping(settings_in(path), "env").items()}
+        return variables
 
     def open_hook_file(self, path: Path) -> JsonHookFile:
         return JsonHookFile(path, HOOK_STYLE)
@@ -65,7 +84,8 @@ class ClaudeCodeLive(Live):
         return _SDK_ARGUMENT in command_line
 
     def conflicts(self, paths: Sequence[Path]) -> list[Conflict]:
-        return find_conflicts(paths, list(self.hook_paths().values()))
+        plugins = [plugin for path, plugin in self.provided_hooks() if plugin and path in paths]
+        return find_conflicts(paths, list(self.hook_paths().values()), plugins)
 
     def install_notes(self, path: Path) -> list[str]:
         if not os.environ.get(HOME_VARIABLE) or HOME_VARIABLE in mapping(settings_in(path), "env"):

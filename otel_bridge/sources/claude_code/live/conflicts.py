@@ -25,20 +25,24 @@ _GIT_FOLDERS = ("C:/Program Files/Git", "C:/Program Files (x86)/Git")
 SettingsByFile = dict[Path, Record]  # a later file overrides an earlier one
 
 
-def find_conflicts(ours: Sequence[Path], usual: Sequence[Path]) -> list[Conflict]:
-    """Check the files that have our hooks, and the `usual` ones, which come in the order of their precedence."""
-    managed = {path: settings_in(path) for path in _managed_files()}
+def find_conflicts(ours: Sequence[Path], usual: Sequence[Path], plugins: Sequence[str]) -> list[Conflict]:
+    """Check the files that have our hooks, and the `usual` ones, which come in the order of their precedence.
+
+    `plugins` names those among the files that belong to a plugin.
+    """
+    managed = {path: settings_in(path) for path in managed_files()}
     others = [path for path in ours if path not in usual and path not in managed]
     ordinary = {path: settings_in(path) for path in [*usual, *others]}
     variables: Record = dict(os.environ)
     for settings in (ordinary | managed).values():
         variables |= mapping(settings, "env")
 
-    # Only managed settings can silence the hooks that an administrator has installed there.
-    if any(path in managed for path in ours):
+    # Only managed settings can silence the hooks that an administrator has installed there, or has enabled as a plugin.
+    is_required = any(mapping(values, "enabledPlugins").get(name) for values in managed.values() for name in plugins)
+    if is_required or any(path in managed for path in ours):
         silencers = list(_disabling(managed))
     else:
-        silencers = list(_locking(managed))
+        silencers = list(_locking(managed, has_plugin=bool(plugins)))
         silencers += _disabling({path: ordinary[path] for path in usual} | managed)
         for path in others:
             silencers += _disabling({path: ordinary[path]})
@@ -71,7 +75,8 @@ def is_managed(path: Path) -> bool:
     return path.name == "managed-settings.json" or path.parent.name == "managed-settings.d"
 
 
-def _managed_files() -> list[Path]:
+def managed_files() -> list[Path]:
+    """Return the files of managed settings, in the order of their precedence."""
     additions = sorted(MANAGED_FOLDER.glob("managed-settings.d/*.json"))
     from_server = claude_folder() / "remote-settings.json"  # Claude Code's copy of an organisation's settings
     return [MANAGED_FOLDER / "managed-settings.json", *additions, from_server]
@@ -83,11 +88,13 @@ def _disabling(files: SettingsByFile) -> Iterator[str]:
             yield f"disableAllHooks is set in {path}, so no hook runs."
 
 
-def _locking(managed: SettingsByFile) -> Iterator[str]:
+def _locking(managed: SettingsByFile, *, has_plugin: bool) -> Iterator[str]:
     result = "so Claude Code ignores our hooks. Ask your administrator, or use `otel-bridge import`."
     for path, value in _deciding(managed, "allowManagedHooksOnly"):
         if value is True:
             yield f"allowManagedHooksOnly is set in {path}, {result}"
+    if has_plugin:
+        return
     for path, value in _deciding(managed, "strictPluginOnlyCustomization"):
         if value is True or (isinstance(value, list) and "hooks" in value):
             yield f"strictPluginOnlyCustomization is set in {path}, {result}"

@@ -25,6 +25,7 @@ class CodexLive(Live):
     start_events = ("SessionStart", "UserPromptSubmit")
     trace_fields = ("turn_id",)
     compatibility = COMPATIBILITY
+    why_no_shared_wrapping = "Codex would skip them for each colleague who has not trusted their new text"
 
     def hook_paths(self) -> dict[InstallLevel, Path]:
         return {InstallLevel.USER: codex_home() / _HOOK_FILE, InstallLevel.PROJECT: Path.cwd() / ".codex" / _HOOK_FILE}
@@ -51,6 +52,5 @@ class CodexLive(Live):
             notes.append("A hook of yours differs from the one that you trusted, so it was not wrapped. See `/hooks`.")
         if self.is_shared(path):
             notes.append("Codex loads this file only in a project that you have trusted.")
-            if file.count().wrapped:
-                notes.append("Codex skips the wrapped hooks for each colleague who has not trusted them anew.")
+            notes.append("Each colleague has to trust our hooks in `/hooks`, too.")
         return notes

@@ -53,7 +53,7 @@ class CodexHookFile(JsonHookFile):
         super().__init__(path, HOOK_STYLE)
         self._as_read = self._placed_hooks()
 
-    def add(self, state: Path, *, wrap_existing: bool) -> None:
+    def add(self, state: Path | None, *, wrap_existing: bool) -> None:
         """Add our hooks. A hook whose trust could not be kept is not wrapped, since Codex would then skip it."""
         originals = [(hook, dict(hook)) for hook in self.hooks_with_other_trust()]
         super().add(state, wrap_existing=wrap_existing)

@@ -11,6 +11,14 @@ const COMMAND = []
 
 const DATA_FOLDER = join(process.env.XDG_DATA_HOME || join(homedir(), ".local", "share"), "opencode")
 
+// The user's copy of this file and a project's may both be loaded. With the same time, their reports count as one.
+const TIMES = (globalThis[Symbol.for("otel-bridge.times")] ??= new WeakMap())
+
+function timeOf(properties) {
+  if (!TIMES.has(properties)) TIMES.set(properties, Date.now())
+  return TIMES.get(properties)
+}
+
 function ignore() {}
 
 function runHook(payload) {
@@ -30,6 +38,7 @@ export const OtelBridge = async ({ directory }) => {
   const parents = new Map() // by the id of a subagent's session
   const busy = new Set() // the ids of sessions
   const requests = new Map() // for permission, by their ids
+  let now = 0 // the time of the event in hand
 
   function report(name, sessionID, fields = {}) {
     let mainID = sessionID
@@ -38,7 +47,7 @@ export const OtelBridge = async ({ directory }) => {
       hook_event_name: name,
       session_id: mainID,
       own_session_id: sessionID,
-      time_ms: Date.now(),
+      time_ms: now,
       cwd: directory,
       data_folder: DATA_FOLDER,
       database: process.env.OPENCODE_DB,
@@ -59,7 +68,7 @@ export const OtelBridge = async ({ directory }) => {
 
   function onRequest({ id, sessionID, tool }) {
     if (!tool) return
-    const request = { request_id: id, message_id: tool.messageID, call_id: tool.callID, asked_ms: Date.now() }
+    const request = { request_id: id, message_id: tool.messageID, call_id: tool.callID, asked_ms: now }
     requests.set(id, request)
     report("permission.asked", sessionID, request)
   }
@@ -84,7 +93,10 @@ export const OtelBridge = async ({ directory }) => {
   return {
     event: async (input) => {
       try {
-        handlers[input.event.type]?.(input.event.properties)
+        const { type, properties } = input.event
+        if (!handlers[type]) return
+        now = timeOf(properties)
+        handlers[type](properties)
       } catch {
         // A fault in tracing must not reach OpenCode. `otel-bridge import` can send the work later.
       }
