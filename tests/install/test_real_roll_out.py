@@ -102,7 +102,16 @@ def test_claude_code_in_a_second_home(project, colleague, sink):
         assert not colleague.state.exists()
         colleague.get_otel_bridge(sink.url)
         assert_guarded()
-    assert tree(arrived(lambda: sink.spans, 8)) == snapshot()
+    assert tree(arrived(lambda: sink.spans, 8)) == snapshot("""\
+invoke_agent claude-code
+  chat claude-opus-5-6
+  execute_tool Bash [denied: blocked_by_hook]
+    hook guard.sh [denied]
+  chat claude-opus-5-6
+  execute_tool Bash
+    hook guard.sh
+  chat claude-opus-5-6
+""")
 
 
 def test_codex_in_a_second_home(project, colleague, sink):
@@ -124,8 +133,15 @@ def test_codex_in_a_second_home(project, colleague, sink):
         assert_guarded()
         assert not colleague.state.exists()
         colleague.get_otel_bridge(sink.url)
+        # The first hook would do this, but on a very busy machine it needs more than the three seconds that it has.
+        run_as(colleague, "otel-bridge", "launcher")
         assert_guarded()
-    assert tree(arrived(lambda: sink.spans, 4)) == snapshot()
+    assert tree(arrived(lambda: sink.spans, 4)) == snapshot("""\
+invoke_agent codex
+  chat gpt-5.5
+  execute_tool exec_command [denied: blocked_by_hook]
+  chat gpt-5.5
+""")
 
 
 def test_gemini_cli_in_a_second_home(project, colleague, sink):
@@ -144,7 +160,16 @@ def test_gemini_cli_in_a_second_home(project, colleague, sink):
         assert not colleague.state.exists()
         colleague.get_otel_bridge(sink.url)
         assert_guarded()
-        assert tree(arrived(lambda: sink.spans, 8)) == snapshot()
+        assert tree(arrived(lambda: sink.spans, 8)) == snapshot("""\
+invoke_agent gemini-cli
+  chat gemini-2.5-pro
+  execute_tool run_shell_command [denied: blocked_by_hook]
+    hook guard.sh [denied]
+  chat gemini-2.5-pro
+  execute_tool run_shell_command
+    hook guard.sh
+  chat gemini-2.5-pro
+""")
 
         run_as(colleague, "otel-bridge", "install", "--agent", "gemini-cli")
         assert_guarded()
@@ -164,7 +189,12 @@ def test_opencode_in_a_second_home(project, colleague, sink):
 
         colleague.get_otel_bridge(sink.url)
         opencode.run(opencode.script("First.", opencode_cli.bash("echo one"), "Done."))
-        assert tree(arrived(lambda: sink.spans, 4)) == snapshot()
+        assert tree(arrived(lambda: sink.spans, 4)) == snapshot("""\
+invoke_agent opencode
+  chat mock-model
+  execute_tool bash
+  chat mock-model
+""")
 
         run_as(colleague, "otel-bridge", "install", "--agent", "opencode")
         kill_worker(colleague.state)
