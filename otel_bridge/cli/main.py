@@ -25,6 +25,7 @@ _COMMANDS = {
     "check": ("check", "list what is broken or out of order in a log"),
     "install": ("install", "add the hooks that trace Claude Code as it runs"),
     "uninstall": ("uninstall", "take those hooks out again"),
+    "run": ("run", "trace one run of an agent, as in CI, with nothing installed"),
     "wrap": ("wrap", "run an existing hook unchanged, as a span"),
     "launcher": ("launcher", "set up the scripts that the hooks of a project or the plugin run"),
     "status": ("status", "say why traces do or do not arrive"),

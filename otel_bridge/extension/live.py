@@ -28,6 +28,7 @@ from typing import NamedTuple, Protocol
 
 from otel_bridge.assembly.assembler import Options, Output, Record
 from otel_bridge.assembly.fields import text
+from otel_bridge.extension.runs import RunSupport
 from otel_bridge.extension.versions import AgentProgram, Compatibility
 from otel_bridge.privacy.content import ContentPolicy
 
@@ -247,6 +248,10 @@ class Live(Protocol):
     def install_notes(self, path: Path) -> list[str]:
         """Return what the user still has to know or do after `install` has changed the file at `path`."""
         return []
+
+    def run_support(self) -> RunSupport | None:
+        """Return what `otel-bridge run` needs to trace the agent where our hooks are not installed."""
+        return None
 
     def is_sdk_child(self, command_line: Sequence[str]) -> bool:
         """Say whether a child of a program that uses the agent's SDK is the agent itself."""

@@ -67,17 +67,26 @@ def launcher_folder(state: Path) -> Path:
 
 def write_launcher(state: Path, config: Path) -> None:
     """Write those files of the launcher that are missing or out of date."""
-    sources = Path(__file__).with_name("launcher")
-    files = {name: (sources / name).read_bytes() for name in _MODULES}
+    _write(state, {WORKER: _worker_file(config)})
+    write_launcher_without_worker(state)
+    _write(state, {READY_SHELL: _ready_shell_file(state)})  # It comes last, since other hooks may be looking for it.
+
+
+def update_launcher(state: Path) -> None:
+    """Bring the modules of an installed launcher up to date. It keeps its interpreter and its worker."""
+    if (launcher_folder(state) / HOOK).exists():
+        _write_modules(state)
+
+
+def write_launcher_without_worker(state: Path) -> None:
+    """Write the files that spool events."""
+    _write_modules(state)
+    files = {}
     files[HOOK] = (_PREAMBLE.format(script=HOOK) + _HOOK_BODY).encode()
     files[WRAP] = (_PREAMBLE.format(script=WRAP) + _WRAP_BODY).encode()
     files[WRAP_SHELL] = _wrap_shell_file(state)
     files[HOOK_SHELL] = _hook_shell_file(state)
-    files[WORKER] = _worker_file(config)
-    files[READY_SHELL] = _ready_shell_file(state)  # It comes last, since other hooks may be looking for it.
     _write(state, files)
-    for name in _MODULES:
-        _compile(launcher_folder(state) / name)
 
 
 def make_ready(state: Path, config: Path) -> None:
@@ -93,6 +102,13 @@ def missing_worker_files(state: Path) -> list[Path]:
     except OSError:
         return [launcher_folder(state) / WORKER]
     return [Path(path) for path in (python, package) if not os.path.exists(path)]
+
+
+def _write_modules(state: Path) -> None:
+    sources = Path(__file__).with_name("launcher")
+    _write(state, {name: (sources / name).read_bytes() for name in _MODULES})
+    for name in _MODULES:
+        _compile(launcher_folder(state) / name)
 
 
 def _wrap_shell_file(state: Path) -> bytes:

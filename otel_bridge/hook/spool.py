@@ -35,8 +35,8 @@ def dropped_events(state: Path) -> tuple[int, int]:
 def read_spooled(data: bytes) -> Record:
     """Turn the content of a spool file into a hook event, or raise ValueError.
 
-    Beside the keys that `extension.live` lists, the event has `agent`, and may have `pid`, `sdk` and `shared`. It
-    has `variables` unless the first release wrote it. Those may hold credentials, and must not reach a journal.
+    Beside the keys that `extension.live` lists, the event has `agent`, and may have `pid`, `sdk`, `shared` and `via`.
+    It has `variables` unless the first release wrote it. Those may hold credentials, and must not reach a journal.
     """
     head, _, body = data.partition(b"\0\0")
     magic, *pairs = head.split(b"\0")
@@ -62,6 +62,8 @@ def read_spooled(data: bytes) -> Record:
         event["sdk"] = True
     if fields.get("shared"):
         event["shared"] = True
+    if "via" in fields:
+        event["via"] = os.fsdecode(fields["via"])
     if traceparent := fields.get("traceparent"):
         event["traceparent"] = traceparent[:_LONGEST_TRACEPARENT].decode(errors="replace")
     if "variables" in fields:

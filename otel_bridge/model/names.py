@@ -26,6 +26,23 @@ TRACER = "otel_bridge.tracer"  # the name of the instrumentation scope
 SPAN_KIND = "otel_bridge.span_kind"  # OpenTelemetry's SpanKind, unless that is INTERNAL
 LAYERS = "otel_bridge.layers"  # only in the views: how many spans stood for this one call
 
+# --- The resource of a job in CI, with REPOSITORY and BRANCH ---
+
+PIPELINE_NAME = "cicd.pipeline.name"
+PIPELINE_RUN_ID = "cicd.pipeline.run.id"
+PIPELINE_RUN_URL = "cicd.pipeline.run.url.full"
+TASK_NAME = "cicd.pipeline.task.name"
+TASK_RUN_ID = "cicd.pipeline.task.run.id"
+TASK_RUN_URL = "cicd.pipeline.task.run.url.full"
+WORKER_NAME = "cicd.worker.name"
+VCS_PROVIDER = "vcs.provider.name"
+REPOSITORY_OWNER = "vcs.owner.name"
+REPOSITORY_URL = "vcs.repository.url.full"
+REF_TYPE = "vcs.ref.head.type"
+REVISION = "vcs.ref.head.revision"
+BASE_BRANCH = "vcs.ref.base.name"
+CHANGE_ID = "vcs.change.id"
+
 # --- Sessions, rounds and agents ---
 
 SESSION_ID = "session.id"

@@ -108,6 +108,11 @@ class LiveSession:
         self._advance()
         self._publish_traces()
 
+    def close(self, now_ns: int) -> None:
+        """Finish all open work, because nothing more will be read. `now_ns` is by the system's clock."""
+        gone_for = 0.0 if self._exited_at is None else self._clock() - self._exited_at
+        self._follower.close(now_ns - int(gone_for * SECOND))
+
     def save(self, extra: Record) -> None:
         """Write a checkpoint, with `extra`, if no work is open. Call this only when the outbox has all of `out`."""
         if self._is_saved or self._has_events:

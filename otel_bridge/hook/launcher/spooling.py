@@ -4,6 +4,9 @@ A spool file is `otel-bridge-spool-1`, then `name=value` fields, each ended by a
 then the payload as it came. Its name is `<time in ns>-<random>-<size>`. The field `variables` says that the session's
 settings are there too, each as a field whose name is `$` and the variable's name. They may hold credentials.
 
+Within `otel-bridge run`, an event goes to the spool in the run's folder, and no worker is started. Its field `via` then
+names the state folder of the hook, since the run's own hook and an installed one may both report it.
+
 The file `launcher/worker` says how to start the worker. Zero bytes separate its fields: `otel-bridge-worker-1`, the
 interpreter, config.toml, a file of the package, and the PYTHONPATH that the package needs, if any.
 """
@@ -20,6 +23,8 @@ MAGIC = b"otel-bridge-spool-1"
 WORKER_MAGIC = b"otel-bridge-worker-1"
 DROPPED_EVENTS = "dropped-events"
 WORKER_LOCK = "worker.lock"
+# This names the folder of a run. It may have a prefix, for an agent that passes only some names on to its hooks.
+RUN_VARIABLE = "OTELBRIDGE_RUN"
 
 # These two are part of the stored formats: a hook line, spool file or journal that names no agent is this agent's.
 UNNAMED_AGENT = "claude-code"
@@ -110,12 +115,28 @@ def submit(
         **_settings_fields(state),
         **fields,
     }
+    if run := running_folder():
+        all_fields["via"] = state.encode("utf-8", "surrogateescape")
     head = b"".join([b"%b=%b\0" % (name.encode(), value.replace(b"\0", b"")) for name, value in all_fields.items()])
     try:
-        _store(state, received_ns, b"%b\0%b\0%b" % (MAGIC, head, payload))
+        _store(run or state, received_ns, b"%b\0%b\0%b" % (MAGIC, head, payload))
     finally:
-        worker = start_worker(state)
+        worker = 0 if run else start_worker(state)
     return worker
+
+
+def running_folder() -> str:
+    """Return the folder of the run that this process belongs to, if that run still takes events."""
+    for name, value in _variables((b"",)).items():
+        if not name.endswith(RUN_VARIABLE.encode()):
+            continue
+        folder = value.decode("utf-8", "surrogateescape")
+        if os.access(f"{folder}/{WORKER_LOCK}", os.W_OK):
+            lock = try_lock(folder, only_to_look=True)
+            if lock is None:
+                return folder
+            os.close(lock)
+    return ""
 
 
 def session_file_name(agent: str, name: str) -> str:

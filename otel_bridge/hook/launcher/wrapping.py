@@ -32,8 +32,8 @@ _FIRST_RESTATED_VERSION = [2, 1, 327]  # earlier ones, such as 2.1.196, word a b
 # At these events, the decision `block` does just what the exit status does. At Stop, the model would read it twice.
 _RESTATED_EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
 # A shell uses these exit statuses.
-_CANNOT_EXECUTE = 126
-_NOT_FOUND = 127
+CANNOT_EXECUTE = 126
+NOT_FOUND = 127
 KILLED_BY_SIGNAL = 128  # plus the number of the signal
 
 
@@ -54,7 +54,7 @@ def main(
     started_ns = time.time_ns()
     span_id = os.urandom(8).hex()
     head, is_whole = _read_head()
-    environment = _original_environment()
+    environment = original_environment()
     if traceparent := known_traceparent(state, head, span_id, agent):
         environment["TRACEPARENT"] = traceparent
 
@@ -66,7 +66,7 @@ def main(
             status, payload, output = _run(command, environment, head, is_whole, restates)
     except OSError as error:
         print(f"otel-bridge wrap: {command[0]}: {error.strerror}", file=sys.stderr, flush=True)
-        status = _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_EXECUTE
+        status = NOT_FOUND if isinstance(error, FileNotFoundError) else CANNOT_EXECUTE
         payload = head
         output = b""
 
@@ -78,7 +78,7 @@ def main(
         if payload and state:
             spooling.submit(state, started_ns, payload, fields, agent, pid)
     finally:
-        _end_as(status)
+        end_as(status)
 
 
 def run_fields(span_id: str, status: int, output: bytes) -> dict[str, bytes]:
@@ -92,6 +92,7 @@ def known_traceparent(state: str, payload: bytes, span_id: str, agent: str = "")
     session_id = _text_field(own_fields, "session_id")
     if not session_id.replace("-", "").isalnum():
         return ""
+    state = spooling.running_folder() or state
     traces = _read_traces(f"{state}/traces/{spooling.session_file_name(agent, session_id)}")
     if not traces and not agent:
         traces = _traces_of_any_agent(state, session_id)
@@ -204,7 +205,7 @@ def _text_field(payload: bytes, key: str) -> str:
     return value.decode("ascii", "replace")
 
 
-def _original_environment() -> dict[str, str]:
+def original_environment() -> dict[str, str]:
     """Return the environment that we were given. In the C locale, Python adds LC_CTYPE to its own."""
     environment = dict(os.environ)
     if environment.get("LC_CTYPE") != "C.UTF-8":
@@ -220,7 +221,7 @@ def _original_environment() -> dict[str, str]:
     return environment
 
 
-def _end_as(status: int) -> None:
+def end_as(status: int) -> None:
     """End this process with an exit status, or by the signal whose number is minus `status`."""
     if status < 0 and sys.platform != "win32":
         import signal

@@ -26,6 +26,7 @@ from otel_bridge.sources.claude_code.live.hooks import COMPATIBILITY, HOOK_STYLE
 from otel_bridge.sources.claude_code.live.plugin import enabled_plugins
 from otel_bridge.sources.claude_code.live.programs import installed_programs
 from otel_bridge.sources.claude_code.live.redaction import redact
+from otel_bridge.sources.claude_code.live.single_run import ClaudeCodeRun
 
 _SDK_ARGUMENT = "stream-json"  # with which the Agent SDK starts the CLI
 
@@ -82,6 +83,9 @@ class ClaudeCodeLive(Live):
 
     def is_sdk_child(self, command_line: Sequence[str]) -> bool:
         return _SDK_ARGUMENT in command_line
+
+    def run_support(self) -> ClaudeCodeRun:
+        return ClaudeCodeRun()
 
     def conflicts(self, paths: Sequence[Path]) -> list[Conflict]:
         plugins = [plugin for path, plugin in self.provided_hooks() if plugin and path in paths]

@@ -13,6 +13,7 @@ from otel_bridge.sources.codex.live.conflicts import conflicts_of
 from otel_bridge.sources.codex.live.follower import CodexFollower
 from otel_bridge.sources.codex.live.hook_file import COMPATIBILITY, HOOK_STYLE, CodexHookFile
 from otel_bridge.sources.codex.live.redaction import redact
+from otel_bridge.sources.codex.live.single_run import CodexRun
 
 _HOOK_FILE = "hooks.json"
 
@@ -41,6 +42,9 @@ class CodexLive(Live):
 
     def follow(self, session_id: str, out: Output, options: Options, checkpoint: Record | None) -> Follower:
         return CodexFollower(session_id, out, options, checkpoint)
+
+    def run_support(self) -> CodexRun:
+        return CodexRun()
 
     def conflicts(self, paths: Sequence[Path]) -> list[Conflict]:
         return [conflict for path in paths for conflict in conflicts_of(path)]

@@ -34,6 +34,7 @@ class HookEvent(NamedTuple):
     prompt: str = ""
     prompt_length: int = 0
     hook: HookInvocation | None = None  # This is set for a run of one of the user's own hooks.
+    traceparent: str = ""
 
 
 def digests_of(payload: Record) -> Record:
@@ -70,4 +71,6 @@ def read_hook_event(record: Record) -> HookEvent:
     prompt = text(payload, "prompt")
     length = count(payload, "prompt_length") or len(prompt)
     directory = text(payload, "cwd")
-    return HookEvent(name, time_ns, directory, call, asks_for, text(digests, "command_digest"), prompt, length, hook)
+    command = text(digests, "command_digest")
+    traceparent = text(record, "traceparent")
+    return HookEvent(name, time_ns, directory, call, asks_for, command, prompt, length, hook, traceparent)

@@ -22,6 +22,8 @@ class HookTimes:
     def __init__(self) -> None:
         self.has_tool_events = False
         self.prompt_ns = 0  # This is the time of the latest prompt's hook, which comes before its record.
+        self.traceparent = ""  # The CLI's process has had this since the next time.
+        self.traceparent_since_ns = 0
         self._starts: dict[CallKey, list[int]] = defaultdict(list)
         self._ends: dict[CallKey, list[int]] = defaultdict(list)
         self._requests: list[HookEvent] = []
@@ -29,6 +31,9 @@ class HookTimes:
         self._twin_starts: set[int] = set()  # Calls with the same input began at these times, and were open at once.
 
     def add(self, event: HookEvent) -> None:
+        if event.traceparent != self.traceparent:
+            self.traceparent = event.traceparent
+            self.traceparent_since_ns = event.time_ns
         if event.name == "BeforeAgent":
             self.prompt_ns = event.time_ns
         elif event.call is not None:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from otel_bridge.assembly.builder import INTERRUPTED, SUCCESS, UNFINISHED, AgentRun, Compaction, EndStatus
 from otel_bridge.assembly.turns import CALL_TIMEOUT
+from otel_bridge.model import ids
 from otel_bridge.model.findings import Location, Rule
 from otel_bridge.model.span import Outcome, Timing
 from otel_bridge.model.times import SECOND, parse_time
@@ -175,6 +176,9 @@ class Rounds:
         span_id = scope.span_id("round", key)
         run = scope.builder.open_round(trace_id, span_id, start_ns, trigger, is_turn=trigger != "command")
         run.attributes.update(scope.builder.projects.attributes(scope.directory, None))
+        inherits = scope.builder.options.inherit_traceparent and start_ns >= scope.hooks.traceparent_since_ns
+        if inherits and (caller := ids.parse_traceparent(scope.hooks.traceparent)):
+            run.trace_id, run.parent_id = caller
         return run
 
     def _add_command(self, message: ChatRecord, time_ns: int, location: Location) -> None:

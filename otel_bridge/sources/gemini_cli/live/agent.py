@@ -16,6 +16,7 @@ from otel_bridge.sources.gemini_cli.live.conflicts import find_conflicts
 from otel_bridge.sources.gemini_cli.live.follower import GeminiFollower
 from otel_bridge.sources.gemini_cli.live.hooks import COMPATIBILITY, HOOK_STYLE
 from otel_bridge.sources.gemini_cli.live.redaction import redact
+from otel_bridge.sources.gemini_cli.live.single_run import GeminiRun
 
 
 class GeminiLive(Live):
@@ -51,6 +52,9 @@ class GeminiLive(Live):
 
     def follow(self, session_id: str, out: Output, options: Options, checkpoint: Record | None) -> Follower:
         return GeminiFollower(session_id, out, options, checkpoint)
+
+    def run_support(self) -> GeminiRun:
+        return GeminiRun()
 
     def conflicts(self, paths: Sequence[Path]) -> list[Conflict]:
         return find_conflicts(list(self.hook_paths().values())) if paths else []

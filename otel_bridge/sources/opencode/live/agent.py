@@ -15,6 +15,7 @@ from otel_bridge.sources.opencode.assembly.events import BUSY, PluginEvent
 from otel_bridge.sources.opencode.assembly.records import SERVICE
 from otel_bridge.sources.opencode.files.paths import DATABASE_VARIABLE, config_folder
 from otel_bridge.sources.opencode.live.follower import OpenCodeFollower
+from otel_bridge.sources.opencode.live.single_run import OpenCodeRun
 
 _PLUGIN_PATH = Path("plugins", "otel-bridge.js")
 
@@ -47,6 +48,9 @@ class OpenCodeLive(Live):
 
     def follow(self, session_id: str, out: Output, options: Options, checkpoint: Record | None) -> Follower:
         return OpenCodeFollower(session_id, out, options, checkpoint)
+
+    def run_support(self) -> OpenCodeRun:
+        return OpenCodeRun(self.open_hook_file)
 
     def conflicts(self, paths: Sequence[Path]) -> list[Conflict]:
         found = [conflict for path in paths for conflict in self.open_hook_file(path).conflicts()]
