@@ -94,7 +94,12 @@ def run(arguments: Namespace) -> int:
         say(f"{counted(report.repeats, 'span')} came again from another input, and counted only once.")
     if not tables:
         wanted = ", ".join(arguments.table or ["any table"])
-        say(f"{'The two periods hold' if periods else 'The input holds'} nothing for {wanted}.")
+        if periods:
+            say(f"The two periods hold nothing for {wanted}.")
+        elif filters:
+            say(f"No round that passes the filters has anything for {wanted}.")
+        else:
+            say(f"The input holds nothing for {wanted}.")
 
     if arguments.json:
         write_json(tables, sys.stdout, periods.as_json(settings.zone) if periods else None)

@@ -10,6 +10,7 @@ from otel_bridge.extension.source import Source
 from otel_bridge.files.discovery import FileCollector, InputFile, is_database_side_file
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.sources.registry import all_sources
+from otel_bridge.views.text import listed
 
 STDIN = "-"
 
@@ -28,7 +29,7 @@ def history_paths(agents: Sequence[Source]) -> list[str]:
 
 def no_history_error(agents: Sequence[Source]) -> BridgeError:
     """Return the error for a command that was given no path, and has found no history."""
-    titles = " or ".join(agent.title for agent in agents)
+    titles = listed((agent.title for agent in agents), "or")
     places = ", ".join(str(path) for agent in agents for path in agent.history())
     return BridgeError(f"there is no {titles} history in {places}. Name the files or folders to read.")
 

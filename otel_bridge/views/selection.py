@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from otel_bridge.model import names
 from otel_bridge.model.span import Span
 
+# A tool call's own id may be as short as `1`, which would also be the beginning of one span id in sixteen.
+_SHORTEST_SPAN_PREFIX = 8
+
 
 @dataclass(frozen=True, slots=True)
 class Criteria:
@@ -26,5 +29,8 @@ class Criteria:
             return False
         if self.call:
             ids = (str(span.attributes.get(name, "")) for name in (names.TOOL_CALL_ID, names.CORRELATION_ID))
-            return any(each.startswith(self.call) for each in ids) or span.span_id.hex() == self.call.lower()
+            return any(each.startswith(self.call) for each in ids) or self._begins_span_id(span)
         return True
+
+    def _begins_span_id(self, span: Span) -> bool:
+        return len(self.call) >= _SHORTEST_SPAN_PREFIX and span.span_id.hex().startswith(self.call.lower())

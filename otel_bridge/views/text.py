@@ -77,6 +77,14 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}s"
 
 
+def listed(words: Iterable[str], conjunction: str) -> str:
+    """Join one or more words as a sentence does, as in `a, b or c`."""
+    *others, last = words
+    if not others:
+        return last
+    return f"{', '.join(others)} {conjunction} {last}"
+
+
 def short_id(full_id: str) -> str:
     """Return as much of an id as a reader needs to tell it from the others on the screen."""
     # The name of a type, as in `ses_`, tells no id from another.

@@ -41,6 +41,20 @@ def test_it_ships_its_types(installed):
     assert (package / "py.typed").exists() and (package / "__init__.pyi").exists()
 
 
+def test_it_ships_the_template_of_the_page(installed, tmp_path):
+    page = tmp_path / "page.html"
+    done = run(installed, "explain", ROOT / "examples" / "recording", "--html", page)
+    assert done.returncode == 0, done.stderr
+    assert "The checkout test fails." in page.read_text("utf-8")
+
+
+def test_it_ships_the_plugin_for_opencode(installed, sink, tmp_path):
+    plugin = tmp_path / "otel-bridge.js"
+    done = run(installed, "install", "--agent", "opencode", "--settings", plugin, "--endpoint", sink.url)
+    assert done.returncode == 0, done.stderr
+    assert "session.idle" in plugin.read_text("utf-8")
+
+
 @pytest.mark.parametrize("command", [["serve"], ["proxy", "--upstream", "http://127.0.0.1:1"]], ids=lambda c: c[0])
 def test_a_missing_extra_is_named(installed, sink, command):
     done = run(installed, *command, "--port", "0", "--endpoint", sink.url)

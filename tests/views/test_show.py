@@ -115,8 +115,15 @@ def test_selection(tmp_path):
     assert prompts(tmp_path, "--session", first.session[:8]) == ["a", "b"]
     assert prompts(tmp_path, "--trace", trace[:10]) == ["b"]
     assert prompts(tmp_path, "--call", call["tool_use_id"]) == ["d"]
+    span_id = next(span.id for span in convert(tmp_path) if span.get("gen_ai.tool.call.id") == call["tool_use_id"])
+    assert prompts(tmp_path, "--call", span_id[:8]) == ["d"]
+    assert cli("show", tmp_path, "--call", span_id[:2]).status == 1
     assert prompts(tmp_path, "--failed") == ["d"]
     assert cli("show", tmp_path, "--trace", "ffffffffff") == (1, "", "No round matches.\n")
+
+
+def test_without_a_history_it_names_the_agents_in_a_sentence():
+    assert "there is no Claude Code, Codex, OpenCode or Gemini CLI history" in cli("show").err
 
 
 def test_a_round_that_still_runs_is_no_failure(tmp_path):

@@ -211,6 +211,7 @@ def test_nothing_to_report(tmp_path):
     said = f"warning: found no file to read in {tmp_path}\nThe input holds nothing for any table.\n"
     assert cli("report", tmp_path) == (0, "", said)
     assert report(tmp_path) == report(*MIXED, "--since", "2100-01-01") == {"version": 1}
+    assert "No round that passes the filters" in cli("report", *MIXED, "--since", "2100-01-01").err
     assert "nothing for approvals" in cli("report", SESSIONS / "subagent", "--table", "approvals").err
 
 
