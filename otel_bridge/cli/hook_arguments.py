@@ -9,6 +9,7 @@ from otel_bridge.cli.messages import warn
 from otel_bridge.extension.live import InstallLevel, Live
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.sources.registry import DEFAULT_AGENT, agent_names, find_live
+from otel_bridge.views.text import listed
 
 PROBE_SECONDS = 2.5  # enough for a TLS handshake across the world, and short enough for a command that a person awaits
 
@@ -58,7 +59,7 @@ def chosen_hook_files(arguments: Namespace) -> list[tuple[Live, Path]]:
         elif len(agents) > 1:
             warn(f"{live.title} has no {level} settings, so it is left out.")
     if not chosen:
-        titles = " or ".join(live.title for live in agents)
+        titles = listed((live.title for live in agents), "or")
         raise BridgeError(f"there are no {level} settings for {titles}. Name a file with --settings.")
     return chosen
 

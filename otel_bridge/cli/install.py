@@ -31,7 +31,7 @@ from otel_bridge.settings.config_file import heading_of
 from otel_bridge.settings.folders import HOME_VARIABLE, config_file
 from otel_bridge.settings.load import load_config, load_settings
 from otel_bridge.settings.save import config_changes, project_name, save_config
-from otel_bridge.views.text import counted
+from otel_bridge.views.text import counted, listed
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -78,7 +78,7 @@ def run(arguments: Namespace) -> int:
     if new_config:
         say(f"Changed {', '.join(new_config)} in {place}.")
 
-    titles = " and ".join(change.live.title for change in changes)
+    titles = listed((change.live.title for change in changes), "and")
     sessions = f"New {titles} sessions in this project" if project else f"New {titles} sessions"
     say(f"{sessions} send traces to {settings.endpoint.address}, with content level {settings.content}.")
     if not project and (projects := load_config(config).projects):

@@ -23,7 +23,7 @@ _COMMANDS = {
     "import": ("import_", "send history and logs to an OTLP backend, or write them to a file"),
     "report": ("report", "print tables of tools, models, rounds, hooks, streaming and errors"),
     "check": ("check", "list what is broken or out of order in a log"),
-    "install": ("install", "add the hooks that trace Claude Code as it runs"),
+    "install": ("install", "add the hooks that trace an agent as it runs"),
     "uninstall": ("uninstall", "take those hooks out again"),
     "run": ("run", "trace one run of an agent, as in CI, with nothing installed"),
     "wrap": ("wrap", "run an existing hook unchanged, as a span"),

@@ -34,7 +34,7 @@ from otel_bridge.settings.endpoint import HELD_PREFIX
 from otel_bridge.settings.folders import HOME_VARIABLE, state_folder
 from otel_bridge.settings.load import Settings, load_settings
 from otel_bridge.sources.registry import load_source
-from otel_bridge.views.text import clock, counted, duration, escape_controls
+from otel_bridge.views.text import clock, counted, duration, escape_controls, listed
 from otel_bridge.worker.status import LOG, WorkerStatus, is_running
 
 _TOPIC_WIDTH = 12
@@ -110,7 +110,7 @@ def _print(lines: list[StatusLine]) -> None:
 
 
 def _where_to_look(settings: Settings, traced: list[Live]) -> str:
-    service = settings.service_name or " or ".join(live.name for live in traced)
+    service = settings.service_name or listed((live.name for live in traced), "or")
     jaeger = " (Jaeger: http://localhost:16686)" if settings.endpoint.may_be_local_jaeger else ""
     return f"Look for the service {service} in your backend{jaeger}."
 
@@ -166,7 +166,7 @@ def _shared_hook_lines(state: Path) -> Iterator[StatusLine]:
 
 def _last_event_line(worker: WorkerStatus, traced: list[Live]) -> StatusLine:
     if not worker.last_event_ns:
-        titles = " or ".join(live.title for live in traced)
+        titles = listed((live.title for live in traced), "or")
         notes = [live.hookless_sessions for live in traced if live.hookless_sessions]
         text = "; ".join(["none yet", *notes])
         return StatusLine("Last event", text, advice=f"Start a new {titles} session, and send a prompt.")

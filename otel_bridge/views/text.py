@@ -78,10 +78,11 @@ def counted(number: int, noun: str) -> str:
 
 
 def listed(words: Iterable[str], conjunction: str) -> str:
-    """Join one or more words as a sentence does, as in `a, b or c`."""
-    *others, last = words
-    if not others:
-        return last
+    """Join words as a sentence does, as in `a, b or c`."""
+    all_words = list(words)
+    if len(all_words) < 2:
+        return "".join(all_words)
+    *others, last = all_words
     return f"{', '.join(others)} {conjunction} {last}"
 
 
