@@ -74,7 +74,8 @@ from otel_bridge.assembly.builder.operations import (
     text_part,
     tool_call_part,
 )
-from otel_bridge.assembly.builder.runs import AgentRun, Anchor, SpanBuilder, new_owners
+from otel_bridge.assembly.builder.runs import AgentRun, Anchor
+from otel_bridge.assembly.builder.span_builder import SpanBuilder, new_owners
 from otel_bridge.assembly.builder.waits import ToolNature, WaitClues, add_inferred_wait
 
 __all__ = [
