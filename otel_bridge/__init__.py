@@ -1,6 +1,6 @@
 """otel_bridge turns the loose events of AI agents into OpenTelemetry spans."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each public name is imported on first use, because every start of the command runs this file.
 # __init__.pyi gives type checkers the same names.
