@@ -1,5 +1,6 @@
 """This benchmark measures what a hook costs the agent, against `python -I -S -c pass` through the same shell."""
 
+import resource
 import shlex
 import shutil
 import sys
@@ -11,9 +12,12 @@ from statistics import median
 
 from benchmarks.figure import Figure
 from benchmarks.live_rig import THEIR_HOOK, Rig, rig
-from benchmarks.measuring import OURS, medians
+from benchmarks.measuring import OURS, medians, seconds
 from benchmarks.peers import from_pypi
 from otel_bridge.hook import spool
+from otel_bridge.hook.launcher_link import LINK
+from otel_bridge.install.hook_lines import our_hook
+from otel_bridge.sources.claude_code.live.hooks import HOOK_STYLE
 from tests.support.live import kill_worker
 from tests.support.running import wait_for
 from tests.support.sink import HANG
@@ -44,6 +48,7 @@ def run() -> Iterator[Figure]:
         payload = ours.session().round().payload("Stop")
         yield _first_hook(ours, payload)
         yield from _wrapping(ours, payload)
+        yield from _shared_hook(ours, payload)
 
 
 def _our_hook(ours: Rig, backend: str) -> Figure:
@@ -127,6 +132,30 @@ def _wrapping(ours: Rig, payload: dict[str, object]) -> Iterator[Figure]:
         traced, plain, bare = medians(ROUNDS, *measurements)
         added = traced - plain
         yield Figure(f"time that {way} adds, in bare Python starts", added / bare, "x", limit, f"{added * 1e3:.1f} ms")
+
+
+def _shared_hook(ours: Rig, payload: dict[str, object]) -> Iterator[Figure]:
+    """Measure the CPU time of the line that a project's settings and the plugin have."""
+    line = our_hook(None, HOOK_STYLE)["command"]
+
+    def cpu_seconds(command: str, **variables: str) -> float:
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        ours.fire(command, payload, **variables)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+    def against_bare(**variables: str) -> float:
+        shared, bare = medians(ROUNDS, partial(cpu_seconds, line, **variables), partial(cpu_seconds, BARE))
+        return shared / bare
+
+    yield Figure("shared hook without otel-bridge, CPU against a bare Python start", against_bare(), "x")
+    path = f"{Path(sys.executable).parent}:/usr/bin:/bin"
+    slow = against_bare(PATH=path, OTELBRIDGE_HOME=str(ours.state.parent))
+    yield Figure("shared hook that runs `otel-bridge launcher`, against the same", slow, "x")
+    seconds([*OURS, "install", "--settings", ours.home / "managed-settings.json"], ours.home)
+    if not (ours.home / LINK.removeprefix("~/")).exists():
+        raise RuntimeError("the shared hook finds no launcher, so its time means nothing")
+    yield Figure("shared hook, against the same", against_bare(), "x", 1.3)
 
 
 def _python_for_the_peer() -> str | None:

@@ -17,7 +17,7 @@ _VARIABLES = [f"OTELBRIDGE_{key.upper()}" for key in KEYS]
 
 def variables_from_agents(agents: Sequence[Live]) -> dict[str, str]:
     """Return the settings that the agents' own files put into the environment of their sessions."""
-    variables = {}
+    variables: dict[str, str] = {}
     for live in agents:
         variables |= {name: value for name, value in live.session_variables().items() if name in _VARIABLES}
     return variables

@@ -60,7 +60,7 @@ def link_after_install(live: Live, path: Path, state: Path) -> None:
     """
     link = read_link()
     is_free = link is None or not _saved_config(link.state)
-    if path == live.hook_paths().get(InstallLevel.USER) or (live.is_shared(path) and is_free):
+    if path == live.hook_paths()[InstallLevel.USER].absolute() or (live.is_shared(path) and is_free):
         with suppress(BridgeError):  # In a read-only home, shared hooks run `otel-bridge launcher` each time.
             write_link(state)
 

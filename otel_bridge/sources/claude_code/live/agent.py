@@ -54,7 +54,7 @@ class ClaudeCodeLive(Live):
         return [*map(ProvidedHooks, managed_files()), *enabled_plugins(settings)]
 
     def session_variables(self) -> dict[str, str]:
-        variables = {}
+        variables: dict[str, str] = {}
         for path in [self.hook_paths()[InstallLevel.USER], *managed_files()]:
             variables |= {name: str(value) for name, value in mapping(settings_in(path), "env").items()}
         return variables
