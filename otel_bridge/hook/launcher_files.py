@@ -69,7 +69,8 @@ def write_launcher(state: Path, config: Path) -> None:
     """Write those files of the launcher that are missing or out of date."""
     _write(state, {WORKER: _worker_file(config)})
     write_launcher_without_worker(state)
-    _write(state, {READY_SHELL: _ready_shell_file(state)})  # It comes last, since other hooks may be looking for it.
+    # This comes last, since other hooks may be looking for it.
+    _write(state, {READY_SHELL: _ready_shell_file(state, sys.executable, otel_bridge.__file__)})
 
 
 def update_launcher(state: Path) -> None:
@@ -104,6 +105,17 @@ def missing_worker_files(state: Path) -> list[Path]:
     return [Path(path) for path in (python, package) if not os.path.exists(path)]
 
 
+def is_ready(state: Path) -> bool:
+    """Say whether the launcher can serve shared hooks. It cannot if only a part of it was brought up to date."""
+    if missing_worker_files(state) or not (launcher_folder(state) / HOOK).exists():
+        return False
+    try:
+        python, _, package, _ = read_worker_file(str(state))
+        return (launcher_folder(state) / READY_SHELL).read_bytes() == _ready_shell_file(state, python, package)
+    except OSError:
+        return False
+
+
 def _write_modules(state: Path) -> None:
     sources = Path(__file__).with_name("launcher")
     _write(state, {name: (sources / name).read_bytes() for name in _MODULES})
@@ -122,8 +134,8 @@ def _hook_shell_file(state: Path) -> bytes:
     return os.fsencode(f'exec {shlex.join(command)} "$1" "$2" shared\n')
 
 
-def _ready_shell_file(state: Path) -> bytes:
-    needed = [Path(sys.executable), Path(otel_bridge.__file__), launcher_folder(state) / HOOK]
+def _ready_shell_file(state: Path, python: str, package: str) -> bytes:
+    needed = [Path(python), Path(package), launcher_folder(state) / HOOK]
     steps = [f"[ -r {shlex.quote(path.as_posix())} ]" for path in needed]
     steps.append(f"printf %s {shlex.quote(launcher_folder(state).as_posix())}")
     return os.fsencode(" && ".join(steps) + "\n")

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from otel_bridge.extension.live import InstallLevel, Live
 from otel_bridge.hook.launcher.spooling import read_worker_file
-from otel_bridge.hook.launcher_files import HOOK, READY_SHELL, launcher_folder, missing_worker_files, write_launcher
+from otel_bridge.hook.launcher_files import is_ready, write_launcher
 from otel_bridge.hook.launcher_link import read_link, write_link
 from otel_bridge.install.hook_lines import needed_files
 from otel_bridge.model.errors import BridgeError
@@ -28,12 +28,6 @@ def shared_state(agents: Iterable[Live]) -> Path:
         if _saved_config(state):
             return state
     return state_folder()
-
-
-def is_ready(state: Path) -> bool:
-    """Say whether the launcher in a state folder can serve shared hooks."""
-    has_scripts = all((launcher_folder(state) / name).exists() for name in (HOOK, READY_SHELL))
-    return has_scripts and not missing_worker_files(state)
 
 
 def prepare_launcher(state: Path) -> None:

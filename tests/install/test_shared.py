@@ -11,6 +11,7 @@ from otel_bridge.assembly.hook_commands import read_hook_command
 from otel_bridge.assembly.hook_quotes import without_wrapping
 from otel_bridge.extension.live import InstallLevel
 from otel_bridge.hook.launcher import spooling
+from otel_bridge.hook.launcher_files import make_ready
 from otel_bridge.install.hook_lines import our_hook, wrapped
 from otel_bridge.sources.claude_code.live.hooks import HOOK_STYLE
 from otel_bridge.sources.registry import find_live
@@ -124,16 +125,21 @@ def test_spans_name_a_shared_wrapped_hook_as_its_owner_wrote_it():
     assert without_wrapping(f"[{line}]: No.") == "[./guard.sh -v]: No."
 
 
-def test_hooks_follow_otel_bridge_to_another_python_and_stop_when_it_is_gone(colleague, sink, tmp_path):
-    python, package = separate_install(tmp_path / "environment")
+@pytest.mark.parametrize("is_half_updated", [False, True])
+def test_hooks_stop_when_otel_bridge_is_gone_and_follow_it_to_another_python(
+    colleague, sink, tmp_path, is_half_updated
+):
+    python, _ = separate_install(tmp_path / "environment")
     colleague.get_otel_bridge(sink.url, python)
     with spooled_in(colleague.state) as events:
         fire(colleague)
-        shutil.rmtree(package)
+        shutil.rmtree(tmp_path / "environment")
         assert fire(colleague) == (0, b"", b"")
     assert len(events) == 1
 
     colleague.get_otel_bridge(sink.url)
+    if is_half_updated:
+        make_ready(colleague.state, colleague.config)
     with spooled_in(colleague.state) as events:
         fire(colleague)
     assert len(events) == 1
