@@ -13,9 +13,8 @@ from pathlib import Path
 
 from otel_bridge.hook.launcher.spooling import try_lock
 from otel_bridge.hook.launcher_files import update_launcher, write_launcher_without_worker
-from otel_bridge.worker.status import is_running
+from otel_bridge.worker.status import RUNS, is_running
 
-_FOLDER = "runs"
 _SECONDS_TO_LOCK = 60.0  # A folder that is younger may belong to a run that is just starting.
 
 
@@ -23,7 +22,7 @@ _SECONDS_TO_LOCK = 60.0  # A folder that is younger may belong to a run that is 
 def run_folder(state: Path) -> Iterator[Path]:
     """Make the folder of a run, and delete it afterwards. Raise OSError if the state folder cannot be written."""
     state.mkdir(mode=0o700, parents=True, exist_ok=True)
-    runs = state / _FOLDER
+    runs = state / RUNS
     runs.mkdir(mode=0o700, exist_ok=True)
     _delete_abandoned(runs)
     update_launcher(state)  # An older one would pass the run's events to the worker too.

@@ -25,7 +25,7 @@ from otel_bridge.worker.journal import SessionJournal, SessionKey, open_sessions
 from otel_bridge.worker.origins import Origin, delete_idle_origins, delete_origin, read_origin, write_origin
 from otel_bridge.worker.routes import SessionRoutes
 from otel_bridge.worker.session import LiveSession
-from otel_bridge.worker.status import FLUSH_REQUEST, WorkerStatus
+from otel_bridge.worker.status import FLUSH_REQUEST, WorkerStatus, running_runs
 
 # The times are in seconds. The first three are chosen so that a finished call is at the backend within two.
 _BUSY_PAUSE = 0.1
@@ -107,6 +107,7 @@ class Worker:
         try:
             self._destinations.store()  # nothing more is read while the last step's spans cannot be stored
             self._for_each_session(self._look)
+            self._leave_sessions_to_runs()
             self._read_spool()
             self._for_each_session(self._work)
             self._archive.store()
@@ -145,6 +146,12 @@ class Worker:
 
     def _look(self, key: SessionKey) -> None:
         self._sessions[key].session.look()
+
+    def _leave_sessions_to_runs(self) -> None:
+        """Stop following each session that a run has resumed, or both would make spans of its new records."""
+        for folder in running_runs(self._state):
+            for key in open_sessions(folder):
+                self._sessions.pop(key, None)
 
     def _read_spool(self) -> None:
         for path in spool.waiting(self._state):

@@ -10,6 +10,7 @@ from pathlib import Path
 from otel_bridge.hook.launcher.spooling import WORKER_LOCK, start_worker, try_lock
 
 LOG = "worker.log"
+RUNS = "runs"  # Each `otel-bridge run` has a folder in this one, with a lock and journals as a state folder has.
 FLUSH_REQUEST = "flush-request"  # a command creates it, and the worker deletes it when it has caught up
 
 _STATUS = "worker.json"
@@ -70,6 +71,11 @@ def is_running(state: Path) -> bool:
         return True
     os.close(lock)
     return False
+
+
+def running_runs(state: Path) -> list[Path]:
+    """Return the folders of the runs that are going on."""
+    return [folder for folder in state.glob(f"{RUNS}/*") if is_running(folder)]
 
 
 def has_requests(state: Path) -> bool:

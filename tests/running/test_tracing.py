@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sysconfig
 
@@ -118,6 +119,26 @@ def test_installed_hooks_report_to_the_run_and_afterwards_to_the_worker(run, hom
         installed.session(OTELBRIDGE_RUN=folder).round()
         wait_for(lambda: len(usual.spans) == 4)
     assert len(sink.spans) == 8
+
+
+def test_the_worker_leaves_a_session_to_the_run_that_resumes_it(start, project, worker, sink):
+    earlier = worker.session().round()
+    worker.deliver(10)
+    with start(["sh", "-c", "touch ready; until [ -e finish ]; do sleep 0.05; done"]) as job:
+        wait_for((project / "ready").exists, 60)
+        (folder,) = (worker.state / "runs").iterdir()
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("OTELBRIDGE_RUN", str(folder))
+            earlier.hook("SessionStart", source="resume")
+            wait_for(lambda: any(folder.glob("sessions/*")), 60)
+            job.process.send_signal(signal.SIGSTOP)  # The worker gets to the new records first.
+            earlier.round()
+        worker.step(10)
+        job.process.send_signal(signal.SIGCONT)
+        (project / "finish").touch()
+        job.result()
+    assert len(sink.spans) == 8
+    assert_under_the_caller(sink.spans[4:])
 
 
 def test_a_projects_shared_hooks_report_to_the_run_on_a_fresh_machine(run, home, sink):
