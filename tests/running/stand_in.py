@@ -17,7 +17,7 @@ def fire(payload):
     if "--settings" in sys.argv:
         files.append(Path(sys.argv[sys.argv.index("--settings") + 1]))
     for path in filter(Path.exists, [] if "--bare" in sys.argv else files):
-        for group in json.loads(path.read_text())["hooks"].get(payload["hook_event_name"], []):
+        for group in json.loads(path.read_text()).get("hooks", {}).get(payload["hook_event_name"], []):
             for hook in group["hooks"]:
                 environment = os.environ | {"CLAUDE_PID": str(os.getpid())}
                 subprocess.run(hook["command"], shell=True, input=json.dumps(payload), text=True, env=environment)
