@@ -58,7 +58,8 @@ def gateway_files(tmp_path, monkeypatch):
 def send(gateway, protocol, token, *sessions):
     endpoint = f"grpcs://{gateway.grpc_address}" if protocol == "grpc" else gateway.url.replace("http", "https")
     header = [] if token is None else ["--header", f"Authorization=Bearer {token}"]
-    return cli("import", *sessions, "--close", "--endpoint", endpoint, *header)
+    # With a name for the account, all tokens share one queue.
+    return cli("import", *sessions, "--close", "--endpoint", endpoint, "--account", "team", *header)
 
 
 def assert_holds_once(jaeger, expected):

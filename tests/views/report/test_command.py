@@ -34,7 +34,11 @@ def test_real_transcripts_against_a_separate_calculation():
     times = defaultdict(list)
     for call in (each for each in spans if each.kind == "tool" and each["otel_bridge.timing"] != "unknown"):
         if call.outcome in ("ok", "error", "interrupted") and call.get("error.type") != "invalid_input":
-            times[call["gen_ai.tool.name"]].append(call.ms)
+            delays = [each for each in spans if each.parent == call.id and each.kind in ("wait", "hook")]
+            if all(each["otel_bridge.timing"] != "unknown" for each in delays):
+                # A hook can go on after its call has ended.
+                within_ns = sum(max(min(each.end, call.end) - max(each.start, call.start), 0) for each in delays)
+                times[call["gen_ai.tool.name"]].append(call.ms - within_ns / 1e6)
     rows = [(keyed(found["tools"], "tool")[name], each) for name, each in times.items() if len(each) > 1]
     rows.append((found["rounds"][0], [each.ms for each in spans if each.kind == "round"]))
     assert len(rows) > 15
