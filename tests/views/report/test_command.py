@@ -26,6 +26,28 @@ def with_tools(path, *tool_names):
     return saved(path / "spans.jsonl", [root, *(span("tool", name, root, 0, 5) for name in tool_names)])
 
 
+def waits_below(parent, spans):
+    """Return the timed waits at any depth below a span, apart from those of agents in the background."""
+    waits = []
+    for child in (each for each in spans if each.parent == parent.id and not each.get("otel_bridge.background")):
+        if child.kind == "wait" and child["otel_bridge.timing"] != "unknown":
+            waits.append(child)
+        elif child.kind in ("agent", "tool"):
+            waits += waits_below(child, spans)
+    return waits
+
+
+def covered_ms(call, delays):
+    """Return for how long any of the delays went on within the call."""
+    covered_ns = 0
+    reached = call.start
+    for delay in sorted(delays, key=lambda each: each.start):
+        end = min(delay.end, call.end)
+        covered_ns += max(end - max(delay.start, reached), 0)
+        reached = max(reached, end)
+    return covered_ns / 1e6
+
+
 @pytest.mark.third_party
 def test_real_transcripts_against_a_separate_calculation():
     history = shared("corpus", "claude-code-real")
@@ -36,9 +58,8 @@ def test_real_transcripts_against_a_separate_calculation():
         if call.outcome in ("ok", "error", "interrupted") and call.get("error.type") != "invalid_input":
             delays = [each for each in spans if each.parent == call.id and each.kind in ("wait", "hook")]
             if all(each["otel_bridge.timing"] != "unknown" for each in delays):
-                # A hook can go on after its call has ended.
-                within_ns = sum(max(min(each.end, call.end) - max(each.start, call.start), 0) for each in delays)
-                times[call["gen_ai.tool.name"]].append(call.ms - within_ns / 1e6)
+                delays += waits_below(call, spans)
+                times[call["gen_ai.tool.name"]].append(call.ms - covered_ms(call, delays))
     rows = [(keyed(found["tools"], "tool")[name], each) for name, each in times.items() if len(each) > 1]
     rows.append((found["rounds"][0], [each.ms for each in spans if each.kind == "round"]))
     assert len(rows) > 15
