@@ -38,7 +38,8 @@ def main() -> int:
                 print(
                     f"Killed both at {kill.stored_spans:,} stored spans, with {kill.running_senders} senders at work."
                 )
-            print(f"Imports that had to be run again: {sum(sender.attempts - 1 for sender in senders)}.", flush=True)
+            failures = [failure for sender in senders for failure in sender.failures]
+            print(f"Imports that had to be run again: {len(failures)}.", *failures[:3], sep="\n", flush=True)
 
             began = time.perf_counter()
             broken = broken_traces(cluster.reader, expected)

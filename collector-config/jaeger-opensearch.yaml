@@ -24,7 +24,8 @@ extensions:
           # which Jaeger would read back as an integer whenever it is whole.
           tags_as_fields:
             include: "\
-              span.kind,otel.scope.name,otel.scope.version,user.name,host.name,\
+              span.kind,otel.scope.name,otel.scope.version,telemetry.sdk.name,telemetry.sdk.language,\
+              user.name,host.name,gen_ai.agent.name,gen_ai.tool.type,gen_ai.request.stream,\
               session.id,gen_ai.conversation.id,gen_ai.conversation.compacted,gen_ai.operation.name,\
               otel_bridge.kind,otel_bridge.outcome,otel_bridge.timing,otel_bridge.project,otel_bridge.summary,\
               gen_ai.tool.name,gen_ai.tool.call.id,otel_bridge.tool.result_bytes,process.executable.name,\

@@ -27,7 +27,7 @@ class Sender:
         self.home = home
         self.history = history
         self.uses_grpc = uses_grpc
-        self.attempts = 0
+        self.failures = []  # These are the messages of the imports that had to be run again.
         home.mkdir(parents=True, exist_ok=True)
 
     def write_history(self, spans):
@@ -48,10 +48,10 @@ class Sender:
         endpoint = cluster.load_balancer.grpc_url if self.uses_grpc else cluster.load_balancer.url
         flags = ("--endpoint", endpoint, "--header", f"Authorization=Bearer {TOKEN}", *flags)
         for _ in range(20):
-            self.attempts += 1
             result = self.run_import(*flags, OTEL_EXPORTER_OTLP_CERTIFICATE=str(cluster.authority))
             if result.status == 0:
                 return
+            self.failures.append(result.err)
         raise AssertionError(result.err)
 
     def run_import(self, *flags, **variables):
