@@ -79,7 +79,8 @@ class StopHooks:
                 self._runs.append(feedback)
             elif run.timing is not Timing.MEASURED:
                 run.end_ns = min(run.end_ns, feedback.end_ns)
-        runs = self._runs + self._listed
+        # Every callback of the Agent SDK has one name. Ours never decides anything, so only those that did are kept.
+        runs = self._runs + [run for run in self._listed if run.command != "callback" or run.verdict != "none"]
         for run in runs:
             if run.timing is Timing.UNKNOWN:
                 run.start_ns = min(self._start_ns, run.end_ns)
