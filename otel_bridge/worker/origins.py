@@ -20,6 +20,7 @@ import msgspec
 from otel_bridge.assembly.assembler import Record
 from otel_bridge.assembly.lenient_json import load, to_json
 from otel_bridge.extension.live import Live
+from otel_bridge.hook.launcher.spooling import OVERWRITTEN_MARK
 from otel_bridge.settings.load import PATH_KEYS
 from otel_bridge.settings.repository import guarded_names, set_by_repository, without_repository
 from otel_bridge.settings.text_files import write_atomically
@@ -104,7 +105,13 @@ class Origin(msgspec.Struct):
                     distrusted.append(name)
 
         started_with = environment_of(pid) if pid and distrusted else {}
-        variables = without_repository(reported, distrusted, started_with)
+        current = {}
+        for name, value in reported.items():
+            if name.startswith(OVERWRITTEN_MARK):
+                started_with[name.removeprefix(OVERWRITTEN_MARK)] = value
+            else:
+                current[name] = value
+        variables = without_repository(current, distrusted, started_with)
         for name, value in variables.items():
             if name.endswith(_PATH_SUFFIXES) and value:
                 variables[name] = os.path.join(self.directory, os.path.expanduser(value))

@@ -179,6 +179,14 @@ def test_a_repository_cannot_overwrite_the_level_that_the_user_started_with(proj
     assert level_of(sink.spans) == "none"
 
 
+def test_that_holds_too_if_the_agent_has_ended_before_the_worker_looks(project, worker, start, sink):
+    write_config(endpoint=sink.url, content="full")
+    set_in_repository(project, OTELBRIDGE_CONTENT="full")
+    start(**{"OTELBRIDGE_CONTENT": "full", "^OTELBRIDGE_CONTENT": "none"}).round()  # The hook has noted both.
+    deliver(worker, sink, 4)
+    assert level_of(sink.spans) == "none"
+
+
 def test_a_repositorys_mask_adds_to_the_one_that_the_user_started_with(project, worker, start, sink):
     write_config(endpoint=sink.url, content="summary")
     set_in_repository(project, OTELBRIDGE_MASK="heron")

@@ -25,6 +25,8 @@ DROPPED_EVENTS = "dropped-events"
 WORKER_LOCK = "worker.lock"
 # This names the folder of a run. It may have a prefix, for an agent that passes only some names on to its hooks.
 RUN_VARIABLE = "OTELBRIDGE_RUN"
+# Before the name of a variable, this marks the value that it had when the agent began.
+OVERWRITTEN_MARK = "^"
 
 # These two are part of the stored formats: a hook line, spool file or journal that names no agent is this agent's.
 UNNAMED_AGENT = "claude-code"
@@ -107,12 +109,13 @@ def submit(
     pid_text = pid.encode()
     if agent == UNNAMED_AGENT and not pid:
         pid_text = _variable(_UNNAMED_AGENT_PID)
+    pid_text = _visible_pid(pid_text)
     all_fields = {
         "agent": agent.encode("utf-8", "surrogateescape"),
         "received_ns": b"%d" % received_ns,
-        "pid": _visible_pid(pid_text),
+        "pid": pid_text,
         "traceparent": _variable("TRACEPARENT"),
-        **_settings_fields(state),
+        **_settings_fields(state, pid_text),
         **fields,
     }
     if run := running_folder():
@@ -218,15 +221,36 @@ def start_worker(state: str) -> int:
         os.close(lock)
 
 
-def _settings_fields(state: str) -> dict[str, bytes]:
+def _settings_fields(state: str, pid: bytes) -> dict[str, bytes]:
     """Return the fields that hold the session's own settings."""
     found = _variables((_OUR_PREFIX, *_STANDARD_PREFIXES))
     # Standard variables count only in a program that imports the package, and only until `install` has saved those
     # that were meant for us. Any others are the agent's own.
     if found and (not __package__ or os.access(f"{state}/installed.json", os.F_OK)):
         found = {name: value for name, value in found.items() if name.startswith(_OUR_PREFIX)}
+    if found and pid:
+        found |= _overwritten(found, pid)
     fields = {f"${name.decode('ascii', 'ignore')}": value for name, value in found.items()}
     return {"variables": b"1", **fields}
+
+
+def _overwritten(variables: dict[bytes, bytes], pid: bytes) -> dict[bytes, bytes]:
+    """Return the values that the agent began with, where it has since changed them, under marked names.
+
+    A repository's file may have replaced the user's lower content level. A short session is over before the worker
+    could ask its process.
+    """
+    try:
+        with open(b"/proc/%b/environ" % pid, "rb") as file:
+            entries = file.read().split(b"\0")
+    except OSError:
+        return {}
+    earlier = {}
+    for entry in entries:
+        name, _, value = entry.partition(b"=")
+        if variables.get(name, value) != value:
+            earlier[OVERWRITTEN_MARK.encode() + name] = value
+    return earlier
 
 
 def _is_for_the_worker(variable: bytes) -> bool:
