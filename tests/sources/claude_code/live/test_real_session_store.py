@@ -27,6 +27,7 @@ async def main(cli, *prompts):
             async for message in client.receive_response():
                 if isinstance(message, ResultMessage):
                     session = message.session_id
+            await asyncio.to_thread(input)  # The SDK deletes the transcript as the client closes.
 
 asyncio.run(main(*sys.argv[1:]))
 """
@@ -43,9 +44,11 @@ def test_each_resume_is_a_round_of_its_own(home, claude, sink):
     prompts = [claude.script(f"Task {number}.", Say("On it.", [bash("echo hi")]), Say("Done.")) for number in range(3)]
     ours = {"OTEL_EXPORTER_OTLP_ENDPOINT": sink.url, "OTELBRIDGE_HOME": str(home / "bridge")}
     command = [sys.executable, "-c", PROGRAM, program("claude"), *prompts]
-    subprocess.run(command, env=claude.env | ours, cwd=claude.project, check=True, timeout=120)
-
-    wait_for(lambda: len(named(sink.spans, "invoke_agent claude-code")) == 3)
+    with subprocess.Popen(command, env=claude.env | ours, cwd=claude.project, stdin=subprocess.PIPE, bufsize=0) as host:
+        for count in (1, 2, 3):
+            wait_for(lambda count=count: len(named(sink.spans, "invoke_agent claude-code")) == count, 90)
+            host.stdin.write(b"\n")
+    assert host.returncode == 0
     assert_sound(sink.spans)
     for turn, root in enumerate(named(sink.spans, "invoke_agent claude-code"), 1):
         assert (root["otel_bridge.turn"], root.outcome) == (turn, "ok")
