@@ -95,14 +95,11 @@ def _spans_in(requests: list[ExportTraceServiceRequest]) -> Iterator[tuple]:
 
 
 def _print_disk(cluster: Cluster, spans: int) -> None:
-    """Print the size of the indices as it is, and after the merge that removes the replaced copies."""
-    for state in ("as written", "merged"):
-        if state == "merged":
-            cluster.opensearch.request("POST", f"/{SPAN_INDICES}/_forcemerge?max_num_segments=1")
-        cluster.opensearch.request("POST", f"/{SPAN_INDICES}/_flush")
-        cluster.opensearch.request("POST", f"/{SPAN_INDICES}/_refresh")
-        stats = cluster.opensearch.request("GET", f"/{SPAN_INDICES}/_stats/store,docs")["_all"]["primaries"]
-        print(f"Bytes a span on disk, {state}: {stats['store']['size_in_bytes'] / spans:,.0f}")
+    """Print the size of the indices, which includes the replaced copies that no merge has removed yet."""
+    cluster.opensearch.request("POST", f"/{SPAN_INDICES}/_flush")
+    cluster.opensearch.request("POST", f"/{SPAN_INDICES}/_refresh")
+    stats = cluster.opensearch.request("GET", f"/{SPAN_INDICES}/_stats/store,docs")["_all"]["primaries"]
+    print(f"Bytes a span on disk: {stats['store']['size_in_bytes'] / spans:,.0f}")
     print(f"Lucene documents a span: {stats['docs']['count'] / spans:.1f}")
 
 
