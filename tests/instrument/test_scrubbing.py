@@ -2,9 +2,6 @@
 
 import pytest
 from opentelemetry import trace
-from pydantic_ai import Agent
-from pydantic_ai.models.instrumented import InstrumentationSettings
-from pydantic_ai.models.test import TestModel as ScriptedModel
 
 from otel_bridge import DurableSpanExporter, configure, tool
 from tests.support.spans import one
@@ -88,8 +85,14 @@ def test_the_level_of_configure_goes_before_that_of_the_environment(app, export,
     assert one(spans, "chat")["input.value"] == "PRIVATE"
 
 
+@pytest.mark.real
 @pytest.mark.parametrize("level", [None, "none"])
 def test_with_pydantic_ai(level, app, export):
+    # Only `make test-real` installs the framework.
+    from pydantic_ai import Agent
+    from pydantic_ai.models.instrumented import InstrumentationSettings
+    from pydantic_ai.models.test import TestModel as ScriptedModel
+
     agent = Agent(ScriptedModel(custom_output_text="PRIVATE reply"), instructions="PRIVATE instructions")
     agent.instrument = InstrumentationSettings(tracer_provider=app.provider)
 

@@ -357,7 +357,6 @@ invoke_agent claude-code
       chat claude-opus-5-6
   chat claude-opus-5-6
   hook log_hook.py
-  hook unnamed
 invoke_agent claude-code [interrupted]
   chat claude-opus-5-6
   execute_tool Bash [interrupted]
