@@ -1,17 +1,18 @@
-"""A chunk holds some spans of one trace, in the archive's own format: MessagePack, compressed with zlib."""
+"""A chunk holds some spans of one trace, in the archive's own format: MessagePack, compressed with Zstandard."""
 
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
+import pyzstd
 
 from otel_bridge.model import names
 from otel_bridge.model.rounds import RoundSummary, summarise_trace
 from otel_bridge.model.span import Link, ResourceAttributes, Span, SpanEvent, as_resource
 
-_FASTEST = 1  # Higher levels save a tenth of the space, and take three times as long.
+# Higher levels save little space and take much longer. The checksum makes damage an error, and not a wrong span.
+_COMPRESSION = {pyzstd.CParameter.compressionLevel: 1, pyzstd.CParameter.checksumFlag: 1}
 _LARGEST_INTEGER = 2**63 - 1
 
 
@@ -47,8 +48,8 @@ class _StoredSpan(msgspec.Struct, array_like=True, omit_defaults=True, gc=False)
     end_ns: int
     attributes: dict[str, Any]
     service: str
-    events: list[tuple[str, int, dict[str, Any]]] = []
-    links: list[tuple[bytes, bytes, str]] = []
+    events: Sequence[tuple[str, int, dict[str, Any]]] = ()
+    links: Sequence[tuple[bytes, bytes, str]] = ()
 
 
 class _StoredChunk(msgspec.Struct, array_like=True, gc=False):
@@ -73,16 +74,26 @@ def encode_chunks(
     groups: dict[tuple[bytes, ResourceAttributes], list[Span]] = defaultdict(list)
     for span in spans:
         groups[span.trace_id, span.resource].append(span)
+    compressor = pyzstd.ZstdCompressor(_COMPRESSION)
     chunks = []
     for (trace_id, own), members in groups.items():
-        chunk = _encode(trace_id, dict(own + configured), members)
-        chunks.append(chunk._replace(rounds=summarise_trace(members)) if summarise else chunk)
+        packed_spans, packed_texts = _pack(dict(own + configured), members)
+        chunk = Chunk(
+            trace_id=trace_id,
+            session=members[-1].session,
+            end_ns=storable_time(max([span.end_ns for span in members])),
+            spans=compressor.compress(packed_spans, compressor.FLUSH_FRAME),
+            texts=compressor.compress(packed_texts, compressor.FLUSH_FRAME),
+            root_ids=tuple([span.span_id for span in members if span.is_root]),
+            rounds=summarise_trace(members) if summarise else (),
+        )
+        chunks.append(chunk)
     return chunks
 
 
 def decode_chunk(trace_id: bytes, spans: bytes, texts: bytes | None) -> list[Span]:
     """Return the spans as the policy gave them out, or as one of the level `none` would if `texts` is None."""
-    chunk = _CHUNK_DECODER.decode(zlib.decompress(spans))
+    chunk = _CHUNK_DECODER.decode(pyzstd.decompress(spans))
     resource = as_resource(chunk.resource)
     decoded = []
     for stored in chunk.spans:
@@ -104,7 +115,7 @@ def decode_chunk(trace_id: bytes, spans: bytes, texts: bytes | None) -> list[Spa
         decoded.append(span)
 
     if texts is not None:
-        decoded_texts = _TEXTS_DECODER.decode(zlib.decompress(texts))
+        decoded_texts = _TEXTS_DECODER.decode(pyzstd.decompress(texts))
         for span, (summary, error, directory) in zip(decoded, decoded_texts, strict=True):
             span.error = error
             span.directory = directory
@@ -118,12 +129,17 @@ def storable_time(time_ns: int) -> int:
     return max(0, min(time_ns, _LARGEST_INTEGER - 1))
 
 
-def _encode(trace_id: bytes, resource: dict[str, Any], spans: list[Span]) -> Chunk:
+def _pack(resource: dict[str, Any], spans: list[Span]) -> tuple[bytes, bytes]:
+    """Return the MessagePack of the spans without users' text, and that of the text."""
     stored = []
     texts = []
     for span in spans:
-        attributes = span.attributes.copy()
-        texts.append((attributes.pop(names.SUMMARY, ""), span.error, span.directory))
+        attributes = span.attributes
+        summary = attributes.get(names.SUMMARY)
+        if summary is not None:
+            attributes = attributes.copy()
+            del attributes[names.SUMMARY]
+        texts.append((summary or "", span.error, span.directory))
         stored.append(
             _StoredSpan(
                 span.span_id,
@@ -133,8 +149,8 @@ def _encode(trace_id: bytes, resource: dict[str, Any], spans: list[Span]) -> Chu
                 span.end_ns,
                 attributes,
                 span.service,
-                list(span.events),
-                list(span.links),
+                span.events,
+                span.links,
             )
         )
 
@@ -143,16 +159,7 @@ def _encode(trace_id: bytes, resource: dict[str, Any], spans: list[Span]) -> Chu
         packed = _ENCODER.encode(chunk)
     except OverflowError:
         packed = _ENCODER.encode(_clamped(msgspec.to_builtins(chunk, builtin_types=[bytes])))
-    end_ns = storable_time(max(span.end_ns for span in spans))
-    packed_texts = _ENCODER.encode(texts)
-    return Chunk(
-        trace_id=trace_id,
-        session=spans[-1].session,
-        end_ns=end_ns,
-        spans=zlib.compress(packed, _FASTEST),
-        texts=zlib.compress(packed_texts, _FASTEST),
-        root_ids=tuple(span.span_id for span in spans if span.is_root),
-    )
+    return packed, _ENCODER.encode(texts)
 
 
 def _clamped(value: Any) -> Any:

@@ -2,12 +2,12 @@
 
 import sqlite3
 import threading
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
+import pyzstd
 
 from otel_bridge.delivery.connections import close_at_fork, primary_code, set_file_options
 from otel_bridge.model.errors import BridgeError
@@ -36,6 +36,7 @@ CREATE TABLE IF NOT EXISTS chunks (
 );
 CREATE INDEX IF NOT EXISTS chunks_by_trace ON chunks (trace_id);
 CREATE INDEX IF NOT EXISTS chunks_by_time ON chunks (end_ns);
+CREATE INDEX IF NOT EXISTS chunks_by_session ON chunks (session, version) WHERE job IS NOT NULL;
 CREATE INDEX IF NOT EXISTS chunks_by_job ON chunks (job) WHERE job IS NOT NULL;
 CREATE INDEX IF NOT EXISTS chunks_by_expiry ON chunks (expires_ns) WHERE expires_ns IS NOT NULL;
 CREATE INDEX IF NOT EXISTS chunks_by_text_expiry ON chunks (text_expires_ns) WHERE text_expires_ns IS NOT NULL;
@@ -158,7 +159,7 @@ class ArchiveFile:
             except OSError as error:
                 raise ArchiveError(f"cannot use the archive {self.path}: {error.strerror}") from error
             # SQLite's message may quote a damaged part of the file, and Python then fails to decode it.
-            except (zlib.error, msgspec.DecodeError, UnicodeDecodeError) as error:
+            except (pyzstd.ZstdError, msgspec.DecodeError, UnicodeDecodeError) as error:
                 raise self.damaged(error) from error
             except sqlite3.Error as error:
                 if primary_code(error) == sqlite3.SQLITE_BUSY:

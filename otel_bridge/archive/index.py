@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 from zlib import crc32
 
 from otel_bridge.archive.chunks import Chunk, storable_time
@@ -11,6 +12,14 @@ from otel_bridge.model.rounds import RoundSummary, summarise_trace
 
 _TRACES_PER_TRANSACTION = 200  # Indexing these takes about 50 ms, for which writers have to wait.
 _INSERT_ROUND = f"INSERT INTO rounds VALUES ({', '.join('?' * len(RoundSummary._fields))})"
+
+
+class _IndexedTrace(NamedTuple):
+    """Holds the rounds of a trace, and the encoded spans of all its chunks."""
+
+    trace_id: bytes
+    rounds: Sequence[RoundSummary]
+    bodies: Sequence[bytes]
 
 
 def mark_stale(connection: sqlite3.Connection, trace_ids: Iterable[bytes]) -> None:
@@ -26,12 +35,16 @@ def delete_chunks(connection: sqlite3.Connection, condition: str, values: Sequen
 
 def index_new_traces(connection: sqlite3.Connection, chunks: Sequence[Chunk]) -> None:
     """Index each chunk that was just stored and is a whole trace, and mark the other traces as stale."""
+    whole = []
+    others = []
     for chunk in chunks:
         (count,) = connection.execute("SELECT count(*) FROM chunks WHERE trace_id = ?", (chunk.trace_id,)).fetchone()
         if chunk.rounds and count == 1:
-            _replace_rounds(connection, chunk.trace_id, chunk.rounds, [chunk.spans])
+            whole.append(_IndexedTrace(chunk.trace_id, chunk.rounds, [chunk.spans]))
         else:
-            mark_stale(connection, [chunk.trace_id])
+            others.append(chunk.trace_id)
+    _replace_rounds(connection, whole)
+    mark_stale(connection, others)
 
 
 def index_stale_traces(file: ArchiveFile) -> None:
@@ -45,16 +58,18 @@ def index_stale_traces(file: ArchiveFile) -> None:
                 spans = load_trace(connection, trace_id, with_text=False)
                 rows = connection.execute("SELECT spans FROM chunks WHERE trace_id = ? ORDER BY id", (trace_id,))
                 bodies = [body for (body,) in rows]
-                _replace_rounds(connection, trace_id, summarise_trace(spans) if spans else [], bodies)
+                _replace_rounds(connection, [_IndexedTrace(trace_id, summarise_trace(spans) if spans else [], bodies)])
 
 
-def _replace_rounds(
-    connection: sqlite3.Connection, trace_id: bytes, rounds: Iterable[RoundSummary], bodies: Iterable[bytes]
-) -> None:
-    revision = 1 + crc32(b"".join(bodies))
-    connection.execute("DELETE FROM stale WHERE trace_id = ?", (trace_id,))
-    connection.execute("DELETE FROM rounds WHERE trace_id = ?", (trace_id,))
-    connection.executemany(_INSERT_ROUND, [_storable(summary, revision) for summary in rounds])
+def _replace_rounds(connection: sqlite3.Connection, traces: Sequence[_IndexedTrace]) -> None:
+    keys = [(trace.trace_id,) for trace in traces]
+    connection.executemany("DELETE FROM stale WHERE trace_id = ?", keys)
+    connection.executemany("DELETE FROM rounds WHERE trace_id = ?", keys)
+    rows = []
+    for trace in traces:
+        revision = 1 + crc32(b"".join(trace.bodies))
+        rows += [_storable(summary, revision) for summary in trace.rounds]
+    connection.executemany(_INSERT_ROUND, rows)
 
 
 def _storable(summary: RoundSummary, revision: int) -> RoundSummary:

@@ -150,5 +150,6 @@ def _drop_what_an_older_assembler_made(connection: sqlite3.Connection, chunks: S
     first_ns = min(chunk.end_ns for chunk in chunks)
     last_ns = max(chunk.end_ns for chunk in chunks)
     for session in {chunk.session for chunk in chunks}:
-        outdated = "end_ns BETWEEN ? AND ? AND session = ? AND job IS NOT NULL AND version != ?"
+        # The plus keeps SQLite from searching by time, which would pass all sessions that ran side by side.
+        outdated = "+end_ns BETWEEN ? AND ? AND session = ? AND job IS NOT NULL AND version != ?"
         delete_chunks(connection, outdated, (first_ns, last_ns, session, __version__))

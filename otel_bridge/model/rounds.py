@@ -77,10 +77,25 @@ def _kind_of_tree(root: Span | None, tree: Sequence[Span]) -> str:
 def summarise_tree(root: Span | None, tree: Sequence[Span]) -> RoundSummary:
     """Summarise a root and the spans under it, or spans whose root has not come."""
     top = root or min(tree, key=lambda span: span.start_ns)
-    costs = [cost for span in tree if (cost := span.number(names.COST)) is not None]
-    last_ns = max(span.end_ns for span in tree)
+    last_ns = max([span.end_ns for span in tree])
     end_ns = root.end_ns if root else last_ns
-    waits = [(span.start_ns, span.end_ns) for span in tree if span.kind == Kind.WAIT and span.timed]
+    costs = []
+    waits = []
+    cost_is_estimate = False
+    cost_is_lower_bound = False
+    for span in tree:
+        attributes = span.attributes
+        kind = attributes.get(names.KIND)
+        cost = attributes.get(names.COST)
+        if isinstance(cost, (float, int)):
+            costs.append(cost)
+            cost_is_estimate |= attributes.get(names.COST_SOURCE) == CostSource.AGENT_ESTIMATE
+        elif kind == Kind.MODEL and span.outcome != Outcome.ERROR:
+            cost_is_lower_bound = True  # The call was billed, and its price is not known.
+        elif kind == Kind.WAIT and span.timed:
+            waits.append((span.start_ns, span.end_ns))
+        cost_is_lower_bound |= names.OUTPUT_IS_LOWER_BOUND in attributes
+
     return RoundSummary(
         trace_id=top.trace_id,
         session=top.session or next((span.session for span in tree if span.session), ""),
@@ -93,13 +108,6 @@ def summarise_tree(root: Span | None, tree: Sequence[Span]) -> RoundSummary:
         waiting_ns=covered(waits, top.start_ns, end_ns),
         cost_usd=sum(costs) if costs else None,
         time_is_estimate=root is None or root.attributes.get(names.TIMING) != Timing.MEASURED,
-        cost_is_estimate=any(span.attributes.get(names.COST_SOURCE) == CostSource.AGENT_ESTIMATE for span in tree),
-        cost_is_lower_bound=any(_lacks_some_cost(span) for span in tree),
+        cost_is_estimate=cost_is_estimate,
+        cost_is_lower_bound=cost_is_lower_bound,
     )
-
-
-def _lacks_some_cost(span: Span) -> bool:
-    """Say whether a span's output was not counted to its end, or it is a model call that was billed and has no cost."""
-    if names.OUTPUT_IS_LOWER_BOUND in span.attributes:
-        return True
-    return names.COST not in span.attributes and span.kind == Kind.MODEL and span.outcome != Outcome.ERROR

@@ -116,7 +116,7 @@ class Span(msgspec.Struct):
     @property
     def is_root(self) -> bool:
         """Tell whether this span starts one of our trees. If a round has a parent, that is its caller's span."""
-        return not self.parent_id or self.kind == Kind.ROUND
+        return not self.parent_id or self.attributes.get(names.KIND) == Kind.ROUND
 
     @property
     def is_remainder(self) -> bool:

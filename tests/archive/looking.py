@@ -1,8 +1,9 @@
 """These helpers look into an archive without a view, which would bring it up to date."""
 
 import sqlite3
-import zlib
 from contextlib import closing
+
+import pyzstd
 
 from otel_bridge.archive.database import ArchiveFile
 from otel_bridge.archive.reading import ArchiveReader
@@ -19,4 +20,4 @@ def archived_spans(archive):
 def texts_in(archive):
     with closing(sqlite3.connect(archive)) as connection:
         rows = connection.execute("SELECT spans, texts FROM chunks").fetchall()
-    return b"".join(zlib.decompress(blob) for row in rows for blob in row if blob).decode(errors="replace")
+    return b"".join(pyzstd.decompress(blob) for row in rows for blob in row if blob).decode(errors="replace")
