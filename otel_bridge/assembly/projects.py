@@ -42,6 +42,9 @@ class ProjectNamer:
         self._start = ""
         self._start_has_branch = False
         self._last_lookup: tuple[str, str | None, bool] = ("", None, False)
+        # Nearly every round is in the same place as the one before.
+        self._last_place: tuple[str | None, str | None] = (None, None)
+        self._last_attributes: Attributes = {}
 
     @property
     def directory(self) -> str:
@@ -50,6 +53,12 @@ class ProjectNamer:
 
     def attributes(self, cwd: str | None, branch: str | None) -> Attributes:
         """Return the project, the repository and the branch of work in a directory."""
+        if (cwd, branch) != self._last_place:
+            self._last_place = (cwd, branch)
+            self._last_attributes = self._describe(cwd, branch)
+        return self._last_attributes.copy()
+
+    def _describe(self, cwd: str | None, branch: str | None) -> Attributes:
         attributes: Attributes = {}
         has_branch = False
         # Agents also say HEAD for a folder outside any repository.
@@ -82,6 +91,8 @@ class ProjectNamer:
 
     def restore(self, saved: tuple[str, bool]) -> None:
         self._start, self._start_has_branch = saved
+        self._last_place = (None, None)
+        self._last_attributes = {}
 
     def _folder_name(self) -> str:
         return _likely_root(self._start).rpartition("/")[2]

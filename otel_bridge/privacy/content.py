@@ -25,7 +25,8 @@ _MAX_CACHED_LINES = 1000
 _NUMBER_TYPES = (int, float, bool)
 # A model's API makes up these ids. Each is new, so masking them would cost more than all other attributes together.
 _API_ID_NAMES = frozenset({names.TOOL_CALL_ID, names.RESPONSE_ID})
-_is_api_id = re.compile(r"(?:toolu|msg|req|call)_\w{1,58}", re.ASCII).fullmatch
+_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_is_api_id = re.compile(rf"(?:toolu|msg|req|resp|call)_\w{{1,58}}|exec-{_UUID}", re.ASCII).fullmatch
 
 
 def text_message(role: str, text: str, finish_reason: str = "") -> dict[str, Any]:

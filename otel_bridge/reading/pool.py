@@ -5,6 +5,7 @@ a few chunks are under way at a time, which bounds the memory. A very large job 
 results need not be held all at once.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -114,6 +115,7 @@ def _enter_pool(jobs: Sequence[Job], work: Callable[[Job], Iterator[Any]]) -> No
     global _jobs, _work
     _jobs = jobs
     _work = work
+    gc.freeze()  # The collector would write to every object that was inherited, and so copy its page.
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The caller gets Ctrl-C too, and shuts the pool down.
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
