@@ -34,6 +34,8 @@ _ADVICE = {
     ExplainRule.SLOW_CALL: "Make it faster, have the agent run less of it, or run it in the background.",
     ExplainRule.SLOW_HOOK: "Make it faster, narrow its matcher, or let it run asynchronously.",
 }
+# One run of a command can take many calls, if the agent polls it.
+_NOUNS = {ExplainRule.SLOW_CALL: "call", ExplainRule.SLOW_HOOK: "run", ExplainRule.LONG_WAIT: "wait"}
 _PERMISSION_ADVICE = "Allow such calls in the agent's settings, or have a hook notify you when it asks."
 _QUESTION_ADVICE = "Have a hook notify you when the agent asks."
 
@@ -134,7 +136,7 @@ def _evidence(rule: ExplainRule, label: str, delays: list[Delay], total_ms: floa
         sentence = f"`{label}` took {total}"
 
     if len(delays) > 1:
-        noun = "wait" if rule is ExplainRule.LONG_WAIT else "run"
+        noun = _NOUNS[rule]
         longest = duration(delays[0].milliseconds * MILLISECOND)
         sentence += f" in {counted(len(delays), noun)}; the longest was {longest}"
     return f"{sentence}."

@@ -304,3 +304,22 @@ def test_any_field_of_a_wrong_type_costs_no_round(tmp_path):
         spans = convert(write(tmp_path / "log", records), "--content", "full")
         assert_sound(spans)
         assert len(named(spans, "invoke_agent codex")) == 1
+
+
+@pytest.mark.parametrize(("typed", "program", "summary"), [("", "pytest", "pytest -q"), ("yes", None, "yes")])
+def test_a_call_that_only_polls_is_named_after_its_command(typed, program, summary, tmp_path):
+    def call_records(call_id, name, arguments, state):
+        call = {"type": "function_call", "call_id": call_id, "name": name, "arguments": json.dumps(arguments)}
+        text = f"Wall time: 30.0 seconds\nProcess {state}\nOutput:\n"
+        output = {"type": "function_call_output", "call_id": call_id, "output": text}
+        return [{"timestamp": last["timestamp"], "type": "response_item", "payload": each} for each in (call, output)]
+
+    *records, last = records_of(rollouts_of("failing_command")[0])
+    records += call_records("call_started1", "exec_command", {"cmd": "pytest -q"}, "running with session ID 41")
+    records += call_records("call_started2", "exec_command", {"cmd": "make"}, "running with session ID 42")
+    records += call_records("call_polled41", "write_stdin", {"session_id": 41, "chars": typed}, "exited with code 1")
+    spans = convert(write(tmp_path / "rollout.jsonl", [*records, last]), "--content", "summary")
+    poll = one(spans, "execute_tool write_stdin")
+    assert poll.get("process.executable.name") == program
+    assert poll["otel_bridge.summary"] == summary
+    assert poll["process.exit.code"] == 1

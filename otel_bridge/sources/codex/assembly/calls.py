@@ -65,6 +65,7 @@ class ToolCalls:
         self._turn_id = turn_id
         self._last_output_ns = 0
         self._last_item_end_ns = 0
+        self._running_commands: dict[str, str] = {}  # These have outlived their calls. The key is Codex's id.
 
     def begin(self, run: AgentRun, call_id: str, name: str, arguments: Any, time_ns: int, location: Location) -> None:
         """Take a call that the model has made."""
@@ -210,6 +211,7 @@ class ToolCalls:
         if exit_code is None and pending.item is not None:
             exit_code = pending.item.item.exit_code
         tools.describe_call(call, exit_code, with_summary=self._builder.keeps_summaries)
+        self._follow_command(call, output)
         if self._builder.keeps_content:
             call.arguments = tools.decoded(call.arguments)
         made_calls = pending.script is not None and pending.script.has_calls
@@ -228,6 +230,16 @@ class ToolCalls:
         # Without an item, the time before an output is a wait only if nothing else can have held it back.
         states_own_time = pending.is_alone and call.name in _MAY_NEED_APPROVAL
         self._add_execution(run, call, span, pending.item, output.ran_ms if states_own_time else None)
+
+    def _follow_command(self, call: ToolExecution, output: ToolOutput) -> None:
+        """Remember a command that goes on after its call, and name it on each call that polls it."""
+        if call.command and output.process_id:
+            self._running_commands[output.process_id] = call.command
+        elif call.name == tools.WAIT_FOR_COMMAND:
+            arguments = _arguments_of(call)
+            command = self._running_commands.get(identifier(arguments, "session_id"))
+            if command and not arguments.get("chars"):
+                tools.describe_poll(call, command)
 
     def _add_execution(
         self, run: AgentRun, call: ToolExecution, span: Span, timed: TimedItem | None, stated_ms: float | None

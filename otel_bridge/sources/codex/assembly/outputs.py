@@ -19,7 +19,7 @@ _HEADER = re.compile(
     (?: Exit\ code:\ (?P<stated>-?\d{1,10}) \n )?
     (?: Script\ (?P<script>[a-z]+) (?:\ with\ cell\ ID\ (?P<cell>\S+))? [^\n]* \n )?
     Wall\ time:?\ (?P<seconds>\d{1,8}(?:\.\d+)?)\ seconds \n
-    (?: Process\ exited\ with\ code\ (?P<exited>-?\d{1,10}) \n | (?P<running>Process\ running) [^\n]* \n )?
+    (?: Process\ exited\ with\ code\ (?P<exited>-?\d{1,10}) \n | Process\ running (?P<running>[^\n]*) \n )?
     (?: [^\n]{1,80} \n ){0,3}?
     Output: \n?
     """,
@@ -53,6 +53,7 @@ class ToolOutput(msgspec.Struct, gc=False):
     ran_ms: float | None = None
     is_running: bool = False  # The command or the script goes on after its call.
     cell_id: str = ""  # A script that goes on is known by this.
+    process_id: str = ""  # A command that goes on is known by this.
 
 
 def read_output(output: Any) -> ToolOutput:
@@ -86,7 +87,10 @@ def status_of_item(item: Item, output: str) -> EndStatus:
 
 def _after_header(header: re.Match[str], body: str) -> ToolOutput:
     stated, script, cell, seconds, exited, running = header.groups()
-    output = ToolOutput(body, ran_ms=float(seconds) * 1000, is_running=bool(running or cell), cell_id=cell or "")
+    output = ToolOutput(body, ran_ms=float(seconds) * 1000, is_running=bool(cell), cell_id=cell or "")
+    if running is not None:
+        output.is_running = True
+        output.process_id = running.rpartition(" ")[2]
     if code := stated or exited:
         output.exit_code = int(code)
         output.status = status_of_exit_code(output.exit_code, body)

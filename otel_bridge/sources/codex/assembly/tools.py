@@ -15,6 +15,7 @@ SHELL = "exec_command"
 PATCH = "apply_patch"
 SCRIPT = "exec"
 WAIT_FOR_SCRIPT = "wait"
+WAIT_FOR_COMMAND = "write_stdin"
 SPAWN = "spawn_agent"
 SHELL_TOOLS = frozenset({SHELL, "shell", "shell_command", "local_shell", "container.exec"})
 LAUNCHING_TOOLS = frozenset({SPAWN, "followup_task", "assign_task", "send_input"})  # Each can start a subagent's turn.
@@ -28,7 +29,7 @@ NATURES = {
 
 _MCP_PREFIX = "mcp__"
 _READING_TOOLS = ("tool_search", "web_search", "view_image", "update_plan", "read_file", "list_dir", "grep_files")
-_POLLING_TOOLS = ("write_stdin", WAIT_FOR_SCRIPT, "wait_agent", "list_agents", "send_message", "sleep")
+_POLLING_TOOLS = (WAIT_FOR_COMMAND, WAIT_FOR_SCRIPT, "wait_agent", "list_agents", "send_message", "sleep")
 _EFFECTS = (
     dict.fromkeys(_READING_TOOLS, Effect.READS)
     | dict.fromkeys(_POLLING_TOOLS, Effect.POLLS)
@@ -100,6 +101,12 @@ def describe_call(call: ToolExecution, exit_code: int | None, *, with_summary: b
         call.attributes = {names.EXIT_CODE: exit_code}  # The call has seen the end of an earlier command.
     if with_summary:
         call.summary = summary_of(call.name, decoded(call.arguments))
+
+
+def describe_poll(call: ToolExecution, command: str) -> None:
+    """Name the command that a call only waits for, since the call's time is that command's."""
+    call.summary = command
+    call.attributes = shell_attributes(command, None) | (call.attributes or {})
 
 
 def summary_of(name: str, arguments: Any) -> str:
