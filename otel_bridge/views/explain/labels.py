@@ -21,7 +21,7 @@ _QUOTED = re.compile(r"""\"[^"]*(?:"|$)|'[^']*(?:'|$)|\$\(.*""")
 _PLAIN_WORD = re.compile(r"[A-Za-z][\w:.-]*|-m")
 _OPTIONS_WITH_A_PATH = re.compile(r" (?:-C|--prefix|--directory) \S+")
 _USUALLY_QUICK = re.compile(
-    r"cat|cd|echo|grep|head|ls|mkdir|pwd|sed|tail|wc|which|WebFetch|gh (?:pr|issue) (?:view|list|diff)"
+    r"cat|cd|chmod|echo|grep|head|ln|ls|mkdir|pwd|sed|tail|touch|wc|which|WebFetch|gh (?:pr|issue) (?:view|list|diff)"
     r"|git (?:add|branch|diff|log|ls-files|ls-tree|rev-parse|reset|show|status)"
 )
 _LONGEST_QUOTE = 60

@@ -166,8 +166,9 @@ def test_slow_commands_are_grouped_by_what_they_run_and_the_costliest_comes_firs
     assert found == [("slow_call", "git commit", 190_000), ("slow_call", "pytest", 100_000)]
 
 
-def test_a_quick_command_that_took_minutes_in_a_history_has_probably_waited(session):
-    session.run("cd app && git log --oneline", seconds=100)
+@pytest.mark.parametrize("command", ["cd app && git log --oneline", "chmod +x run.sh"])
+def test_a_quick_command_that_took_minutes_in_a_history_has_probably_waited(command, session):
+    session.run(command, seconds=100)
     session.stop()
     (finding,) = findings(session.path)
     assert (finding["rule"], finding["estimates"]) == ("long_wait", ["time_ms"])
