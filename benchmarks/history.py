@@ -31,7 +31,9 @@ class _RecordedRound:
         self.start = start_of(self.main)
 
     def _template_of(self, path: Path) -> Template:
-        text = path.read_text("utf-8").replace(self._session, SESSION)
+        # The total that the CLI states at its exit holds for one round, and not for a session of many.
+        lines = [line for line in path.read_text("utf-8").splitlines(keepends=True) if '"cost-state"' not in line]
+        text = "".join(lines).replace(self._session, SESSION)
         # The recorded model has no price, and pricing is part of what is measured.
         text = text.replace("claude-opus-5-6", "claude-opus-4-5")
         result_start = '"type":"tool_result","content":"'
