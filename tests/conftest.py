@@ -1,6 +1,7 @@
 """These fixtures isolate every test from the machine, and start backends for the tests that want one."""
 
 import os
+import signal
 from contextlib import closing
 
 import pytest
@@ -47,6 +48,14 @@ def no_agent_of_the_machine(tmp_path_factory):
         patch.setenv("PATH", path_without_agents(tmp_path_factory.mktemp("path")))
         patch.delenv("VIRTUAL_ENV", raising=False)  # an Agent SDK in it counts as an installed agent
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def signals_reach_children():
+    """A background job or `nohup` ignores these signals, and the programs that the tests start would inherit that."""
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -16,6 +16,7 @@ from otel_bridge.delivery.database import OutboxError
 from otel_bridge.delivery.sender import Sender
 from tests.delivery.making import deliver, encoded, numbers_of, outbox_for, partial_success
 from tests.support.sink import HANG, RESET, GrpcReply, GrpcSink, Reply, Sink
+from tests.support.stored import stored_bytes
 
 HTML = {"content-type": "text/html"}
 JSON = {"content-type": "application/json"}
@@ -246,7 +247,7 @@ def test_a_backends_words_carry_no_credential_and_no_escape_code(protocol, home)
         balance, _ = deliver(f"{sink.url}?key=query-key-1", encoded([0]), headers=headers)
     assert "neither [masked] nor [masked]" in balance.problem
     assert balance.problem.isprintable()
-    stored = b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file())
+    stored = stored_bytes(home)
     assert not any(secret in stored for secret in (b"hunter2", b"query-key"))
 
 

@@ -10,6 +10,7 @@ from otel_bridge.privacy.secrets import Masker
 from tests.support.running import cli, convert
 from tests.support.sink import Reply
 from tests.support.spans import one
+from tests.support.stored import stored_bytes
 from tests.support.transcripts import Writer
 
 CANARY = "Zq7canary4Xw9Lm2Rt8Vb5Nk3Hs6Jd1Fg0PyEc"
@@ -62,7 +63,7 @@ def test_planted_secrets_reach_no_export_outbox_or_message(tmp_path, home, sink,
         cli("report", tmp_path, "--json"),
         cli("check", tmp_path),
     ]
-    stored = b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file())
+    stored = stored_bytes(home)
     assert b"execute_tool WebFetch" in stored
     assert "execute_tool WebFetch" in results[0].out
     everything = repr([results, sink.requests]) + stored.decode("latin-1")

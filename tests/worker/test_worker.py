@@ -20,6 +20,7 @@ from tests.sources.claude_code.samples import recorded_moments
 from tests.support.places import RECORDINGS
 from tests.support.running import cli, convert
 from tests.support.spans import assert_sound, by_id, named, one, tree
+from tests.support.stored import stored_bytes
 from tests.support.transcripts import Writer
 
 CASES = sorted(path.parent.name for path in (RECORDINGS / "claude-code").glob("*/hooks.jsonl"))
@@ -289,11 +290,13 @@ def test_secrets_reach_neither_journal_nor_log_nor_backend(worker, sink, caplog,
     session.stop(text)
     worker.deliver()
     assert len(sink.spans) == 7
-    kept += b"".join(path.read_bytes() for path in worker.state.rglob("*") if path.is_file())
+    # The archive has masked summaries at every level.
+    kept += stored_bytes(worker.state, with_archive=False)
     assert WorkerStatus.read(worker.state).damaged_rows == 1
     assert f"{session.path}:" in caplog.text
     assert "private" not in caplog.text
     assert SECRET[13:].encode() not in kept + repr(sink.spans).encode() + caplog.text.encode()
+    assert SECRET[13:].encode() not in stored_bytes(worker.state)
     assert (b"private words" in kept) == (level != "none")
 
 

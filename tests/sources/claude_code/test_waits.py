@@ -6,6 +6,7 @@ from tests.sources.claude_code.timed import TimedWriter, interval
 from tests.support.places import RECORDINGS
 from tests.support.running import convert
 from tests.support.spans import by_id, named, one, tree
+from tests.support.stored import stored_bytes
 from tests.views.report.making import report
 
 HISTORIES = RECORDINGS / "histories"
@@ -242,7 +243,7 @@ def test_live_tracing_keeps_an_elicitation_and_none_of_its_text(worker, sink):
     session.hook("Elicitation", mcp_server_name="shop", message="Which card?")
     session.hook("ElicitationResult", mcp_server_name="shop", action="accept", content={"card": "the-blue-one"})
     worker.step()
-    assert not any(b"the-blue-one" in path.read_bytes() for path in worker.state.rglob("*") if path.is_file())
+    assert b"the-blue-one" not in stored_bytes(worker.state)
     session.end_call(call)
     session.stop()
     worker.deliver()

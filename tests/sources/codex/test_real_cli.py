@@ -13,6 +13,7 @@ from tests.support.live import Installed, kill_worker
 from tests.support.places import program
 from tests.support.running import cli, convert, wait_for
 from tests.support.spans import assert_sound, by_id, one, tree
+from tests.support.stored import stored_bytes
 
 pytestmark = pytest.mark.real
 
@@ -81,7 +82,7 @@ invoke_agent codex [unfinished]
     assert sum(span.get("gen_ai.usage.input_tokens", 0) for span in spans) == sum(codex.api.input_tokens)
     assert {span["otel_bridge.timing"] for span in spans if span.kind == "model"} == {"measured"}
     assert_import_sends_nothing(jaeger, spans)
-    assert [path for path in installed.state.rglob("*") if path.is_file() and b"dummy-key" in path.read_bytes()] == []
+    assert b"dummy-key" not in stored_bytes(installed.state)
 
 
 def test_hooks_run_only_once_they_are_trusted(home, codex, jaeger):

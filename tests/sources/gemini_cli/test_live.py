@@ -11,6 +11,7 @@ from tests.sources.gemini_cli.samples import play
 from tests.support.live import Installed, Stepped
 from tests.support.running import cli
 from tests.support.spans import assert_sound, named, one, tree
+from tests.support.stored import stored_bytes
 
 ROUND = "invoke_agent gemini-cli"
 
@@ -116,7 +117,7 @@ def test_the_journal_keeps_no_text(session, worker):
     session.add(prompt(0.1))
     session.hook("AfterTool", 1, tool_name="glob", tool_input={"pattern": "rhubarb"}, tool_response={"a": "rhubarb"})
     session.hook("Notification", 2, message="rhubarb", details={"type": "exec", "command": "rhubarb"})
-    stored = b"".join(path.read_bytes() for path in worker.state.rglob("*") if path.is_file())
+    stored = stored_bytes(worker.state)
     assert b"command_digest" in stored
     assert b"rhubarb" not in stored
 

@@ -11,6 +11,7 @@ from tests.support.gemini_cli import COMPLETE, Call, Gemini, delegate, shell
 from tests.support.live import Installed, kill_worker
 from tests.support.running import cli, wait_for
 from tests.support.spans import assert_sound, named, one, tree
+from tests.support.stored import stored_bytes
 
 pytestmark = pytest.mark.real
 
@@ -70,7 +71,7 @@ invoke_agent gemini-cli [unfinished]
 
     assert "17 of them had been imported before" in cli("import", "--close").err
     assert len(jaeger.spans("gemini-cli")) == 17
-    stored = b"".join(path.read_bytes() for path in installed.state.rglob("*") if path.is_file())
+    stored = stored_bytes(installed.state)
     assert gemini.env["GEMINI_API_KEY"].encode() not in stored
     assert b"A secret recipe." not in stored
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from tests.support.places import RECORDINGS, shared
 from tests.support.running import cli, convert
 from tests.support.spans import assert_sound, by_id, one, spans_of, tree
+from tests.support.stored import stored_bytes
 
 SUBAGENT = RECORDINGS / "claude-code" / "subagent"
 SOURCE_FOLDERS = sorted(path for path in RECORDINGS.iterdir() if path.is_dir())
@@ -123,7 +124,7 @@ def test_secrets_in_a_file_are_masked_and_its_text_obeys_the_level(tmp_path, sin
     result = cli("import", write(tmp_path / "a.jsonl", request(planted)), "--content", level, "--endpoint", sink.url)
     assert result.status == 0
     assert SECRET not in repr(sink.spans) + result.err
-    assert not any(SECRET.encode() in path.read_bytes() for path in home.rglob("*") if path.is_file())
+    assert SECRET.encode() not in stored_bytes(home)
     assert repr(sink.spans).count("private") == {"none": 0, "summary": 2, "full": 9}[level]
 
 
