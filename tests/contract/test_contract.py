@@ -29,7 +29,8 @@ BEFORE_ANY_TIMEOUT = 1
 CAUSES = ("otel_bridge.tool.result_bytes", "otel_bridge.tool.same_results", "otel_bridge.cache.lost_tokens")
 TEXT_FILES = (".json", ".jsonl", ".sse")
 DATABASE = ".db"
-HEX_ID = r"\b(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,})\b"
+# A run of digits alone is a time in nanoseconds.
+HEX_ID = r"\b(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?!\d+\b)[0-9a-f]{16,})\b"
 
 with toy_agent.registered():
     CASES = [(name, sample) for name in registry.MODULES for sample in samples_of(name)]
