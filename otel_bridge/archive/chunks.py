@@ -12,7 +12,7 @@ from otel_bridge.model.rounds import RoundSummary, summarise_trace
 from otel_bridge.model.span import Link, ResourceAttributes, Span, SpanEvent, as_resource
 
 # Higher levels save little space and take much longer. The checksum makes damage an error, and not a wrong span.
-_COMPRESSION = {pyzstd.CParameter.compressionLevel: 1, pyzstd.CParameter.checksumFlag: 1}
+_COMPRESSION: dict[int, int] = {pyzstd.CParameter.compressionLevel: 1, pyzstd.CParameter.checksumFlag: 1}
 _LARGEST_INTEGER = 2**63 - 1
 
 

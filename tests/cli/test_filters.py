@@ -12,17 +12,21 @@ from tests.support.transcripts import Writer
 from tests.toy_agent.samples import SAMPLES
 
 DAY = 86_400
-MIDNIGHT = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
-THREE_DAYS_AGO = (MIDNIGHT - timedelta(days=3)).date().isoformat()
 OLDEST = "abcdef00-0000-4000-8000-000000000000"
 
 
+@pytest.fixture
+def midnight():
+    """Return the start of today. It is no constant, because a run of the tests may begin on the day before."""
+    return datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+
+
 @pytest.fixture(autouse=True)
-def histories(home):
+def histories(home, midnight):
     """Write three rounds of Claude Code, at noon one, three and five days ago, and two of Toy just now."""
     projects = home / ".claude" / "projects"
     for days_ago, session in ((1, None), (3, None), (5, OLDEST)):
-        Writer(projects / "shop", session, start=MIDNIGHT.timestamp() - (days_ago - 0.5) * DAY).round()
+        Writer(projects / "shop", session, start=midnight.timestamp() - (days_ago - 0.5) * DAY).round()
     SAMPLES[0].write_whole(home / ".toy" / "sessions")
     with toy_agent.registered():
         yield [projects, home / ".toy" / "sessions"]
@@ -39,12 +43,14 @@ def histories(home):
         (["--agent", "all", "--project", "other"], 0),
         (["--agent", "claude-code", "--since", "today"], 0),
         (["--agent", "claude-code", "--since", "yesterday", "--until", "yesterday"], 1),
-        (["--agent", "all", "--until", THREE_DAYS_AGO], 2),
-        (["--agent", "all", "--until", f"{THREE_DAYS_AGO}T00:00"], 1),
+        (["--agent", "all", "--until", "{three_days_ago}"], 2),
+        (["--agent", "all", "--until", "{three_days_ago}T00:00"], 1),
     ],
 )
-def test_each_command_chooses_the_same_rounds(histories, flags, rounds):
-    flags = [*flags, "--zone", "UTC"]
+def test_each_command_chooses_the_same_rounds(histories, midnight, flags, rounds):
+    three_days_ago = (midnight - timedelta(days=3)).date()
+    flags = [flag.format(three_days_ago=three_days_ago) for flag in flags]
+    flags += ["--zone", "UTC"]
     for paths in ([], histories):
         totals = json.loads(cli("report", "--json", *flags, *paths).out).get("totals", [])
         assert sum(row["rounds"] for row in totals) == rounds
