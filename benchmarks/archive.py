@@ -83,4 +83,6 @@ def _views(home: Path, latest: SessionWriter) -> Iterator[Figure]:
 
 def _after_a_round(command: Command, home: Path, session: SessionWriter) -> float:
     session.add_round()
+    # With the generated time on its file, the session would count as quiet, and the next command would read it whole.
+    session.path.touch()
     return seconds(command, home)
