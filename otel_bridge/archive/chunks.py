@@ -9,21 +9,21 @@ import pyzstd
 
 from otel_bridge.model import names
 from otel_bridge.model.rounds import RoundSummary, summarise_trace
-from otel_bridge.model.span import Link, ResourceAttributes, Span, SpanEvent, as_resource
+from otel_bridge.model.span import Link, ResourceAttributes, Span, SpanEvent, as_resource, roots_among
 
 # Higher levels save little space and take much longer. The checksum makes damage an error, and not a wrong span.
 _COMPRESSION: dict[int, int] = {pyzstd.CParameter.compressionLevel: 1, pyzstd.CParameter.checksumFlag: 1}
 _LARGEST_INTEGER = 2**63 - 1
 
 
-class Chunk(NamedTuple):
+class Chunk(msgspec.Struct, frozen=True, gc=False):
     """Holds encoded spans of one trace, and what the archive must know without decoding them."""
 
     trace_id: bytes
     session: str
     end_ns: int
     spans: bytes
-    texts: bytes  # This has the summary, the error message and the directory of each span.
+    texts: bytes  # This has the summary, the error message and the directory of each span, if any span has one.
     root_ids: tuple[bytes, ...]
     rounds: Sequence[RoundSummary] = ()  # If it has these, they hold for as long as it is all of its trace.
 
@@ -74,6 +74,9 @@ def encode_chunks(
     groups: dict[tuple[bytes, ResourceAttributes], list[Span]] = defaultdict(list)
     for span in spans:
         groups[span.trace_id, span.resource].append(span)
+    if not groups:
+        return []
+
     compressor = pyzstd.ZstdCompressor(_COMPRESSION)
     chunks = []
     for (trace_id, own), members in groups.items():
@@ -83,8 +86,8 @@ def encode_chunks(
             session=members[-1].session,
             end_ns=storable_time(max([span.end_ns for span in members])),
             spans=compressor.compress(packed_spans, compressor.FLUSH_FRAME),
-            texts=compressor.compress(packed_texts, compressor.FLUSH_FRAME),
-            root_ids=tuple([span.span_id for span in members if span.is_root]),
+            texts=compressor.compress(packed_texts, compressor.FLUSH_FRAME) if packed_texts else b"",
+            root_ids=tuple([span.span_id for span in roots_among(members)]),
             rounds=summarise_trace(members) if summarise else (),
         )
         chunks.append(chunk)
@@ -114,7 +117,7 @@ def decode_chunk(trace_id: bytes, spans: bytes, texts: bytes | None) -> list[Spa
             span.links = [Link(*link) for link in stored.links]
         decoded.append(span)
 
-    if texts is not None:
+    if texts:
         decoded_texts = _TEXTS_DECODER.decode(pyzstd.decompress(texts))
         for span, (summary, error, directory) in zip(decoded, decoded_texts, strict=True):
             span.error = error
@@ -126,11 +129,13 @@ def decode_chunk(trace_id: bytes, spans: bytes, texts: bytes | None) -> list[Spa
 
 def storable_time(time_ns: int) -> int:
     """Bring a time from a damaged log into the range of SQLite's integers."""
-    return max(0, min(time_ns, _LARGEST_INTEGER - 1))
+    if time_ns < 0:
+        return 0
+    return time_ns if time_ns < _LARGEST_INTEGER else _LARGEST_INTEGER - 1
 
 
 def _pack(resource: dict[str, Any], spans: list[Span]) -> tuple[bytes, bytes]:
-    """Return the MessagePack of the spans without users' text, and that of the text."""
+    """Return the MessagePack of the spans without users' text, and that of the text if there is any."""
     stored = []
     texts = []
     for span in spans:
@@ -159,7 +164,7 @@ def _pack(resource: dict[str, Any], spans: list[Span]) -> tuple[bytes, bytes]:
         packed = _ENCODER.encode(chunk)
     except OverflowError:
         packed = _ENCODER.encode(_clamped(msgspec.to_builtins(chunk, builtin_types=[bytes])))
-    return packed, _ENCODER.encode(texts)
+    return packed, _ENCODER.encode(texts) if any(map(any, texts)) else b""
 
 
 def _clamped(value: Any) -> Any:

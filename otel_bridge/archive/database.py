@@ -119,11 +119,15 @@ class ArchiveFile:
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[sqlite3.Connection]:
-        """Run a block in one transaction. Transactions do not nest, so the block must not yield."""
-        with self._connected() as connection:
-            connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            with connection:
-                yield connection
+        """Run a block, which must not yield, in one transaction. Within another such block, it is part of that one."""
+        with self._lock:
+            if self._connection is not None and self._connection.in_transaction:
+                yield self._connection
+                return
+            with self._connected() as connection:
+                connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                with connection:
+                    yield connection
 
     @contextmanager
     def waiting_up_to(self, busy_seconds: float) -> Iterator[None]:

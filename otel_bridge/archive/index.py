@@ -2,8 +2,11 @@
 
 import sqlite3
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from itertools import islice
+from typing import Any
 from zlib import crc32
+
+import msgspec
 
 from otel_bridge.archive.chunks import Chunk, storable_time
 from otel_bridge.archive.database import ArchiveFile
@@ -11,15 +14,25 @@ from otel_bridge.archive.merging import load_trace
 from otel_bridge.model.rounds import RoundSummary, summarise_trace
 
 _TRACES_PER_TRANSACTION = 200  # Indexing these takes about 50 ms, for which writers have to wait.
+_IDS_PER_STATEMENT = 500  # Before version 3.32, SQLite takes at most 999 parameters.
 _INSERT_ROUND = f"INSERT INTO rounds VALUES ({', '.join('?' * len(RoundSummary._fields))})"
 
 
-class _IndexedTrace(NamedTuple):
+class _IndexedTrace(msgspec.Struct):
     """Holds the rounds of a trace, and the encoded spans of all its chunks."""
 
     trace_id: bytes
     rounds: Sequence[RoundSummary]
     bodies: Sequence[bytes]
+
+
+def execute_for_traces(connection: sqlite3.Connection, statement: str, trace_ids: Iterable[bytes]) -> list[Any]:
+    """Run a statement whose `{}` stands for a list of trace ids, and return its rows."""
+    rows = []
+    remaining = iter(trace_ids)
+    while some := list(islice(remaining, _IDS_PER_STATEMENT)):
+        rows += connection.execute(statement.format(", ".join("?" * len(some))), some).fetchall()
+    return rows
 
 
 def mark_stale(connection: sqlite3.Connection, trace_ids: Iterable[bytes]) -> None:
@@ -35,16 +48,18 @@ def delete_chunks(connection: sqlite3.Connection, condition: str, values: Sequen
 
 def index_new_traces(connection: sqlite3.Connection, chunks: Sequence[Chunk]) -> None:
     """Index each chunk that was just stored and is a whole trace, and mark the other traces as stale."""
+    query = "SELECT trace_id FROM chunks WHERE trace_id IN ({}) GROUP BY trace_id HAVING count(*) > 1"
+    in_parts = {trace_id for (trace_id,) in execute_for_traces(connection, query, {each.trace_id for each in chunks})}
     whole = []
     others = []
     for chunk in chunks:
-        (count,) = connection.execute("SELECT count(*) FROM chunks WHERE trace_id = ?", (chunk.trace_id,)).fetchone()
-        if chunk.rounds and count == 1:
+        if chunk.rounds and chunk.trace_id not in in_parts:
             whole.append(_IndexedTrace(chunk.trace_id, chunk.rounds, [chunk.spans]))
         else:
             others.append(chunk.trace_id)
     _replace_rounds(connection, whole)
-    mark_stale(connection, others)
+    if others:
+        mark_stale(connection, others)
 
 
 def index_stale_traces(file: ArchiveFile) -> None:
@@ -62,9 +77,9 @@ def index_stale_traces(file: ArchiveFile) -> None:
 
 
 def _replace_rounds(connection: sqlite3.Connection, traces: Sequence[_IndexedTrace]) -> None:
-    keys = [(trace.trace_id,) for trace in traces]
-    connection.executemany("DELETE FROM stale WHERE trace_id = ?", keys)
-    connection.executemany("DELETE FROM rounds WHERE trace_id = ?", keys)
+    trace_ids = [trace.trace_id for trace in traces]
+    execute_for_traces(connection, "DELETE FROM stale WHERE trace_id IN ({})", trace_ids)
+    execute_for_traces(connection, "DELETE FROM rounds WHERE trace_id IN ({})", trace_ids)
     rows = []
     for trace in traces:
         revision = 1 + crc32(b"".join(trace.bodies))

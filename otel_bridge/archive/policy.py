@@ -20,12 +20,11 @@ class ExpiringPolicy(ContentPolicy):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(Level.SUMMARY, settings.mask)
-        self._without_text = ContentPolicy(Level.NONE, settings.mask)
         # A chunk keeps its text by the end of its last span, so its first ones need a margin.
-        self._oldest_text_ns = 0 if terms_of(settings, None).keeps_text else time.time_ns() - (TEXT_DAYS + 7) * DAY
+        self.oldest_text_ns = 0 if terms_of(settings, None).keeps_text else time.time_ns() - (TEXT_DAYS + 7) * DAY
 
-    def apply(self, span: Span) -> Span:
-        return self._without_text.apply(span) if span.end_ns < self._oldest_text_ns else super().apply(span)
+    def _completed(self, stripped: Span, original: Span) -> Span:
+        return stripped if stripped.end_ns < self.oldest_text_ns else super()._completed(stripped, original)
 
 
 def assembly_level(settings: Settings) -> Level:

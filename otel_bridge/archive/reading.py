@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+import msgspec
 
 from otel_bridge.archive.chunks import storable_time
 from otel_bridge.archive.database import ArchiveFile
@@ -25,8 +26,7 @@ class ArchiveContents(NamedTuple):
     size: int
 
 
-@dataclass(frozen=True, slots=True)
-class ArchiveReader:
+class ArchiveReader(msgspec.Struct, frozen=True):
     """Reads the archive. Every method may raise ArchiveError."""
 
     file: ArchiveFile

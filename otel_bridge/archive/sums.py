@@ -1,7 +1,8 @@
 """The archive keeps a few partial sums, so that a later report need not decode the same traces again."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
+
+import msgspec
 
 from otel_bridge.archive.database import ArchiveFile
 
@@ -17,8 +18,7 @@ class SumKey(NamedTuple):
     digest: bytes  # of those traces and their revisions
 
 
-@dataclass(frozen=True, slots=True)
-class SumCache:
+class SumCache(msgspec.Struct, frozen=True):
     """Stores sums, whose form is the caller's. Every method may raise ArchiveError."""
 
     file: ArchiveFile

@@ -5,18 +5,18 @@ import sqlite3
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from otel_bridge import __version__
 from otel_bridge.archive.chunks import Chunk, storable_time
 from otel_bridge.archive.database import ArchiveFile
-from otel_bridge.archive.index import delete_chunks, index_new_traces, mark_stale
+from otel_bridge.archive.index import delete_chunks, execute_for_traces, index_new_traces, mark_stale
 from otel_bridge.archive.jobs import JobRecord, stored_directory
 from otel_bridge.archive.terms import DAY, TEXT_DAYS, Terms
 
 
-@dataclass(frozen=True, slots=True)
-class JobUpdate:
+class JobUpdate(msgspec.Struct, frozen=True):
     """Holds all that is stored of one reading of a job."""
 
     record: JobRecord
@@ -26,8 +26,7 @@ class JobUpdate:
     tail: Sequence[Chunk]  # These came after the checkpoint, so the next reading gives them again.
 
 
-@dataclass(frozen=True, slots=True)
-class ArchiveWriter:
+class ArchiveWriter(msgspec.Struct, frozen=True):
     """Writes to the archive. Every method is one transaction, and may raise ArchiveError."""
 
     file: ArchiveFile
@@ -56,13 +55,15 @@ class ArchiveWriter:
             sessions_by_trace[chunk.trace_id].add(chunk.session)
 
         with self.file.transaction(write=True) as connection:
+            query = "SELECT DISTINCT trace_id, session FROM chunks WHERE trace_id IN ({}) AND job IS NOT NULL"
+            owners_by_trace = defaultdict(set)
+            for trace_id, session in execute_for_traces(connection, query, sessions_by_trace):
+                owners_by_trace[trace_id].add(session)
             copies = set()
-            for trace_id, sessions in sessions_by_trace.items():
-                query = "SELECT DISTINCT session FROM chunks WHERE trace_id = ? AND job IS NOT NULL"
-                owners = {session for (session,) in connection.execute(query, (trace_id,))}
-                if owners and owners.isdisjoint(sessions):
+            for trace_id, owners in owners_by_trace.items():
+                if owners.isdisjoint(sessions_by_trace[trace_id]):
                     copies.add(trace_id)  # A fork has a poorer copy of a round whose original has been deleted.
-                elif owners:
+                else:
                     delete_chunks(connection, "trace_id = ? AND job IS NOT NULL", (trace_id,))
             _drop_what_an_older_assembler_made(connection, everything)
             # What is left of an earlier tail has gone from the files, and the next reading must not drop it.
@@ -111,7 +112,8 @@ def _store(connection: sqlite3.Connection, update: JobUpdate, left_out: set[byte
     chunks = [chunk for chunk in update.chunks if chunk.trace_id not in left_out]
     tail = [chunk for chunk in update.tail if chunk.trace_id not in left_out]
     _insert(connection, chunks, record.key, update.terms)
-    _insert(connection, tail, record.key, update.terms, is_tail=True)
+    if tail:
+        _insert(connection, tail, record.key, update.terms, is_tail=True)
     index_new_traces(connection, chunks + tail)
 
     row = (record.key, stored_directory(record.directory), record.how_read, record.read_whole_at_ns, record.checkpoint)

@@ -25,6 +25,7 @@ class Options:
     """These are the settings that an assembler needs."""
 
     level: Level = Level.NONE  # lets a source skip text that the content policy would drop anyway
+    summaries_since_ns: int = 0  # at the level `summary`, lets it skip those of older rounds, if no sink keeps them
     events_have_text: bool = True  # false if hook events were cut down to the level `none`, and give no summary
     zone: tzinfo | None = None  # for times that name no zone; None is this machine's
     stall_ms: float = DEFAULT_STALL_MS

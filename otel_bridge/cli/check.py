@@ -32,7 +32,7 @@ def run(arguments: Namespace) -> int:
     settings = settings_of(arguments)
     end_of_input = CLOSE if arguments.close else EndOfInput(time.time_ns())
     reading = make_reading(settings, Level.NONE, end_of_input, NO_FILTERS)
-    reading = replace(reading, options=replace(reading.options, checks=True, prices=False))
+    reading = reading.with_options(replace(reading.options, checks=True, prices=False))
     results = CheckResults(mask=reading.policy.label)
     warnings = InputWarnings()
 

@@ -26,9 +26,8 @@ from otel_bridge.files.discovery import InputFile
 from otel_bridge.install.inventory import installed_files
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.times import HOUR
-from otel_bridge.reading.import_archive import ImportArchive
-from otel_bridge.reading.import_target import ImportTarget
-from otel_bridge.reading.importer import Importer
+from otel_bridge.pipeline.price_cache import CachedLibrary
+from otel_bridge.pipeline.price_process import price_process
 from otel_bridge.reading.inputs import history_paths, no_history_error
 from otel_bridge.reading.tally import Tally
 from otel_bridge.settings.accounts import is_named_by_key
@@ -41,6 +40,9 @@ from otel_bridge.views.text import clock, counted
 if TYPE_CHECKING:
     from otel_bridge.extension.jobs import EndOfInput, Job
     from otel_bridge.reading.batches import Reading
+    from otel_bridge.reading.import_archive import ImportArchive
+    from otel_bridge.reading.import_target import ImportTarget
+    from otel_bridge.reading.importer import Importer
 
 _MOST_SERVICES_LISTED = 5
 _JAEGER_LOOKBACK = "Jaeger looks back one hour by default. Choose Lookback > Custom Time Range"
@@ -63,6 +65,11 @@ def run(arguments: Namespace) -> int:
     settings = SettingsByDirectory(command_environment(), flags_of(arguments), is_local_input=bool(arguments.paths))
     if not arguments.output and not may_send(settings.here):
         return 0
+    with price_process() if CachedLibrary(settings.here.cache).is_empty() else nullcontext():
+        return _import(arguments, settings)
+
+
+def _import(arguments: Namespace, settings: SettingsByDirectory) -> int:
     agents = _agents_to_import(arguments, settings.here)
     paths = arguments.paths or history_paths(agents)
     with (
@@ -78,8 +85,10 @@ def run(arguments: Namespace) -> int:
 
 def _open_archive(
     arguments: Namespace, settings: SettingsByDirectory, files: list[InputFile], agents: Sequence[Source]
-) -> AbstractContextManager[ImportArchive | None]:
+) -> AbstractContextManager["ImportArchive | None"]:
     """Open the archive, unless the command was given paths. Only whole and finished work may be added to it."""
+    from otel_bridge.reading.import_archive import ImportArchive
+
     if arguments.paths or arguments.format or arguments.mapping or not settings.uses_archive():
         return nullcontext()
     is_filtered = replace(filters_of(arguments, settings.here.zone), agents=())
@@ -101,7 +110,7 @@ def _agents_to_import(arguments: Namespace, settings: Settings) -> list[Source]:
 
 
 def _write(
-    arguments: Namespace, settings: SettingsByDirectory, files: list[InputFile], archive: ImportArchive | None
+    arguments: Namespace, settings: SettingsByDirectory, files: list[InputFile], archive: "ImportArchive | None"
 ) -> int:
     from otel_bridge.extension.jobs import CLOSE
     from otel_bridge.reading.export import STDOUT, export, without_output
@@ -117,8 +126,10 @@ def _write(
 
 
 def _send(
-    arguments: Namespace, settings: SettingsByDirectory, files: list[InputFile], archive: ImportArchive | None
+    arguments: Namespace, settings: SettingsByDirectory, files: list[InputFile], archive: "ImportArchive | None"
 ) -> int:
+    from otel_bridge.reading.importer import Importer
+
     importer = Importer(settings, archive, again=arguments.again)
     try:
         # With --format or --mapping, a file that was passed over as foreign may now be read.
@@ -144,7 +155,7 @@ def _send(
     return 0 if all(is_delivered) and not is_left_behind else 1
 
 
-def _report(target: ImportTarget, arguments: Namespace, *, drained: bool) -> bool:
+def _report(target: "ImportTarget", arguments: Namespace, *, drained: bool) -> bool:
     """Say what became of one destination's spans, and return whether all were delivered."""
     before = target.balance_before
     after = target.outbox.balance()
@@ -159,7 +170,7 @@ def _report(target: ImportTarget, arguments: Namespace, *, drained: bool) -> boo
     return is_delivered
 
 
-def _report_other_keys(importer: Importer) -> bool:
+def _report_other_keys(importer: "Importer") -> bool:
     """Name the spans that count as imported and still wait under another key. Return whether there are any."""
     if not importer.has_left_out:
         return False
@@ -177,7 +188,7 @@ def _report_other_keys(importer: Importer) -> bool:
     return has_any
 
 
-def _read_archived(importer: Importer, arguments: Namespace, settings: Settings, archive: ImportArchive) -> None:
+def _read_archived(importer: "Importer", arguments: Namespace, settings: Settings, archive: "ImportArchive") -> None:
     """Import the sessions whose files are gone."""
     jobs = archive.jobs_without_files(importer.tally.trace_ids)
     importer.add_files([file for job in jobs for file in job.files])
@@ -186,7 +197,7 @@ def _read_archived(importer: Importer, arguments: Namespace, settings: Settings,
 
 
 def _read(
-    importer: Importer, arguments: Namespace, settings: Settings, jobs: Sequence["Job"], planning: Output
+    importer: "Importer", arguments: Namespace, settings: Settings, jobs: Sequence["Job"], planning: Output
 ) -> None:
     from otel_bridge.extension.jobs import CLOSE, EndOfInput
 
@@ -223,7 +234,7 @@ def _feedback(planning: Output, jobs: Sequence["Job"]) -> Iterator[Callable[[Out
     warnings.sum_up()
 
 
-def _say_what_was_read(importer: Importer) -> None:
+def _say_what_was_read(importer: "Importer") -> None:
     tally = importer.tally
     if importer.unchanged and not tally.spans:
         say("Nothing is new since the last import. To send everything once more, use --again.")

@@ -1,9 +1,10 @@
 """The ledger remembers which spans and files the outbox has taken in for a destination, so that none goes twice."""
 
-import json
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 from sqlite3 import Connection
+
+import msgspec
 
 from otel_bridge.delivery.protobuf import EncodedSpan
 
@@ -20,27 +21,28 @@ class Ledger:
     def add_spans(self, db: Connection, spans: Sequence[EncodedSpan]) -> list[EncodedSpan]:
         """Remember the spans. Return those that were new, each once and in their order."""
         by_key = self._by_key(spans)
-        for key in _present(db, "ledger", by_key):
+        keys = _as_json(by_key)
+        for key in _present(db, "ledger", keys):
             del by_key[key]
-        _insert(db, "ledger", by_key)
+        _insert(db, "ledger", keys)
         return list(by_key.values())
 
     def has_span(self, db: Connection, span_id: bytes) -> bool:
         return db.execute("SELECT 1 FROM ledger WHERE key = ?", (self._span_key(span_id),)).fetchone() is not None
 
     def add_ids(self, db: Connection, span_ids: Iterable[bytes]) -> None:
-        _insert(db, "ledger", map(self._span_key, span_ids))
+        _insert(db, "ledger", _as_json(map(self._span_key, span_ids)))
 
     def forget_spans(self, db: Connection, spans: Sequence[EncodedSpan]) -> None:
         keys = _as_json(self._by_key(spans))
         db.execute("DELETE FROM ledger WHERE key IN (SELECT value FROM json_each(?))", (keys,))
 
     def add_files(self, db: Connection, fingerprints: Iterable[str]) -> None:
-        _insert(db, "files", map(self._file_key, fingerprints))
+        _insert(db, "files", _as_json(map(self._file_key, fingerprints)))
 
     def known_files(self, db: Connection, fingerprints: Iterable[str]) -> set[str]:
         by_key = {self._file_key(fingerprint): fingerprint for fingerprint in fingerprints}
-        return {by_key[key] for key in _present(db, "files", by_key)}
+        return {by_key[key] for key in _present(db, "files", _as_json(by_key))}
 
     def forget_files(self, db: Connection) -> None:
         """Forget the files of every destination, since a key does not tell whose it is. They are only read again."""
@@ -59,18 +61,19 @@ class Ledger:
         return _hash(fingerprint) ^ self.salt
 
 
-def _present(db: Connection, table: str, keys: Iterable[int]) -> list[int]:
-    rows = db.execute(f"SELECT key FROM {table} WHERE key IN (SELECT value FROM json_each(?))", (_as_json(keys),))
+def _present(db: Connection, table: str, keys: str) -> list[int]:
+    # The cross join makes SQLite look each key up, and build no table of them first.
+    rows = db.execute(f"SELECT value FROM json_each(?) CROSS JOIN {table} ON {table}.key = value", (keys,))
     return [key for (key,) in rows]
 
 
-def _insert(db: Connection, table: str, keys: Iterable[int]) -> None:
-    db.execute(f"INSERT OR IGNORE INTO {table} SELECT value FROM json_each(?)", (_as_json(keys),))
+def _insert(db: Connection, table: str, keys: str) -> None:
+    db.execute(f"INSERT OR IGNORE INTO {table} SELECT value FROM json_each(?)", (keys,))
 
 
 def _as_json(keys: Iterable[int]) -> str:
     """Pass any number of keys as one parameter. They are sorted, so that SQLite visits each page once."""
-    return json.dumps(sorted(keys))
+    return msgspec.json.encode(sorted(keys)).decode()
 
 
 def _hash(text: str) -> int:

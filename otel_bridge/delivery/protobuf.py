@@ -5,9 +5,12 @@ reused. benchmarks/encoding.py measures it against the generated classes, and a 
 the SDK's encoder. The field numbers are those of opentelemetry-proto's trace.proto and common.proto.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 from struct import Struct
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
 
 from otel_bridge import __version__
 from otel_bridge.delivery.otlp import (
@@ -82,7 +85,7 @@ class EncodedScope(NamedTuple):
     scope: bytes
 
 
-class EncodedSpan(NamedTuple):
+class EncodedSpan(msgspec.Struct, frozen=True, gc=False):
     """This is a span as the outbox takes it. `data` is a whole field of a ScopeSpans message."""
 
     span_id: bytes
@@ -96,6 +99,8 @@ class _AttributeEncoder(dict[tuple[str, object], bytes]):
     It keeps whole attributes only for text, since True, 1 and 1.0 are one key to a dict. For numbers and ids it keeps
     the prefix, which is all that comes before the value and depends only on the name, the type and the length.
     """
+
+    __slots__ = ("_prefixes", "_tag")
 
     def __init__(self, field_tag: bytes) -> None:
         self._tag = field_tag
@@ -111,13 +116,14 @@ class _AttributeEncoder(dict[tuple[str, object], bytes]):
                 parts.append(self[name, hashable])
             return b"".join(parts)
 
-    def __missing__(self, attribute: tuple[str, object]) -> bytes:
+    def __missing__(self, attribute: tuple[str, Any]) -> bytes:
         name, value = attribute
-        if type(value) is int and 0 <= value <= MAX_INT64:
+        kind = type(value)
+        if (kind is int and 0 <= value <= MAX_INT64) or kind is bool:
             data = varint(value)
-        elif type(value) is float:
+        elif kind is float:
             data = _pack_double(value)
-        elif type(value) is str and name in _NEVER_REPEATED:
+        elif kind is str and name in _NEVER_REPEATED:
             data = value.encode("utf-8", "replace")
         else:
             encoded = _attribute(self._tag, name, value)
@@ -125,7 +131,7 @@ class _AttributeEncoder(dict[tuple[str, object], bytes]):
                 _cache(self, attribute, encoded)
             return encoded
 
-        shape = (name, type(value), len(data))
+        shape = (name, kind, len(data))
         try:
             prefix = self._prefixes[shape]
         except KeyError:
@@ -196,9 +202,9 @@ class Encoder:
 
 def request_body(spans: Iterable[EncodedSpan]) -> bytes:
     """Return an ExportTraceServiceRequest with these spans. Two such requests that are joined are one too."""
-    groups: dict[EncodedScope, list[bytes]] = {}
+    groups: dict[EncodedScope, list[bytes]] = defaultdict(list)
     for span in spans:
-        groups.setdefault(span.scope, []).append(span.data)
+        groups[span.scope].append(span.data)
 
     parts = []
     for (resource, scope), members in groups.items():

@@ -22,7 +22,9 @@ def varint(number: int) -> bytes:
     if number < 0x80:
         return _BYTES[number]
     lowest = _BYTES[number & 0x7F | 0x80]
-    # Nearly all lengths and counts fit two bytes, so that case makes no further call.
+    # Nearly all lengths and counts fit three bytes, so those cases make no further call.
     if number < 0x4000:
         return lowest + _BYTES[number >> 7]
+    if number < 0x200000:
+        return lowest + _BYTES[number >> 7 & 0x7F | 0x80] + _BYTES[number >> 14]
     return lowest + varint(number >> 7)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 _BUSY_SECONDS = 2.0  # A writer blocks readers only while it recovers or removes its log.
+_CACHE_KILOBYTES = 256  # Most pages are read once, and a cache that fits the processor's own is the quickest.
 _READING_ACTIONS = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_TRANSACTION, sqlite3.SQLITE_PRAGMA)
 
 
@@ -79,6 +80,7 @@ class ReadOnlyDatabase:
         connection = sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
         weakref.finalize(self, connection.close)
         connection.text_factory = bytes
+        connection.execute(f"PRAGMA cache_size = -{_CACHE_KILOBYTES}")
         connection.set_authorizer(partial(_authorize, self._tables))
         self._connection = connection
         self._access = access

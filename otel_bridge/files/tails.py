@@ -9,11 +9,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import IO, NamedTuple, TypeVar
 from zlib import crc32
 
 import msgspec
+from msgspec import field
 
 from otel_bridge.assembly.assembler import Output
 from otel_bridge.files.opening import BUFFER
@@ -37,8 +37,7 @@ class Growth(NamedTuple):
     inode: int = 0
 
 
-@dataclass(slots=True)
-class _Tail:
+class _Tail(msgspec.Struct):
     """Says how far one file has been read."""
 
     offset: int = 0  # of the first line that has not been read

@@ -6,6 +6,7 @@ The record of what was sent is keyed on these ids. Changing how one is derived w
 import re
 from hashlib import blake2b
 
+_SPAN_DIGEST = blake2b(digest_size=8)  # Copying it takes half as long as making another.
 _TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-([0-9a-f]{32})-([0-9a-f]{16})-[0-9a-f]{2}(?:-.*)?")
 
 
@@ -16,7 +17,9 @@ def trace_id(*parts: str) -> bytes:
 
 def span_id(*parts: str) -> bytes:
     """Derive a span id from the texts that identify the span."""
-    return blake2b("\0".join(parts).encode(errors="replace"), digest_size=8).digest()
+    digest = _SPAN_DIGEST.copy()
+    digest.update("\0".join(parts).encode(errors="replace"))
+    return digest.digest()
 
 
 def parse_traceparent(header: object) -> tuple[bytes, bytes] | None:

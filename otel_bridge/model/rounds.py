@@ -7,8 +7,10 @@ from typing import NamedTuple
 from otel_bridge.model import names
 from otel_bridge.model.filters import Filters
 from otel_bridge.model.intervals import covered
-from otel_bridge.model.span import Kind, Outcome, Span, Timing
+from otel_bridge.model.span import Kind, Outcome, Span, Timing, roots_among
 from otel_bridge.model.usage import CostSource
+
+_BILLED_OR_WAITING = (Kind.MODEL, Kind.WAIT)
 
 
 class RoundSummary(NamedTuple):
@@ -47,7 +49,7 @@ def project_of(root: Span) -> str:
 
 def summarise_trace(spans: Sequence[Span]) -> list[RoundSummary]:
     """Summarise each tree of one trace. It has several where rounds have joined their caller's trace."""
-    roots = [span for span in spans if span.is_root]
+    roots = roots_among(spans)
     if len(roots) <= 1:
         return [summarise_tree(roots[0] if roots else None, spans)]
 
@@ -85,16 +87,18 @@ def summarise_tree(root: Span | None, tree: Sequence[Span]) -> RoundSummary:
     cost_is_lower_bound = False
     for span in tree:
         attributes = span.attributes
-        kind = attributes.get(names.KIND)
+        if names.OUTPUT_IS_LOWER_BOUND in attributes:
+            cost_is_lower_bound = True
         cost = attributes.get(names.COST)
+        if cost is None and attributes.get(names.KIND) not in _BILLED_OR_WAITING:
+            continue
         if isinstance(cost, (float, int)):
             costs.append(cost)
             cost_is_estimate |= attributes.get(names.COST_SOURCE) == CostSource.AGENT_ESTIMATE
-        elif kind == Kind.MODEL and span.outcome != Outcome.ERROR:
+        elif span.kind == Kind.MODEL and span.outcome != Outcome.ERROR:
             cost_is_lower_bound = True  # The call was billed, and its price is not known.
-        elif kind == Kind.WAIT and span.timed:
+        elif span.kind == Kind.WAIT and span.timed:
             waits.append((span.start_ns, span.end_ns))
-        cost_is_lower_bound |= names.OUTPUT_IS_LOWER_BOUND in attributes
 
     return RoundSummary(
         trace_id=top.trace_id,

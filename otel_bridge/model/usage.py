@@ -1,7 +1,6 @@
 """This module holds the token counts and the cost of one model call, and totals over many."""
 
 from enum import StrEnum
-from typing import NamedTuple
 
 import msgspec
 
@@ -21,7 +20,7 @@ class CostSource(StrEnum):
     AGENT_ESTIMATE = "agent-estimate"  # The agent says that it did not know the price either.
 
 
-class Cost(NamedTuple):
+class Cost(msgspec.Struct, frozen=True, order=True, gc=False):
     """This is what a model call cost, and who says so."""
 
     usd: float

@@ -1,8 +1,9 @@
 """The pipeline takes finished spans through the trace limit, and then to each sink through that sink's policy."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Protocol
+
+import msgspec
 
 from otel_bridge.assembly.assembler import Output
 from otel_bridge.model.errors import BridgeError
@@ -22,12 +23,12 @@ class Sink(Protocol):
     def write(self, spans: list[Span]) -> None:
         """Store these spans, after any that earlier calls could not store. The list may be empty.
 
-        A sink that cannot store now keeps the spans in a `Backlog` and raises BridgeError.
+        A sink that cannot store now keeps the spans in a `Backlog` and raises BridgeError. It must not change a span,
+        since another sink may have been given the same one.
         """
 
 
-@dataclass(frozen=True, slots=True)
-class CallbackSink:
+class CallbackSink(msgspec.Struct, frozen=True):
     """This sink hands its spans to a function, such as the `extend` of a list."""
 
     policy: ContentPolicy
@@ -61,8 +62,12 @@ class Pipeline:
 
     def _write(self, spans: list[Span]) -> None:
         errors = []
+        stripped_by_mask: dict[tuple[str, ...], list[Span]] = {}  # so that labels are masked once for all sinks
         for sink in self._sinks:
-            allowed = list(map(sink.policy.apply, spans))
+            policy = sink.policy
+            if policy.mask not in stripped_by_mask:
+                stripped_by_mask[policy.mask] = list(map(policy.strip, spans))
+            allowed = policy.complete(stripped_by_mask[policy.mask], spans)
             try:
                 sink.write(allowed)
             except BridgeError as error:

@@ -5,7 +5,6 @@ is asked. Two processes that write it at once may lose an answer, which is then 
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,7 +12,8 @@ from pathlib import Path
 import msgspec
 
 from otel_bridge.model.errors import BridgeError
-from otel_bridge.model.prices import LibraryQuery, Schedule, ask_library
+from otel_bridge.model.prices import LibraryQuery, Schedule
+from otel_bridge.pipeline.price_process import ask_shared_library
 
 _FILE_NAME = "price-cache-1.json"  # The number is that of the format.
 _MOST_ANSWERS = 200  # A history names a few dozen models, but a stream can name any number.
@@ -27,8 +27,7 @@ class _CacheFile(msgspec.Struct):
     answers: list[tuple[LibraryQuery, Schedule]]
 
 
-@dataclass(frozen=True, slots=True)
-class CachedLibrary:
+class CachedLibrary(msgspec.Struct, frozen=True):
     """This answers as `ask_library` does, from a file in `folder` where it can."""
 
     folder: Path
@@ -36,13 +35,17 @@ class CachedLibrary:
     def __call__(self, query: LibraryQuery) -> Schedule:
         return _look_up(self.folder / _FILE_NAME, query)
 
+    def is_empty(self) -> bool:
+        """Say whether the file has no answers, so that the first model call will need the library."""
+        return not _read(self.folder / _FILE_NAME)
+
 
 # Each job of an import brings its own copy of the price list, so what a process has read is remembered here.
 @lru_cache(maxsize=_MOST_ANSWERS)
 def _look_up(path: Path, query: LibraryQuery) -> Schedule:
     schedule = _read(path).get(query)
     if schedule is None:
-        schedule = ask_library(query)
+        schedule = ask_shared_library(query)
         if len(query.model) + len(query.provider) <= _LONGEST_NAME:
             # The file is read again, since other processes may have added to it while the library loaded.
             _write(path, _read(path) | {query: schedule})

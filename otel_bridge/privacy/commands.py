@@ -6,6 +6,7 @@ other way has no name.
 
 import re
 
+from otel_bridge.privacy.patterns import LazyPattern
 from otel_bridge.privacy.secrets import MASK
 
 # These are the parts of a word whose end is beyond doubt. A substitution may hold spaces and quotes of its own.
@@ -22,9 +23,9 @@ _THEN = r"[ \t]*+(?:&&|;|\r?\n)\s*+"
 _ASSIGNMENT = rf"[A-Za-z_]\w*+=(?:{_WORD})"
 _PREAMBLE = rf"(?:export(?:[ \t]++{_ASSIGNMENT})++{_THEN}|{_ASSIGNMENT}(?:{_THEN}|[ \t]++)|cd[ \t]++{_WORD}{_THEN})*+"
 # Two opening parentheses start arithmetic, and not a command.
-_FIRST_WORD = re.compile(rf"\s*+(?:\((?!\()\s*+)?+{_PREAMBLE}({_WORD})(?=[\s;&|<>)]|\Z)")
+_FIRST_WORD = LazyPattern(rf"\s*+(?:\((?!\()\s*+)?+{_PREAMBLE}({_WORD})(?=[\s;&|<>)]|\Z)")
 # In PowerShell a string, a number or a variable is a value, unless the operator `&` calls it.
-_POWERSHELL_FIRST_WORD = re.compile(
+_POWERSHELL_FIRST_WORD = LazyPattern(
     rf"""\s*+(?:cd[ \t]++{_WORD}{_THEN})*+(?:&[ \t]*+({_WORD})|((?![\d"'$@+-]){_WORD}))(?=[\s;|>]|\Z)"""
 )
 

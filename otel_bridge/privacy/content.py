@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import filterfalse
 from typing import Any
 
+from msgspec.structs import replace
+
 from otel_bridge.model import names
 from otel_bridge.model.limits import MAX_SUMMARY_CHARS
 from otel_bridge.model.recent import Recent
@@ -60,9 +62,10 @@ class ContentPolicy:
     ) -> None:
         """`mask` holds the user's own patterns. `cache_write_name` gives cache writes the conventions' newer name."""
         self.level = level
+        self.mask = tuple(mask)
         self.viewer = viewer
         self._allows_summaries = level is not Level.NONE
-        self._masker = Masker(mask)
+        self._masker = Masker(self.mask)
         self._cache_write_name = cache_write_name
         self._harmless: set[object] = set()  # These labels are known to need no masking.
         # An agent reads the same files and runs the same commands again and again.
@@ -75,31 +78,19 @@ class ContentPolicy:
 
         The result must not pass a policy again, which would take its content for labels and cut it short.
         """
+        return self._completed(self.strip(span), span)
+
+    def strip(self, span: Span) -> Span:
+        """Return a new span that holds only the labels. Policies with the same `mask` give the same result."""
         attributes = span.attributes.copy()
         self.clean(attributes)
-        if self._cache_write_name and names.CACHE_CREATION_TOKENS in attributes:
-            attributes[names.CACHE_WRITE_TOKENS] = attributes.pop(names.CACHE_CREATION_TOKENS)
-
-        error = ""
-        directory = ""
-        if self._allows_summaries:
-            if span.summary:
-                attributes[names.SUMMARY] = self.line(span.summary)
-            if span.error:
-                error = self.line(span.error)
-            if span.directory:
-                directory = self.label(span.directory)
-            if span.content and self.level is Level.FULL:
-                attributes.update(self.content(span.content))
-        if self.viewer is not None:
-            attributes = self.viewer.extra_attributes(attributes, span.start_ns) | attributes
 
         # This runs for every span of an import, so the usual case makes no call.
         harmless = self._harmless
         name = span.name if span.name in harmless else self.label(span.name)
         service = span.service if span.service in harmless else self.label(span.service)
         events = list(map(self._clean_event, span.events)) if span.events else ()
-        return Span(
+        stripped = Span(
             span.trace_id,
             span.span_id,
             span.parent_id,
@@ -110,10 +101,35 @@ class ContentPolicy:
             service,
             events,
             span.links,
-            error=error,
-            resource=self.clean_resource(span.resource) if span.resource else (),
-            directory=directory,
         )
+        if span.resource:
+            stripped.resource = self.clean_resource(span.resource)
+        return stripped
+
+    def complete(self, stripped: list[Span], originals: list[Span]) -> list[Span]:
+        """Return what `apply` would give for the originals. A stripped span that needs nothing more is not copied."""
+        if self._allows_summaries or self._cache_write_name or self.viewer is not None:
+            return list(map(self._completed, stripped, originals))
+        return stripped.copy()
+
+    def _completed(self, stripped: Span, original: Span) -> Span:
+        """Return a copy of a stripped span, with all that this policy lets out beside the labels."""
+        attributes = stripped.attributes.copy()
+        span = replace(stripped, attributes=attributes)
+        if self._cache_write_name and names.CACHE_CREATION_TOKENS in attributes:
+            attributes[names.CACHE_WRITE_TOKENS] = attributes.pop(names.CACHE_CREATION_TOKENS)
+        if self._allows_summaries:
+            if original.summary:
+                attributes[names.SUMMARY] = self.line(original.summary)
+            if original.error:
+                span.error = self.line(original.error)
+            if original.directory:
+                span.directory = self.label(original.directory)
+            if original.content and self.level is Level.FULL:
+                attributes.update(self.content(original.content))
+        if self.viewer is not None:
+            span.attributes = self.viewer.extra_attributes(attributes, span.start_ns) | attributes
+        return span
 
     def clean_resource(self, resource: ResourceAttributes) -> ResourceAttributes:
         """Mask a span's own resource attributes. Those that hold users' text are kept only at `full`."""

@@ -1,7 +1,9 @@
 """One job is run through the pipeline, which gives its spans in batches."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+import msgspec
 
 from otel_bridge.assembly.assembler import Options, Output
 from otel_bridge.extension.jobs import CLOSE, EndOfInput, Job, size_of
@@ -17,14 +19,17 @@ _SPANS_PER_BATCH = 200  # This many are still in the processor's cache when they
 _SPANS_PER_BATCH_WITH_CONTENT = 100
 
 
-@dataclass(frozen=True, slots=True)
-class Reading:
+class Reading(msgspec.Struct, frozen=True):
     """Says how a command reads its jobs."""
 
     options: Options
     policy: ContentPolicy
     end_of_input: EndOfInput = CLOSE
     filters: Filters = NO_FILTERS
+
+    def with_options(self, options: Options) -> "Reading":
+        """Return the same reading with other options for the assemblers."""
+        return msgspec.structs.replace(self, options=options)
 
     def batches(self, job: Job, *other_sinks: Sink) -> Iterator[Output]:
         """Yield a job's output, with spans that have passed the pipeline. `bytes_read` adds up to the job's size."""
@@ -50,7 +55,7 @@ class Reading:
             batch.bytes_read = min(batch.bytes_read, unread)  # A compressed file gives more bytes than it has.
             return batch
 
-        options = replace(self.options, for_views=self.end_of_input.preview)
+        options = replace(self.options, for_views=True) if self.end_of_input.preview else self.options
         for _ in job.run(out, options, self.end_of_input):
             if len(out.spans) + len(out.findings) >= batch_size or out.checkpoint is not None:
                 batch = take()

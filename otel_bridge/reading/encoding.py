@@ -1,13 +1,14 @@
 """A job's spans are encoded where they are assembled, so that only bytes travel to the writer of the outbox."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import msgspec
 
 from otel_bridge.archive.chunks import JobChunks
 from otel_bridge.assembly.assembler import Output
 from otel_bridge.delivery.otlp import Resources
-from otel_bridge.delivery.protobuf import EncodedSpan, Encoder
+from otel_bridge.delivery.protobuf import EncodedScope, EncodedSpan, Encoder
 from otel_bridge.extension.jobs import Job
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.model.span import ResourceAttributes
@@ -17,14 +18,26 @@ from otel_bridge.reading.chunk_reader import ChunkCollector
 from otel_bridge.reading.tally import Tally
 
 
-class EncodedBatch(NamedTuple):
-    """Holds one batch of a job, or marks the job's end."""
+class _EncodedSpans(list[EncodedSpan]):
+    """This list is pickled as three columns, which takes half as long as pickling each span."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        columns = [[span.span_id for span in self], [span.scope for span in self], [span.data for span in self]]
+        return _from_columns, tuple(columns)
+
+
+def _from_columns(span_ids: list[bytes], scopes: list[EncodedScope], data: list[bytes]) -> list[EncodedSpan]:
+    return list(map(EncodedSpan, span_ids, scopes, data))
+
+
+class EncodedBatch(msgspec.Struct):
+    """Holds one batch of a job."""
 
     spans: list[EncodedSpan]
     tally: Tally
     out: Output  # It holds everything but the spans.
     ends_job: bool = False
-    for_archive: JobChunks | None = None  # The end of a job has this, if the archive wants that job.
+    for_archive: JobChunks | None = None  # The last batch has this, if the archive wants that job.
 
 
 class Archiving(NamedTuple):
@@ -35,8 +48,7 @@ class Archiving(NamedTuple):
     resource: ResourceAttributes
 
 
-@dataclass(slots=True)
-class JobEncoder:
+class JobEncoder(msgspec.Struct):
     """Reads jobs into encoded batches."""
 
     reading: Reading
@@ -45,20 +57,26 @@ class JobEncoder:
     _encoder: Encoder | None = None  # Each process makes its own, and keeps its caches from job to job.
 
     def batches(self, job: Job) -> Iterator[EncodedBatch]:
-        """Yield the batches of a job, and then one that marks its end."""
+        """Yield the batches of a job. There is at least one."""
         if self._encoder is None:
             self._encoder = Encoder(self.resources)
         collectors = []
         if self.archiving is not None and not self.archiving.files.isdisjoint(job.files):
             collectors.append(ChunkCollector(self.archiving.policy, self.archiving.resource))
 
+        # Each batch waits for the next, so that the last can end the job. Most jobs have only one.
+        batch = None
         for out in self.reading.batches(job, *collectors):
+            if batch is not None:
+                yield batch
             for collector in collectors:
                 collector.end_batch(out)
             out.checkpoint = None
             spans = out.take_spans()
             tally = Tally(held=out.held)
             tally.count(spans)
-            yield EncodedBatch(list(map(self._encoder.encode, spans)), tally, out)
-        for_archive = collectors[0].finish() if collectors else None
-        yield EncodedBatch([], Tally(), Output(), ends_job=True, for_archive=for_archive)
+            batch = EncodedBatch(_EncodedSpans(map(self._encoder.encode, spans)), tally, out)
+        assert batch is not None
+        batch.ends_job = True
+        batch.for_archive = collectors[0].finish() if collectors else None
+        yield batch

@@ -247,7 +247,7 @@ class History:
         from otel_bridge.reading.chunk_reader import ChunkReader
 
         reading = self._reading(settings, Level.SUMMARY)
-        reading = replace(reading, options=replace(reading.options, checkpoints=self._intake is not None))
+        reading = reading.with_options(replace(reading.options, checkpoints=self._intake is not None))
         return ChunkReader(reading, masked_resource(self._settings.saved_resource_attributes(settings), reading.policy))
 
     def _reading(self, settings: Settings, level: Level) -> "Reading":

@@ -41,7 +41,7 @@ class ImportArchive:
                 self.live_root_ids = self._intake.live_root_ids
 
     def wanted_files(self, jobs: Sequence["Job"]) -> frozenset[InputFile]:
-        """Return the files for whose jobs `add_job` must be called."""
+        """Return the files for whose jobs `add_jobs` must be called."""
         intake = self._intake
         if intake is None or not self._adds:
             return frozenset()
@@ -51,10 +51,14 @@ class ImportArchive:
                 intake.expect_job(job.files)
         return wanted
 
-    def add_job(self, job: "Job", read: JobChunks) -> None:
-        if self._intake is not None:
-            with self._giving_up_on_failure():
-                self._intake.add_job(job.files, job.working_directory, read)
+    def add_jobs(self, finished: Sequence[tuple["Job", JobChunks]]) -> None:
+        """Store what these jobs have read. A commit takes as long as a small job does, so they share one."""
+        intake = self._intake
+        if intake is None or not finished:
+            return
+        with self._giving_up_on_failure(), self._file.transaction(write=True):
+            for job, read in finished:
+                intake.add_job(job.files, job.working_directory, read)
 
     def jobs_without_files(self, already_read: Collection[bytes]) -> Sequence["Job"]:
         """Return the jobs that give the archived traces whose files are gone, apart from those with these ids."""

@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from otel_bridge.files.discovery import InputFile
+from otel_bridge.privacy.level import Level
 from otel_bridge.reading.import_archive import ImportArchive
 from otel_bridge.reading.import_target import ImportTarget
 from otel_bridge.reading.sent_spans import SentSpans
@@ -99,26 +100,32 @@ class Importer:
             options = replace(reading.options, was_sent=sent.has)
             archiving = None
             if to_archive and settings.archive_days:
-                options = replace(options, level=assembly_level(settings), checkpoints=True)
                 policy = ExpiringPolicy(settings)
+                options = replace(options, level=assembly_level(settings), checkpoints=True)
+                if settings.content is Level.NONE:
+                    options = replace(options, summaries_since_ns=policy.oldest_text_ns)
                 resource = masked_resource(self._settings.saved_resource_attributes(settings), policy)
                 archiving = Archiving(to_archive, policy, resource)
-            return JobEncoder(replace(reading, options=options), resources_of(settings), archiving).batches
+            return JobEncoder(reading.with_options(options), resources_of(settings), archiving).batches
 
         unfinished = dict(enumerate(jobs))
         index = 0
         is_whole = True
         with ExitStack() as stack, closing(run_routed(jobs, self._settings, work_for)) as batches:
-            for batch, is_stored in self._stored(batches):
-                on_batch(batch.out)
-                is_whole = is_whole and is_stored and not batch.tally.held
-                if self._archive and batch.for_archive:
-                    self._archive.add_job(jobs[index], batch.for_archive)
-                if batch.ends_job:
-                    if is_whole:
-                        del unfinished[index]
-                    index += 1
-                    is_whole = True
+            for transaction in self._stored(batches):
+                for_archive = []
+                for batch, is_stored in transaction:
+                    on_batch(batch.out)
+                    is_whole = is_whole and is_stored and not batch.tally.held
+                    if batch.for_archive:
+                        for_archive.append((jobs[index], batch.for_archive))
+                    if batch.ends_job:
+                        if is_whole:
+                            del unfinished[index]
+                        index += 1
+                        is_whole = True
+                if self._archive:
+                    self._archive.add_jobs(for_archive)
 
         self.tally = Tally()
         for target in self.targets:
@@ -140,16 +147,15 @@ class Importer:
         self.targets.append(ImportTarget(settings, again=self._again))
         return self.targets[-1]
 
-    def _stored(self, batches: Iterable[_Routed]) -> Iterator[tuple["EncodedBatch", bool]]:
-        """Yield each batch, and whether its spans are in the outbox. A destination that is down stops no other."""
+    def _stored(self, batches: Iterable[_Routed]) -> Iterator[list[tuple["EncodedBatch", bool]]]:
+        """Yield batches, each with whether its spans are in the outbox. A destination that is down stops no other."""
         for transaction in _transactions(batches):
             routed = [(self._target_of(settings), batch) for settings, batch in transaction]
             is_stored = {}
             for target in dict.fromkeys(target for target, _ in routed):
                 own_batches = [batch for its_target, batch in routed if its_target is target]
                 is_stored[target] = target.store(own_batches, self.targets)
-            for target, batch in routed:
-                yield batch, is_stored[target]
+            yield [(batch, is_stored[target]) for target, batch in routed]
             if all(target.gave_up for target in self.targets if target.expects_spans):
                 return
 
@@ -169,7 +175,7 @@ def _transactions(batches: Iterable[_Routed]) -> Iterator[list[_Routed]]:
     due = time.monotonic() + _LONGEST_TRANSACTION
     for settings, batch in batches:
         gathered.append((settings, batch))
-        size += sum(len(span.data) for span in batch.spans)
+        size += sum([len(span.data) for span in batch.spans])
         if size >= _BYTES_PER_TRANSACTION or time.monotonic() >= due:
             yield gathered
             gathered = []

@@ -3,8 +3,10 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from datetime import tzinfo
+
+import msgspec
+from msgspec import field
 
 from otel_bridge.assembly.assembler import Output
 from otel_bridge.extension.jobs import Job
@@ -15,8 +17,7 @@ from otel_bridge.reading.recognition import EMPTY, ForeignFile, recognise
 from otel_bridge.sources.registry import all_sources, format_names, mapped_source
 
 
-@dataclass(slots=True)
-class Plan:
+class Plan(msgspec.Struct):
     """Holds the jobs, and what was left out or found wrong while they were planned."""
 
     jobs: list[Job] = field(default_factory=list)

@@ -1,13 +1,13 @@
 """An import lets its assemblers ask which spans the backend has had, in whichever process they run."""
 
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from otel_bridge.delivery.outbox import Outbox
 
 
-@dataclass(slots=True)
-class SentSpans:
+class SentSpans(msgspec.Struct):
     """Looks span ids up in the outbox's record for one destination. It can be pickled until it is first used."""
 
     state: Path

@@ -1,17 +1,16 @@
 """A tally counts what an import has read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from otel_bridge.model.span import Span
+import msgspec
+from msgspec import field
+
+from otel_bridge.model.span import Span, roots_among
 
 _END_OF_TIME = 2**63
 
 
-@dataclass(slots=True)
-class Tally:
+class Tally(msgspec.Struct):
     """Counts spans and traces. A trace counts once its root has ended."""
 
     spans: int = 0
@@ -23,16 +22,15 @@ class Tally:
     services: set[str] = field(default_factory=set)
     held: list[str] = field(default_factory=list)  # Each describes a round that may still be running.
 
-    def count(self, spans: Sequence["Span"]) -> None:
+    def count(self, spans: Sequence[Span]) -> None:
         """Add spans to the tally."""
         self.spans += len(spans)
-        for span in spans:
-            if span.is_root:
-                self.traces += 1
-                self.first_ns = min(self.first_ns, span.start_ns)
-                self.last_ns = max(self.last_ns, span.end_ns)
-                self.trace_ids.add(span.trace_id)
-                self.services.add(span.service)
+        for root in roots_among(spans):
+            self.traces += 1
+            self.first_ns = min(self.first_ns, root.start_ns)
+            self.last_ns = max(self.last_ns, root.end_ns)
+            self.trace_ids.add(root.trace_id)
+            self.services.add(root.service)
 
     def merge(self, other: "Tally") -> None:
         """Add the tally of another batch."""

@@ -1,6 +1,6 @@
 """The criteria of `show` choose among the rounds that have passed the filters."""
 
-from dataclasses import dataclass
+import msgspec
 
 from otel_bridge.model import names
 from otel_bridge.model.span import Span
@@ -9,8 +9,7 @@ from otel_bridge.model.span import Span
 _SHORTEST_SPAN_PREFIX = 8
 
 
-@dataclass(frozen=True, slots=True)
-class Criteria:
+class Criteria(msgspec.Struct, frozen=True):
     """The criteria say which calls the user asked for. The beginning of an id is enough."""
 
     call: str = ""

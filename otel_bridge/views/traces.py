@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import msgspec
+from msgspec import field
 
 from otel_bridge.model.limits import LONGEST_OPEN_CALL_NS
 from otel_bridge.model.span import Outcome, Span
@@ -21,8 +23,7 @@ class TreeRow(NamedTuple):
         return len(self.siblings_follow)
 
 
-@dataclass(slots=True)
-class Trace:
+class Trace(msgspec.Struct):
     """A trace holds its spans by their ids. It has several roots where parents are missing from the input."""
 
     spans: dict[bytes, Span] = field(default_factory=dict)

@@ -1,13 +1,14 @@
 """`import` adds to the archive, and sends from it the sessions whose files are gone."""
 
 import shutil
+import sqlite3
 import time
 
 import pytest
 
-from otel_bridge.archive import intake
+from otel_bridge.archive import intake, writing
 from otel_bridge.files.discovery import InputFile
-from otel_bridge.reading import planning
+from otel_bridge.reading import importer, planning
 from tests.archive.looking import archived_spans, texts_in
 from tests.support.projects import level_of, write_config
 from tests.support.running import cli, convert
@@ -40,6 +41,42 @@ def test_an_import_keeps_old_summaries_by_the_level(projects, sink, archive, lev
     cli("import", "--endpoint", sink.url, "--content", level)
     assert ("Paint the shed" in texts_in(archive)) == is_kept
     assert "Paint the shed" in cli("show").out
+
+
+@pytest.mark.parametrize(("level", "has_old"), [("none", False), ("summary", True)])
+def test_an_old_session_that_goes_on_has_the_summaries_of_its_recent_calls(projects, sink, archive, level, has_old):
+    session = Writer(projects / "old", start=time.time() - 90 * 86_400)
+    for command in ("make shed", "make fence"):
+        session.prompt()
+        session.call(command=command)
+        session.stop()
+        session.now += 89 * 86_400
+    cli("import", "--endpoint", sink.url, "--content", level)
+    assert "make fence" in texts_in(archive)
+    assert ("make shed" in texts_in(archive)) == has_old
+    assert ("make shed" in repr(sink.spans)) == has_old
+    assert "make shed" in cli("show").out
+
+
+def test_sessions_that_share_a_failed_transaction_are_all_read_again(projects, sink, archive, monkeypatch):
+    for name in ("fence", "shed"):
+        Writer(projects / name, start=time.time() - 86_400).round(f"Paint the {name}")
+    index_new_traces = writing.index_new_traces
+
+    def fail_for_the_second(connection, chunks):
+        if connection.execute("SELECT 1 FROM rounds").fetchone():
+            raise sqlite3.OperationalError("database or disk is full")
+        index_new_traces(connection, chunks)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(writing, "index_new_traces", fail_for_the_second)
+        patch.setattr(importer, "_LONGEST_TRANSACTION", 600)
+        result = cli("import", "--endpoint", sink.url)
+    assert result.status == 0
+    assert "disk is full" in result.err
+    assert texts_in(archive) == ""
+    cli("report")
+    assert len(archived_spans(archive)) == len(sink.spans) == 8
 
 
 @pytest.mark.parametrize("flags", [["--since", "1h"], ["--close"], ["."]])

@@ -7,7 +7,7 @@ import pytest
 
 from otel_bridge.model.prices import ModelPrice, PriceList, Rates, billed_name, parse_model_name
 from otel_bridge.model.times import parse_time
-from otel_bridge.model.usage import Usage
+from otel_bridge.model.usage import Cost, Usage
 
 DAY = datetime(2026, 12, 1, tzinfo=UTC)
 MILLION = Usage(1_000_000, is_sum=True)
@@ -28,7 +28,7 @@ def test_cost_in_each_tier_and_on_each_date(model, tokens):
         day = datetime(*date, tzinfo=UTC)
         expected = genai_prices.calc_price(theirs, model, genai_request_timestamp=day).total_price
         found = PriceList().cost_of(Usage(tokens, 700, 20_000, 900), model, parse_time(day))
-        assert found == (pytest.approx(float(expected)), "genai-prices")
+        assert found == Cost(pytest.approx(float(expected)), "genai-prices")
 
 
 @pytest.mark.parametrize(
@@ -86,12 +86,12 @@ def test_only_the_request_shows_the_region_but_another_model_may_answer():
 
 
 def test_the_users_table_goes_before_the_library_and_that_before_ours():
-    assert cost("claude-opus-5-6", **{"claude-opus-5-6": OWN}) == (1, "config")
-    assert cost("gpt-4o-2024-08-06", **{"gpt-4o": OWN}) == (1, "config")
+    assert cost("claude-opus-5-6", **{"claude-opus-5-6": OWN}) == Cost(1, "config")
+    assert cost("gpt-4o-2024-08-06", **{"gpt-4o": OWN}) == Cost(1, "config")
     knows_all = PriceList(library=lambda query: OWN.schedule)
-    assert knows_all.cost_of(MILLION, "claude-opus-5-6", 0) == (1, "genai-prices")
+    assert knows_all.cost_of(MILLION, "claude-opus-5-6", 0) == Cost(1, "genai-prices")
     knows_none = PriceList(library=lambda query: ())
-    assert knows_none.cost_of(MILLION, "claude-opus-5-6", 0) == (4, "built-in")
+    assert knows_none.cost_of(MILLION, "claude-opus-5-6", 0) == Cost(4, "built-in")
 
 
 def test_the_users_price_for_a_regional_name_includes_the_premium():
@@ -102,7 +102,7 @@ def test_the_users_price_for_a_regional_name_includes_the_premium():
 
 def test_fast_mode_never_passes_for_the_standard_price():
     fast = Usage(1_000_000, is_fast=True)
-    assert cost("claude-opus-5-5", fast) == (8, "genai-prices")
+    assert cost("claude-opus-5-5", fast) == Cost(8, "genai-prices")
     assert cost("claude-opus-4-6", fast).usd == 30
     assert cost("claude-opus-5-6", fast).usd == 8
     assert cost("claude-sonnet-4-6", fast) is None

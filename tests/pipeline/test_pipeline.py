@@ -1,4 +1,4 @@
-"""The pipeline gives each sink its own copy of a span, and a sink that fails loses none."""
+"""The pipeline gives each sink only what its own policy lets out, and a sink that fails loses none."""
 
 import copy
 import os
@@ -17,6 +17,7 @@ from otel_bridge.pipeline.backlog import Backlog
 from otel_bridge.pipeline.configuration import options_from, policy_from
 from otel_bridge.pipeline.destination import UNWRITABLE, Destination, OutboxSink
 from otel_bridge.pipeline.pipeline import CallbackSink, Pipeline
+from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.privacy.level import Level
 from otel_bridge.settings.load import load_settings
 from tests.delivery.making import balance_of, encoded, numbers_of
@@ -66,6 +67,18 @@ def test_each_sink_has_its_own_level_and_the_original_is_left_alone():
     assert received[Level.SUMMARY][0].attributes == summary
     assert received[Level.FULL][0].attributes == summary | {names.TOOL_RESULT: RESULT}
     assert "ACME" not in repr(received)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_sink_gets_neither_the_text_nor_the_masks_of_another(order):
+    policies = [ContentPolicy(Level.FULL), ContentPolicy(Level.NONE), ContentPolicy(Level.NONE, [r"ACME\d"])]
+    received = {policy: [] for policy in policies}
+    sinks = [CallbackSink(policy, received[policy].extend) for policy in policies[::order]]
+    submit(Pipeline(*sinks), tool_span())
+
+    assert received == {policy: [policy.apply(tool_span())] for policy in policies}
+    assert [spans[0].name for spans in received.values()] == ["call ACME1", "call ACME1", "call [masked]"]
+    assert ["the summary" in repr(spans) for spans in received.values()] == [True, False, False]
 
 
 def test_options_follow_the_settings_unless_a_level_is_given():

@@ -1,9 +1,10 @@
 """A cache break is a model call that pays again for context which the call before it had cached."""
 
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any
 
-from msgspec.structs import replace
+import msgspec
+from msgspec.structs import astuple, replace
 
 from otel_bridge.assembly.assembler import Options
 from otel_bridge.assembly.builder.operations import ModelCall
@@ -29,7 +30,7 @@ class BreakCause(StrEnum):
     UNKNOWN = "unknown"
 
 
-class _LastCall(NamedTuple):
+class _LastCall(msgspec.Struct, gc=False):
     """This is what the last call of a conversation left in the cache. Journals on users' disks hold it."""
 
     model: str
@@ -54,7 +55,7 @@ class CacheWatch:
         """Return what `restore` needs to go on after a restart."""
         if self._last is None or self._compacted_ns is not None:
             return None
-        return list(self._last)
+        return list(astuple(self._last))
 
     def restore(self, saved: list[Any] | None) -> None:
         self._last = None if saved is None else _LastCall(*saved)
@@ -69,14 +70,14 @@ class CacheWatch:
             self._compacted_ns = None
 
         last = self._last
-        lifetime_ns = last.lifetime_ns if last else _SHORT_LIFETIME
+        lifetime_ns = _SHORT_LIFETIME if last is None else last.lifetime_ns
         if usage.cache_write:
             lifetime_ns = HOUR if usage.cache_write_1h else _SHORT_LIFETIME
         start_ns = 0 if call.timing is Timing.UNKNOWN else call.start_ns
         model = call.response_model or call.request_model
         this = _LastCall(model, start_ns, usage.input, usage.cache_read + usage.cache_write, lifetime_ns)
         self._last = this
-        if last is None:
+        if last is None or last.cached_tokens - usage.cache_read < _FEWEST_LOST_TOKENS:
             return
 
         lost_tokens = min(last.cached_tokens, usage.input) - usage.cache_read

@@ -14,6 +14,7 @@ from otel_bridge.model import names
 from otel_bridge.model.span import Attributes, Outcome
 
 _FAILURES = (Outcome.ERROR, Outcome.DENIED)
+_NEVER_COMPARED = (Effect.POLLS, Effect.STARTS_BACKGROUND)
 
 
 class _Series(msgspec.Struct, gc=False):
@@ -37,10 +38,10 @@ class RepeatWatch:
         result = _as_bytes(call.result)
         if result:
             attributes[names.RESULT_BYTES] = len(result)
-        if call.effect is Effect.STARTS_BACKGROUND:
-            self._has_background_work = True
         arguments = _as_bytes(call.command or call.arguments)
-        if not (result and arguments) or call.effect in (Effect.POLLS, Effect.STARTS_BACKGROUND):
+        if not (result and arguments) or call.effect in _NEVER_COMPARED:
+            if call.effect is Effect.STARTS_BACKGROUND:
+                self._has_background_work = True
             if call.effect is not Effect.READS:
                 self._series.clear()
             return

@@ -39,6 +39,10 @@ if TYPE_CHECKING:
 
 # Nearly every span is named after one of a few models and tools.
 _span_name = lru_cache(maxsize=256)(span_name)
+# Python 3.11 takes ten times as long to find a member of an enum as to find a constant.
+_MODEL = Kind.MODEL
+_TOOL = Kind.TOOL
+_WITH_OWN_CONVERSATION = (Kind.AGENT, Kind.WARMUP)
 
 
 class AgentRun(msgspec.Struct, eq=False):
@@ -96,7 +100,7 @@ class AgentRun(msgspec.Struct, eq=False):
 
     def add_model_call(self, call: ModelCall) -> Span:
         """Make the span of a model call, price it, and count it towards the totals."""
-        attributes = self.builder.attributes(Kind.MODEL, call.status, call.timing)
+        attributes = self.builder.attributes(_MODEL, call.status, call.timing)
         call.add_attributes(attributes)
         if call.usage is not None:
             call.cost = call.find_cost(call.usage, self.builder.options)
@@ -109,7 +113,7 @@ class AgentRun(msgspec.Struct, eq=False):
         for inner_call in call.inner_calls:
             inner_call.parent_id = call.span_id
             self.add_model_call(inner_call)
-        span = self._add(_span_name(Kind.MODEL, call.request_model), call, attributes)
+        span = self._add(_span_name(_MODEL, call.request_model), call, attributes)
         if self.builder.keeps_content:
             span.content = self._messages_of(call)
         return span
@@ -118,7 +122,7 @@ class AgentRun(msgspec.Struct, eq=False):
         """Make the span of a tool call, and that of its wait for permission."""
         if call.wait is not None:
             self.add_wait(call.wait, call)
-        attributes = self.builder.attributes(Kind.TOOL, call.status, call.timing)
+        attributes = self.builder.attributes(_TOOL, call.status, call.timing)
         attributes[names.TOOL_NAME] = call.name
         attributes[names.TOOL_TYPE] = FUNCTION_TOOL
         if self.agent_name and not self.closed:  # After a restart, the stand-in for a closed run has no name.
@@ -127,7 +131,7 @@ class AgentRun(msgspec.Struct, eq=False):
             attributes[names.TOOL_CALL_ID] = call.call_id
         if self.builder.has_whole_results:
             self._repeats.observe(call, attributes)
-        span = self._add(_span_name(Kind.TOOL, call.name), call, attributes)
+        span = self._add(_span_name(_TOOL, call.name), call, attributes)
         if self.builder.keeps_content:
             result = _decoded(call.result)
             span.content = {names.TOOL_ARGUMENTS: _decoded(call.arguments), names.TOOL_RESULT: result}
@@ -224,7 +228,7 @@ class AgentRun(msgspec.Struct, eq=False):
         run = self if self.trace_id else self._outermost()
         if run.trace_id:
             span.trace_id = run.trace_id
-            if span.attributes.get(names.KIND) == Kind.MODEL:
+            if span.attributes.get(names.KIND) == _MODEL:
                 run._name_project(span)
             self.builder.out.spans.append(span)
         else:
@@ -260,7 +264,7 @@ class AgentRun(msgspec.Struct, eq=False):
 
     def _cache_watch(self) -> CacheWatch:
         """Return the watch of this run's conversation. A subagent and a warm-up each have their own."""
-        if self.kind not in (Kind.AGENT, Kind.WARMUP):
+        if self.kind not in _WITH_OWN_CONVERSATION:
             return self.builder.cache
         if self._cache is None:
             self._cache = CacheWatch()

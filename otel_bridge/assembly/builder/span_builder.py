@@ -59,6 +59,7 @@ class SpanBuilder:
         self.on_model_call: Callable[[AgentRun, ModelCall], None] | None = None  # It gets each call, with its cost.
         self.has_whole_results = True  # A source clears this while its results are cut or redacted.
         self.cache = CacheWatch()  # It watches the main conversation, which goes on from round to round.
+        self._latest_round_ns = 0
         self._templates: dict[tuple[Kind, Outcome, Timing, str], Attributes] = {}
 
     def claim(self, span_id: bytes) -> bool:
@@ -76,6 +77,11 @@ class SpanBuilder:
 
         A round that never reached the model, such as a blocked prompt, is no turn: it has no number and no links.
         """
+        # The latest round decides, so that an old one which is read late takes no summaries from a recent one.
+        if self.options.summaries_since_ns and start_ns > self._latest_round_ns:
+            self._latest_round_ns = start_ns
+            self.keeps_summaries = start_ns >= self.options.summaries_since_ns
+
         run = AgentRun(self, Kind.ROUND, span_id, start_ns, trace_id, end_ns=start_ns, agent_name=self.service)
         run.attributes[names.TRIGGER] = trigger
         if is_turn:

@@ -9,7 +9,7 @@ A source gathers what its format says about a call in `WaitClues`. The first of 
 5. If nobody was asked, and the call still took far longer than its tool can run, the machine was idle for the rest.
 """
 
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 import msgspec
 
@@ -20,8 +20,8 @@ from otel_bridge.model.span import IDLE, Outcome, Span, Timing
 from otel_bridge.model.times import MILLISECOND, SECOND
 
 
-class ToolNature(Enum):
-    """The nature of a tool says what the length of its calls can mean."""
+class ToolNature(IntEnum):
+    """The nature of a tool says what the length of its calls can mean. An IntEnum is the quickest to look up."""
 
     QUESTION = auto()  # It only asks a person for an answer.
     APPROVAL = auto()  # It only asks a person for a yes or a no, as for a plan.
@@ -59,7 +59,8 @@ class WaitClues(msgspec.Struct, gc=False):
 
     def note_held_up(self, until_ns: int) -> None:
         """Take evidence that something other than a person kept the tool from starting before this time."""
-        self.ready_ns = max(self.ready_ns, until_ns)
+        if until_ns > self.ready_ns:
+            self.ready_ns = until_ns
 
     def note_running(self, time_ns: int) -> None:
         """Take evidence that the tool itself was running at this time."""

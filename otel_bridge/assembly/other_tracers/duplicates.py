@@ -12,7 +12,8 @@ The last rule is a guess, and is marked as one.
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+
+import msgspec
 
 from otel_bridge.assembly.other_tracers.tree import Tree
 from otel_bridge.model import names
@@ -33,8 +34,7 @@ USAGE_NAMES = (
 _STREAM = "stream"  # This is the layer of the spans that were made from a run's events, and not around its code.
 
 
-@dataclass(slots=True, eq=False)
-class _Call:
+class _Call(msgspec.Struct, eq=False):
     """These spans are known to stand for one call. The outermost comes first, and the stream's comes last."""
 
     spans: list[Span]

@@ -1,5 +1,6 @@
 """This module reads the list prices that ship inside genai-prices."""
 
+import sys
 from datetime import date
 from typing import Any, NamedTuple
 
@@ -30,6 +31,11 @@ def ask_library(query: LibraryQuery) -> Schedule:
         if price.input_mtok is not None:
             schedule += [PriceTier(day, above, _rates_in_tier(price, above)) for above in _tier_thresholds(price)]
     return tuple(schedule)
+
+
+def is_library_loaded() -> bool:
+    """Say whether this process has already spent the time to load the library."""
+    return "genai_prices" in sys.modules
 
 
 def _calculate(query: LibraryQuery, day: int) -> Any:

@@ -5,6 +5,7 @@ import string
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from otel_bridge.privacy.patterns import LazyPattern
 from otel_bridge.privacy.secrets import values
 from otel_bridge.privacy.secrets.lookalikes import is_code, is_plain_password, is_prose
 from otel_bridge.privacy.secrets.naming import STEMS, Secrecy, secrecy_of
@@ -32,7 +33,7 @@ _WRAPPER = (
 )
 _VALUE_LABEL = r"(?i:(?:parameter)?value|default|content(?==)|body|secret-string)"
 # Each group is one way to lead from the end of a name to its value.
-_SYNTAX = re.compile(
+_SYNTAX = LazyPattern(
     rf"""
       (?P<block>["']?:[ ]{{1,8}}[|>][+-]?[ ]{{0,8}}\r?\n(?P<indent>[ \t]++)
         | [ ]{{0,40}}=[ ]?<<[-~]?["']?(?P<delimiter>\w{{1,40}})["']?\r?\n)
@@ -54,18 +55,18 @@ _SYNTAX = re.compile(
     re.VERBOSE,
 )
 # After one of these commands, a space is all that parts a name from its value.
-_SETTER = re.compile(
+_SETTER = LazyPattern(
     r"""(?:\b(?:set|setx|setenv|SetEnv|ENV|define|config)(?: -{1,2}\w+)* |\blogin \S+\s+)[\S]{0,60}\Z"""
 )
 _DIRECTIVES = ("requirepass", "masterauth", "rootpw", "bindpw", "auth_pass")
 _HEADERS = ("authorization", "cookie")
-_HEADER_VALUE = re.compile(r"(?i:bearer|basic|token|digest|negotiate|ntlm|api-?key|bot|oauth|aws4\S*) |[\w.-]+=")
+_HEADER_VALUE = LazyPattern(r"(?i:bearer|basic|token|digest|negotiate|ntlm|api-?key|bot|oauth|aws4\S*) |[\w.-]+=")
 # An environment file may hold a phrase without quotes. In a shell, the words after the first would be a command.
-_PHRASE = re.compile(
+_PHRASE = LazyPattern(
     r"[A-Za-z]+(?! (?:npm|npx|yarn|make|go|cargo|python3?|node|docker|psql|mysql|rails|bundle|git|uv)\b)"
     r"(?: [\w!]+){2,24}(?=\r?\n|\Z)"
 )
-_AFTER_CLOSING_QUOTE = re.compile(r"""\\?["'`](?:[\s),;\]}]|[+.%] ?[\s$]|\Z)""")
+_AFTER_CLOSING_QUOTE = LazyPattern(r"""\\?["'`](?:[\s),;\]}]|[+.%] ?[\s$]|\Z)""")
 _BLOCK_LINE = re.compile(r"([ \t]*+)([^\n]*+)\n?")
 
 
@@ -202,7 +203,7 @@ def _closes_a_string(text: str, name: _Name, syntax: re.Match[str]) -> bool:
     return (name.before + syntax[0]).count(quote) % 2 == 1
 
 
-def _unquoted_form(text: str, name: _Name, syntax: re.Match[str]) -> re.Pattern[str]:
+def _unquoted_form(text: str, name: _Name, syntax: re.Match[str]) -> LazyPattern:
     """Choose where a value without quotes ends, by the syntax that the name is part of."""
     if name.before.endswith(("?", "&")):
         return values.QUERY_VALUE

@@ -1,28 +1,27 @@
 """What follows a secret's name is often no value, but an expression of a program or the rest of a sentence."""
 
-import re
-
+from otel_bridge.privacy.patterns import LazyPattern
 from otel_bridge.privacy.secrets.naming import Secrecy, secrecy_of, word_set
 from otel_bridge.privacy.secrets.values import is_secret
 
-_EXPRESSION = re.compile(r"[&*!@:(\[{]{0,3}(?P<name>[A-Za-z_]\w*+(?:(?:\??\.|::|->)[A-Za-z_]\w*+)*+)(?P<rest>.*)")
+_EXPRESSION = LazyPattern(r"[&*!@:(\[{]{0,3}(?P<name>[A-Za-z_]\w*+(?:(?:\??\.|::|->)[A-Za-z_]\w*+)*+)(?P<rest>.*)")
 _KEYWORDS = word_set(
     "str string int bool boolean bytes number any object dict list float text char varchar await new lambda"
     " function async not self this typeof if match yield fn none null nil true false undefined secretstr secretbytes"
     " uuid"
 )
 _MIN_TOKEN_CHARS = 16
-_CALL = re.compile(r"!?\(|\[|<[A-Za-z]")
-_OPERATOR = re.compile(r" (?:[-+*/%|=?]|\|\||&&|\?\?|[=!]==?|or|and|if|as|in|for) ")
-_END_OF_EXPRESSION = re.compile(r"!?(?:[,;)]| ?[}{])(?:[\s,;:)]|\Z)")
-_PLAIN_WORDS = re.compile(r"[(\[]?[A-Za-z][A-Za-z']*[.,:)]? ")
+_CALL = LazyPattern(r"!?\(|\[|<[A-Za-z]")
+_OPERATOR = LazyPattern(r" (?:[-+*/%|=?]|\|\||&&|\?\?|[=!]==?|or|and|if|as|in|for) ")
+_END_OF_EXPRESSION = LazyPattern(r"!?(?:[,;)]| ?[}{])(?:[\s,;:)]|\Z)")
+_PLAIN_WORDS = LazyPattern(r"[(\[]?[A-Za-z][A-Za-z']*[.,:)]? ")
 _COMMON_WORDS = word_set(
     "a an the this that these it its is are was be been to of for from in on at by with and or not no if when as"
     " you your we must should can cannot may will has have use used see set please enter invalid expired missing"
     " required optional incorrect wrong failed error expected empty unknown denied found too option flag argument"
     " instead updated changed command permission"
 )
-_LAST_WORD = re.compile(r"([a-z]{7,})(?:[.,]?(?:\r?\n|\Z)|[.,] )")
+_LAST_WORD = LazyPattern(r"([a-z]{7,})(?:[.,]?(?:\r?\n|\Z)|[.,] )")
 _ADJECTIVE_ENDINGS = tuple(
     word_set("ed ing ble ly al ive ent ant ary ory ous ect ure own ten den ate ong ext lid ic ault")
 )

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from otel_bridge.privacy.patterns import LazyPattern
 from otel_bridge.privacy.secrets.naming import Secrecy, secrecy_of
 
 MASK = "[masked]"
@@ -15,14 +16,14 @@ _JUDGED_CHARS = 200
 
 # These say where a value without quotes ends. A quote within a word belongs to it, and an escaped line break does not.
 _CHARACTER = r"""\$\{[^}\n]{0,200}+\}|[^\s"'`\\{}]|\\(?![nr"'\r\n])|\\\r?\n(?=\S)|["'`](?=\w)|[{}]"""
-WORD = re.compile(rf"(?:{_CHARACTER})++")
-QUERY_VALUE = re.compile(rf"(?:(?!&)(?:{_CHARACTER}))++")
-FIELD = re.compile(rf"\{{[^}}\n]{{1,100}}\}}(?=;)|[^\n;\"'\\]{{1,100}}(?=;)|(?:{_CHARACTER})++")
-LINE = re.compile(rf"(?:{_CHARACTER}|[ \t]++(?!#|//|\Z)(?={_CHARACTER}))++")
-ELEMENT = re.compile(r"(?<=CDATA\[)[^\]]++|[^<\n]++(?=\s*+</)")
+WORD = LazyPattern(rf"(?:{_CHARACTER})++")
+QUERY_VALUE = LazyPattern(rf"(?:(?!&)(?:{_CHARACTER}))++")
+FIELD = LazyPattern(rf"\{{[^}}\n]{{1,100}}\}}(?=;)|[^\n;\"'\\]{{1,100}}(?=;)|(?:{_CHARACTER})++")
+LINE = LazyPattern(rf"(?:{_CHARACTER}|[ \t]++(?!#|//|\Z)(?={_CHARACTER}))++")
+ELEMENT = LazyPattern(r"(?<=CDATA\[)[^\]]++|[^<\n]++(?=\s*+</)")
 
 # Each group is the inside of one kind of quotes. A string that was cut short ends with its line.
-_QUOTED = re.compile(
+_QUOTED = LazyPattern(
     r"""(?:[bfruLN@]|u8)?(?:
         \"\"\"(?P<a>(?s:.)*?)\"\"\" | '''(?P<b>(?s:.)*?)'''
       | \\"(?P<c>[^"\n]*?)\\" | \\'(?P<d>[^'\n]*?)\\'
@@ -34,7 +35,7 @@ _QUOTED = re.compile(
 _CLOSING_PUNCTUATION = ",;)]}"
 
 # These stand where a secret would: variables, templates, blanks, switches, and the file or URL that holds it.
-_PLACEHOLDER = re.compile(
+_PLACEHOLDER = LazyPattern(
     r"""(?i:(?:bearer|basic|token)(?:\s+|\Z))?(?:
         \Z | \[masked\]? | \$\{\{.* | \$\(.* | \{\{.* | <%.* | \#\{.* | <[\w /|.-]*>? | %\(\w+\)s?
       | \$\{[\w.]+(?::?[-?]|:\?.*|:-\$.*)?\}?
@@ -49,20 +50,20 @@ _PLACEHOLDER = re.compile(
     )""",
     re.VERBOSE,
 )
-_NUMBER = re.compile(r"0x[\dA-Fa-f]{1,8}|[-+^~]?(?:\d{1,7}|\d[\d.,_]*[.,_]\d+)(?:e-?\d+)?(?:[a-zA-Z]{1,2}|%)?")
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_NUMBER = LazyPattern(r"0x[\dA-Fa-f]{1,8}|[-+^~]?(?:\d{1,7}|\d[\d.,_]*[.,_]\d+)(?:e-?\d+)?(?:[a-zA-Z]{1,2}|%)?")
+_UUID = LazyPattern(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _UNBROKEN = re.compile(r"[A-Za-z0-9+/]{10,}")
 _LETTER_THEN_DIGIT = re.compile(r"[A-Za-z]\d")
 _CHANGE_OF_CASE = re.compile(r"[a-z][A-Z]")
-_DIGIT_OR_SYMBOL = re.compile(r"[A-Za-z][_.-]?\d|\d[A-Za-z]|\w[!@#$%^&*]+\w")
+_DIGIT_OR_SYMBOL = LazyPattern(r"[A-Za-z][_.-]?\d|\d[A-Za-z]|\w[!@#$%^&*]+\w")
 # Sentences about secrets are full of words with digits that are no secrets.
-_TECHNICAL_WORD = re.compile(
+_TECHNICAL_WORD = LazyPattern(
     r"(?i:(?:sha|md|base|utf|oauth|argon|pbkdf|aes|rsa|ed|[hre]s|x|u?int|rfc|ipv|v|python|pkcs|latin)[-#]?\d[\d.]*(?:id)?"
     r"(?:[-_][a-z]+\d*)*|\d+-?[a-z]+|[\w./-]+\.[a-z]{1,4}(?::\d+)*|[a-z-]+-\d+|[\w/-]+@\d[\d.]*|0x[\da-f]{1,8})"
     r"|\*?[\w.]+[(\[].*|[A-Z\d]+(?:_[A-Z\d]+)+"
 )
 # This is a word with small letters, capitals and digits. Hashes lack one of the three, and ids have a known prefix.
-_MIXED_WORD = re.compile(
+_MIXED_WORD = LazyPattern(
     r"""(?<![^\s"'`=:>(,])(?!(?:toolu|msg|req|call|resp|sha\d+|chatcmpl)[_-])"""
     r"(?=[\w+/!@#$%^&*-]*?[a-z])(?=[\w+/!@#$%^&*-]*?[A-Z])(?=[\w+/!@#$%^&*-]*?\d)"
     r"""[\w+/!@#$%^&*-]{8,}+=*+(?![^\s"'`<),;.}\]\\]|\.\w)"""
@@ -82,7 +83,7 @@ class Literal(NamedTuple):
     start: int
     end: int
     text: str
-    unquoted_form: re.Pattern[str] | None
+    unquoted_form: LazyPattern | None
 
     @property
     def is_quoted(self) -> bool:
@@ -96,7 +97,7 @@ class Literal(NamedTuple):
         return whole.span() if whole else (self.start, self.end)
 
 
-def read_literal(text: str, position: int, unquoted_form: re.Pattern[str] = WORD) -> Literal | None:
+def read_literal(text: str, position: int, unquoted_form: LazyPattern = WORD) -> Literal | None:
     """Read the value that starts at `position`. If it has no quotes, `unquoted_form` says where it ends."""
     if quoted := _QUOTED.match(text, position):
         start, end = quoted.span(quoted.lastindex or 0)

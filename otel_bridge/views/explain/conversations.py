@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import msgspec
+from msgspec import field
 
 from otel_bridge.assembly.assembler import Options
 from otel_bridge.model import names
@@ -37,8 +39,7 @@ class ContextPoint(NamedTuple):
     is_cache_break: bool
 
 
-@dataclass(slots=True)
-class _LargeResult:
+class _LargeResult(msgspec.Struct):
     """This is a result that is in the context, and what it has cost so far."""
 
     address: SpanAddress
@@ -49,8 +50,7 @@ class _LargeResult:
     cost_usd: float | None = None
 
 
-@dataclass(slots=True)
-class _Conversation:
+class _Conversation(msgspec.Struct):
     """This is the main conversation of a session, or one run of a subagent."""
 
     points: list[ContextPoint] = field(default_factory=list)

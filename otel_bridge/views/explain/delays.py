@@ -2,8 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
 from typing import NamedTuple
+
+import msgspec
+from msgspec import field
+from msgspec.structs import replace
 
 from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Span
@@ -48,8 +51,7 @@ class Delay(NamedTuple):
     address: SpanAddress
 
 
-@dataclass(slots=True)
-class DelayAnalysis:
+class DelayAnalysis(msgspec.Struct):
     """Groups the time of calls, hooks and waits by what they run or wait for."""
 
     total_ms: defaultdict[tuple[ExplainRule, str], float] = field(default_factory=lambda: defaultdict(float))

@@ -1,8 +1,9 @@
 """A diagnosis is one finding of `explain`: its evidence, its cost, and what to do about it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import StrEnum
+
+import msgspec
 
 from otel_bridge.model.span import Span
 
@@ -21,16 +22,14 @@ class ExplainRule(StrEnum):
     API_RETRIES = "api_retries"
 
 
-@dataclass(frozen=True, slots=True)
-class SpanAddress:
+class SpanAddress(msgspec.Struct, frozen=True):
     """These ids find a span in `show` or in a backend."""
 
     trace_id: bytes
     span_id: bytes
 
 
-@dataclass(frozen=True, slots=True)
-class Diagnosis:
+class Diagnosis(msgspec.Struct, frozen=True):
     """Describes one cause of lost time or money. A figure is None where it is not known."""
 
     rule: ExplainRule

@@ -1,7 +1,9 @@
 """This module sums up where the money went: by model, and by the kind of token."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+
+import msgspec
+from msgspec import field
 
 from otel_bridge.assembly.assembler import Options
 from otel_bridge.model import names
@@ -12,8 +14,7 @@ from otel_bridge.views.report.gathering import SpanTree, subject
 from otel_bridge.views.report.models import cost_of, was_billed
 
 
-@dataclass(slots=True)
-class _ModelSpending:
+class _ModelSpending(msgspec.Struct):
     """This is what the priced calls of one model have used."""
 
     provider: str = ""

@@ -5,7 +5,8 @@ Only runs that come from a stream of events are looked at, since those are what 
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+import msgspec
 
 from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Timing
@@ -26,8 +27,7 @@ _REASONS = {
 _MOST_NAMED = 6
 
 
-@dataclass(slots=True)
-class _Evidence:
+class _Evidence(msgspec.Struct):
     """Says what at least one run of an agent has."""
 
     has_events: bool = False

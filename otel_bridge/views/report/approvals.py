@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+import msgspec
+from msgspec import field
 
 from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Outcome, Span
@@ -22,8 +24,7 @@ _COLUMNS = [
 ]
 
 
-@dataclass(slots=True)
-class _WaitFigures:
+class _WaitFigures(msgspec.Struct):
     """These are the figures of one kind of wait."""
 
     asked: int = 0

@@ -1,7 +1,8 @@
 """`--compare` sets each figure of a period beside that of the period before it, with the change."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from otel_bridge.views.report.figures import Figure
 from otel_bridge.views.report.grouping import BEFORE, NOW

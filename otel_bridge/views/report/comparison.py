@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+import msgspec
+from msgspec import field
 
 from otel_bridge.model.span import Kind, Outcome
 from otel_bridge.views.report.figures import Figure, Samples, duration_ms, ratio
@@ -27,8 +29,7 @@ _COLUMNS = [
 ]
 
 
-@dataclass(slots=True)
-class _Outcomes:
+class _Outcomes(msgspec.Struct):
     """These figures say how the rounds and the tool calls of one group ended."""
 
     ended_rounds: int = 0

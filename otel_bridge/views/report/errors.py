@@ -2,7 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+import msgspec
+from msgspec import field
 
 from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Outcome, Span
@@ -24,8 +26,7 @@ _COLUMNS = [
 _RETRIED = "retried"  # This is the type of a model call that worked in the end, and so has no error type.
 
 
-@dataclass(slots=True)
-class _ErrorFigures:
+class _ErrorFigures(msgspec.Struct):
     """These are the figures of one type of error in one kind of span."""
 
     errors: int = 0

@@ -2,8 +2,9 @@
 
 from array import array
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+import msgspec
 
 from otel_bridge.model import names
 from otel_bridge.model.span import GUESS, Outcome, Span, Timing
@@ -23,8 +24,7 @@ class Figure(NamedTuple):
     estimate: bool = False
 
 
-@dataclass(slots=True)
-class Sum:
+class Sum(msgspec.Struct):
     """A sum is unknown until one of its parts is known, and is a lower bound once one of them is not."""
 
     value: float | None = None
@@ -46,8 +46,7 @@ class Sum:
         return Figure(self.value, self.lower_bound, self.estimate)
 
 
-@dataclass(slots=True)
-class WeightedMean:
+class WeightedMean(msgspec.Struct):
     """A weighted mean leaves out the samples whose value or weight is unknown."""
 
     total: float = 0

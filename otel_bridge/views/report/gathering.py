@@ -6,7 +6,9 @@ From then on, only the ids of its spans stay in memory.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+
+import msgspec
+from msgspec import field
 
 from otel_bridge.model import names
 from otel_bridge.model.limits import MAX_SPANS_PER_TRACE
@@ -20,8 +22,7 @@ from otel_bridge.views.text import name_subject
 _SPANS_HELD = 5000
 
 
-@dataclass(slots=True, eq=False)
-class SpanTree:
+class SpanTree(msgspec.Struct, eq=False):
     """A tree is a round, or another root, with all the spans below it.
 
     Spans that come after their tree was counted fill it again, and it is counted again without its `round`.

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+import msgspec
+from msgspec import field
 
 from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Outcome, Span
@@ -34,8 +36,7 @@ _TOTAL_COLUMNS = [
 ]
 
 
-@dataclass(slots=True)
-class _UsageFigures:
+class _UsageFigures(msgspec.Struct):
     """These are the sums of tokens and cost over some model calls."""
 
     calls: Sum = field(default_factory=Sum)
@@ -104,8 +105,7 @@ class _UsageFigures:
         }
 
 
-@dataclass(slots=True)
-class _ModelFigures:
+class _ModelFigures(msgspec.Struct):
     """These are the figures of one model."""
 
     usage: _UsageFigures = field(default_factory=_UsageFigures)
@@ -122,8 +122,7 @@ class _ModelFigures:
         return {**self.usage.cells(), "first_token_p50_ms": self.first_token_times.percentile(50)}
 
 
-@dataclass(slots=True)
-class _GroupTotals:
+class _GroupTotals(msgspec.Struct):
     """These are the totals of one group."""
 
     rounds: int = 0

@@ -2,9 +2,9 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import groupby, islice
 
+from msgspec.structs import replace
 from rich.text import Text
 
 from otel_bridge.views.glyphs import Glyphs

@@ -1,9 +1,11 @@
 """A report takes spans in and gives tables out."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
 from datetime import tzinfo
 from typing import Protocol
+
+import msgspec
+from msgspec.structs import replace
 
 from otel_bridge.model.span import Span
 from otel_bridge.views.report.absences import Absences
@@ -52,8 +54,7 @@ class _CountsTrees(Protocol):
         """Count one tree."""
 
 
-@dataclass(slots=True)
-class _Counting:
+class _Counting(msgspec.Struct):
     """Hands each tree to all statistics. Unlike a method of the report, it can be saved."""
 
     statistics: Sequence[_CountsTrees]

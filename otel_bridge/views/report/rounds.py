@@ -6,8 +6,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from datetime import tzinfo
+
+import msgspec
+from msgspec import field
 
 from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Span
@@ -63,8 +65,7 @@ _RANKING_COLUMNS = [
 ]
 
 
-@dataclass(slots=True)
-class _LatencyFigures:
+class _LatencyFigures(msgspec.Struct):
     """These figures say how long some rounds took."""
 
     rounds: int = 0
@@ -84,8 +85,7 @@ class _LatencyFigures:
         }
 
 
-@dataclass(slots=True)
-class _RoundFigures:
+class _RoundFigures(msgspec.Struct):
     """These are the figures of one group's rounds."""
 
     latency: _LatencyFigures = field(default_factory=_LatencyFigures)

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+
+import msgspec
+from msgspec import field
 
 from otel_bridge.model import names
 from otel_bridge.model.span import Span
@@ -35,8 +37,7 @@ _ARTIFACT_COLUMNS = [
 ]
 
 
-@dataclass(slots=True)
-class _Latency:
+class _Latency(msgspec.Struct):
     """These figures say how soon one agent's runs show a sign of life, and how soon they call a tool."""
 
     runs: int = 0
@@ -58,8 +59,7 @@ class _Latency:
         }
 
 
-@dataclass(slots=True)
-class _State:
+class _State(msgspec.Struct):
     """These figures say how large one agent's state and history are, and how they grow."""
 
     runs: int = 0
@@ -87,8 +87,7 @@ class _State:
         }
 
 
-@dataclass(slots=True)
-class _Artifacts:
+class _Artifacts(msgspec.Struct):
     """These figures say what one agent has made."""
 
     runs: int = 0

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+import msgspec
+from msgspec import field
 
 from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Span
@@ -24,8 +26,7 @@ _COLUMNS = [
 ]
 
 
-@dataclass(slots=True)
-class _StepFigures:
+class _StepFigures(msgspec.Struct):
     """These are the figures of one step of one agent."""
 
     runs: int = 0

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+import msgspec
+from msgspec import field
 
 from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Span
@@ -42,8 +44,7 @@ _ATTRIBUTE_BY_PHASE = {
 }
 
 
-@dataclass(slots=True)
-class _StreamFigures:
+class _StreamFigures(msgspec.Struct):
     """These figures say how one agent streams."""
 
     runs: int = 0
@@ -90,8 +91,7 @@ class _StreamFigures:
         self.stalled.add(stated(span, names.STALL_TOTAL_MS) or Figure(0))
 
 
-@dataclass(slots=True)
-class _PhaseFigures:
+class _PhaseFigures(msgspec.Struct):
     """These figures say how long the phases of one agent's runs take."""
 
     runs: int = 0

@@ -1,9 +1,10 @@
 """A table is the form from which the terminal's text, JSON and CSV are all written."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
+
+import msgspec
 
 from otel_bridge.views.report.figures import Figure
 
@@ -58,8 +59,7 @@ class Row(NamedTuple):
         return 0
 
 
-@dataclass(frozen=True, slots=True)
-class Table:
+class Table(msgspec.Struct, frozen=True):
     """A table has a name for programs, which must never change, and a title for people."""
 
     name: str

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+import msgspec
+from msgspec import field
 
 from otel_bridge.model import names
 from otel_bridge.model.span import Kind, Outcome, Span
@@ -29,8 +31,7 @@ _OUTCOMES_WITHOUT_EXECUTION = (Outcome.DENIED, Outcome.SUSPENDED)
 _ERRORS_WITHOUT_EXECUTION = ("invalid_input", "unknown_tool")
 
 
-@dataclass(slots=True)
-class _ToolFigures:
+class _ToolFigures(msgspec.Struct):
     """These are the figures of one tool."""
 
     calls: int = 0

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+import msgspec
 
 from otel_bridge.model.rounds import RoundSummary
 from otel_bridge.model.span import Kind
@@ -15,8 +16,7 @@ from otel_bridge.views.text import distinct_prefixes
 _NOT_ASKED_FOR = (Kind.WARMUP, Kind.OTHER)
 
 
-@dataclass(slots=True)
-class SessionEntry:
+class SessionEntry(msgspec.Struct):
     """Describes one session, or the rounds of one agent and project that belong to none."""
 
     id: str

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+import msgspec
 
 from otel_bridge.model import names
 from otel_bridge.model.intervals import Interval, covered
@@ -32,8 +33,7 @@ class FigureTexts(NamedTuple):
     cost: str
 
 
-@dataclass(frozen=True, slots=True)
-class Caption:
+class Caption(msgspec.Struct, frozen=True):
     """Says what a span did, and what it took. Its text comes from the input, and is not escaped."""
 
     span: Span

@@ -6,9 +6,10 @@ spans are shown, with their ancestors, for as long as the round fits on a screen
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
+
+import msgspec
 
 from otel_bridge.model import names
 from otel_bridge.model.intervals import Interval, covered
@@ -27,8 +28,7 @@ _SUBAGENT_WEIGHT = 0.05
 _LANDMARK_WEIGHT = 0.1  # A compaction or a cache break explains the cost of the calls around it.
 
 
-@dataclass(frozen=True, slots=True)
-class Fold:
+class Fold(msgspec.Struct, frozen=True):
     """Stands for some neighbouring siblings, and for all that is below them."""
 
     siblings: Sequence[Caption]

@@ -1,7 +1,8 @@
 """This module makes the waits for a person whom an MCP server asks for input. Only hook events tell of those."""
 
 import re
-from dataclasses import dataclass
+
+import msgspec
 
 from otel_bridge.assembly.builder import INTERRUPTED, SUCCESS, AgentRun, EndStatus, Operation, ToolExecution
 from otel_bridge.model import ids, names
@@ -17,8 +18,7 @@ _NOT_IN_TOOL_NAMES = re.compile(r"[^A-Za-z0-9_-]")
 _HOOK_DELAY = SECOND // 4
 
 
-@dataclass(slots=True)
-class _Elicitation:
+class _Elicitation(msgspec.Struct):
     """This is one request of a server for a person's input."""
 
     tool_prefix: str

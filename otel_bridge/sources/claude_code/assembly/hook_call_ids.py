@@ -5,8 +5,8 @@ never reach a span. A call of the transcript finds its hook id by its agent, its
 """
 
 from bisect import bisect_left, insort
-from dataclasses import dataclass, replace
 
+import msgspec
 from msgspec import Raw, structs
 
 from otel_bridge.model.provider_ids import can_repeat
@@ -23,8 +23,7 @@ def without_number(hook_id: str) -> str:
     return hook_id.partition(_SEPARATOR)[0]
 
 
-@dataclass(slots=True, eq=False)
-class _IdUse:
+class _IdUse(msgspec.Struct, eq=False):
     """This is one tool call among those that hook events name by the same id."""
 
     hook_id: str
@@ -49,10 +48,10 @@ class HookCallIds:
         if payload.tool_use_id and can_repeat(payload.tool_use_id):
             call = BatchCall(payload.tool_use_id, payload.tool_name, payload.tool_input)
             use = self._started(event, call) if payload.hook_event_name == "PreToolUse" else self._ended(event, call)
-            return replace(event, payload=structs.replace(payload, tool_use_id=use.hook_id))
+            return structs.replace(event, payload=structs.replace(payload, tool_use_id=use.hook_id))
         if any(can_repeat(call.tool_use_id) for call in payload.tool_calls):
             calls = [structs.replace(call, tool_use_id=self._listed(event, call)) for call in payload.tool_calls]
-            return replace(event, payload=structs.replace(payload, tool_calls=calls))
+            return structs.replace(event, payload=structs.replace(payload, tool_calls=calls))
         return event
 
     def take(self, key: str, call: BatchCall, agent_id: str | None, from_ns: int, until_ns: int | None) -> str:

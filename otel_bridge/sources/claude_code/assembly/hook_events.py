@@ -1,6 +1,5 @@
 """This module takes hook payloads out of the envelopes in which we and other people's hooks log them."""
 
-from dataclasses import dataclass
 from datetime import tzinfo
 from typing import Any
 
@@ -57,8 +56,7 @@ class HookPayload(msgspec.Struct, omit_defaults=True):
     action: str | None = None
 
 
-@dataclass(slots=True)
-class HookEvent:
+class HookEvent(msgspec.Struct):
     """A hook event is a payload together with what its envelope says."""
 
     time_ns: int  # This is 0 where the log has no times.

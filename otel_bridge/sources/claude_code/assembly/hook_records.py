@@ -1,7 +1,8 @@
 """This module reads the runs of the user's hooks from the rows in which Claude Code records them."""
 
 import re
-from dataclasses import dataclass
+
+import msgspec
 
 from otel_bridge.assembly.fields import text
 from otel_bridge.assembly.hook_verdicts import verdict_of
@@ -14,8 +15,7 @@ _EVENT = re.compile(r"[A-Z][A-Za-z]{1,40}")
 _COMMAND_AND_REASON = re.compile(r"\[(.+?)\]: (.*)", re.DOTALL)
 
 
-@dataclass(slots=True)
-class RecordedRun:
+class RecordedRun(msgspec.Struct):
     """This is one run of a hook. Until its start is known, it starts at its end and its timing is unknown."""
 
     span_id: bytes

@@ -1,7 +1,8 @@
 """This module keeps what hook events say about when things happened. An event that comes twice changes nothing."""
 
 from collections import deque
-from dataclasses import dataclass
+
+import msgspec
 
 from otel_bridge.model.times import SECOND
 from otel_bridge.sources.claude_code.assembly.elicitations import ELICITATION_EVENTS, Elicitations
@@ -13,8 +14,7 @@ _LONGEST_MS = 1e12  # A longer duration is damage.
 _SIGNS_OF_LIFE = ("SessionStart", "UserPromptSubmit", "PreToolUse")
 
 
-@dataclass(slots=True)
-class CallTimes:
+class CallTimes(msgspec.Struct):
     """These are the times of one tool call. Each is 0 until an event gives it."""
 
     started_ns: int = 0
@@ -25,8 +25,7 @@ class CallTimes:
     asked_is_guess: bool = False
 
 
-@dataclass(slots=True)
-class PromptTimes:
+class PromptTimes(msgspec.Struct):
     """These are the times of one round, and the trace context in which it was started."""
 
     submitted_ns: int = 0

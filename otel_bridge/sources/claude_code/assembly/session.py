@@ -282,9 +282,11 @@ class ClaudeCodeSession:
         keeps_summaries = builder.keeps_summaries
         self._scope.is_playing_hooks = True
         builder.has_whole_results = False  # The journal keeps them only at the level `full`.
-        builder.keeps_summaries = keeps_summaries and self._scope.options.events_have_text
+        if not self._scope.options.events_have_text:
+            builder.keeps_summaries = False
         for row in self._hook_rows.rows(event):
             self.feed(row, event.location)
         self._scope.is_playing_hooks = False
         builder.has_whole_results = True
-        builder.keeps_summaries = keeps_summaries
+        if not self._scope.options.events_have_text:
+            builder.keeps_summaries = keeps_summaries

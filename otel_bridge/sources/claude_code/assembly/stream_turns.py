@@ -4,8 +4,10 @@ A stream has no prompts. A turn begins with an `init` message, or with more work
 goes on, Claude Code holds results back and prints them together in the end, so a `result` is no mark of a turn's end.
 """
 
-from dataclasses import dataclass, field
 from datetime import tzinfo
+
+import msgspec
+from msgspec import field
 
 from otel_bridge.model.times import MILLISECOND, parse_time
 from otel_bridge.sources.claude_code.assembly.stream_messages import StreamMessage
@@ -13,8 +15,7 @@ from otel_bridge.sources.claude_code.assembly.stream_messages import StreamMessa
 _LONGEST_MS = 1e9  # A turn that took more than these 11 days is damage.
 
 
-@dataclass(slots=True)
-class StreamTurn:
+class StreamTurn(msgspec.Struct):
     """This is one turn, with all messages up to the next one and their lines. A time is 0 if it is unknown."""
 
     messages: list[tuple[StreamMessage, int]] = field(default_factory=list)

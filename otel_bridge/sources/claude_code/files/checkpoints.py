@@ -1,15 +1,15 @@
 """A checkpoint lets a later command go on in a session's files, from the last moment at which no work was open."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from otel_bridge.assembly.assembler import Record
 from otel_bridge.files.tails import Tails
 
 
-@dataclass(frozen=True, slots=True)
-class SessionCheckpoint:
+class SessionCheckpoint(msgspec.Struct, frozen=True):
     """Holds an assembler's saved state, and how many lines of each file it has had.
 
     Most checkpoints are followed by a later one, so the lines are turned into offsets only for the one that is kept.

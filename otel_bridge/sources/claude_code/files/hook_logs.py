@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from datetime import tzinfo
+
+import msgspec
+from msgspec import field
 
 from otel_bridge.assembly.assembler import Output
 from otel_bridge.assembly.hook_envelopes import TIME_KEYS
@@ -29,8 +31,7 @@ _RANKS = {
 _RANK_OF_OTHERS = 5
 
 
-@dataclass(slots=True)
-class HookLog:
+class HookLog(msgspec.Struct):
     """Holds the hook events of one session, and the files that they came from."""
 
     events: list[HookEvent] = field(default_factory=list)

@@ -1,12 +1,12 @@
 """A transcript's path and first rows say which session and which agent it belongs to."""
 
 import os
-from dataclasses import dataclass, field
 from datetime import tzinfo
 from itertools import islice
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec import field
 
 from otel_bridge.assembly.assembler import Output
 from otel_bridge.assembly.lenient_json import REJECTED
@@ -53,8 +53,7 @@ class _HeadRow(msgspec.Struct, rename="camel"):
 _HEAD_DECODER = msgspec.json.Decoder(_HeadRow)
 
 
-@dataclass(slots=True)
-class Transcript:
+class Transcript(msgspec.Struct):
     """Describes one transcript file."""
 
     file: InputFile

@@ -1,7 +1,9 @@
 """A job reads one family of Claude Code sessions, or only the end of its latest session."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from otel_bridge.assembly.assembler import Options, Output, Record
 from otel_bridge.assembly.builder import new_owners

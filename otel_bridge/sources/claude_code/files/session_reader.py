@@ -1,12 +1,15 @@
 """The files of one session are read side by side, in the order of their times."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import chain, islice
+
+import msgspec
+from msgspec import field
 
 from otel_bridge.assembly.assembler import Options, Output, Record
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.files.merging import Stream, merged
+from otel_bridge.files.read_ahead import read_ahead
 from otel_bridge.files.records import RecordReader
 from otel_bridge.model.recent import Recent
 from otel_bridge.sources.claude_code.assembly.costs.statements import FamilyStatements
@@ -25,8 +28,7 @@ from otel_bridge.sources.claude_common.messages import NOTHING
 _ROWS_PER_STEP = 100  # With full content, each row may hold a megabyte.
 
 
-@dataclass(slots=True)
-class SessionInput:
+class SessionInput(msgspec.Struct):
     """Lists all that there is to read of one session."""
 
     id: str
@@ -88,7 +90,7 @@ class SessionReader:
         """Feed every record, and yield after each step."""
         self._prepare()
         own = self._own
-        items = merged(self._streams())
+        items = read_ahead(merged(self._streams()))
         may_be_joined = not all(main.named_after_session for main in self._input.mains)
         while True:
             record = None
@@ -108,7 +110,7 @@ class SessionReader:
         self._prepare()
         own = self._own
         lines_fed = self._lines_fed
-        for count, (_, row, location, agent_id) in enumerate(merged(self._streams())):
+        for count, (_, row, location, agent_id) in enumerate(read_ahead(merged(self._streams()))):
             assert isinstance(row, TranscriptRow)
             may_be_prompt = row.type == "user" and agent_id is None and row.tool_use_result is NOTHING
             if (may_be_prompt and self.give_checkpoint()) or not count % _ROWS_PER_STEP:

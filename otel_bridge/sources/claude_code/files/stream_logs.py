@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from datetime import tzinfo
+
+import msgspec
 
 from otel_bridge.assembly.assembler import Output
 from otel_bridge.files.discovery import InputFile
@@ -15,8 +16,7 @@ from otel_bridge.sources.claude_code.files.merging import Item, row_items
 _Messages = list[tuple[StreamMessage, int]]
 
 
-@dataclass(slots=True)
-class StreamLog:
+class StreamLog(msgspec.Struct):
     """This is one session's part of a file."""
 
     file: InputFile

@@ -5,11 +5,11 @@ tokens. So a turn is known by a digest of its events, and its model calls are on
 """
 
 import shlex
-from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import Any
 
 import msgspec
+from msgspec import field
 
 from otel_bridge.assembly.assembler import FileInfo, Options, Output, Record
 from otel_bridge.assembly.builder import SUCCESS, UNFINISHED, AgentRun, EndStatus, ModelCall, SpanBuilder
@@ -44,8 +44,7 @@ def is_exec_event(record: dict[str, Any]) -> bool:
     return (kind == "thread.started" and "thread_id" in record) or (kind in _ITEM_EVENTS and "item" in record)
 
 
-@dataclass(slots=True)
-class _Turn:
+class _Turn(msgspec.Struct):
     """Holds a turn until its end, since its id depends on all of it."""
 
     location: Location
@@ -55,8 +54,7 @@ class _Turn:
     reply: str = ""
 
 
-@dataclass(slots=True)
-class _Thread:
+class _Thread(msgspec.Struct):
     builder: SpanBuilder
     clock_ns: int  # These times only keep the order.
     total: TokenUsage = field(default_factory=TokenUsage)

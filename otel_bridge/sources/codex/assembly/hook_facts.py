@@ -1,14 +1,14 @@
 """This module keeps what hook events say about a turn, until the turn's own records are read."""
 
-from dataclasses import dataclass, field
+import msgspec
+from msgspec import field
 
 from otel_bridge.model import names
 from otel_bridge.model.span import SpanEvent
 from otel_bridge.sources.codex.assembly.hook_events import HookEvent
 
 
-@dataclass(slots=True)
-class Request:
+class Request(msgspec.Struct):
     """This is one request to the model, with all its attempts."""
 
     start_ns: int
@@ -23,8 +23,7 @@ class Request:
         return [SpanEvent(names.RETRY_EVENT, time_ns, {}) for time_ns in self.failures_ns]
 
 
-@dataclass(slots=True)
-class TurnFacts:
+class TurnFacts(msgspec.Struct):
     """Holds what the hooks have said about one turn."""
 
     traceparent: str = ""

@@ -1,8 +1,10 @@
 """These records hold what the turns of a session, and those of a thread, have in common."""
 
 from collections import deque
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import msgspec
+from msgspec import field
 
 from otel_bridge.assembly.builder import Anchor, SpanBuilder
 from otel_bridge.model import ids
@@ -29,8 +31,7 @@ class EndedTurn(NamedTuple):
     anchor: Anchor
 
 
-@dataclass(slots=True)
-class SessionState:
+class SessionState(msgspec.Struct):
     """Holds what all threads of a session share."""
 
     builder: SpanBuilder
@@ -42,8 +43,7 @@ class SessionState:
     traceparent: str = ""  # This is the latest that a hook had.
 
 
-@dataclass(slots=True)
-class ThreadState:
+class ThreadState(msgspec.Struct):
     """Holds what lasts from one turn of a thread to the next."""
 
     header: Header

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from datetime import tzinfo
+
+import msgspec
+from msgspec import field
 
 from otel_bridge.assembly.assembler import Output
 from otel_bridge.assembly.lenient_json import REJECTED
@@ -13,8 +15,7 @@ from otel_bridge.model.findings import Location, Rule
 from otel_bridge.sources.codex.assembly.hook_events import HookEvent, is_hook_event, read_hook_event
 
 
-@dataclass(slots=True)
-class HookLog:
+class HookLog(msgspec.Struct):
     """Holds the hook events of one session, and the files that they came from."""
 
     events: list[HookEvent] = field(default_factory=list)

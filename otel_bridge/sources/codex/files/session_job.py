@@ -8,6 +8,7 @@ from otel_bridge.assembly.assembler import Options, Output
 from otel_bridge.extension.jobs import RECORDS_PER_STEP, EndOfInput, Job, finish
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.files.merging import Stream, merged
+from otel_bridge.files.read_ahead import read_ahead
 from otel_bridge.sources.codex.assembly.lines import TimedLine, timed_bare_items, timed_lines
 from otel_bridge.sources.codex.assembly.records import BARE_ITEM_DECODER, LINE_DECODER
 from otel_bridge.sources.codex.assembly.session import CodexSession
@@ -66,4 +67,4 @@ def _lines_of(rollouts: list[Rollout], session: CodexSession, out: Output) -> It
         if rollout.header.is_bare:
             yield from timed_bare_items(rollout.records(BARE_ITEM_DECODER, out), thread, rollout.file.label, out)
         else:
-            yield from timed_lines(rollout.records(LINE_DECODER, out), thread, rollout.file.label, out)
+            yield from timed_lines(read_ahead(rollout.records(LINE_DECODER, out)), thread, rollout.file.label, out)

@@ -1,7 +1,9 @@
 """This module tells how a tool call really ended. The CLI stores a failed command or subagent as a success."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from otel_bridge.assembly.builder import SUCCESS, UNFINISHED, EndStatus
 from otel_bridge.assembly.lenient_json import load
@@ -43,7 +45,7 @@ _CANCELLED = "Command was cancelled by user"
 _SUBAGENT_END = re.compile(r"Subagent '[^'\n]*' (?:failed\.|finished\.\nTermination Reason: (\w+))")
 
 
-class CallResult(NamedTuple):
+class CallResult(msgspec.Struct, gc=False):
     """This says how a call ended, and what the model was told."""
 
     status: EndStatus

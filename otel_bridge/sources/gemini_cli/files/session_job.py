@@ -13,6 +13,7 @@ from otel_bridge.assembly.lenient_json import REJECTED
 from otel_bridge.extension.jobs import EndOfInput, Job, finish
 from otel_bridge.extension.source import RecognisedFile
 from otel_bridge.files.discovery import InputFile
+from otel_bridge.files.read_ahead import read_ahead
 from otel_bridge.files.records import ANY_OBJECT, RecordReader
 from otel_bridge.model.findings import Location, Rule
 from otel_bridge.sources.gemini_cli.assembly import SERVICE
@@ -62,7 +63,7 @@ class SessionJob(Job):
                 main.append(record_items(chain(head, records), file.label, "", out))
 
         session = GeminiSession(self.session_id, out, options, self.directory)
-        yield from feed(session, chain(*main), subagents, self.events)
+        yield from feed(session, read_ahead(chain(*main)), subagents, self.events)
         finish(session, out, end_of_input)
 
 

@@ -73,8 +73,9 @@ class Answer:
             self._sites[part.id] = site
             self._scope.subagents.note_call(self._session.id, site)
         site.start_ms = state.time.start or created_ms
-        site.end_ms = max(site.start_ms, state.time.end)
-        self.active_ms = max(self.active_ms, site.end_ms)
+        site.end_ms = state.time.end if state.time.end > site.start_ms else site.start_ms
+        if site.end_ms > self.active_ms:
+            self.active_ms = site.end_ms
 
         if isinstance(state.metadata.session_id, str):
             site.subagent_id = state.metadata.session_id

@@ -41,7 +41,7 @@ class Family:
     def feed(self, conversation: Conversation, message: Message) -> None:
         """Take a message that is new, or that may have changed."""
         conversation.feed(message)
-        self.clock_ns = max(self.clock_ns, max(conversation.active_ms, message.time.created) * MILLISECOND)
+        self.clock_ns = max(self.clock_ns, conversation.active_ms * MILLISECOND, message.time.created * MILLISECOND)
 
     def feed_event(self, event: events.PluginEvent, traceparent: str) -> None:
         """Take an event of the plugin, if possible before the messages that it is about."""

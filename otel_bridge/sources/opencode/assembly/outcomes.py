@@ -43,7 +43,9 @@ def was_made(state: ToolState) -> bool:
     """Say whether the model finished asking for a call. A stream that breaks off can leave the start of one."""
     if state.status == "pending":
         return False
-    was_never_run = state.status == "error" and state.time.start == state.time.end and state.input == _NO_ARGUMENTS
+    if state.status != "error":
+        return True
+    was_never_run = state.time.start == state.time.end and state.input == _NO_ARGUMENTS
     return not (was_never_run and _status_of_error(state).outcome is Outcome.INTERRUPTED)
 
 

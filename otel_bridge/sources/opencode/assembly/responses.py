@@ -60,8 +60,10 @@ def steps_of(message: Message) -> list[Step]:
         elif part.state is not None and was_made(part.state):
             step.output.append(part)
             step.has_calls = True
-            step.answered_ms = max(step.answered_ms, part.state.time.start)
-            step.ended_ms = max(step.ended_ms, part.state.time.end)
+            if part.state.time.start > step.answered_ms:
+                step.answered_ms = part.state.time.start
+            if part.state.time.end > step.ended_ms:
+                step.ended_ms = part.state.time.end
     return steps
 
 
@@ -88,7 +90,7 @@ def model_calls(session: Session, message: Message, steps: list[Step], *, with_c
             provider=provider_name(message.provider_id),
             request_model=message.model_id,
             is_streamed=True,
-            retries=max(step.attempts - 1, 0),
+            retries=step.attempts - 1 if step.attempts else 0,
         )
         # The message repeats the counts of its last finished step.
         counted = step.finish or (message if len(steps) == 1 else None)

@@ -15,11 +15,10 @@ from otel_bridge.sources.opencode.assembly.records import Part, ToolState
 TASK_TOOL = "task"
 _SKILL_TOOL = "skill"
 
+ASKING_TOOLS = {"question": ToolNature.QUESTION, "plan_enter": ToolNature.APPROVAL, "plan_exit": ToolNature.APPROVAL}
 # An edit waits for the formatter and for a language server, which can take as long as a search.
 NATURES = {
-    "question": ToolNature.QUESTION,
-    "plan_enter": ToolNature.APPROVAL,
-    "plan_exit": ToolNature.APPROVAL,
+    **ASKING_TOOLS,
     **dict.fromkeys(("read", "todoread", "todowrite"), ToolNature.QUICK),
     **dict.fromkeys(("edit", "write", "apply_patch", "glob", "grep", "list"), ToolNature.SEARCH),
 }

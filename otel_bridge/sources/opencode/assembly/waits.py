@@ -20,7 +20,7 @@ from otel_bridge.model.times import MILLISECOND, SECOND
 from otel_bridge.sources.opencode.assembly.calls import SITES_REMEMBERED, CallSite
 from otel_bridge.sources.opencode.assembly.events import PluginEvent
 from otel_bridge.sources.opencode.assembly.outcomes import REJECTED
-from otel_bridge.sources.opencode.assembly.tools import NATURES
+from otel_bridge.sources.opencode.assembly.tools import ASKING_TOOLS, NATURES
 
 CallKey = tuple[str, str]  # the ids of the message and of the call
 
@@ -61,9 +61,9 @@ class Waits:
             return
 
         was_refused = call.status.error_type == REJECTED
-        clues = WaitClues(NATURES.get(site.tool, ToolNature.OTHER), was_asked=was_refused or None)
-        if not (was_refused or clues.only_asks) and call.end_ns - call.start_ns < SECOND:
+        if call.end_ns - call.start_ns < SECOND and not was_refused and site.tool not in ASKING_TOOLS:
             return  # No rule finds a wait in such a call, and nearly every call is one.
+        clues = WaitClues(NATURES.get(site.tool, ToolNature.OTHER), was_asked=was_refused or None)
         if clues.only_asks and site.outcome is Outcome.UNFINISHED:
             # Its end is not known, but it did nothing other than wait.
             wait = Operation(_next_wait_id(site), call.start_ns, call.end_ns, call.timing, call.status)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from otel_bridge.assembly.assembler import Options, Output
 from otel_bridge.extension.jobs import EndOfInput, Job, finish
 from otel_bridge.files.discovery import InputFile
+from otel_bridge.files.read_ahead import read_ahead
 from otel_bridge.model.findings import Location, Rule
 from otel_bridge.sources.opencode.assembly.family import Family
 from otel_bridge.sources.opencode.files.store import Member, unsettled_messages
@@ -31,7 +32,7 @@ class FamilyJob(Job):
         family = Family(head.session.parent_id or head.session.id, out, options)
         try:
             with unsettled_messages(family, self.members, out) as messages:
-                for conversation, message in messages:
+                for conversation, message in read_ahead(messages):
                     family.feed(conversation, message)
                     yield
         except OSError as error:
