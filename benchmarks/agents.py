@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from importlib import import_module
 from pathlib import Path
 from statistics import median
@@ -32,14 +32,18 @@ def run(agents: Collection[str] = ()) -> Iterator[Figure]:
     for found in pkgutil.iter_modules(agent_setups.__path__):
         setup = import_module(f"{agent_setups.__name__}.{found.name}").SETUP
         if not agents or setup.agent in agents:
-            yield from _import(setup)
+            yield from _import(setup, setup.make_history, f"{setup.agent}: import of {MEGABYTES} MB", limit=1.5)
+            if setup.make_dense_history is not None:
+                yield from _import(setup, setup.make_dense_history, "  that of its short recorded rounds", limit=None)
             yield _hook(setup)
 
 
-def _import(setup: AgentSetup) -> Iterator[Figure]:
+def _import(
+    setup: AgentSetup, make_history: Callable[[Path, float], object], what: str, limit: float | None
+) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder, backend() as sink:
         home = Path(folder)
-        setup.make_history(home, MEGABYTES)
+        make_history(home, MEGABYTES)
         command = [*OURS, "import", "--agent", setup.agent, "--endpoint", sink.url]
 
         def without_state() -> Path:
@@ -53,7 +57,7 @@ def _import(setup: AgentSetup) -> Iterator[Figure]:
     if not spans:
         raise RuntimeError(f"the import of {setup.agent} sent nothing, so its time means nothing")
     note = f"{ours:.2f} s for {spans:,} spans; the loop takes {loop:.2f} s"
-    yield Figure(f"{setup.agent}: import of {MEGABYTES} MB, against json.loads", ours / loop, "x", 1.5, note)
+    yield Figure(f"{what}, against json.loads", ours / loop, "x", limit, note)
     yield Figure("  its peak memory, all processes together", peak, "MB", 200)
 
 

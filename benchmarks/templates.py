@@ -13,7 +13,8 @@ Template = list[str]
 
 SESSION = "@session@"
 PADDING = "@padding@"  # It stands at the start of a tool's result, within a JSON string.
-FIRST_DAY = datetime(2026, 1, 1, tzinfo=UTC)
+# The histories are young enough for the archive to keep them, and too old for it to keep their summaries.
+FIRST_DAY = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=250)
 BETWEEN_ROUNDS = timedelta(minutes=5)
 
 # The sizes of tool results are log-normal, so most are short and a few are very long.

@@ -22,9 +22,9 @@ _SESSION_BYTES = 1_400_000
 _CALLS_PER_ROUND = 10.8
 _TOOLS = {"Bash": 29, "Read": 24, "Edit": 22, "Grep": 13, "TaskUpdate": 9, "Task": 1}
 _SUBAGENT_CALLS = 15
-_CODE = '\tif err := store.Save(ctx, "order", total); err != nil {\n\t\treturn fmt.Errorf("save: %w", err)\n\t}\n'
-_PROSE = "The test fails because the total is rounded before the discount is applied, so I will change the order. "
-_COMMANDS = (
+CODE = '\tif err := store.Save(ctx, "order", total); err != nil {\n\t\treturn fmt.Errorf("save: %w", err)\n\t}\n'
+PROSE = "The test fails because the total is rounded before the discount is applied, so I will change the order. "
+COMMANDS = (
     "go test ./... -run TestOrder{}",
     "git diff --stat HEAD~{}",
     "mise run lint 2>&1 | tail -{}",
@@ -51,10 +51,10 @@ class SessionWriter:
     def add_round(self) -> int:
         """Append a whole round, and return its size."""
         self._rows.append({"type": "file-history-snapshot", "messageId": self._uuid(), "snapshot": self._text(600)})
-        self._add("user", 60, message={"role": "user", "content": self._text(200, _PROSE)}, permissionMode="default")
+        self._add("user", 60, message={"role": "user", "content": self._text(200, PROSE)}, permissionMode="default")
         for _ in range(int(self._chance.expovariate(1 / _CALLS_PER_ROUND) + 0.5)):
             self._add_call()
-        self._add_response([{"type": "text", "text": self._text(400, _PROSE)}])
+        self._add_response([{"type": "text", "text": self._text(400, PROSE)}])
         self._add("progress", 0.01, data=_hook_progress("Stop"), toolUseID=self._uuid())
         hooks = [{"command": "scripts/after-stop.sh"}]
         self._add("system", 0.3, subtype="stop_hook_summary", hookCount=1, hookInfos=hooks, hookErrors=[])
@@ -73,9 +73,9 @@ class SessionWriter:
         call = self._tool_use(tool)
         blocks: list[Row] = []
         if chance.random() < 0.45:
-            blocks.append({"type": "thinking", "thinking": self._text(350, _PROSE), "signature": self._id("", 600)})
+            blocks.append({"type": "thinking", "thinking": self._text(350, PROSE), "signature": self._id("", 600)})
         if chance.random() < 0.4:
-            blocks.append({"type": "text", "text": self._text(120, _PROSE)})
+            blocks.append({"type": "text", "text": self._text(120, PROSE)})
         self._add_response([*blocks, call])
 
         about_call = {"toolUseID": call["id"], "parentToolUseID": call["id"]}
@@ -92,7 +92,7 @@ class SessionWriter:
         self._add("user", chance.expovariate(2), message=message, toolUseResult=result)
 
     def _add_subagent_progress(self, about_call: Row) -> None:
-        agent = {"type": "agent_progress", "agentId": self._id("a", 6), "prompt": self._text(900, _PROSE)}
+        agent = {"type": "agent_progress", "agentId": self._id("a", 6), "prompt": self._text(900, PROSE)}
         for _ in range(_SUBAGENT_CALLS):
             call = self._tool_use("Read")
             message, result = self._result(call)
@@ -129,13 +129,13 @@ class SessionWriter:
         path = f"{self._directory}/cmd/shop/order_{number}.go"
         arguments: Row = {"file_path": path}
         if tool == "Bash":
-            arguments = {"command": self._chance.choice(_COMMANDS).format(number), "description": "Check the change"}
+            arguments = {"command": self._chance.choice(COMMANDS).format(number), "description": "Check the change"}
         elif tool == "Edit":
             arguments |= {"old_string": self._text(300), "new_string": self._text(450)}
         elif tool == "Grep":
             arguments = {"pattern": f"func Order{number}", "path": self._directory}
         elif tool == "Task":
-            arguments = {"description": "Explore", "prompt": self._text(900, _PROSE), "subagent_type": "Explore"}
+            arguments = {"description": "Explore", "prompt": self._text(900, PROSE), "subagent_type": "Explore"}
         elif tool == "TaskUpdate":
             arguments = {"taskId": str(number), "status": "completed"}
         return {"type": "tool_use", "id": self._id("toolu_01", 22), "name": tool, "input": arguments}
@@ -176,7 +176,7 @@ class SessionWriter:
     def _timestamp(self) -> str:
         return datetime.fromtimestamp(self._now, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
-    def _text(self, median_size: int, line: str = _CODE) -> str:
+    def _text(self, median_size: int, line: str = CODE) -> str:
         """Return text of a log-normal size, so that most are short and a few are very long."""
         size = int(min(self._chance.lognormvariate(math.log(median_size), 1), 200_000))
         return f"{self._id('', 6)} {(line * (size // len(line) + 1))[:size]}"

@@ -25,6 +25,8 @@ class AgentSetup(NamedTuple):
     hook_line: Callable[[Path], str]  # It returns the shell line of our hook, once `install` has run.
     payloads: Callable[[Path], Iterable[Mapping[str, object]]]  # It yields what the agent gives to that hook.
     shell: str = "/bin/sh"  # The agent runs its hooks with this.
+    # This history has many more spans or rounds in a megabyte than real ones. Its figure has no limit.
+    make_dense_history: Callable[[Path, float], object] | None = None
 
 
 def json_lines_loop(folder: str) -> Command:

@@ -1,4 +1,9 @@
-"""The history of Gemini CLI is three recorded rounds, repeated with new ids, new times and longer texts."""
+"""The history of Gemini CLI is three recorded rounds, repeated with new ids, new times and longer texts.
+
+In 39 sessions that three users have published, a round has 12 spans, and what the user is shown of a call takes 6.5 kB,
+since an edit holds its whole file twice. So every third prompt is left out, and that display is made longer. The dense
+history does neither.
+"""
 
 import json
 import random
@@ -9,6 +14,7 @@ from zlib import crc32
 
 from benchmarks.agent_setups import AgentSetup, json_lines_loop
 from benchmarks.templates import BETWEEN_ROUNDS, FIRST_DAY, SESSION, Filler, Template, make_template, start_of
+from benchmarks.working_history import CODE
 from tests.sources.gemini_cli.samples import CASES, play
 
 _CASES = ("parallel_tools", "failing_command", "subagent")
@@ -16,34 +22,38 @@ _HOOK_CASES = (*_CASES, "parallel_subagents", "permission_prompt", "interrupt")
 _SESSION_BYTES = 2.5e6
 _SESSIONS_PER_PROJECT = 10
 _HEADER_LINES = 3  # These are the header, the session's context, and the update of the header after it.
+_PROMPT_LINES = 2  # A prompt is followed by such an update too.
 # The scripted model says next to nothing. These are the mean sizes in bytes in 44 files that users have published.
 _THOUGHTS = 480
 _ANSWER = 340
 _DESCRIPTION = 890
 _ARGUMENTS = 850
+_DISPLAY = 3400  # The padding of a result gives the rest of the 6.5 kB.
 _SENTENCE = "I will look at the failing test first, and then at the code that it calls. "
 
 
 class _RecordedRound:
     """These are the files of one recording, as templates."""
 
-    def __init__(self, case: str) -> None:
+    def __init__(self, case: str, display_bytes: int) -> None:
+        self._display_bytes = display_bytes
         (main,) = (CASES / case).rglob("session-*")
         lines = main.read_text("utf-8").splitlines(keepends=True)
         self._session = json.loads(lines[0])["sessionId"]
         self.header = self._template_of("".join(lines[:_HEADER_LINES]))
         self.main = self._template_of("".join(lines[_HEADER_LINES:]))
+        self.without_prompt = self._template_of("".join(lines[_HEADER_LINES + _PROMPT_LINES :]))
         subagents = main.parent.glob("*/*.jsonl")
         self.agents = [(make_template(path.name), self._template_of(path.read_text("utf-8"))) for path in subagents]
         self.start = start_of(self.main)
 
     def _template_of(self, text: str) -> Template:
-        records = [_padded(json.loads(line)) for line in text.splitlines()]
+        records = [_padded(json.loads(line), self._display_bytes) for line in text.splitlines()]
         lines = [f"{json.dumps(record, separators=(',', ':'))}\n" for record in records]
         return make_template("".join(lines).replace(self._session, SESSION))
 
 
-def _padded(record: dict[str, Any]) -> dict[str, Any]:
+def _padded(record: dict[str, Any], display_bytes: int) -> dict[str, Any]:
     if record.get("model"):
         record["content"] = _prose(_ANSWER)
         record["thoughts"] = [{"subject": "Planning", "description": _prose(_THOUGHTS)}]
@@ -52,7 +62,7 @@ def _padded(record: dict[str, Any]) -> dict[str, Any]:
         call["description"] = _prose(_DESCRIPTION)
         _pad_results(call.get("result", []))
         if isinstance(call.get("resultDisplay"), str):
-            call["resultDisplay"] += _padding_for(call["id"])
+            call["resultDisplay"] += _padding_for(call["id"]) + CODE * (display_bytes // len(CODE))
     if record.get("type") == "user":
         _pad_results(record["content"])
     return record
@@ -75,7 +85,15 @@ def _prose(size: int) -> str:
 
 
 def make_history(home: Path, megabytes: float) -> None:
-    recordings = [_RecordedRound(case) for case in _CASES]
+    _write_history(home, megabytes, joins_rounds=True, display_bytes=_DISPLAY)
+
+
+def make_dense_history(home: Path, megabytes: float) -> None:
+    _write_history(home, megabytes, joins_rounds=False, display_bytes=0)
+
+
+def _write_history(home: Path, megabytes: float, *, joins_rounds: bool, display_bytes: int) -> None:
+    recordings = [_RecordedRound(case, display_bytes) for case in _CASES]
     chance = random.Random(0)
     rounds = 0
     sessions = 0
@@ -93,9 +111,10 @@ def make_history(home: Path, megabytes: float) -> None:
                 rounds += 1
                 recording = recordings[rounds % len(recordings)]
                 filler = Filler(session, rounds, FIRST_DAY + rounds * BETWEEN_ROUNDS - recording.start, chance)
+                is_joined = joins_rounds and main.tell() > 0 and rounds % 3 == 0
                 if not main.tell():
                     written += main.write(filler.fill(recording.header).encode())
-                written += main.write(filler.fill(recording.main).encode())
+                written += main.write(filler.fill(recording.without_prompt if is_joined else recording.main).encode())
                 for name, content in recording.agents:
                     written += (agents / filler.fill(name)).write_bytes(filler.fill(content).encode())
 
@@ -110,4 +129,6 @@ def payloads(home: Path) -> Iterator[dict[str, object]]:
         yield from (step.payload for step in play(case, home / ".gemini") if step.payload is not None)
 
 
-SETUP = AgentSetup("gemini-cli", make_history, json_lines_loop(".gemini"), hook_line, payloads, "/bin/bash")
+SETUP = AgentSetup(
+    "gemini-cli", make_history, json_lines_loop(".gemini"), hook_line, payloads, "/bin/bash", make_dense_history
+)

@@ -1,4 +1,7 @@
-"""OpenCode's history is four recorded sessions, repeated in one database with new ids and times, and longer results."""
+"""OpenCode's history is one database, with the shape that `working_database` gives it.
+
+The dense history is four recorded sessions, repeated with new ids and times, and longer results.
+"""
 
 import random
 import re
@@ -11,7 +14,8 @@ from itertools import count
 from pathlib import Path
 
 from benchmarks.agent_setups import AgentSetup
-from benchmarks.templates import Filler
+from benchmarks.templates import FIRST_DAY, Filler
+from benchmarks.working_database import ROUNDS_PER_SESSION, RoundWriter
 from otel_bridge.sources.registry import find_live
 from tests.sources.opencode.making import Writer, default_database, recently_ms
 from tests.sources.opencode.stores import query
@@ -20,6 +24,12 @@ CASES = ("failing_command", "parallel_subagents", "auto_compaction", "permission
 SESSION_BYTES = 2.5e6
 ROUNDS = 40
 
+_PROJECTS = 12
+_SIZE_OF_SESSION = """
+SELECT sum(length(data)) FROM (
+    SELECT data FROM message WHERE session_id = :id UNION ALL SELECT data FROM part WHERE session_id = :id
+)
+"""
 _BETWEEN_COPIES_MS = 300_000
 _ID_OR_TIME = re.compile(r"(\b(?:ses|msg|prt)_\w{26}|\b179\d{10}\b)")
 _JSON_LOADS = """
@@ -73,13 +83,30 @@ def _with_padding_slots(data: str) -> str:
 
 
 def make_history(home: Path, megabytes: float) -> None:
+    chance = random.Random(0)
+    start_ms = int(FIRST_DAY.timestamp() * 1000)
+    size = 0
+    with closing(default_database(home)) as database:
+        while size < megabytes * 1e6:
+            database.connection.execute("BEGIN")
+            session = Writer(database, start_ms, directory=f"/home/dev/project-{chance.randrange(_PROJECTS)}")
+            rounds = RoundWriter(session, chance)
+            rounds.add_round()
+            while chance.random() > 1 / ROUNDS_PER_SESSION:
+                rounds.add_round()
+            database.connection.execute("COMMIT")
+            size += database.connection.execute(_SIZE_OF_SESSION, {"id": session.id}).fetchone()[0]
+            start_ms = session.wait(3600)
+
+
+def make_dense_history(home: Path, megabytes: float) -> None:
     recordings = [_Recording(case) for case in CASES]
     chance = random.Random(0)
     serials = count()
     with closing(default_database(home)) as database:
         for _ in range(round(megabytes * 1e6 / SESSION_BYTES)):
             database.connection.execute("BEGIN")
-            session = Writer(database)
+            session = Writer(database, int(FIRST_DAY.timestamp() * 1000))
             size = 0
             while size < SESSION_BYTES:
                 serial = next(serials)
@@ -105,4 +132,11 @@ def payloads(home: Path) -> Iterator[dict[str, object]]:
             yield session.event("session.idle")
 
 
-SETUP = AgentSetup("opencode", make_history, [sys.executable, "-c", _JSON_LOADS], hook_line, payloads)
+SETUP = AgentSetup(
+    "opencode",
+    make_history,
+    [sys.executable, "-c", _JSON_LOADS],
+    hook_line,
+    payloads,
+    make_dense_history=make_dense_history,
+)
