@@ -19,6 +19,7 @@ from tests.sources.gemini_cli.samples import CASES, play
 
 _CASES = ("parallel_tools", "failing_command", "subagent")
 _HOOK_CASES = (*_CASES, "parallel_subagents", "permission_prompt", "interrupt")
+_IN_CALL_ID = r"(?<=call_)[0-9a-f]{8}"
 _SESSION_BYTES = 2.5e6
 _SESSIONS_PER_PROJECT = 10
 _HEADER_LINES = 3  # These are the header, the session's context, and the update of the header after it.
@@ -50,7 +51,7 @@ class _RecordedRound:
     def _template_of(self, text: str) -> Template:
         records = [_padded(json.loads(line), self._display_bytes) for line in text.splitlines()]
         lines = [f"{json.dumps(record, separators=(',', ':'))}\n" for record in records]
-        return make_template("".join(lines).replace(self._session, SESSION))
+        return make_template("".join(lines).replace(self._session, SESSION), _IN_CALL_ID)
 
 
 def _padded(record: dict[str, Any], display_bytes: int) -> dict[str, Any]:
