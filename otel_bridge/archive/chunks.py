@@ -11,9 +11,10 @@ from otel_bridge.model import names
 from otel_bridge.model.rounds import RoundSummary, summarise_trace
 from otel_bridge.model.span import Link, ResourceAttributes, Span, SpanEvent, as_resource, roots_among
 
-# Higher levels save little space and take much longer. The checksum makes damage an error, and not a wrong span.
-_COMPRESSION: dict[int, int] = {pyzstd.CParameter.compressionLevel: 1, pyzstd.CParameter.checksumFlag: 1}
+# Level 1 saves a twentieth of the space and takes twice as long. The checksum makes damage an error, not a wrong span.
+_COMPRESSION: dict[int, int] = {pyzstd.CParameter.compressionLevel: -1, pyzstd.CParameter.checksumFlag: 1}
 _LARGEST_INTEGER = 2**63 - 1
+_NO_TEXT: tuple[object, str, str] = ("", "", "")
 
 
 class Chunk(msgspec.Struct, frozen=True, gc=False):
@@ -137,14 +138,12 @@ def storable_time(time_ns: int) -> int:
 def _pack(resource: dict[str, Any], spans: list[Span]) -> tuple[bytes, bytes]:
     """Return the MessagePack of the spans without users' text, and that of the text if there is any."""
     stored = []
-    texts = []
-    for span in spans:
+    texts = [_NO_TEXT] * len(spans)
+    for index, span in enumerate(spans):
         attributes = span.attributes
-        summary = attributes.get(names.SUMMARY)
-        if summary is not None:
+        if names.SUMMARY in attributes or span.error or span.directory:
             attributes = attributes.copy()
-            del attributes[names.SUMMARY]
-        texts.append((summary or "", span.error, span.directory))
+            texts[index] = (attributes.pop(names.SUMMARY, ""), span.error, span.directory)
         stored.append(
             _StoredSpan(
                 span.span_id,
@@ -164,7 +163,7 @@ def _pack(resource: dict[str, Any], spans: list[Span]) -> tuple[bytes, bytes]:
         packed = _ENCODER.encode(chunk)
     except OverflowError:
         packed = _ENCODER.encode(_clamped(msgspec.to_builtins(chunk, builtin_types=[bytes])))
-    return packed, _ENCODER.encode(texts) if any(map(any, texts)) else b""
+    return packed, _ENCODER.encode(texts) if texts.count(_NO_TEXT) < len(texts) else b""
 
 
 def _clamped(value: Any) -> Any:

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from otel_bridge.cli.filters import named_agents
@@ -51,10 +52,12 @@ def input_files(
 
 def make_reading(settings: Settings, level: Level, end_of_input: "EndOfInput", filters: Filters) -> "Reading":
     """Say how to read, from the settings and the filters."""
+    from otel_bridge.files.repositories import RepositoryCache
     from otel_bridge.pipeline.configuration import options_from, policy_from
     from otel_bridge.reading.batches import Reading
 
-    return Reading(options_from(settings, level), policy_from(settings, level), end_of_input, filters)
+    options = replace(options_from(settings, level), find_repository=RepositoryCache().find)
+    return Reading(options, policy_from(settings, level), end_of_input, filters)
 
 
 def plan_jobs(files: Sequence[InputFile], arguments: Namespace, settings: Settings) -> "Plan":

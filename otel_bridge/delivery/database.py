@@ -174,6 +174,8 @@ def _connect(path: Path, busy_seconds: float) -> sqlite3.Connection:
     try:
         # In WAL mode this survives a killed process, and a power cut loses whole transactions only.
         connection.execute("PRAGMA synchronous = NORMAL")
+        # Each commit cuts the free pages off the file, so zeroing them first would only write every batch once more.
+        connection.execute("PRAGMA secure_delete = FAST")
         connection.execute(f"PRAGMA journal_size_limit = {_JOURNAL_BYTES}")
         if _version(connection) == 0:
             set_file_options(connection, _PAGE_BYTES, busy_seconds)

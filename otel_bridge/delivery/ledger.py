@@ -28,10 +28,10 @@ class Ledger:
         return list(by_key.values())
 
     def has_span(self, db: Connection, span_id: bytes) -> bool:
-        return db.execute("SELECT 1 FROM ledger WHERE key = ?", (self._span_key(span_id),)).fetchone() is not None
+        return db.execute("SELECT 1 FROM ledger WHERE key = ?", self._span_keys([span_id])).fetchone() is not None
 
     def add_ids(self, db: Connection, span_ids: Iterable[bytes]) -> None:
-        _insert(db, "ledger", _as_json(map(self._span_key, span_ids)))
+        _insert(db, "ledger", _as_json(self._span_keys(span_ids)))
 
     def forget_spans(self, db: Connection, spans: Sequence[EncodedSpan]) -> None:
         keys = _as_json(self._by_key(spans))
@@ -50,12 +50,13 @@ class Ledger:
 
     def _by_key(self, spans: Sequence[EncodedSpan]) -> dict[int, EncodedSpan]:
         by_key: dict[int, EncodedSpan] = {}
-        for span in spans:
-            by_key.setdefault(self._span_key(span.span_id), span)
+        for key, span in zip(self._span_keys([span.span_id for span in spans]), spans, strict=True):
+            if key not in by_key:
+                by_key[key] = span
         return by_key
 
-    def _span_key(self, span_id: bytes) -> int:
-        return int.from_bytes(span_id, signed=True) ^ self.salt
+    def _span_keys(self, span_ids: Iterable[bytes]) -> list[int]:
+        return [int.from_bytes(span_id, signed=True) ^ self.salt for span_id in span_ids]
 
     def _file_key(self, fingerprint: str) -> int:
         return _hash(fingerprint) ^ self.salt

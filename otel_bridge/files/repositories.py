@@ -4,6 +4,19 @@ import os
 from pathlib import Path
 
 
+class RepositoryCache:
+    """Looks each directory up once. It serves one command, since a long-running process must see new repositories."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, str | None] = {}
+
+    def find(self, directory: str) -> str | None:
+        """Answer as `find_repository` did when it was first asked about this directory."""
+        if directory not in self._names:
+            self._names[directory] = find_repository(directory)
+        return self._names[directory]
+
+
 def find_repository(directory: str) -> str | None:
     """Return the name of the main checkout's folder, or None if the directory is gone or in no repository."""
     # A log may come from anywhere, and on Windows a look at `//host/share` would contact that host.

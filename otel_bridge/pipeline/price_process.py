@@ -3,6 +3,7 @@
 The loading takes 0.3 s and 30 MB. It begins while the command is still loading its own modules and planning its jobs.
 """
 
+import gc
 import signal
 import sys
 from collections.abc import Iterator
@@ -72,6 +73,7 @@ def _serve(connection: "Connection", other_end: "Connection") -> None:
     """Answer queries until the command has gone. After any failure here, each process asks the library itself."""
     other_end.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The command gets Ctrl-C too, and ends this process.
+    gc.disable()  # Nearly all that the library makes while it loads is kept.
     with suppress(Exception):
         ask_library(_ANY_QUERY)
         while True:

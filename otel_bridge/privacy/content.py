@@ -28,7 +28,10 @@ _NUMBER_TYPES = (int, float, bool)
 # A model's API makes up these ids. Each is new, so masking them would cost more than all other attributes together.
 _API_ID_NAMES = frozenset({names.TOOL_CALL_ID, names.RESPONSE_ID})
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-_is_api_id = re.compile(rf"(?:toolu|msg|req|resp|call)_\w{{1,58}}|exec-{_UUID}", re.ASCII).fullmatch
+_API_ID = rf"(?:toolu|msg|req|resp|call)_\w{{1,58}}|exec-{_UUID}"
+_is_api_id = re.compile(_API_ID, re.ASCII).fullmatch
+# An agent may put the tool's name before the API's id, or before the time and a counter if the API gave none.
+_is_rest_of_call_id = re.compile(rf"__(?:{_API_ID})|[_-]\d{{13}}[_-][0-9a-f]{{1,16}}", re.ASCII).fullmatch
 
 
 def text_message(role: str, text: str, finish_reason: str = "") -> dict[str, Any]:
@@ -211,11 +214,21 @@ class ContentPolicy:
         api_id = attributes.get(names.TOOL_CALL_ID) or attributes.get(names.RESPONSE_ID)
         try:
             for value in filterfalse(self._harmless.__contains__, attributes.values()):
-                if type(value) not in _NUMBER_TYPES and not (value is api_id and _is_api_id(str(value))):
+                if type(value) in _NUMBER_TYPES:
+                    continue
+                if value is not api_id or not (_is_api_id(str(value)) or self._is_named_call_id(attributes)):
                     return False
         except TypeError:  # A list cannot be looked up in a set.
             return False
         return True
+
+    def _is_named_call_id(self, attributes: Attributes) -> bool:
+        """Tell whether the id of a call is only a harmless tool's name and a made-up rest. Users' masks still apply."""
+        call_id = str(attributes.get(names.TOOL_CALL_ID))
+        tool = str(attributes.get(names.TOOL_NAME))
+        if self.mask or tool not in self._harmless or not call_id.startswith(tool):
+            return False
+        return _is_rest_of_call_id(call_id, len(tool)) is not None
 
     def _labels(self, items: Sequence[Any]) -> Sequence[Any]:
         labels = [self.label(item) if isinstance(item, str) else item for item in items[:_MAX_LIST_ITEMS]]

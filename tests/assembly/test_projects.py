@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from otel_bridge.assembly.projects import ProjectNamer, project_attributes
-from otel_bridge.files.repositories import find_repository
+from otel_bridge.files.repositories import RepositoryCache, find_repository
 from tests.support.places import RECORDINGS
 from tests.support.running import convert
 from tests.support.spans import named, one
@@ -109,6 +109,16 @@ def test_a_repository_on_this_machine_is_a_fact(shop, tmp_path):
 def test_a_deleted_subfolder_belongs_to_the_repository_around_it(shop, tmp_path):
     shutil.rmtree(shop / "billing")
     assert imported_from(shop / "billing", tmp_path) == ("shop", "shop", True)
+
+
+def test_only_a_new_cache_sees_a_repository_that_has_been_made_since(tmp_path):
+    folder = tmp_path / "store" / "billing"
+    folder.mkdir(parents=True)
+    cache = RepositoryCache()
+    assert cache.find(str(folder)) is None
+    git(folder.parent, "init")
+    assert cache.find(str(folder)) is None
+    assert RepositoryCache().find(str(folder)) == "store"
 
 
 def test_a_repository_of_dotfiles_is_no_project(shop, monkeypatch):

@@ -107,6 +107,25 @@ def test_a_users_own_pattern_is_masked_in_names_too(tmp_path, monkeypatch):
     assert "ACME42" not in repr(spans)
 
 
+@pytest.mark.parametrize(
+    ("tool", "rest", "mask", "expected"),
+    [
+        ("read_file", "_1777072669373_{}", [], "read_file_1777072669373_1"),
+        ("read_file", "__call_cf23e759_{}", [], "read_file__call_cf23e759_1"),
+        ("read_file", "_1777072669373_{}", [r"\d{13}"], "read_file_[masked]_1"),
+        ("read_file", "_1777072669373_{} password=Tr0ub4dor", [], "read_file_1777072669373_1 password=[masked]"),
+        ("mcp_acme_find", "__call_cf23e759_{}", ["acme"], "mcp_[masked]_find__call_cf23e759_1"),
+        ("AKIA" + "Q7" * 8, "__call_cf23e759_{}", [], "[masked]__call_cf23e759_1"),
+    ],
+)
+def test_a_call_id_that_begins_with_its_tool_is_still_masked_once_the_tool_is_known(tool, rest, mask, expected):
+    policy = ContentPolicy(Level.NONE, mask)
+    for number in range(2):
+        attributes = {"gen_ai.tool.name": tool, "gen_ai.tool.call.id": tool + rest.format(number)}
+        policy.clean(attributes)
+    assert attributes["gen_ai.tool.call.id"] == expected
+
+
 def test_long_values_are_cut_and_json_stays_valid(tmp_path):
     session = Writer(tmp_path)
     session.prompt()

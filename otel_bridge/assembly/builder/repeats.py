@@ -15,6 +15,7 @@ from otel_bridge.model.span import Attributes, Outcome
 
 _FAILURES = (Outcome.ERROR, Outcome.DENIED)
 _NEVER_COMPARED = (Effect.POLLS, Effect.STARTS_BACKGROUND)
+_NULL = msgspec.Raw(b"null")
 
 
 class _Series(msgspec.Struct, gc=False):
@@ -72,7 +73,7 @@ class RepeatWatch:
 def _as_bytes(value: Any) -> bytes:
     """Return a value as JSON. An absent one gives no bytes."""
     if type(value) is msgspec.Raw:
-        return b"" if len(value) == len(b"null") and bytes(value) == b"null" else value
+        return b"" if value == _NULL else value
     if value is None:
         return b""
     if isinstance(value, str):

@@ -2,8 +2,6 @@
 
 from otel_bridge.assembly.builder import AgentRun
 from otel_bridge.assembly.fields import text
-from otel_bridge.model.span import Timing
-from otel_bridge.model.times import MILLISECOND
 from otel_bridge.sources.opencode.assembly.calls import CallSite
 from otel_bridge.sources.opencode.assembly.outcomes import has_ended, was_made
 from otel_bridge.sources.opencode.assembly.records import Message, Part, Session, ToolState
@@ -87,12 +85,8 @@ class Answer:
         return site
 
     def _send(self, part: Part, state: ToolState, site: CallSite) -> None:
-        call = describe_call(site.span_id, part, state, with_summary=self._scope.builder.keeps_summaries)
-        call.start_ns = site.start_ms * MILLISECOND
-        call.end_ns = site.end_ms * MILLISECOND
-        if not has_ended(state) and call.end_ns > call.start_ns:
-            call.timing = Timing.INFERRED
+        call = describe_call(site, part, state, with_summary=self._scope.builder.keeps_summaries)
         site.outcome = call.status.outcome
-        self._scope.waits.add_waits((self.message.id, part.call_id), site, call)
+        self._scope.waits.add_waits(self.message.id, site, call)
         site.run.add_tool_call(call)
         self._sent.add(part.id)

@@ -16,9 +16,10 @@ from otel_bridge.sources.opencode.assembly.scope import Scope
 class Family:
     """Takes the messages of all its sessions in the order of their creation."""
 
-    def __init__(self, session_id: str, out: Output, options: Options) -> None:
+    def __init__(self, session_id: str, out: Output, options: Options, *, has_plugin: bool) -> None:
+        """`has_plugin` says whether `feed_event` will be called too."""
         self.clock_ns = 0
-        self._scope = Scope(SpanBuilder(SERVICE, session_id, out, options))
+        self._scope = Scope(SpanBuilder(SERVICE, session_id, out, options), has_plugin=has_plugin)
         self._conversations: dict[str, Conversation] = {}
         self._saved: dict[str, Any] = {}  # the checkpoints of conversations, until their sessions are added
 

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from otel_bridge.assembly.builder import Effect, ToolExecution, ToolNature, effect_of_command
+from otel_bridge.assembly.builder import UNFINISHED, Effect, ToolExecution, ToolNature, effect_of_command
 from otel_bridge.assembly.fields import label, text
 from otel_bridge.assembly.lenient_json import load
 from otel_bridge.assembly.shell_commands import shell_attributes
 from otel_bridge.model import names
 from otel_bridge.model.span import Timing
 from otel_bridge.model.times import MILLISECOND
+from otel_bridge.sources.opencode.assembly.calls import CallSite
 from otel_bridge.sources.opencode.assembly.outcomes import INVALID_TOOL, SHELL_TOOL, exit_code, tool_status
 from otel_bridge.sources.opencode.assembly.records import Part, ToolState
 
@@ -34,14 +35,14 @@ def arguments_of(state: ToolState) -> dict[str, Any]:
     return arguments if isinstance(arguments, dict) else {}
 
 
-def describe_call(span_id: bytes, part: Part, state: ToolState, *, with_summary: bool) -> ToolExecution:
-    """Return the call of a tool part, with the times that the part states."""
+def describe_call(site: CallSite, part: Part, state: ToolState, *, with_summary: bool) -> ToolExecution:
+    """Return the call of a tool part, with the times of its site."""
     start_ms = state.time.start
     end_ms = state.time.end
     call = ToolExecution(
-        span_id,
-        start_ms * MILLISECOND,
-        end_ms * MILLISECOND,
+        site.span_id,
+        site.start_ms * MILLISECOND,
+        site.end_ms * MILLISECOND,
         Timing.MEASURED,
         tool_status(part, state),
         name=part.tool,
@@ -52,6 +53,8 @@ def describe_call(span_id: bytes, part: Part, state: ToolState, *, with_summary:
     # Old versions give an aborted call the time of the abort as its start.
     if not start_ms or end_ms < start_ms or (end_ms == start_ms and call.status.error_type == "interrupted"):
         call.timing = Timing.UNKNOWN
+    if call.status is UNFINISHED and call.end_ns > call.start_ns:
+        call.timing = Timing.INFERRED
 
     if part.tool == SHELL_TOOL:
         _describe_command(call, state)

@@ -30,7 +30,8 @@ _CUT_SHORT = (Outcome.DENIED, Outcome.INTERRUPTED, Outcome.UNFINISHED)
 class Waits:
     """Joins the requests for permission to their calls, whichever is heard of first."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, has_plugin: bool) -> None:
+        self._has_plugin = has_plugin
         self._requests: Recent[CallKey, dict[str, PluginEvent]] = Recent(SITES_REMEMBERED)
         self._spanned: Recent[str, bool] = Recent(SITES_REMEMBERED)  # the ids of requests
         self._late: Recent[CallKey, CallSite] = Recent(SITES_REMEMBERED)  # calls whose spans are out
@@ -47,17 +48,9 @@ class Waits:
         elif event.reply and not site.has_inferred_wait:
             self._add_measured(site, event)
 
-    def add_waits(self, key: CallKey, site: CallSite, call: ToolExecution) -> None:
+    def add_waits(self, message_id: str, site: CallSite, call: ToolExecution) -> None:
         """Make the waits of a call that has ended, before its own span is made."""
-        self._late[key] = site
-        if requests := self._requests.pop(key):
-            in_order = sorted(requests.values(), key=lambda request: request.asked_ms)
-            site.start_ms = min(site.start_ms, in_order[0].asked_ms)
-            call.start_ns = site.start_ms * MILLISECOND
-            for request in in_order:
-                # A call that ran was allowed to, so its reply is on the way.
-                if request.reply or site.outcome in _CUT_SHORT:
-                    self._add_measured(site, request)
+        if self._has_plugin and self._add_requested((message_id, call.call_id), site, call):
             return
 
         was_refused = call.status.error_type == REJECTED
@@ -70,6 +63,21 @@ class Waits:
             site.run.add_wait(wait, call, "input" if clues.nature is ToolNature.QUESTION else "approval")
         elif add_inferred_wait(site.run, call, _next_wait_id(site), clues) is not None:
             site.has_inferred_wait = True
+
+    def _add_requested(self, key: CallKey, site: CallSite, call: ToolExecution) -> bool:
+        """Make the waits that the plugin has told of, and say whether it has told of any."""
+        self._late[key] = site
+        requests = self._requests.pop(key)
+        if not requests:
+            return False
+        in_order = sorted(requests.values(), key=lambda request: request.asked_ms)
+        site.start_ms = min(site.start_ms, in_order[0].asked_ms)
+        call.start_ns = site.start_ms * MILLISECOND
+        for request in in_order:
+            # A call that ran was allowed to, so its reply is on the way.
+            if request.reply or site.outcome in _CUT_SHORT:
+                self._add_measured(site, request)
+        return True
 
     def _add_measured(self, site: CallSite, request: PluginEvent) -> None:
         if self._spanned.claim(request.request_id, True):

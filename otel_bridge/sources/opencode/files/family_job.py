@@ -29,7 +29,7 @@ class FamilyJob(Job):
 
     def run(self, out: Output, options: Options, end_of_input: EndOfInput) -> Iterator[None]:
         head = self.members[0]
-        family = Family(head.session.parent_id or head.session.id, out, options)
+        family = Family(head.session.parent_id or head.session.id, out, options, has_plugin=False)
         try:
             with unsettled_messages(family, self.members, out) as messages:
                 for conversation, message in read_ahead(messages):

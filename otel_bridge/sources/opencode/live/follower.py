@@ -23,7 +23,7 @@ class OpenCodeFollower(Follower):
     def __init__(self, session_id: str, out: Output, options: Options, checkpoint: Record | None) -> None:
         self._session_id = session_id
         self._out = out
-        self._family = Family(session_id, out, options)
+        self._family = Family(session_id, out, options, has_plugin=True)
         self._place = ("", "")  # the data folder, and the value of OPENCODE_DB
         self._store: DatabaseStore | StorageStore | None = None
         self._seen_version: object = None
