@@ -2,7 +2,8 @@
 
 A child gets every lock as it was at the fork, but not the thread that would release it. A request takes locks in the
 resolver, in OpenSSL and in gRPC, all of which the child may need for its own work. gRPC may also hang or fail in a
-child whose parent had a channel open, so senders disconnect first. That cancels a gRPC request which is still open.
+child whose parent had a channel open, so senders disconnect first, and wait until gRPC has shut down. That cancels a
+gRPC request which is still open.
 """
 
 import threading

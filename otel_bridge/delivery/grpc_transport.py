@@ -15,6 +15,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from otel_bridge import __version__
 from otel_bridge.delivery.answers import Answer, Verdict, accepted, finalize, timed_out
+from otel_bridge.delivery.grpc_shutdown import GrpcShutdown
 from otel_bridge.delivery.tls import system_authorities, tls_context
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.settings.endpoint import Endpoint
@@ -40,6 +41,8 @@ _VERDICTS = {
     grpc.StatusCode.NOT_FOUND: Verdict.MISCONFIGURED,
 }
 
+_shutdown = GrpcShutdown()
+
 
 class GrpcTransport:
     """This transport keeps its channel open for as long as the backend is available."""
@@ -57,10 +60,12 @@ class GrpcTransport:
     def close(self) -> bool:
         channel = self._channel
         self._channel = None
-        if channel is None:
-            return False
-        channel.close()
-        return True
+        was_open = channel is not None
+        if channel is not None:
+            channel.close()
+        del channel  # gRPC runs for as long as the object exists.
+        _shutdown.after_closing(self)
+        return was_open
 
     def _export(self, body: bytes, timeout: float) -> Answer:
         for name in self._endpoint.headers:
@@ -72,6 +77,7 @@ class GrpcTransport:
 
         channel = self._channel
         if channel is None:
+            _shutdown.before_opening(self)
             try:
                 channel = _open_channel(self._endpoint)
             except OSError as error:

@@ -53,6 +53,29 @@ assert not any(os.waitpid(child, 0)[1] for child in children)
     assert names(sink) == [f"{side} {number}" for side in ("child", "parent") for number in range(6)]
 
 
+@pytest.mark.parametrize("channels", [1, 2])
+def test_grpc_has_shut_down_once_the_last_channel_is_closed(channels):
+    """A fork closes them. A child that is forked during the shutdown can freeze when it opens a channel."""
+    code = f"""
+import psutil
+from otel_bridge.delivery.transport import open_transport
+from otel_bridge.settings.load import load_settings
+
+process = psutil.Process()
+transports = [open_transport(load_settings(endpoint=ENDPOINT).endpoint) for _ in range({channels})]
+for _ in range(100):
+    for transport in transports:
+        transport.send(b"", 10)
+    assert process.num_threads() > 1
+    for transport in transports:
+        transport.close()
+    print(process.num_threads())
+"""
+    with GrpcSink() as sink:
+        assert run_program(code, sink.url).stdout.split() == ["1"] * 100
+    assert len(sink.requests) == 100 * channels
+
+
 @pytest.mark.parametrize(("kind", "protocol"), [(Sink, "http/protobuf"), (Sink, "http/json"), (GrpcSink, "grpc")])
 def test_our_threads_import_nothing(kind, protocol):
     """A child that needs a module which was being imported at the fork would wait for ever."""
