@@ -14,6 +14,8 @@ may come in any order, provided that a cause comes before its effect. It reads n
            +-> HookSpans   (runs of the user's own hooks)
            +-> HookRows    (stand-in rows for work that no transcript confirms; they go to the router)
 
+The router passes user rows to `AgentInputs` (inputs.py), which decides what a prompt or a notification begins or ends.
+
 A `Conversation` (conversation.py) is the work of one agent. It pairs calls with results by id, and is in one of three
 states. A prompt starts it off as *working*, and any further response or result moves it back there.
 

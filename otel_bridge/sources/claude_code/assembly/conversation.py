@@ -19,6 +19,7 @@ from otel_bridge.sources.claude_code.assembly.call_keys import (
     is_new_call_id,
     new_call,
 )
+from otel_bridge.sources.claude_code.assembly.call_order import CallOrder
 from otel_bridge.sources.claude_code.assembly.calls import PendingCall, result_status
 from otel_bridge.sources.claude_code.assembly.early_results import EarlyResults
 from otel_bridge.sources.claude_code.assembly.repeated_ids import call_span_id
@@ -73,9 +74,7 @@ class Conversation:
         self._response: PendingResponse | None = None
         self._response_run: AgentRun | None = None
         self._last_model = ""
-        self._previous_call: PendingCall | None = None
-        self._previous_result_ns = 0
-        self._serial_result_ns = 0  # The last call that ran alone ended then, while others were waiting for it.
+        self._order = CallOrder()
         self._early_results = EarlyResults(scope, self._take_result)
 
     @property
@@ -203,10 +202,7 @@ class Conversation:
             # Older versions run no tool before the whole response is there.
             call.clues.note_held_up(self._response.end_ns)
         self._finish_call(call, start_ns, time_ns, status, row, block.content)
-        if self.calls and not call.may_overlap and call.written_ns <= next(iter(self.calls.values())).written_ns:
-            self._serial_result_ns = time_ns
-        self._previous_call = call
-        self._previous_result_ns = time_ns
+        self._order.note_result(call, time_ns, self.calls)
         self.awaits_reply = True
         if self.stated_end is None or self.stated_end.outcome is not Outcome.INTERRUPTED:
             self.stated_end = INTERRUPTED if status.error_type in _ENDS_THE_TURN else None
@@ -240,7 +236,7 @@ class Conversation:
             self._close_open_work(run, status, next_turn_ns)
         self.waits.flush()
         self.requests.take_failures()
-        self._previous_call = None
+        self._order.start_afresh()
         self.awaits_reply = False
         self.stated_end = None
         return status
@@ -328,7 +324,7 @@ class Conversation:
         self._response = response
         self._response_run = run
         self._last_model = model
-        self._previous_call = None
+        self._order.start_afresh()
         self.start_is_known = True
         return response
 
@@ -402,13 +398,5 @@ class Conversation:
         return call
 
     def start_of(self, call: PendingCall) -> int:
-        """Infer when a call began: when it was written or, if it had to wait for the one before, when that ended."""
-        previous = self._previous_call
-        if previous is None or self._previous_result_ns <= call.written_ns or previous.written_ns > call.written_ns:
-            return call.written_ns
-        overtook_an_older_call = bool(self.calls) and next(iter(self.calls)) != call.key
-        if overtook_an_older_call or (call.may_overlap and previous.may_overlap):
-            # Calls that run side by side have still waited for one before them that ran alone.
-            is_held_up = self._serial_result_ns > call.written_ns and call.may_overlap
-            return self._serial_result_ns if is_held_up else call.written_ns
-        return self._previous_result_ns
+        """Infer when one of the open calls began."""
+        return self._order.start_of(call, self.calls)

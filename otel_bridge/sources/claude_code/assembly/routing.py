@@ -2,24 +2,14 @@
 
 from collections.abc import Callable
 
-from otel_bridge.assembly.builder import AgentRun
 from otel_bridge.assembly.lenient_json import REJECTED
 from otel_bridge.model.findings import Location
-from otel_bridge.model.span import Kind, Link
+from otel_bridge.model.span import Kind
 from otel_bridge.model.times import parse_time
 from otel_bridge.sources.claude_code.assembly.conversation import Conversation
 from otel_bridge.sources.claude_code.assembly.costs.ledger import CostLedger
 from otel_bridge.sources.claude_code.assembly.helpers import COMPACTOR_PREFIX
-from otel_bridge.sources.claude_code.assembly.prompt_queue import PromptQueue
-from otel_bridge.sources.claude_code.assembly.prompts import (
-    NOTIFICATION_TAGS,
-    InputRole,
-    UserInput,
-    classify,
-    notifications,
-    senders,
-    typed_text,
-)
+from otel_bridge.sources.claude_code.assembly.inputs import AgentInputs
 from otel_bridge.sources.claude_code.assembly.recorded_hooks import RecordedHooks
 from otel_bridge.sources.claude_code.assembly.rounds import RoundPrompt, Rounds
 from otel_bridge.sources.claude_code.assembly.row_checks import RowChecks
@@ -31,7 +21,6 @@ from otel_bridge.sources.claude_code.assembly.rows import (
     ROW_DECODER,
     RUN_FAILED,
     STOPPED,
-    RowMessage,
     TranscriptRow,
     load_text,
 )
@@ -41,7 +30,6 @@ from otel_bridge.sources.claude_code.assembly.subagents import Subagents, Subage
 from otel_bridge.sources.claude_common.messages import NOTHING
 
 SIDE_CALLS = "model-calls"  # The rows in the file of side requests have this agent id.
-_WARMUP_PROMPT = "Warmup"
 _SCREENED_TYPES = frozenset({"attachment", "progress", "cost-state"})
 
 
@@ -60,7 +48,9 @@ class RowRouter:
         self.recorded_hooks = RecordedHooks(scope, self.rounds, self.subagents)
         self.clock_ns = 0  # This is the latest time on a row.
         self._scope = scope
-        self._queue = PromptQueue()
+        self._inputs = AgentInputs(
+            scope, self.rounds, self.subagents, self.side_calls, self.recorded_hooks, self._begin_round
+        )
         self._fallback_ns = fallback_ns
         self._before_round = before_round
         self._checks = RowChecks(scope) if scope.options.checks else None
@@ -100,13 +90,13 @@ class RowRouter:
         if kind == "assistant":
             if row.message is not None:
                 if agent is not None:
-                    self._before_subagent_response(agent, row, time_ns)
+                    self._inputs.before_subagent_response(agent, row, time_ns)
                 if row.request_session_id:
                     self.costs.note_copy(row.request_session_id, time_ns)
                 conversation.add_assistant_row(row, row.message, time_ns)
         elif kind == "user":
             if row.message is not None:
-                self._user_row(row, row.message, agent, conversation, time_ns)
+                self._inputs.add_user_row(row, row.message, agent, conversation, time_ns)
         elif kind == "api-request":
             conversation.requests.add_attempt(row, time_ns)
             if agent is None:
@@ -118,12 +108,14 @@ class RowRouter:
         elif kind == "call-started":
             self._call_approved(row.tool_use_id or "", conversation, time_ns)
         elif kind == "queue-operation":
-            self._queue_row(row, time_ns)
+            self._inputs.add_queue_row(row, time_ns)
         elif row.attachment is not None:
             if row.attachment.type == "model_call":
                 self.side_calls.add_model_call(row, row.attachment, time_ns)
             else:
-                self._prompt_in_mid_round(load_text(row.attachment.prompt), agent, time_ns, row.prompt_length)
+                self._inputs.add_prompt_in_mid_round(
+                    load_text(row.attachment.prompt), agent, time_ns, row.prompt_length
+                )
 
     def finish_subagent(self, agent: SubagentState) -> None:
         """End a subagent's work although no caller has reported its end."""
@@ -167,66 +159,6 @@ class RowRouter:
         is_main = not (agent_id or row.is_sidechain)
         return self._checks is not None and self._checks.is_repeat(row, is_main=is_main)
 
-    def _user_row(
-        self,
-        row: TranscriptRow,
-        message: RowMessage,
-        agent: SubagentState | None,
-        conversation: Conversation,
-        time_ns: int,
-    ) -> None:
-        """Take the results in a user row, and then its text."""
-        if row.permission_mode:
-            self._scope.permission_mode = row.permission_mode
-        if row.slug:
-            self._scope.plans.slug = row.slug
-        has_result = False
-        if isinstance(message.content, list):
-            texts = []
-            for block in message.content:
-                if block.type == "tool_result":
-                    has_result = True
-                    if block.is_error:
-                        self.recorded_hooks.add_failed_result(row, block, conversation, time_ns)
-                    conversation.add_result(row, block, time_ns)
-                elif block.text:
-                    texts.append(block.text)
-            if has_result and not texts:
-                return
-            text = typed_text(texts)
-        else:
-            text = message.content or ""
-        said = classify(row, text)
-        if said.role is InputRole.STOP_FEEDBACK:
-            self.recorded_hooks.add_stop_feedback(row, text, agent, time_ns)
-        if said.role is InputRole.INTERRUPT:
-            if self._open_run(agent) is not None:
-                conversation.interrupt(time_ns)
-        elif has_result:
-            if said.role is InputRole.PROMPT and not text.startswith("<"):
-                self._prompt_in_mid_round(text, agent, time_ns)
-        elif agent is not None:
-            self._subagent_input(agent, row, said, text, time_ns)
-        else:
-            links = self._take_notifications(text, time_ns)
-            self._main_input(RoundPrompt(row, said, time_ns, links))
-
-    def _main_input(self, prompt: RoundPrompt) -> None:
-        rounds = self.rounds
-        role = prompt.input.role
-        if role is InputRole.PROMPT:
-            if not rounds.join(prompt):
-                self._begin_round(prompt)
-        elif role is InputRole.REFUSAL:
-            rounds.prompt_refused(prompt.time_ns)
-        elif role is InputRole.POSSIBLE_PROMPT and (rounds.open is None or rounds.conversation.is_settled):
-            # A person or a notification starts something new. The system may also speak within a round.
-            if prompt.input.trigger != "system":
-                rounds.finish()
-            rounds.possible_prompt = prompt
-        elif role is InputRole.STOP_FEEDBACK and rounds.open:
-            rounds.stop_blocked()
-
     def _begin_round(self, prompt: RoundPrompt) -> None:
         """End the side work that the prompt shows to be over, and open its round."""
         builder = self._scope.builder
@@ -243,84 +175,6 @@ class RowRouter:
         if self.rounds.begin(prompt):
             builder.times_are_unknown = prompt_has_no_time
             self.finish_warmup()
-
-    def _subagent_input(
-        self, agent: SubagentState, row: TranscriptRow, said: UserInput, text: str, time_ns: int
-    ) -> None:
-        self._take_notifications(text, time_ns)
-        if agent.id.startswith(COMPACTOR_PREFIX):
-            self._start_helper(agent, row, time_ns)
-        elif agent.run is None:
-            if text == _WARMUP_PROMPT:
-                self._start_helper(agent, row, time_ns)
-            else:
-                self.subagents.open_run(agent, row, time_ns, text)
-        elif not agent.is_running:
-            if said.role in (InputRole.PROMPT, InputRole.POSSIBLE_PROMPT):
-                self.subagents.open_run(agent, row, time_ns, text)
-        elif said.role is not InputRole.CONTEXT:
-            agent.conversation.touch(time_ns)
-            agent.conversation.awaits_reply = True
-
-    def _before_subagent_response(self, agent: SubagentState, row: TranscriptRow, time_ns: int) -> None:
-        if agent.run is not None:
-            self.subagents.activate(agent)
-            return
-        # Version 2.0 leaves out the prompt of some warm-up requests, so that their file begins with the response.
-        is_first_row = agent.has_file and row.uuid and row.parent_uuid is None
-        is_warmup = is_first_row and agent.next_call is None and agent.meta.agent_type is None
-        if is_warmup or agent.id.startswith(COMPACTOR_PREFIX):
-            self._start_helper(agent, row, time_ns)
-
-    def _start_helper(self, agent: SubagentState, row: TranscriptRow, time_ns: int) -> None:
-        """Start a subagent that no call asked for. It gets no span of its own, only its model calls do."""
-        rounds = self.rounds
-        if agent.id.startswith(COMPACTOR_PREFIX):
-            agent.conversation.response_sink = self.side_calls.add_summary
-            if current := rounds.current:
-                agent.run = self._scope.builder.closed_run(current.trace_id, current.span_id, Kind.COMPACTION)
-            else:
-                agent.run = rounds.warmup_at(time_ns)
-        else:
-            agent.run = rounds.warmup_at(time_ns)
-            agent.run.attributes.update(self._scope.builder.projects.attributes(row.cwd, row.git_branch))
-        agent.conversation.start_turn(time_ns)
-        agent.conversation.start_is_known = row.type == "user"
-        self.subagents.activate(agent)
-
-    def _open_run(self, agent: SubagentState | None) -> AgentRun | None:
-        """Return the open run of a subagent, or the open round if there is no subagent."""
-        if agent is None:
-            return self.rounds.open
-        return agent.run if agent.is_running else None
-
-    def _prompt_in_mid_round(self, text: str, agent: SubagentState | None, time_ns: int, length: int = 0) -> None:
-        links = self._take_notifications(text, time_ns)
-        run = self._open_run(agent)
-        if run is not None:
-            trigger = "notification" if text.startswith(NOTIFICATION_TAGS) else "queued"
-            if senders(text):
-                trigger = "agent"
-            run.add_prompt(text, max(time_ns, run.start_ns), trigger, length)
-            run.links += links
-
-    def _queue_row(self, row: TranscriptRow, time_ns: int) -> None:
-        if self.subagents.active():
-            self._take_notifications(load_text(row.content), time_ns)
-        if text := self._queue.absorbed_by(row, self.rounds.version):
-            self._prompt_in_mid_round(text, None, time_ns)
-
-    def _take_notifications(self, text: str, time_ns: int) -> list[Link]:
-        """End the background work that a text reports on, and return links to it."""
-        links = []
-        if text.startswith(NOTIFICATION_TAGS):
-            for notification in notifications(text):
-                if link := self.subagents.notified(notification, time_ns):
-                    links.append(link)
-        for name in senders(text):
-            if link := self.subagents.message_from(name):
-                links.append(link)
-        return links
 
     def _call_approved(self, call_id: str, conversation: Conversation, time_ns: int) -> None:
         """Tell every conversation, since the approval of a subagent's call can be in the main file."""
