@@ -9,7 +9,7 @@ import pyzstd
 
 from otel_bridge.model import names
 from otel_bridge.model.rounds import RoundSummary, summarise_trace
-from otel_bridge.model.span import Link, ResourceAttributes, Span, SpanEvent, as_resource, roots_among
+from otel_bridge.model.span import Link, ResourceAttributes, Span, SpanEvent, as_resource
 
 # Level 1 saves a twentieth of the space and takes twice as long. The checksum makes damage an error, not a wrong span.
 _COMPRESSION: dict[int, int] = {pyzstd.CParameter.compressionLevel: -1, pyzstd.CParameter.checksumFlag: 1}
@@ -88,7 +88,7 @@ def encode_chunks(
             end_ns=storable_time(max([span.end_ns for span in members])),
             spans=compressor.compress(packed_spans, compressor.FLUSH_FRAME),
             texts=compressor.compress(packed_texts, compressor.FLUSH_FRAME) if packed_texts else b"",
-            root_ids=tuple([span.span_id for span in roots_among(members)]),
+            root_ids=tuple([span.span_id for span in members if span.is_root]),
             rounds=summarise_trace(members) if summarise else (),
         )
         chunks.append(chunk)
@@ -130,9 +130,7 @@ def decode_chunk(trace_id: bytes, spans: bytes, texts: bytes | None) -> list[Spa
 
 def storable_time(time_ns: int) -> int:
     """Bring a time from a damaged log into the range of SQLite's integers."""
-    if time_ns < 0:
-        return 0
-    return time_ns if time_ns < _LARGEST_INTEGER else _LARGEST_INTEGER - 1
+    return max(0, min(time_ns, _LARGEST_INTEGER - 1))
 
 
 def _pack(resource: dict[str, Any], spans: list[Span]) -> tuple[bytes, bytes]:

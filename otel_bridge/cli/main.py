@@ -15,7 +15,6 @@ from otel_bridge.model.errors import BridgeError
 from otel_bridge.views.text import escape_controls
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # at the default of 700, a twentieth of an import goes to the collector
-_LARGEST_USUAL_BUFFER = 8 * 1024 * 1024
 # Each module has `add_arguments(parser)` and `run(arguments) -> int`.
 _COMMANDS = {
     "show": ("show", "draw the latest rounds in the terminal"),
@@ -41,8 +40,6 @@ _SENDING_COMMANDS = ("import", "install", "status", "flush", "proxy", "serve")
 def run() -> int:
     """Run as a program. Its objects live until it ends, which the garbage collector is slow to find out."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    # Once glibc has freed a block this large, it reuses the memory of smaller ones, and does not ask the kernel anew.
-    bytes(_LARGEST_USUAL_BUFFER)
     if sys.argv[1:2] and sys.argv[1] in _SENDING_COMMANDS:
         # gRPC would print its own account of each failure that the command reports.
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")

@@ -1,7 +1,8 @@
-"""gRPC shuts down in the background once its last channel is closed, and offers no way to wait for that.
+"""This module waits for gRPC to shut down, so that the traced program can fork safely.
 
-A child that is forked meanwhile inherits locks which nobody will release, and its next channel then freezes the whole
-child. The shutdown is over when gRPC's own threads have ended, so this module counts the threads that are not Python's.
+gRPC shuts down in the background once its last channel is closed, and offers no way to wait for that. A child that is
+forked meanwhile inherits locks which nobody will release, and its next channel then freezes the whole child. The
+shutdown is over when gRPC's own threads have ended, so this module counts the threads that are not Python's.
 """
 
 import threading
@@ -13,7 +14,7 @@ import psutil
 
 from otel_bridge.faults.locks import ForkSafeLock
 
-# The shutdown takes a millisecond, or 50 on an overloaded machine. It does not begin while a backend leaves a new
+# The shutdown takes 1 ms, or 50 ms on an overloaded machine. It does not begin while a backend leaves a new
 # connection unanswered, or if the program has since begun to use gRPC itself.
 _LONGEST_WAIT_SECONDS = 0.25
 _POLL_SECONDS = 0.001

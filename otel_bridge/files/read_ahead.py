@@ -1,6 +1,6 @@
-"""Reading some records and then assembling them is a tenth quicker than doing both in turns, record by record.
+"""This module reads several records before the first of them is assembled.
 
-The reason is that the code of either step then stays in the processor's caches.
+That is a tenth quicker than reading and assembling in turns, since each step's code stays in the processor's cache.
 """
 
 from collections.abc import Iterator

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from otel_bridge.model import names
 from otel_bridge.model.filters import Filters
 from otel_bridge.model.intervals import covered
-from otel_bridge.model.span import Kind, Outcome, Span, Timing, roots_among
+from otel_bridge.model.span import Kind, Outcome, Span, Timing
 from otel_bridge.model.usage import CostSource
 
 _BILLED_OR_WAITING = (Kind.MODEL, Kind.WAIT)
@@ -49,7 +49,7 @@ def project_of(root: Span) -> str:
 
 def summarise_trace(spans: Sequence[Span]) -> list[RoundSummary]:
     """Summarise each tree of one trace. It has several where rounds have joined their caller's trace."""
-    roots = roots_among(spans)
+    roots = [span for span in spans if span.is_root]
     if len(roots) <= 1:
         return [summarise_tree(roots[0] if roots else None, spans)]
 

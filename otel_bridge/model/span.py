@@ -1,6 +1,6 @@
 """This module defines the span record that every source makes and every sink reads."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -151,11 +151,6 @@ class Span(msgspec.Struct):
         """Return the attribute `name`, if it is there and is a number."""
         value = self.attributes.get(name)
         return value if isinstance(value, int | float) else None
-
-
-def roots_among(spans: Iterable[Span]) -> list[Span]:
-    """Return the spans of which `is_root` holds. This is three times as quick as asking each."""
-    return [span for span in spans if not span.parent_id or span.attributes.get(names.KIND) == _ROUND]
 
 
 def span_name(kind: Kind, subject: str = "") -> str:

@@ -1,4 +1,7 @@
-"""Compiling all the patterns that recognise secrets and commands takes 40 ms, and most commands need few of them."""
+"""This module puts off compiling a regular expression until it is used.
+
+Compiling all those that recognise secrets and shell commands takes up to 40 ms, and most runs need few of them.
+"""
 
 import re
 import sys

@@ -26,6 +26,7 @@ _MEGABYTE = 1024 * 1024
 _BYTES_PER_PROCESS = 8 * _MEGABYTE  # A process that reads less takes longer to start than it saves.
 _BYTES_PER_CHUNK = 2 * _MEGABYTE  # Reading this takes about 30 ms, which is long beside the cost of a message.
 _LARGEST_POOLED_JOB = 48 * _MEGABYTE
+_LARGEST_USUAL_BUFFER = 8 * _MEGABYTE
 _CHUNKS_PER_PROCESS = 3  # While the caller waits for a slow chunk, the other processes still have work.
 _MOST_PROCESSES = 8  # One writer cannot keep up with more.
 
@@ -101,6 +102,8 @@ def _start_pool(processes: int, jobs: Sequence[Job], work: Callable[[Job], Itera
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor
 
+    # Once glibc has freed a block this large, it reuses the memory of smaller ones, and does not ask the kernel anew.
+    bytes(_LARGEST_USUAL_BUFFER)
     # A forked process shares the modules that are loaded, and starts in a tenth of the time.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     try:

@@ -59,8 +59,7 @@ class WaitClues(msgspec.Struct, gc=False):
 
     def note_held_up(self, until_ns: int) -> None:
         """Take evidence that something other than a person kept the tool from starting before this time."""
-        if until_ns > self.ready_ns:
-            self.ready_ns = until_ns
+        self.ready_ns = max(self.ready_ns, until_ns)
 
     def note_running(self, time_ns: int) -> None:
         """Take evidence that the tool itself was running at this time."""

@@ -45,7 +45,7 @@ class PriceList:
         multiplier = tariff.multiplier
         if usage.is_regional:
             multiplier *= built_in.REGIONAL_MULTIPLIER
-        day = time_ns // DAY if time_ns > 0 else 0
+        day = max(time_ns // DAY, 0)
         context = 0 if usage.is_sum else usage.input
         for first_day, above, rates in tariff.schedule:
             if day >= first_day and context > above:

@@ -19,8 +19,7 @@ class Rates(NamedTuple):
 
     def cost_of(self, usage: Usage, token_multiplier: float) -> float:
         """Return the cost of a call. Premiums multiply the price of tokens, but not that of searches."""
-        cached_input = usage.cache_read + usage.cache_write
-        uncached_input = usage.input - cached_input if usage.input > cached_input else 0
+        uncached_input = max(usage.input - usage.cache_read - usage.cache_write, 0)
         tokens = (
             uncached_input * self.input
             + usage.output * self.output
