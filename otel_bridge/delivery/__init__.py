@@ -6,7 +6,7 @@ Theory of operation
 A span is encoded once (`protobuf`) and written to the outbox (`outbox`), an SQLite file that all of a user's processes
 share (`database`). It is stored in a batch, whose body is a complete export request. Bodies that are joined are a
 request too, so the sender does not have to decode them. The ledger (`ledger`) remembers each span's id, so that a span
-that is read again is not stored again.
+that is read again is not stored again. Spans reach the outbox in `parcels`, which an import packs in other processes.
 
 For each destination, a span is in exactly one of these states, and the balance (`balance`) counts them:
 

@@ -1,12 +1,14 @@
 """The ledger remembers which spans and files the outbox has taken in for a destination, so that none goes twice."""
 
+import struct
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
+from itertools import chain
 from sqlite3 import Connection
 
 import msgspec
 
-from otel_bridge.delivery.protobuf import EncodedSpan
+from otel_bridge.delivery.parcels import SPAN_ID_BYTES, Parcel, pack
 
 
 class Ledger:
@@ -18,14 +20,20 @@ class Ledger:
     def __init__(self, destination: str) -> None:
         self.salt = _hash(destination)
 
-    def add_spans(self, db: Connection, spans: Sequence[EncodedSpan]) -> list[EncodedSpan]:
+    def add_spans(self, db: Connection, parcels: Sequence[Parcel]) -> Sequence[Parcel]:
         """Remember the spans. Return those that were new, each once and in their order."""
-        by_key = self._by_key(spans)
-        keys = _as_json(by_key)
-        for key in _present(db, "ledger", keys):
-            del by_key[key]
-        _insert(db, "ledger", keys)
-        return list(by_key.values())
+        keys = self._span_keys(parcel.span_ids for parcel in parcels)
+        listed = _as_json(keys)
+        known = set(_present(db, "ledger", listed))
+        if _insert(db, "ledger", listed) == len(keys):
+            return parcels
+
+        new_spans = []
+        for key, span in zip(keys, chain.from_iterable(map(Parcel.spans, parcels)), strict=True):
+            if key not in known:
+                known.add(key)
+                new_spans.append(span)
+        return pack(new_spans)
 
     def has_span(self, db: Connection, span_id: bytes) -> bool:
         return db.execute("SELECT 1 FROM ledger WHERE key = ?", self._span_keys([span_id])).fetchone() is not None
@@ -33,8 +41,8 @@ class Ledger:
     def add_ids(self, db: Connection, span_ids: Iterable[bytes]) -> None:
         _insert(db, "ledger", _as_json(self._span_keys(span_ids)))
 
-    def forget_spans(self, db: Connection, spans: Sequence[EncodedSpan]) -> None:
-        keys = _as_json(self._by_key(spans))
+    def forget_spans(self, db: Connection, parcels: Sequence[Parcel]) -> None:
+        keys = _as_json(self._span_keys(parcel.span_ids for parcel in parcels))
         db.execute("DELETE FROM ledger WHERE key IN (SELECT value FROM json_each(?))", (keys,))
 
     def add_files(self, db: Connection, fingerprints: Iterable[str]) -> None:
@@ -48,15 +56,11 @@ class Ledger:
         """Forget the files of every destination, since a key does not tell whose it is. They are only read again."""
         db.execute("DELETE FROM files")
 
-    def _by_key(self, spans: Sequence[EncodedSpan]) -> dict[int, EncodedSpan]:
-        by_key: dict[int, EncodedSpan] = {}
-        for key, span in zip(self._span_keys([span.span_id for span in spans]), spans, strict=True):
-            if key not in by_key:
-                by_key[key] = span
-        return by_key
-
     def _span_keys(self, span_ids: Iterable[bytes]) -> list[int]:
-        return [int.from_bytes(span_id, signed=True) ^ self.salt for span_id in span_ids]
+        """Return the key of each id. An item may hold several ids, as a parcel's does."""
+        joined = b"".join(span_ids)
+        numbers = struct.unpack(f">{len(joined) // SPAN_ID_BYTES}q", joined)
+        return [number ^ self.salt for number in numbers]
 
     def _file_key(self, fingerprint: str) -> int:
         return _hash(fingerprint) ^ self.salt
@@ -68,8 +72,9 @@ def _present(db: Connection, table: str, keys: str) -> list[int]:
     return [key for (key,) in rows]
 
 
-def _insert(db: Connection, table: str, keys: str) -> None:
-    db.execute(f"INSERT OR IGNORE INTO {table} SELECT value FROM json_each(?)", (keys,))
+def _insert(db: Connection, table: str, keys: str) -> int:
+    """Add the keys, and return how many of them were new."""
+    return db.execute(f"INSERT OR IGNORE INTO {table} SELECT value FROM json_each(?)", (keys,)).rowcount
 
 
 def _as_json(keys: Iterable[int]) -> str:

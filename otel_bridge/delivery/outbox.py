@@ -1,6 +1,6 @@
 """The outbox keeps spans on disk until the backend has accepted them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from sqlite3 import Connection
@@ -23,6 +23,7 @@ from otel_bridge.delivery.balance import (
 from otel_bridge.delivery.database import BUSY_SECONDS, Database, OutboxError
 from otel_bridge.delivery.ledger import Ledger
 from otel_bridge.delivery.otlp import MAX_INT64
+from otel_bridge.delivery.parcels import Parcel, cut, pack, span_count
 from otel_bridge.delivery.protobuf import EncodedSpan, request_body, spans_in
 from otel_bridge.settings.endpoint import Account
 
@@ -90,22 +91,26 @@ class Outbox:
 
         Spans with random ids never come twice. Without `deduplicate`, they take no room in the ledger.
         """
+        return self.add_parcels(pack(spans), again=again, deduplicate=deduplicate)
+
+    def add_parcels(self, parcels: Sequence[Parcel], *, again: bool = False, deduplicate: bool = True) -> int:
+        """Do as `add` does, with spans that are packed already."""
 
         def work(db: Connection) -> int:
             ledger = self._ledger(db)
             if again:
-                ledger.forget_spans(db, spans)
-            new_spans = ledger.add_spans(db, spans) if deduplicate else spans
-            if not new_spans:
+                ledger.forget_spans(db, parcels)
+            new_parcels = ledger.add_spans(db, parcels) if deduplicate else parcels
+            if not new_parcels:
                 return 0
             (used_bytes,) = db.execute("SELECT bytes FROM usage").fetchone()
             if used_bytes >= self._max_mb * 2**20:
                 # This rolls the transaction back, so the ledger does not keep them either.
                 raise OutboxFull(f"the outbox is at its cap of {self._max_mb:g} MB (max_disk_mb)")
-            self._store(db, new_spans)
-            return len(new_spans)
+            self._store(db, new_parcels)
+            return span_count(new_parcels)
 
-        if not spans:
+        if not parcels:
             return 0
         return self._database.run(work)
 
@@ -190,8 +195,8 @@ class Outbox:
         def work(db: Connection) -> list[Batch]:
             if not _delete(db, [batch]):
                 return []
-            first = self._insert(db, spans[:middle], batch.server_errors)
-            second = self._insert(db, spans[middle:], batch.server_errors)
+            first = self._insert(db, pack(spans[:middle]), batch.server_errors)
+            second = self._insert(db, pack(spans[middle:]), batch.server_errors)
             self._newest_half_id = second.id
             return [first, second]
 
@@ -281,19 +286,20 @@ class Outbox:
         self._damage_found.append(reason)
         self._warn(f"otel_bridge has lost the spans that waited: {reason}. {SEND_AGAIN}")
 
-    def _store(self, db: Connection, spans: Sequence[EncodedSpan]) -> None:
-        for part in _cut_into_batches(spans):
+    def _store(self, db: Connection, parcels: Sequence[Parcel]) -> None:
+        for part in cut(parcels, BATCH_BYTES):
             self._insert(db, part)
-        add_to_tally(db, self.destination, ADDED, len(spans))
+        add_to_tally(db, self.destination, ADDED, span_count(parcels))
 
-    def _insert(self, db: Connection, spans: Sequence[EncodedSpan], server_errors: int = 0) -> Batch:
-        body = request_body(spans)
+    def _insert(self, db: Connection, parcels: Sequence[Parcel], server_errors: int = 0) -> Batch:
+        spans = span_count(parcels)
+        body = request_body(parcels)
         checksum = crc32(body)
         cursor = db.execute(
             "INSERT INTO batches (destination, spans, size, checksum, strikes, body) VALUES (?, ?, ?, ?, ?, ?)",
-            (self.destination, len(spans), len(body), checksum, server_errors, body),
+            (self.destination, spans, len(body), checksum, server_errors, body),
         )
-        return Batch(cursor.lastrowid or 0, len(spans), server_errors, checksum, body)
+        return Batch(cursor.lastrowid or 0, spans, server_errors, checksum, body)
 
     def _read_queue(self, db: Connection, max_bytes: int) -> list[Batch]:
         # The index holds the sizes, so only the bodies that will be sent are read.
@@ -334,12 +340,12 @@ class Outbox:
             add_to_tally(db, self.destination, DROPPED, batch.spans, _BAD_CHECKSUM)
             return batch.spans
 
-        spans = spans_in(batch.body)
+        parcels = pack(spans_in(batch.body))
         other_ledger = Ledger(ledger_name(db, other, Account()))
-        other_ledger.forget_spans(db, spans)
+        other_ledger.forget_spans(db, parcels)
         other_ledger.forget_files(db)
-        if new_spans := self._ledger(db).add_spans(db, spans):
-            self._store(db, new_spans)
+        if new_parcels := self._ledger(db).add_spans(db, parcels):
+            self._store(db, new_parcels)
         return batch.spans
 
 
@@ -351,15 +357,3 @@ def _delete(db: Connection, batches: Sequence[Batch]) -> int:
         if cursor.rowcount:
             removed += batch.spans
     return removed
-
-
-def _cut_into_batches(spans: Sequence[EncodedSpan]) -> Iterator[Sequence[EncodedSpan]]:
-    start = 0
-    size = 0
-    for index, span in enumerate(spans):
-        size += len(span.data)
-        if size > BATCH_BYTES and index > start:
-            yield spans[start:index]
-            start = index
-            size = len(span.data)
-    yield spans[start:]

@@ -6,9 +6,9 @@ the SDK's encoder. The field numbers are those of opentelemetry-proto's trace.pr
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from struct import Struct
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -25,6 +25,9 @@ from otel_bridge.delivery.otlp import (
 from otel_bridge.delivery.wire import FIXED_64, VARINT, field, tag, varint
 from otel_bridge.model import names
 from otel_bridge.model.span import Attributes, Link, ResourceAttributes, Span, SpanEvent
+
+if TYPE_CHECKING:
+    from otel_bridge.delivery.parcels import Parcel
 
 _Key = TypeVar("_Key")
 _Cached = TypeVar("_Cached")
@@ -93,50 +96,74 @@ class EncodedSpan(msgspec.Struct, frozen=True, gc=False):
     data: bytes
 
 
-class _AttributeEncoder(dict[tuple[str, object], bytes]):
-    """This maps a name and a value to the attribute's bytes. It is a dict, so that a hit runs no Python code.
+class _ValueEncoder(dict[object, bytes]):
+    """This maps each value of one attribute to the attribute's bytes. It is a dict, so that a hit runs no Python code.
 
     It keeps whole attributes only for text, since True, 1 and 1.0 are one key to a dict. For numbers and ids it keeps
-    the prefix, which is all that comes before the value and depends only on the name, the type and the length.
+    the prefix, which is all that comes before the value and depends only on the type and the length.
     """
 
-    __slots__ = ("_prefixes", "_tag")
+    __slots__ = ("_name", "_on_growth", "_prefixes", "_tag")
 
-    def __init__(self, field_tag: bytes) -> None:
+    def __init__(self, field_tag: bytes, name: str, on_growth: Callable[[], None]) -> None:
         self._tag = field_tag
-        self._prefixes: dict[tuple[str, type, int], bytes] = {}
+        self._name = name
+        self._on_growth = on_growth
+        self._prefixes: dict[type, dict[int, bytes]] = {int: {}, bool: {}, float: {}, str: {}}
 
-    def encode(self, attributes: Attributes) -> bytes:
-        try:
-            return b"".join(map(self.__getitem__, attributes.items()))
-        except TypeError:  # A list cannot be a key.
-            parts = []
-            for name, value in attributes.items():
-                hashable = tuple(value) if isinstance(value, list) else value
-                parts.append(self[name, hashable])
-            return b"".join(parts)
-
-    def __missing__(self, attribute: tuple[str, Any]) -> bytes:
-        name, value = attribute
+    def __missing__(self, value: Any) -> bytes:
         kind = type(value)
         if (kind is int and 0 <= value <= MAX_INT64) or kind is bool:
             data = varint(value)
         elif kind is float:
             data = _pack_double(value)
-        elif kind is str and name in _NEVER_REPEATED:
+        elif kind is str and self._name in _NEVER_REPEATED and len(value) <= _MAX_CACHED_BYTES:
             data = value.encode("utf-8", "replace")
         else:
-            encoded = _attribute(self._tag, name, value)
+            encoded = _attribute(self._tag, self._name, value)
             if len(encoded) <= _MAX_CACHED_BYTES and _is_text(value):
-                _cache(self, attribute, encoded)
+                self[value] = encoded
+                self._on_growth()
             return encoded
 
-        shape = (name, kind, len(data))
         try:
-            prefix = self._prefixes[shape]
+            return self._prefixes[kind][len(data)] + data
         except KeyError:
-            prefix = _cache(self._prefixes, shape, _attribute(self._tag, name, value).removesuffix(data))
-        return prefix + data
+            encoded = _attribute(self._tag, self._name, value)
+            self._prefixes[kind][len(data)] = encoded.removesuffix(data)
+            return encoded
+
+
+class _AttributeEncoder(dict[str, _ValueEncoder]):
+    """This maps each name to the encoder of its values. It starts again when they hold too much together."""
+
+    __slots__ = ("_entries", "_tag")
+
+    def __init__(self, field_tag: bytes) -> None:
+        self._tag = field_tag
+        self._entries = 0
+
+    def encode(self, attributes: Attributes) -> bytes:
+        try:
+            return b"".join(map(dict.__getitem__, map(self.__getitem__, attributes), attributes.values()))
+        except TypeError:  # A list cannot be a key.
+            parts = []
+            for name, value in attributes.items():
+                hashable = tuple(value) if isinstance(value, list) else value
+                parts.append(self[name][hashable])
+            return b"".join(parts)
+
+    def __missing__(self, name: str) -> _ValueEncoder:
+        self._count_entry()
+        encoder = _ValueEncoder(self._tag, name, self._count_entry)
+        self[name] = encoder
+        return encoder
+
+    def _count_entry(self) -> None:
+        self._entries += 1
+        if self._entries > _MAX_CACHE_ENTRIES:
+            self.clear()
+            self._entries = 0
 
 
 class Encoder:
@@ -191,7 +218,7 @@ class Encoder:
 
     def _encode_link(self, link: Link) -> bytes:
         target = _TRACE_ID + link.trace_id + _SPAN_ID + link.span_id
-        return field(_SPAN_LINK, target + self._link_attributes[names.LINK_REASON, link.reason])
+        return field(_SPAN_LINK, target + self._link_attributes[names.LINK_REASON][link.reason])
 
     def _encode_scope(self, span: Span) -> EncodedScope:
         attributes = self._resources.of(span.service, span.resource)
@@ -200,16 +227,18 @@ class Encoder:
         return EncodedScope(field(_RESOURCE, resource), field(_SCOPE, scope))
 
 
-def request_body(spans: Iterable[EncodedSpan]) -> bytes:
+def request_body(pieces: Iterable["EncodedSpan | Parcel"]) -> bytes:
     """Return an ExportTraceServiceRequest with these spans. Two such requests that are joined are one too."""
     groups: dict[EncodedScope, list[bytes]] = defaultdict(list)
-    for span in spans:
-        groups[span.scope].append(span.data)
+    for piece in pieces:
+        groups[piece.scope].append(piece.data)
 
+    # The spans are large, so their lengths are added up and they are copied only once.
     parts = []
     for (resource, scope), members in groups.items():
-        scope_spans = field(_RESOURCE_SCOPE_SPANS, b"".join([scope, *members]))
-        parts.append(field(_REQUEST_RESOURCE_SPANS, resource + scope_spans))
+        size = sum(map(len, members))
+        before_spans = resource + _RESOURCE_SCOPE_SPANS + varint(len(scope) + size) + scope
+        parts += [_REQUEST_RESOURCE_SPANS, varint(len(before_spans) + size), before_spans, *members]
     return b"".join(parts)
 
 

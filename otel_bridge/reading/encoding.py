@@ -1,14 +1,15 @@
 """A job's spans are encoded where they are assembled, so that only bytes travel to the writer of the outbox."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
 from otel_bridge.archive.chunks import JobChunks
 from otel_bridge.assembly.assembler import Output
 from otel_bridge.delivery.otlp import Resources
-from otel_bridge.delivery.protobuf import EncodedScope, EncodedSpan, Encoder
+from otel_bridge.delivery.parcels import Parcel, pack
+from otel_bridge.delivery.protobuf import Encoder
 from otel_bridge.extension.jobs import Job
 from otel_bridge.files.discovery import InputFile
 from otel_bridge.model.span import ResourceAttributes
@@ -18,22 +19,10 @@ from otel_bridge.reading.chunk_reader import ChunkCollector
 from otel_bridge.reading.tally import Tally
 
 
-class _EncodedSpans(list[EncodedSpan]):
-    """This list is pickled as three columns, which takes half as long as pickling each span."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        columns = [[span.span_id for span in self], [span.scope for span in self], [span.data for span in self]]
-        return _from_columns, tuple(columns)
-
-
-def _from_columns(span_ids: list[bytes], scopes: list[EncodedScope], data: list[bytes]) -> list[EncodedSpan]:
-    return list(map(EncodedSpan, span_ids, scopes, data))
-
-
 class EncodedBatch(msgspec.Struct):
     """Holds one batch of a job."""
 
-    spans: list[EncodedSpan]
+    parcels: list[Parcel]
     tally: Tally
     out: Output  # It holds everything but the spans.
     ends_job: bool = False
@@ -75,7 +64,7 @@ class JobEncoder(msgspec.Struct):
             spans = out.take_spans()
             tally = Tally(held=out.held)
             tally.count(spans)
-            batch = EncodedBatch(_EncodedSpans(map(self._encoder.encode, spans)), tally, out)
+            batch = EncodedBatch(pack(map(self._encoder.encode, spans)), tally, out)
         assert batch is not None
         batch.ends_job = True
         batch.for_archive = collectors[0].finish() if collectors else None

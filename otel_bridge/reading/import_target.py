@@ -12,7 +12,7 @@ from otel_bridge.settings.endpoint import destination_name
 from otel_bridge.settings.load import Settings
 
 if TYPE_CHECKING:
-    from otel_bridge.delivery.protobuf import EncodedSpan
+    from otel_bridge.delivery.parcels import Parcel
     from otel_bridge.reading.encoding import EncodedBatch
 
 _LONGEST_RETRY_PAUSE = 2.0  # seconds; somebody is waiting at the terminal
@@ -49,8 +49,8 @@ class ImportTarget:
         """Put the batches' spans into the outbox, which all `targets` share. Return False if that has been given up."""
         if self.gave_up:
             return False
-        spans = [span for batch in batches for span in batch.spans]
-        while not self._add(spans, targets):
+        parcels = [parcel for batch in batches for parcel in batch.parcels]
+        while not self._add(parcels, targets):
             for target in targets:
                 target.sender.wake()
             if self.gives_up():
@@ -70,11 +70,11 @@ class ImportTarget:
         """Tell whether this target is making room in the outbox."""
         return self.expects_spans and self.outbox.has_waiting() and not self.sender.is_stuck()
 
-    def _add(self, spans: list["EncodedSpan"], targets: Sequence["ImportTarget"]) -> bool:
+    def _add(self, parcels: list["Parcel"], targets: Sequence["ImportTarget"]) -> bool:
         """Store spans, or return False while the outbox is full and being emptied."""
         is_emptying = any(target.is_emptying() for target in targets)
         try:
-            self.tally.new += self.outbox.add(spans, again=self._again)
+            self.tally.new += self.outbox.add_parcels(parcels, again=self._again)
         except OutboxFull as error:
             if is_emptying or self.outbox.has_waiting():
                 return False

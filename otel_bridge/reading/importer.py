@@ -50,8 +50,9 @@ class Importer:
     def add_files(self, files: Sequence[InputFile], *, reread: bool = False) -> None:
         """Name the files of the jobs that `read` is given next."""
         if not self._again and not reread:
-            marked = self._marks.files_read(map(self._mark_of, files))
-            self.unchanged.update(file for file in files if self._mark_of(file) in marked)
+            marks = list(map(self._mark_of, files))
+            marked = self._marks.files_read(marks)
+            self.unchanged.update(file for file, mark in zip(files, marks, strict=True) if mark in marked)
         self._unread = set(files) - self.unchanged
 
     @property
@@ -175,7 +176,7 @@ def _transactions(batches: Iterable[_Routed]) -> Iterator[list[_Routed]]:
     due = time.monotonic() + _LONGEST_TRANSACTION
     for settings, batch in batches:
         gathered.append((settings, batch))
-        size += sum([len(span.data) for span in batch.spans])
+        size += sum(len(parcel.data) for parcel in batch.parcels)
         if size >= _BYTES_PER_TRANSACTION or time.monotonic() >= due:
             yield gathered
             gathered = []

@@ -24,7 +24,8 @@ Result = TypeVar("Result")
 
 _MEGABYTE = 1024 * 1024
 _BYTES_PER_PROCESS = 8 * _MEGABYTE  # A process that reads less takes longer to start than it saves.
-_BYTES_PER_CHUNK = 2 * _MEGABYTE  # Reading this takes about 30 ms, which is long beside the cost of a message.
+_LARGEST_CHUNK = 6 * _MEGABYTE  # Reading this takes about 30 ms, which is long beside the cost of a message.
+_SMALLEST_CHUNK = _MEGABYTE // 2
 _LARGEST_POOLED_JOB = 48 * _MEGABYTE
 _LARGEST_USUAL_BUFFER = 8 * _MEGABYTE
 _CHUNKS_PER_PROCESS = 3  # While the caller waits for a slow chunk, the other processes still have work.
@@ -56,7 +57,7 @@ def run_jobs(jobs: Sequence[Job], work: Callable[[Job], Iterator[Result]]) -> Ge
     from concurrent.futures import BrokenExecutor
 
     try:
-        for chunk in _chunks(sizes):
+        for chunk in _chunks(sizes, processes):
             if sizes[chunk.start] > _LARGEST_POOLED_JOB:
                 under_way.append((chunk, None))
             else:
@@ -84,13 +85,19 @@ def _usable_processors() -> int:
     return os.cpu_count() or 1
 
 
-def _chunks(sizes: list[int]) -> Iterator[range]:
-    """Yield runs of jobs that are worth one message each. A job of that size or more stands alone."""
+def _chunks(sizes: list[int], processes: int) -> Iterator[range]:
+    """Yield runs of jobs that are worth one message each. A job of that size or more stands alone.
+
+    The last chunks get ever smaller, so that all processes end at about the same time.
+    """
+    left = sum(sizes)
     start = 0
     total = 0
     for index, size in enumerate(sizes):
-        if index > start and total + size > _BYTES_PER_CHUNK:
+        share = left // (processes * _CHUNKS_PER_PROCESS)
+        if index > start and total + size > min(max(share, _SMALLEST_CHUNK), _LARGEST_CHUNK):
             yield range(start, index)
+            left -= total
             start = index
             total = 0
         total += size

@@ -2,6 +2,7 @@
 
 import json
 import math
+import tracemalloc
 from base64 import b64encode
 
 from google.protobuf.json_format import ParseDict
@@ -118,6 +119,23 @@ def test_a_request_can_be_taken_apart_and_requests_can_be_joined(spans):
 def test_values_that_python_calls_equal_keep_their_types():
     spans = with_values(1, True, 1.0, (1,), (True,), (1.0,), [1], [True])
     assert ExportTraceServiceRequest.FromString(ours(spans)) == official(spans)
+
+
+def test_ever_new_names_and_values_are_encoded_in_bounded_memory():
+    def spans(numbers):
+        return (Span(b"t" * 16, b"s" * 8, b"", "span", 1, 2, {f"a{n // 3}": f"v{n}", "b": n}, "one") for n in numbers)
+
+    encoder = Encoder(RESOURCES)
+    tracemalloc.start()
+    try:
+        for span in spans(range(60_000)):
+            encoder.encode(span)
+        _, peak_bytes = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak_bytes < 5e6
+    body = request_body(map(encoder.encode, spans(range(9))))
+    assert ExportTraceServiceRequest.FromString(body) == official(list(spans(range(9))))
 
 
 def test_what_otlp_cannot_hold_costs_no_span():

@@ -62,6 +62,13 @@ def test_results_keep_their_order_and_only_a_very_large_job_runs_in_the_caller()
     assert multiprocessing.active_children() == []
 
 
+def test_chunks_cover_all_jobs_and_the_last_ones_are_small():
+    chunks = list(pool._chunks([MEGABYTE // 4] * 1000, processes=2))
+    assert [index for chunk in chunks for index in chunk] == list(range(1000))
+    assert len(chunks[0]) == 24
+    assert max(map(len, chunks[-4:])) == 2
+
+
 def test_little_input_starts_no_process():
     assert {pid for _, pid in pool.run_jobs(jobs_of(1, 2, 3), number_and_process)} == {os.getpid()}
 
