@@ -1,20 +1,25 @@
 """A chunk holds some spans of one trace, in the archive's own format: MessagePack, compressed with Zstandard."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import msgspec
 import pyzstd
 
 from otel_bridge.model import names
-from otel_bridge.model.rounds import RoundSummary, summarise_trace
-from otel_bridge.model.span import Link, ResourceAttributes, Span, SpanEvent, as_resource
+from otel_bridge.model.rounds import summarise_trace
+from otel_bridge.model.span import Link, ResourceAttributes, Span, SpanEvent, as_resource, roots_among
 
 # Level 1 saves a twentieth of the space and takes twice as long. The checksum makes damage an error, not a wrong span.
 _COMPRESSION: dict[int, int] = {pyzstd.CParameter.compressionLevel: -1, pyzstd.CParameter.checksumFlag: 1}
 _LARGEST_INTEGER = 2**63 - 1
 _NO_TEXT: tuple[object, str, str] = ("", "", "")
+
+# This has the values of a RoundSummary, as the index takes them. A plain tuple is the quickest to pickle.
+RoundRow = tuple[object, ...]
 
 
 class Chunk(msgspec.Struct, frozen=True, gc=False):
@@ -26,7 +31,7 @@ class Chunk(msgspec.Struct, frozen=True, gc=False):
     spans: bytes
     texts: bytes  # This has the summary, the error message and the directory of each span, if any span has one.
     root_ids: tuple[bytes, ...]
-    rounds: Sequence[RoundSummary] = ()  # If it has these, they hold for as long as it is all of its trace.
+    rounds: Sequence[RoundRow] = ()  # If it has these, they hold for as long as it is all of its trace.
 
 
 class JobChunks(NamedTuple):
@@ -60,6 +65,14 @@ class _StoredChunk(msgspec.Struct, array_like=True, gc=False):
     spans: list[_StoredSpan]
 
 
+class _PerThread(threading.local):
+    """Making a compressor takes longer than compressing a chunk. One with a lock must not be shared across a fork."""
+
+    def __init__(self) -> None:
+        self.compressor = pyzstd.ZstdCompressor(_COMPRESSION)
+
+
+_per_thread = _PerThread()
 _ENCODER = msgspec.msgpack.Encoder()
 _CHUNK_DECODER = msgspec.msgpack.Decoder(_StoredChunk)
 _TEXTS_DECODER = msgspec.msgpack.Decoder(list[tuple[str, str, str]])
@@ -75,21 +88,20 @@ def encode_chunks(
     groups: dict[tuple[bytes, ResourceAttributes], list[Span]] = defaultdict(list)
     for span in spans:
         groups[span.trace_id, span.resource].append(span)
-    if not groups:
-        return []
 
-    compressor = pyzstd.ZstdCompressor(_COMPRESSION)
+    compressor = _per_thread.compressor
     chunks = []
     for (trace_id, own), members in groups.items():
         packed_spans, packed_texts = _pack(dict(own + configured), members)
+        body = compressor.compress(packed_spans, compressor.FLUSH_FRAME)
         chunk = Chunk(
             trace_id=trace_id,
             session=members[-1].session,
             end_ns=storable_time(max([span.end_ns for span in members])),
-            spans=compressor.compress(packed_spans, compressor.FLUSH_FRAME),
+            spans=body,
             texts=compressor.compress(packed_texts, compressor.FLUSH_FRAME) if packed_texts else b"",
-            root_ids=tuple([span.span_id for span in members if span.is_root]),
-            rounds=summarise_trace(members) if summarise else (),
+            root_ids=tuple([span.span_id for span in roots_among(members)]),
+            rounds=round_rows(members, [body]) if summarise else (),
         )
         chunks.append(chunk)
     return chunks
@@ -126,6 +138,18 @@ def decode_chunk(trace_id: bytes, spans: bytes, texts: bytes | None) -> list[Spa
             if summary:
                 span.attributes[names.SUMMARY] = summary
     return decoded
+
+
+def round_rows(spans: Sequence[Span], bodies: Iterable[bytes]) -> list[RoundRow]:
+    """Return the rows of the index for a trace, from its spans and the encoded spans of all its chunks."""
+    rows: list[RoundRow] = []
+    for summary in summarise_trace(spans, revision=1 + crc32(b"".join(bodies))):
+        times = (summary.start_ns, summary.end_ns, summary.last_ns, summary.waiting_ns)
+        if min(times) < 0 or max(times) >= _LARGEST_INTEGER:
+            start_ns, end_ns, last_ns, waiting_ns = map(storable_time, times)
+            summary = summary._replace(start_ns=start_ns, end_ns=end_ns, last_ns=last_ns, waiting_ns=waiting_ns)
+        rows.append(tuple(summary))
+    return rows
 
 
 def storable_time(time_ns: int) -> int:

@@ -4,26 +4,15 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
-from zlib import crc32
 
-import msgspec
-
-from otel_bridge.archive.chunks import Chunk, storable_time
+from otel_bridge.archive.chunks import Chunk, RoundRow, round_rows
 from otel_bridge.archive.database import ArchiveFile
 from otel_bridge.archive.merging import load_trace
-from otel_bridge.model.rounds import RoundSummary, summarise_trace
+from otel_bridge.model.rounds import RoundSummary
 
 _TRACES_PER_TRANSACTION = 200  # Indexing these takes about 50 ms, for which writers have to wait.
 _IDS_PER_STATEMENT = 500  # Before version 3.32, SQLite takes at most 999 parameters.
 _INSERT_ROUND = f"INSERT INTO rounds VALUES ({', '.join('?' * len(RoundSummary._fields))})"
-
-
-class _IndexedTrace(msgspec.Struct):
-    """Holds the rounds of a trace, and the encoded spans of all its chunks."""
-
-    trace_id: bytes
-    rounds: Sequence[RoundSummary]
-    bodies: Sequence[bytes]
 
 
 def execute_for_traces(connection: sqlite3.Connection, statement: str, trace_ids: Iterable[bytes]) -> list[Any]:
@@ -40,10 +29,10 @@ def mark_stale(connection: sqlite3.Connection, trace_ids: Iterable[bytes]) -> No
     connection.executemany("INSERT OR IGNORE INTO stale VALUES (?)", [(trace_id,) for trace_id in trace_ids])
 
 
-def delete_chunks(connection: sqlite3.Connection, condition: str, values: Sequence[object]) -> None:
-    """Delete the chunks that meet an SQL condition, and mark their traces as stale."""
-    connection.execute(f"INSERT OR IGNORE INTO stale SELECT trace_id FROM chunks WHERE {condition}", values)
-    connection.execute(f"DELETE FROM chunks WHERE {condition}", values)
+def delete_chunks(connection: sqlite3.Connection, condition: str, values: Sequence[Sequence[object]]) -> None:
+    """Delete the chunks that meet an SQL condition with any of these sets of values, and mark their traces as stale."""
+    connection.executemany(f"INSERT OR IGNORE INTO stale SELECT trace_id FROM chunks WHERE {condition}", values)
+    connection.executemany(f"DELETE FROM chunks WHERE {condition}", values)
 
 
 def index_new_traces(connection: sqlite3.Connection, chunks: Sequence[Chunk]) -> None:
@@ -51,13 +40,15 @@ def index_new_traces(connection: sqlite3.Connection, chunks: Sequence[Chunk]) ->
     query = "SELECT trace_id FROM chunks WHERE trace_id IN ({}) GROUP BY trace_id HAVING count(*) > 1"
     in_parts = {trace_id for (trace_id,) in execute_for_traces(connection, query, {each.trace_id for each in chunks})}
     whole = []
+    rows: list[RoundRow] = []
     others = []
     for chunk in chunks:
         if chunk.rounds and chunk.trace_id not in in_parts:
-            whole.append(_IndexedTrace(chunk.trace_id, chunk.rounds, [chunk.spans]))
+            whole.append(chunk.trace_id)
+            rows += chunk.rounds
         else:
             others.append(chunk.trace_id)
-    _replace_rounds(connection, whole)
+    _replace_rounds(connection, whole, rows)
     if others:
         mark_stale(connection, others)
 
@@ -73,25 +64,10 @@ def index_stale_traces(file: ArchiveFile) -> None:
                 spans = load_trace(connection, trace_id, with_text=False)
                 rows = connection.execute("SELECT spans FROM chunks WHERE trace_id = ? ORDER BY id", (trace_id,))
                 bodies = [body for (body,) in rows]
-                _replace_rounds(connection, [_IndexedTrace(trace_id, summarise_trace(spans) if spans else [], bodies)])
+                _replace_rounds(connection, [trace_id], round_rows(spans, bodies) if spans else [])
 
 
-def _replace_rounds(connection: sqlite3.Connection, traces: Sequence[_IndexedTrace]) -> None:
-    trace_ids = [trace.trace_id for trace in traces]
+def _replace_rounds(connection: sqlite3.Connection, trace_ids: Sequence[bytes], rows: Sequence[RoundRow]) -> None:
     execute_for_traces(connection, "DELETE FROM stale WHERE trace_id IN ({})", trace_ids)
     execute_for_traces(connection, "DELETE FROM rounds WHERE trace_id IN ({})", trace_ids)
-    rows = []
-    for trace in traces:
-        revision = 1 + crc32(b"".join(trace.bodies))
-        rows += [_storable(summary, revision) for summary in trace.rounds]
     connection.executemany(_INSERT_ROUND, rows)
-
-
-def _storable(summary: RoundSummary, revision: int) -> RoundSummary:
-    return summary._replace(
-        start_ns=storable_time(summary.start_ns),
-        end_ns=storable_time(summary.end_ns),
-        last_ns=storable_time(summary.last_ns),
-        waiting_ns=storable_time(summary.waiting_ns),
-        revision=revision,
-    )

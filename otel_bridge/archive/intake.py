@@ -76,11 +76,39 @@ class FileIntake:
         self, files: Sequence[InputFile], directory: str, read: JobChunks, resumed_from: bytes = b""
     ) -> list[Chunk]:
         """Store what an expected job has finished. Return the chunks that were left out."""
+        update, left_out = self._prepare(files, directory, read, resumed_from)
+        if update is None:
+            return left_out
+        if not resumed_from:
+            self._writer.replace_jobs([update])
+        elif not self._writer.extend_job(update, resumed_from):
+            return [*read.finished, *read.tail]
+        return left_out
+
+    def add_jobs(self, jobs: Iterable[tuple[Sequence[InputFile], str, JobChunks]]) -> None:
+        """Do as `add_job` does for many jobs that were read from their start, in one transaction."""
+        updates = [self._prepare(files, directory, read)[0] for files, directory, read in jobs]
+        self._writer.replace_jobs(update for update in updates if update is not None)
+
+    def note_foreign(self, files: Sequence[InputFile]) -> None:
+        """Take note of files that no job reads."""
+        if files:
+            self._writer.note_foreign_files({_path_of(file): _foreign_state_of(file) for file in files})
+
+    def finish(self) -> None:
+        """Bring the file back under its cap, once the command needs nothing more from it."""
+        if self._has_added:
+            tidy(self.file, self._settings.here.archive_limits)
+
+    def _prepare(
+        self, files: Sequence[InputFile], directory: str, read: JobChunks, resumed_from: bytes = b""
+    ) -> tuple[JobUpdate | None, list[Chunk]]:
+        """Return what is to be stored of a job, if its project is archived, and the chunks that are left out."""
         settings = self._settings.of(directory)
         if not settings.archive_days:
             if self._key_of(min(map(_path_of, files))):
                 self._writer.remove_project(directory)
-            return [*read.finished, *read.tail]
+            return None, [*read.finished, *read.tail]
 
         if resumed_from and not read.checkpoint:
             read = read._replace(finished=[], tail=read.finished, checkpoint=resumed_from)
@@ -102,21 +130,7 @@ class FileIntake:
             tail=[chunk for chunk in read.tail if chunk.end_ns >= horizon_ns],
         )
         self._has_added = True
-        if not resumed_from:
-            self._writer.replace_job(update)
-        elif not self._writer.extend_job(update, resumed_from):
-            return [*read.finished, *read.tail]
-        return too_old
-
-    def note_foreign(self, files: Sequence[InputFile]) -> None:
-        """Take note of files that no job reads."""
-        if files:
-            self._writer.note_foreign_files({_path_of(file): _foreign_state_of(file) for file in files})
-
-    def finish(self) -> None:
-        """Bring the file back under its cap, once the command needs nothing more from it."""
-        if self._has_added:
-            tidy(self.file, self._settings.here.archive_limits)
+        return update, too_old
 
     def _key_of(self, path: str) -> str | None:
         record = self._records.get(path)

@@ -60,8 +60,11 @@ class ArchiveReader(msgspec.Struct, frozen=True):
     def traces_without_files(self) -> dict[bytes, str]:
         """Return the working directory of each agent's trace that no known file holds whole, by the trace's id."""
         query = """
-            SELECT trace_id, max(chunks.directory) FROM chunks LEFT JOIN jobs USING (job)
-            WHERE chunks.directory IS NOT NULL GROUP BY trace_id HAVING NOT max(coalesce(is_whole, 0))
+            WITH whole AS (SELECT job FROM jobs WHERE is_whole)
+            SELECT trace_id, max(directory) FROM chunks
+            WHERE trace_id IN (SELECT trace_id FROM chunks WHERE job IS NULL OR job NOT IN whole)
+                AND directory IS NOT NULL
+            GROUP BY trace_id HAVING NOT max(coalesce(job IN whole, 0))
         """
         with self.file.transaction(write=False) as connection:
             return {trace_id: directory_from(directory) for trace_id, directory in connection.execute(query)}

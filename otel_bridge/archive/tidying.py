@@ -73,6 +73,6 @@ def _drop(connection: sqlite3.Connection, condition: str, time_ns: int) -> None:
     connection.execute(f"UPDATE jobs SET checkpoint = x'' WHERE job IN ({jobs})", (time_ns,))
     connection.execute(f"DELETE FROM rounds WHERE trace_id IN ({traces})", (time_ns,))
     connection.execute("DELETE FROM sums")
-    delete_chunks(connection, condition, (time_ns,))
+    delete_chunks(connection, condition, [(time_ns,)])
     for table in ("live_roots", "superseded"):
         connection.execute(f"DELETE FROM {table} WHERE time_ns < (SELECT min(end_ns) FROM chunks)")

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from otel_bridge.model import names
 from otel_bridge.model.filters import Filters
 from otel_bridge.model.intervals import covered
-from otel_bridge.model.span import Kind, Outcome, Span, Timing
+from otel_bridge.model.span import Kind, Outcome, Span, Timing, roots_among
 from otel_bridge.model.usage import CostSource
 
+_ESTIMATE = CostSource.AGENT_ESTIMATE  # Python 3.11 is slow to find a member of an enum.
 _BILLED_OR_WAITING = (Kind.MODEL, Kind.WAIT)
 
 
@@ -47,11 +48,11 @@ def project_of(root: Span) -> str:
     return str(root.attributes.get(names.PROJECT) or root.attributes.get(names.REPOSITORY) or "")
 
 
-def summarise_trace(spans: Sequence[Span]) -> list[RoundSummary]:
+def summarise_trace(spans: Sequence[Span], revision: int = 0) -> list[RoundSummary]:
     """Summarise each tree of one trace. It has several where rounds have joined their caller's trace."""
-    roots = [span for span in spans if span.is_root]
+    roots = roots_among(spans)
     if len(roots) <= 1:
-        return [summarise_tree(roots[0] if roots else None, spans)]
+        return [summarise_tree(roots[0] if roots else None, spans, revision)]
 
     children = defaultdict(list)
     for span in spans:
@@ -62,7 +63,7 @@ def summarise_trace(spans: Sequence[Span]) -> list[RoundSummary]:
         tree = [root]
         for span in tree:  # The list grows while it is walked.
             tree += children.pop(span.span_id, ())
-        summaries.append(summarise_tree(root, tree))
+        summaries.append(summarise_tree(root, tree, revision))
     # The request around a round is no round of its own.
     return [summary for summary in summaries if summary.kind != Kind.OTHER] or summaries
 
@@ -76,7 +77,7 @@ def _kind_of_tree(root: Span | None, tree: Sequence[Span]) -> str:
     return Kind.OTHER if all(span.kind == Kind.OTHER for span in tree) else Kind.STEP
 
 
-def summarise_tree(root: Span | None, tree: Sequence[Span]) -> RoundSummary:
+def summarise_tree(root: Span | None, tree: Sequence[Span], revision: int = 0) -> RoundSummary:
     """Summarise a root and the spans under it, or spans whose root has not come."""
     top = root or min(tree, key=lambda span: span.start_ns)
     last_ns = max([span.end_ns for span in tree])
@@ -94,7 +95,7 @@ def summarise_tree(root: Span | None, tree: Sequence[Span]) -> RoundSummary:
             continue
         if isinstance(cost, (float, int)):
             costs.append(cost)
-            cost_is_estimate |= attributes.get(names.COST_SOURCE) == CostSource.AGENT_ESTIMATE
+            cost_is_estimate |= attributes.get(names.COST_SOURCE) == _ESTIMATE
         elif span.kind == Kind.MODEL and span.outcome != Outcome.ERROR:
             cost_is_lower_bound = True  # The call was billed, and its price is not known.
         elif span.kind == Kind.WAIT and span.timed:
@@ -114,4 +115,5 @@ def summarise_tree(root: Span | None, tree: Sequence[Span]) -> RoundSummary:
         time_is_estimate=root is None or root.attributes.get(names.TIMING) != Timing.MEASURED,
         cost_is_estimate=cost_is_estimate,
         cost_is_lower_bound=cost_is_lower_bound,
+        revision=revision,
     )

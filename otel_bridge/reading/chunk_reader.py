@@ -7,7 +7,7 @@ import msgspec
 from otel_bridge.archive.chunks import Chunk, JobChunks, encode_chunks
 from otel_bridge.assembly.assembler import Output, Record
 from otel_bridge.extension.jobs import Job
-from otel_bridge.model.span import ResourceAttributes, Span
+from otel_bridge.model.span import ResourceAttributes, Span, roots_among
 from otel_bridge.privacy.content import ContentPolicy
 from otel_bridge.reading.batches import Reading
 
@@ -47,7 +47,7 @@ class ChunkCollector:
         self._waiting += spans
         if batch.checkpoint is not None or len(self._waiting) > _MOST_WAITING_SPANS:
             self._pack_all()
-        elif ended := {span.trace_id for span in spans if span.is_root}:
+        elif ended := {span.trace_id for span in roots_among(spans)}:
             self._pack([span for span in self._waiting if span.trace_id in ended])
             self._waiting = [span for span in self._waiting if span.trace_id not in ended]
         if batch.checkpoint is not None:

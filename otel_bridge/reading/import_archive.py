@@ -52,13 +52,12 @@ class ImportArchive:
         return wanted
 
     def add_jobs(self, finished: Sequence[tuple["Job", JobChunks]]) -> None:
-        """Store what these jobs have read. A commit takes as long as a small job does, so they share one."""
+        """Store what these jobs have read."""
         intake = self._intake
         if intake is None or not finished:
             return
-        with self._giving_up_on_failure(), self._file.transaction(write=True):
-            for job, read in finished:
-                intake.add_job(job.files, job.working_directory, read)
+        with self._giving_up_on_failure():
+            intake.add_jobs((job.files, job.working_directory, read) for job, read in finished)
 
     def jobs_without_files(self, already_read: Collection[bytes]) -> Sequence["Job"]:
         """Return the jobs that give the archived traces whose files are gone, apart from those with these ids."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import field
 
-from otel_bridge.model.span import Span
+from otel_bridge.model.span import Span, roots_among
 
 _END_OF_TIME = 2**63
 
@@ -25,7 +25,7 @@ class Tally(msgspec.Struct):
     def count(self, spans: Sequence[Span]) -> None:
         """Add spans to the tally."""
         self.spans += len(spans)
-        for root in [span for span in spans if span.is_root]:
+        for root in roots_among(spans):
             self.traces += 1
             self.first_ns = min(self.first_ns, root.start_ns)
             self.last_ns = max(self.last_ns, root.end_ns)

@@ -63,13 +63,13 @@ def test_sessions_that_share_a_failed_transaction_are_all_read_again(projects, s
         Writer(projects / name, start=time.time() - 86_400).round(f"Paint the {name}")
     index_new_traces = writing.index_new_traces
 
-    def fail_for_the_second(connection, chunks):
-        if connection.execute("SELECT 1 FROM rounds").fetchone():
-            raise sqlite3.OperationalError("database or disk is full")
+    def fail_once_both_are_indexed(connection, chunks):
         index_new_traces(connection, chunks)
+        if connection.execute("SELECT count(*) FROM rounds").fetchone() == (2,):
+            raise sqlite3.OperationalError("database or disk is full")
 
     with monkeypatch.context() as patch:
-        patch.setattr(writing, "index_new_traces", fail_for_the_second)
+        patch.setattr(writing, "index_new_traces", fail_once_both_are_indexed)
         patch.setattr(importer, "_LONGEST_TRANSACTION", 600)
         result = cli("import", "--endpoint", sink.url)
     assert result.status == 0
