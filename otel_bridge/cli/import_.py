@@ -26,8 +26,6 @@ from otel_bridge.files.discovery import InputFile
 from otel_bridge.install.inventory import installed_files
 from otel_bridge.model.errors import BridgeError
 from otel_bridge.model.times import HOUR
-from otel_bridge.pipeline.price_cache import CachedLibrary
-from otel_bridge.pipeline.price_process import price_process
 from otel_bridge.reading.inputs import history_paths, no_history_error
 from otel_bridge.reading.tally import Tally
 from otel_bridge.settings.accounts import is_named_by_key
@@ -65,11 +63,7 @@ def run(arguments: Namespace) -> int:
     settings = SettingsByDirectory(command_environment(), flags_of(arguments), is_local_input=bool(arguments.paths))
     if not arguments.output and not may_send(settings.here):
         return 0
-    with price_process() if CachedLibrary(settings.here.cache).is_empty() else nullcontext():
-        return _import(arguments, settings)
 
-
-def _import(arguments: Namespace, settings: SettingsByDirectory) -> int:
     agents = _agents_to_import(arguments, settings.here)
     paths = arguments.paths or history_paths(agents)
     with (

@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from typing import NoReturn
 
@@ -43,9 +44,19 @@ def run() -> int:
     if sys.argv[1:2] and sys.argv[1] in _SENDING_COMMANDS:
         # gRPC would print its own account of each failure that the command reports.
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    status = main()
+    with _loading_prices() if sys.argv[1:2] == ["import"] else nullcontext():
+        status = main()
     gc.freeze()
     return status
+
+
+def _loading_prices() -> AbstractContextManager[None]:
+    """Load the price library beside the command's own modules, which take as long, unless its answers are cached."""
+    from otel_bridge.pipeline.price_cache import CachedLibrary
+    from otel_bridge.pipeline.price_process import price_process
+    from otel_bridge.settings.folders import cache_folder
+
+    return price_process() if CachedLibrary(cache_folder()).is_empty() else nullcontext()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
