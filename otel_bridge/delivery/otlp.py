@@ -15,6 +15,7 @@ STATUS_CODE_ERROR = 2
 _SPAN_KIND_INTERNAL = 1
 _SPAN_KIND_CLIENT = 3
 _SPAN_KIND_BY_NAME = {name: number for number, name in SPAN_KINDS.items()}
+_MODEL = Kind.MODEL  # Python 3.11 is slow to find a member of an enum.
 
 
 class Resources:
@@ -39,7 +40,7 @@ def otlp_kind(span: Span) -> int:
     """Return the span's SpanKind. Of our own spans, only a model call is known to leave the agent's process."""
     if names.TRACER in span.attributes:
         return _SPAN_KIND_BY_NAME.get(str(span.attributes.get(names.SPAN_KIND)), _SPAN_KIND_INTERNAL)
-    return _SPAN_KIND_CLIENT if span.attributes.get(names.KIND) == Kind.MODEL else _SPAN_KIND_INTERNAL
+    return _SPAN_KIND_CLIENT if span.attributes.get(names.KIND) == _MODEL else _SPAN_KIND_INTERNAL
 
 
 def clamp_time(time_ns: int) -> int:

@@ -6,8 +6,6 @@ LENGTH_DELIMITED = 2
 
 _LAST_BYTES = [bytes([number]) for number in range(0x80)]
 _EARLIER_BYTES = [bytes([number]) for number in range(0x80, 0x100)]
-# Nearly all lengths and counts fit two bytes, so their varints are looked up.
-_SHORT_VARINTS = _LAST_BYTES + [low + high for high in _LAST_BYTES[1:] for low in _EARLIER_BYTES]
 
 
 def tag(field_number: int, wire_type: int = LENGTH_DELIMITED) -> bytes:
@@ -22,6 +20,6 @@ def field(field_tag: bytes, data: bytes) -> bytes:
 
 def varint(number: int) -> bytes:
     """Encode a number from 0 up, seven bits a byte and the lowest first. A byte's top bit says that more follow."""
-    if number < 0x4000:
-        return _SHORT_VARINTS[number]
+    if number < 0x80:
+        return _LAST_BYTES[number]
     return _EARLIER_BYTES[number & 0x7F] + varint(number >> 7)

@@ -10,7 +10,10 @@ Span ids depend on this rule, so a change to it sends parts of users' histories 
 import re
 
 _NOT_PADDED = r"(?!0000)"  # A counter can be padded with zeros to the length of a random id.
-_PREFIXED_TOKEN = re.compile(rf"(?:toolu|msg|call|tooluse|chatcmpl)[_-]{_NOT_PADDED}[A-Za-z0-9]{{8,}}")
+_PREFIXED_TOKEN = rf"(?:toolu|msg|call|tooluse|chatcmpl)[_-]{_NOT_PADDED}[A-Za-z0-9]{{8,}}"
+# This is the commonest case of a random word, which takes three times as long to find by a search.
+_BEGINS_WITH_HEX = rf"(?:[a-z]++[_-])?{_NOT_PADDED}[0-9a-f]{{8}}[^:]*+"
+_USUAL_UNIQUE_ID = re.compile(f"{_BEGINS_WITH_HEX}|{_PREFIXED_TOKEN}")
 _RANDOM_WORD = re.compile(
     rf"""
     (?<![A-Za-z0-9]) {_NOT_PADDED} (?=[A-Za-z0-9]{{8}})
@@ -26,6 +29,6 @@ _NAME_AND_NUMBER = re.compile(r":[0-9]+$")  # The name of an MCP tool can itself
 
 def can_repeat(provider_id: str) -> bool:
     """Say whether other calls or responses may have this id too, because it has no random part."""
-    if _PREFIXED_TOKEN.fullmatch(provider_id):
+    if _USUAL_UNIQUE_ID.fullmatch(provider_id):
         return False
     return not _RANDOM_WORD.search(provider_id) or bool(_NAME_AND_NUMBER.search(provider_id))

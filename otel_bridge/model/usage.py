@@ -1,5 +1,6 @@
 """This module holds the token counts and the cost of one model call, and totals over many."""
 
+from dataclasses import dataclass
 from enum import StrEnum
 
 import msgspec
@@ -70,7 +71,8 @@ def with_cache_in_input(usage: Usage) -> Usage:
     return usage
 
 
-class Totals(msgspec.Struct, gc=False):
+@dataclass(slots=True)
+class Totals:
     """These are the sums over the model calls of a round or an agent.
 
     They stay out of `gen_ai.usage`, so that a sum over all spans counts each token once.

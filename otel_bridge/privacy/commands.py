@@ -5,6 +5,7 @@ other way has no name.
 """
 
 import re
+from functools import lru_cache
 
 from otel_bridge.privacy.patterns import LazyPattern
 from otel_bridge.privacy.secrets import MASK
@@ -36,6 +37,7 @@ _LIKE_A_PASSWORD = re.compile(r"(?=.*[A-Z])(?=.*\d)|(?:.*?[a-z]\d){3}")
 _SLASH_COMMAND = re.compile(r"\s*+(/?\w[\w.:-]{0,99}+)(?:\s|\Z)")
 # The name comes early, and a command with a here-document can run to megabytes.
 _MAX_CHARS_SEARCHED = 4096
+_WORDS_REMEMBERED = 256  # An agent runs the same few dozen programs again and again.
 
 
 def executable_of(command: str, *, is_powershell: bool = False) -> str:
@@ -44,7 +46,12 @@ def executable_of(command: str, *, is_powershell: bool = False) -> str:
     match = pattern.match(command, 0, _MAX_CHARS_SEARCHED)
     if match is None or match.end() == _MAX_CHARS_SEARCHED:
         return ""
-    word = match[match.lastindex or 0]
+    return _name_in(match[match.lastindex or 0])
+
+
+@lru_cache(maxsize=_WORDS_REMEMBERED)
+def _name_in(word: str) -> str:
+    """Return the name of the program that a command's first word runs, if it is certain to be one."""
     if "=" in word or "://" in word:
         return ""
 

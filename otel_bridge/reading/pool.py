@@ -140,4 +140,6 @@ def _exit_with_parent() -> None:
 
 
 def _run_chunk(chunk: range) -> list[Any]:
-    return [result for index in chunk for result in _work(_jobs[index])]
+    results = [result for index in chunk for result in _work(_jobs[index])]
+    gc.collect(0)  # An assembler's parts refer to each other. They are quickest to free while they are in the cache.
+    return results

@@ -19,6 +19,7 @@ _FEWEST_LOST_TOKENS = 5000
 _SMALLEST_LOST_SHARE = 0.1
 # A context that has shrunk below this share was rewound or cut, so it is not the one that was cached.
 _SMALLEST_SAME_CONTEXT = 0.8
+_UNTIMED = Timing.UNKNOWN  # Python 3.11 is slow to find a member of an enum.
 _AGENTS_OWN_FIGURES = (CostSource.AGENT, CostSource.AGENT_ESTIMATE)
 
 
@@ -73,7 +74,7 @@ class CacheWatch:
         lifetime_ns = _SHORT_LIFETIME if last is None else last.lifetime_ns
         if usage.cache_write:
             lifetime_ns = HOUR if usage.cache_write_1h else _SHORT_LIFETIME
-        start_ns = 0 if call.timing is Timing.UNKNOWN else call.start_ns
+        start_ns = 0 if call.timing is _UNTIMED else call.start_ns
         model = call.response_model or call.request_model
         this = _LastCall(model, start_ns, usage.input, usage.cache_read + usage.cache_write, lifetime_ns)
         self._last = this

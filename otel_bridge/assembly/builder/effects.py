@@ -16,7 +16,7 @@ class Effect(Enum):
 _READERS = r"cat|ls|grep|rg|head|tail|wc|pwd|which|stat|git (?:status|diff|log|show)"
 _ONLY_READS = re.compile(rf"\s*(?:{_READERS})\b[^>;&\n]*$")
 _POLLERS = r"sleep|wait|watch|ps|pgrep|curl|gh (?:run|pr checks)|kubectl (?:get|logs|rollout)|docker (?:ps|logs)"
-_POLLS = re.compile(rf"(?:^|[;&|\n])\s*(?:{_POLLERS})\b")
+_POLLS = re.compile(rf"[;&|\n]\s*(?:{_POLLERS})\b")
 _MAX_CHARS_SEARCHED = 1000  # A longer command is a script or a here-document.
 
 
@@ -26,6 +26,6 @@ def effect_of_command(command: str) -> Effect:
         return Effect.CHANGES
     if command.rstrip().endswith("&"):
         return Effect.STARTS_BACKGROUND
-    if _POLLS.search(command):
+    if _POLLS.search(f";{command}"):  # A search is quickest if every match begins with one of a few characters.
         return Effect.POLLS
     return Effect.READS if _ONLY_READS.match(command) else Effect.CHANGES

@@ -1,7 +1,7 @@
 """These records are how a source tells the builder about finished work."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -14,7 +14,7 @@ from otel_bridge.model.usage import Cost, CostSource, Usage
 from otel_bridge.privacy.content import message
 
 
-class EndStatus(NamedTuple):
+class EndStatus(msgspec.Struct, frozen=True, gc=False):
     """This says how something ended. `error_type` is a short code, and `error` is the user's or the tool's text."""
 
     outcome: Outcome

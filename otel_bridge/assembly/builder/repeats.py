@@ -15,6 +15,7 @@ from otel_bridge.model.span import Attributes, Outcome
 
 _FAILURES = (Outcome.ERROR, Outcome.DENIED)
 _NEVER_COMPARED = (Effect.POLLS, Effect.STARTS_BACKGROUND)
+_CHANGES = Effect.CHANGES  # Python 3.11 is slow to find a member of an enum.
 _NULL = msgspec.Raw(b"null")
 
 
@@ -53,7 +54,7 @@ class RepeatWatch:
         series = self._series.get(key)
         is_same_result = series is not None and series.result_checksum == result_checksum
         if series is None or not (is_same_result or (has_failed and series.failures)):
-            if call.effect is Effect.CHANGES:
+            if call.effect is _CHANGES:
                 self._series.clear()
             self._series[key] = _Series(call.span_id, result_checksum, failures=int(has_failed))
             return

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+
+import msgspec
 
 from otel_bridge.model.prices import built_in
 from otel_bridge.model.prices.library import DAY, LibraryQuery, ask_library
@@ -13,7 +14,7 @@ from otel_bridge.model.usage import COST_DIGITS, Cost, CostSource, Usage
 _MOST_REMEMBERED = 1000  # A history names a few dozen models, but a stream can name any number.
 
 
-class _Tariff(NamedTuple):
+class _Tariff(msgspec.Struct, frozen=True):
     """A tariff is all that is needed to price the calls of one model, in one mode and through one provider."""
 
     schedule: Schedule
@@ -45,7 +46,7 @@ class PriceList:
         multiplier = tariff.multiplier
         if usage.is_regional:
             multiplier *= built_in.REGIONAL_MULTIPLIER
-        day = max(time_ns // DAY, 0)
+        day = time_ns // DAY if time_ns > 0 else 0
         context = 0 if usage.is_sum else usage.input
         for first_day, above, rates in tariff.schedule:
             if day >= first_day and context > above:
@@ -64,7 +65,7 @@ class PriceList:
             or _NO_TARIFF
         )
         if name.is_regional:
-            return tariff._replace(multiplier=tariff.multiplier * built_in.REGIONAL_MULTIPLIER)
+            return msgspec.structs.replace(tariff, multiplier=tariff.multiplier * built_in.REGIONAL_MULTIPLIER)
         return tariff
 
     def _from_library(self, name: ModelName, provider: str, is_fast: bool) -> _Tariff | None:

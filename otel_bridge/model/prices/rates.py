@@ -19,7 +19,9 @@ class Rates(NamedTuple):
 
     def cost_of(self, usage: Usage, token_multiplier: float) -> float:
         """Return the cost of a call. Premiums multiply the price of tokens, but not that of searches."""
-        uncached_input = max(usage.input - usage.cache_read - usage.cache_write, 0)
+        uncached_input = usage.input - usage.cache_read - usage.cache_write
+        if uncached_input < 0:
+            uncached_input = 0
         tokens = (
             uncached_input * self.input
             + usage.output * self.output

@@ -32,6 +32,8 @@ class GeminiCliSource(Source):
         # An older file is one large document, so none is parsed just to recognise it.
         if not paths.project_folder_of(os.path.abspath(path)):
             return None
+        if paths.is_subagent_in_history(path):
+            return SESSION
         from otel_bridge.sources.gemini_cli.files.headers import read_header
 
         return SESSION if read_header(path).project_hash else None

@@ -28,4 +28,5 @@ EXITED = "Chunk ID: 1f\nWall time: 0.5 seconds\nProcess exited with code {}\nOri
     ],
 )
 def test_outcome(output, outcome, error_type):
-    assert read_output(output).status[:2] == (outcome, error_type)
+    status = read_output(output).status
+    assert (status.outcome, status.error_type) == (outcome, error_type)

@@ -49,6 +49,16 @@ def test_report_compares_it_with_another_agent(home):
     assert [row["tool_success_rate"] for row in tables["comparison"]] == [1, 0]
 
 
+@pytest.mark.parametrize("lines_lost", [0, 1])
+def test_a_subagent_is_read_alike_in_the_history_and_in_a_copy_of_it(tmp_path, lines_lost):
+    history = copy_history("subagent", tmp_path)
+    (subagent,) = history.glob("tmp/*/chats/*/*.jsonl")
+    subagent.write_bytes(b"".join(subagent.read_bytes().splitlines(keepends=True)[lines_lost:]))
+    spans = convert(history / "tmp")
+    assert sum(span["otel_bridge.kind"] == "agent" for span in spans) == 1
+    assert by_id(spans) == by_id(convert(shutil.copytree(history / "tmp", tmp_path / "copy")))
+
+
 def test_a_named_session_is_read_with_its_subagents():
     (session,) = (CASES / "subagent").rglob("session-*")
     assert by_id(convert(session)) == by_id(convert(CASES / "subagent" / "history"))

@@ -6,7 +6,7 @@ older version only says that a hook began, which alone makes no span: neither it
 
 from functools import partial
 
-from otel_bridge.assembly.builder import INTERRUPTED, AgentRun, Anchor, Operation
+from otel_bridge.assembly.builder import INTERRUPTED, AgentRun, Anchor, EndStatus, Operation
 from otel_bridge.assembly.hook_commands import HOOK_END, read_hook_command
 from otel_bridge.assembly.hook_verdicts import REFUSALS, hook_attributes, hook_status
 from otel_bridge.model import ids
@@ -196,7 +196,7 @@ class RecordedHooks:
             command = read_hook_command(run.command)
             status = INTERRUPTED if run.was_cancelled else hook_status(run.verdict)
             if run.verdict == "error":
-                status = status._replace(error=run.reason)
+                status = EndStatus(status.outcome, status.error_type, run.reason)
             operation = Operation(run.span_id, run.start_ns, run.end_ns, run.timing, status, parent.span_id)
             operation.is_guess = is_guess or run.is_guess
             operation.summary = run.reason if run.verdict in REFUSALS and run.reason else command.line

@@ -92,7 +92,7 @@ class MpmRound:
         else:
             self._add_conversation(first, stop)
             if stop is not None:
-                status = status._replace(error=stop.error)
+                status = EndStatus(status.outcome, status.error_type, stop.error)
             if first.type not in (MpmEventType.PROMPT, MpmEventType.HOOK):
                 timing = Timing.UNKNOWN  # The round's real start was not posted.
         self.run.finish(self.run.end_ns, status, timing)

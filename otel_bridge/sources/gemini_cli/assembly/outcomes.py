@@ -33,8 +33,9 @@ _PROCESS_GROUP = "\nProcess Group PGID: "  # Its number differs in each run, whi
 _TRAILER_CHARS = 300  # The CLI's own lines after a command's output are shorter than this.
 _TRAILER = re.compile(
     r"""
-    (?: \n(?P<line>Exit\ Code:\ (?P<code>-?\d{1,10}|\(none\))) (?:\nSignal:\ (?P<also_signal>\S+))?
-      | \nSignal:\ (?P<signal>\d+|SIG\w+)
+    \n
+    (?: (?P<line>Exit\ Code:\ (?P<code>-?\d{1,10}|\(none\))) (?:\nSignal:\ (?P<also_signal>\S+))?
+      | Signal:\ (?P<signal>\d+|SIG\w+)
     )
     (?: \nBackground\ PIDs:\ .* )? \Z
     """,

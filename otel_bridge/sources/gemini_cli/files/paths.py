@@ -16,6 +16,7 @@ PROJECT_LIST = "projects.json"
 _CHATS = "chats"
 _SESSION_FILE = re.compile(r"(?P<project>.*)[\\/]chats[\\/](?:session-[^\\/]*|(?P<parent>[^\\/]+)[\\/][^\\/]+)\.jsonl?")
 _IN_PROJECT_FOLDER = re.compile(r"[\\/]\.gemini[\\/]tmp[\\/][^\\/]+[\\/](?!chats$)[^\\/]+$")
+_SUBAGENT_IN_HISTORY = re.compile(r"\.gemini[\\/]tmp[\\/][^\\/]+[\\/]chats[\\/][^\\/]+[\\/][^\\/]+\.jsonl$")
 # In a copy of the history, these are known by the folder `chats` beside them.
 _BESIDE_CHATS = (PROJECT_ROOT, "logs.json", "shell_history", "tool-outputs", "checkpoints")
 
@@ -41,6 +42,11 @@ def parent_session_of(path: str) -> str | None:
     """Return the id of the session in whose folder a subagent's file lies."""
     match = _match(path)
     return match["parent"] if match else None
+
+
+def is_subagent_in_history(path: str) -> bool:
+    """Say whether a file lies where only Gemini CLI writes, in the folder of a session."""
+    return _SUBAGENT_IN_HISTORY.search(path) is not None
 
 
 def agent_id_of(path: str) -> str:

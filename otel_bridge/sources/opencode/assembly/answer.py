@@ -34,7 +34,8 @@ class Answer:
         """Take the message as it is now."""
         self.message = message
         self.has_open_call = False
-        self.active_ms = max(self.active_ms, message.time.completed)
+        if message.time.completed > self.active_ms:
+            self.active_ms = message.time.completed
         is_in_turn = True
         for part in message.parts:
             state = part.state

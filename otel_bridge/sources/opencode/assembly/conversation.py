@@ -72,8 +72,10 @@ class Conversation:
     def feed(self, message: Message) -> None:
         if self.inbox.is_settled(message):
             return
-        self._newest_ms = max(self._newest_ms, message.time.created)
-        if message.time.created < self.session.time.created:
+        created_ms = message.time.created
+        if created_ms > self._newest_ms:
+            self._newest_ms = created_ms
+        if created_ms < self.session.time.created:
             self._pass_over_copy(message)
         elif message.role == "user":
             self.inbox.waiting[message.id] = message
@@ -152,7 +154,8 @@ class Conversation:
             self._ending = None
             self._answer = Answer(self._scope, self.session, self.run, message)
         self._answer.update(message)
-        self.active_ms = max(self.active_ms, self._answer.active_ms)
+        if self._answer.active_ms > self.active_ms:
+            self.active_ms = self._answer.active_ms
         self._scope.subagents.place_waiting()
         if self._answer.is_settled:
             self._settle(message, 0)

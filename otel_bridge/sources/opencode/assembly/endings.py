@@ -45,7 +45,7 @@ def ending_after(message: Message, last_step: Step) -> Ending | None:
         return _ANSWERED if reason or last_step.finish else None
     if is_users_own(message, last_step):
         return _ending_of_users_call(last_step)
-    if any(map(_was_refused_without_advice, last_step.output)):
+    if last_step.has_failed_call and any(map(_was_refused_without_advice, last_step.output)):
         return Ending(INTERRUPTED)
     # Some providers say `stop` although they ask for tools.
     return None if reason in _GOES_ON else _PERHAPS_ANSWERED

@@ -18,10 +18,15 @@ class Family:
 
     def __init__(self, session_id: str, out: Output, options: Options, *, has_plugin: bool) -> None:
         """`has_plugin` says whether `feed_event` will be called too."""
-        self.clock_ns = 0
+        self._clock_ms = 0
         self._scope = Scope(SpanBuilder(SERVICE, session_id, out, options), has_plugin=has_plugin)
         self._conversations: dict[str, Conversation] = {}
         self._saved: dict[str, Any] = {}  # the checkpoints of conversations, until their sessions are added
+
+    @property
+    def clock_ns(self) -> int:
+        """Return the latest time that a message or an event has stated."""
+        return self._clock_ms * MILLISECOND
 
     @property
     def deadline_ns(self) -> int | None:
@@ -42,7 +47,7 @@ class Family:
     def feed(self, conversation: Conversation, message: Message) -> None:
         """Take a message that is new, or that may have changed."""
         conversation.feed(message)
-        self.clock_ns = max(self.clock_ns, conversation.active_ms * MILLISECOND, message.time.created * MILLISECOND)
+        self._clock_ms = max(self._clock_ms, conversation.active_ms, message.time.created)
 
     def feed_event(self, event: events.PluginEvent, traceparent: str) -> None:
         """Take an event of the plugin, if possible before the messages that it is about."""
@@ -60,7 +65,7 @@ class Family:
             conversation.idle_ms = max(conversation.idle_ms, event.time_ms)
         elif name == events.RETRY and conversation is not None:
             conversation.model_spans.retries[event.next_ms] = event.time_ms
-        self.clock_ns = max(self.clock_ns, event.time_ms * MILLISECOND)
+        self._clock_ms = max(self._clock_ms, event.time_ms)
 
     def advance(self, now_ns: int) -> list[str]:
         """Finish what cannot go on any more at this time, and describe what still can."""
@@ -82,6 +87,11 @@ class Family:
             while conversation.deadline_ns(self.clock_ns) is not None:
                 conversation.expire(exited_ns // MILLISECOND)
 
+    def discard(self) -> None:
+        """Undo the references in circles, so that the next family reuses the memory. This one is of no use after it."""
+        self._scope.speakers.clear()
+        self._scope.builder.last_round = None
+
     def save(self) -> dict[str, Any] | None:
         """Return what `restore` needs to go on after a restart, or None while work is open."""
         if self.deadline_ns is not None:
@@ -99,7 +109,7 @@ class Family:
     def restore(self, saved: dict[str, Any]) -> None:
         builder = self._scope.builder
         self._saved = dict(saved["conversations"])
-        self.clock_ns = int(saved["clock_ns"])
+        self._clock_ms = int(saved["clock_ns"]) // MILLISECOND
         builder.turn = int(saved["turn"])
         builder.last_round = builder.restore_anchor(saved["last_round"]).run if saved["last_round"] else None
         builder.cache.restore(saved["cache"])

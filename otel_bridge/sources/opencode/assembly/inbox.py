@@ -35,7 +35,8 @@ class Inbox:
 
     def settle(self, message: Message) -> None:
         self.settled.add(message.id)
-        self._settled_ms = max(self._settled_ms, message.time.created)
+        if message.time.created > self._settled_ms:
+            self._settled_ms = message.time.created
 
     def take_prompts(self, last_id: str = "") -> list[Prompt]:
         """Settle the waiting messages up to the one with this id, or all of them, and return what they say."""

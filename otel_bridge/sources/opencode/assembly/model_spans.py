@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from otel_bridge.assembly.builder import AgentRun, Compaction, ModelCall, SpanBuilder
+from otel_bridge.assembly.builder import UNFINISHED, AgentRun, Compaction, ModelCall, SpanBuilder
 from otel_bridge.assembly.turns import timing_without_end
 from otel_bridge.model import ids, names
 from otel_bridge.model.span import Outcome, SpanEvent, Timing
@@ -30,7 +30,7 @@ class ModelSpans:
         if not calls:
             return
         last = calls[-1]
-        if last.status.outcome is Outcome.UNFINISHED:
+        if last.status is UNFINISHED:
             last.end_ns = end_ms * MILLISECOND
             last.timing = timing_without_end(last.start_ns, last.end_ns)
         if self.retries:

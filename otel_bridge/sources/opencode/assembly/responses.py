@@ -4,9 +4,8 @@ A *step* is one request with its tool calls, from a `step-start` part to a `step
 Early versions kept a whole round in one message, and a command that the user runs has a message without any.
 """
 
+from dataclasses import dataclass
 from typing import Any
-
-import msgspec
 
 from otel_bridge.assembly.builder import (
     SUCCESS,
@@ -29,12 +28,14 @@ from otel_bridge.sources.opencode.assembly.usage import provider_name, usage_of
 _NO_RESPONSE = EndStatus(Outcome.ERROR, "no_response")
 
 
-class Step(msgspec.Struct, gc=False):
+@dataclass(slots=True)
+class Step:
     """Holds what the parts of one step say."""
 
     output: list[Part]  # the text, the reasoning and the tool calls of its last attempt
     attempts: int = 0  # A stream that broke has a `step-start` too.
     has_calls: bool = False
+    has_failed_call: bool = False
     answered_ms: int = 0  # The response was over when its last text ended or its last call began.
     ended_ms: int = 0  # of its last call
     finish: Part | None = None
@@ -56,10 +57,13 @@ def steps_of(message: Message) -> list[Step]:
             step.finish = part
         elif kind in ("text", "reasoning"):
             step.output.append(part)
-            step.answered_ms = max(step.answered_ms, part.time.end)
+            if part.time.end > step.answered_ms:
+                step.answered_ms = part.time.end
         elif part.state is not None and was_made(part.state):
             step.output.append(part)
             step.has_calls = True
+            if part.state.status == "error":
+                step.has_failed_call = True
             if part.state.time.start > step.answered_ms:
                 step.answered_ms = part.state.time.start
             if part.state.time.end > step.ended_ms:
@@ -104,7 +108,8 @@ def model_calls(session: Session, message: Message, steps: list[Step], *, with_c
         if with_content:
             call.parts = [_content_of(part) for part in step.output]
         calls.append(call)
-        start_ms = max(start_ms, end_ms, step.ended_ms)
+        if step is not steps[-1]:
+            start_ms = max(start_ms, end_ms, step.ended_ms)
     return calls
 
 

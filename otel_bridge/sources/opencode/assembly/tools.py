@@ -28,6 +28,9 @@ _READING_TOOLS = frozenset(
 )
 # The first of these arguments that a call has is its summary.
 _SUMMARY_FIELDS = ("filePath", "pattern", "url", "query", "description", "command", "path", "name")
+# Python 3.11 is slow to find a member of an enum.
+_MEASURED = Timing.MEASURED
+_READS = Effect.READS
 
 
 def arguments_of(state: ToolState) -> dict[str, Any]:
@@ -43,7 +46,7 @@ def describe_call(site: CallSite, part: Part, state: ToolState, *, with_summary:
         site.span_id,
         site.start_ms * MILLISECOND,
         site.end_ms * MILLISECOND,
-        Timing.MEASURED,
+        _MEASURED,
         tool_status(part, state),
         name=part.tool,
         call_id=part.call_id,
@@ -63,7 +66,7 @@ def describe_call(site: CallSite, part: Part, state: ToolState, *, with_summary:
     elif with_summary:
         call.summary = text(arguments_of(state), *_SUMMARY_FIELDS)
     if part.tool in _READING_TOOLS:
-        call.effect = Effect.READS
+        call.effect = _READS
     if part.tool == _SKILL_TOOL and (skill := label(arguments_of(state), "name")):
         call.attributes = {names.SKILL_NAME: skill}
     if state.metadata.background is True:

@@ -28,8 +28,10 @@ def usage_of(tokens: Tokens | None, provider_id: str, version: str) -> Usage | N
     if tokens is None:
         return None
     cache = tokens.cache
+    input_tokens = cache.read + cache.write
     # Old versions subtracted the cached tokens also from counts that did not include them.
-    input_tokens = max(tokens.input, 0) + cache.read + cache.write
+    if tokens.input > 0:
+        input_tokens += tokens.input
     output_tokens = tokens.output
     if tokens.reasoning and _is_reasoning_separate(tokens, input_tokens, provider_id, version):
         output_tokens += tokens.reasoning

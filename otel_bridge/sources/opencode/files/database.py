@@ -10,7 +10,6 @@ import msgspec
 from otel_bridge.assembly.assembler import Output
 from otel_bridge.assembly.lenient_json import REJECTED, fit, load
 from otel_bridge.files.databases import ReadOnlyDatabase
-from otel_bridge.files.read_ahead import read_ahead
 from otel_bridge.model.findings import Location, Rule
 from otel_bridge.sources.opencode.assembly.records import MESSAGE_DECODER, PART_DECODER, Message, Session, SessionTimes
 from otel_bridge.sources.opencode.files.session_entries import TABLES
@@ -21,10 +20,6 @@ T = TypeVar("T")
 _SESSIONS = "SELECT id, coalesce(parent_id, ''), directory, version, time_created, time_updated FROM session"
 _MESSAGES = "SELECT id, data FROM message WHERE session_id = ? AND time_created >= ? ORDER BY time_created, id"
 _PARTS = "SELECT id, data FROM part WHERE message_id = ? ORDER BY id"
-_MESSAGES_AHEAD = 8  # Each of a family's sessions holds this many at once, and it may have hundreds.
-
-# These are the id and the JSON of a message, and the same of each of its parts.
-_MessageRows = tuple[str, bytes, list[tuple[bytes, bytes]]]
 
 
 class DatabaseStore(Store):
@@ -63,9 +58,13 @@ class DatabaseStore(Store):
                 self._connection = None
 
     def messages(self, session_id: str, out: Output, since_ms: int, settled: Container[str]) -> Iterator[Message]:
+        assert self._connection is not None
+        read_parts = self._connection.cursor().execute
         decode_part = PART_DECODER.decode
-        rows = self._rows(session_id, since_ms, settled)
-        for message_id, data, part_rows in read_ahead(rows, _MESSAGES_AHEAD):
+        for key, data in self._connection.execute(_MESSAGES, (session_id, since_ms)):
+            message_id = key.decode("utf-8", "replace")
+            if message_id in settled:
+                continue
             try:
                 message = MESSAGE_DECODER.decode(data)
             except REJECTED:
@@ -74,9 +73,9 @@ class DatabaseStore(Store):
                 message = repaired
             message.id = message_id
             size = len(data)
-            for part_key, part_data in part_rows:
+            for part_key, part_data in read_parts(_PARTS, (message_id,)):
                 size += len(part_data)
-                part_id = part_key.decode(errors="replace")
+                part_id = part_key.decode("utf-8", "replace")
                 try:
                     part = decode_part(part_data)
                 except REJECTED:
@@ -87,14 +86,6 @@ class DatabaseStore(Store):
                 message.parts.append(part)
             out.bytes_read += size
             yield message
-
-    def _rows(self, session_id: str, since_ms: int, settled: Container[str]) -> Iterator[_MessageRows]:
-        assert self._connection is not None
-        execute = self._connection.execute
-        for key, data in execute(_MESSAGES, (session_id, since_ms)):
-            message_id = key.decode(errors="replace")
-            if message_id not in settled:
-                yield message_id, data, execute(_PARTS, (message_id,)).fetchall()
 
     def _repair(self, data: bytes, decoder: msgspec.json.Decoder[T], row_id: str, out: Output) -> T | None:
         """Read a row that msgspec refused, without the fields that do not fit."""

@@ -42,3 +42,4 @@ class FamilyJob(Job):
             if end_of_input.now_ns and not end_of_input.preview:
                 return
         finish(family, out, end_of_input)
+        family.discard()

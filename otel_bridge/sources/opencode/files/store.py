@@ -4,6 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from itertools import repeat
 from typing import NamedTuple, Protocol
 
 from otel_bridge.assembly.assembler import Output
@@ -58,8 +59,7 @@ def unsettled_messages(
 
     def messages_of(member: Member, conversation: Conversation) -> Iterator[tuple[Conversation, Message]]:
         inbox = conversation.inbox
-        for message in member.store.messages(member.session.id, out, inbox.since_ms, inbox.settled):
-            yield conversation, message
+        return zip(repeat(conversation), member.store.messages(member.session.id, out, inbox.since_ms, inbox.settled))
 
     with ExitStack() as stack:
         for store in dict.fromkeys(member.store for member in members):
