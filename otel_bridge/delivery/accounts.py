@@ -12,6 +12,7 @@ what users do with keys, or a history would be sent twice. So an account keeps t
 from sqlite3 import Connection
 
 from otel_bridge.delivery.balance import ADDED, add_to_tally
+from otel_bridge.delivery.database import update_batches
 from otel_bridge.settings.endpoint import Account, address_of, destination_name
 
 # The first release neither makes this table nor minds it, so the outbox's format is still the same.
@@ -53,6 +54,6 @@ def _inherit_released_spans(db: Connection, destination: str) -> None:
     address = address_of(destination)
     (spans,) = db.execute("SELECT sum(spans) FROM batches WHERE destination = ?", (address,)).fetchone()
     if spans:
-        db.execute("UPDATE batches SET destination = ? WHERE destination = ?", (destination, address))
+        update_batches(db, "destination = :new", "destination = :old", {"new": destination, "old": address})
         add_to_tally(db, address, ADDED, -spans)
         add_to_tally(db, destination, ADDED, spans)

@@ -142,6 +142,13 @@ class Database:
         self._damage_marker.unlink(missing_ok=True)
 
 
+def update_batches(connection: sqlite3.Connection, change: str, condition: str, values: dict[str, object]) -> None:
+    """Change the batches that meet a condition one by one. A single statement would hold a copy of all in memory."""
+    rows = connection.execute(f"SELECT id FROM batches WHERE {condition}", values).fetchall()
+    statement = f"UPDATE batches SET {change} WHERE id = :id"
+    connection.executemany(statement, (values | {"id": batch_id} for (batch_id,) in rows))
+
+
 def _damage_reason(name: str) -> str:
     return f"the outbox was damaged, and was moved to {name}"
 
@@ -176,6 +183,8 @@ def _connect(path: Path, busy_seconds: float) -> sqlite3.Connection:
         connection.execute("PRAGMA synchronous = NORMAL")
         # Each commit cuts the free pages off the file, so zeroing them first would only write every batch once more.
         connection.execute("PRAGMA secure_delete = FAST")
+        # Otherwise each statement's own journal goes to a temporary folder, which a container may not let us write to.
+        connection.execute("PRAGMA temp_store = MEMORY")
         connection.execute(f"PRAGMA journal_size_limit = {_JOURNAL_BYTES}")
         if _version(connection) == 0:
             set_file_options(connection, _PAGE_BYTES, busy_seconds)

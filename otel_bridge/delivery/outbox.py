@@ -20,7 +20,7 @@ from otel_bridge.delivery.balance import (
     balance_for,
     read_balances,
 )
-from otel_bridge.delivery.database import BUSY_SECONDS, Database, OutboxError
+from otel_bridge.delivery.database import BUSY_SECONDS, Database, OutboxError, update_batches
 from otel_bridge.delivery.ledger import Ledger
 from otel_bridge.delivery.otlp import MAX_INT64
 from otel_bridge.delivery.parcels import Parcel, cut, pack, span_count
@@ -215,8 +215,9 @@ class Outbox:
 
     def retry_refused(self) -> None:
         """Make the batches that were set aside wait again."""
-        statement = "UPDATE batches SET refusal = NULL, strikes = 0 WHERE destination = ?"
-        self._database.run(lambda db: db.execute(statement, (self.destination,)))
+        condition = "destination = :destination AND (refusal IS NOT NULL OR strikes)"
+        values: dict[str, object] = {"destination": self.destination}
+        self._database.run(lambda db: update_batches(db, "refusal = NULL, strikes = 0", condition, values))
 
     def discard_refused(self) -> int:
         """Delete the batches that were set aside, count their spans as dropped, and return how many they were.

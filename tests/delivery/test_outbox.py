@@ -4,6 +4,8 @@ import gzip
 import os
 import sqlite3
 import stat
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -16,6 +18,27 @@ from otel_bridge.delivery.balance import Balance
 from otel_bridge.delivery.database import FORMAT_VERSION, OutboxError
 from otel_bridge.delivery.outbox import Outbox, OutboxFull
 from tests.delivery.making import encoded, stored, sum_checked
+from tests.support.places import ROOT
+
+REFUSED_AND_RETRIED = """
+import pathlib, re, sys
+from otel_bridge.delivery.outbox import Outbox
+from tests.delivery.making import encoded
+
+def peak_kilobytes():
+    return int(re.search("VmHWM:(.*)kB", pathlib.Path("/proc/self/status").read_text())[1])
+
+outbox = Outbox(pathlib.Path(sys.argv[1]), "here")
+for start in range(0, 60_000, 2000):
+    outbox.add(encoded(range(start, start + 2000), padding=1000))
+while batches := outbox.next_batches(2**21):
+    outbox.set_aside(batches, "no")
+before = peak_kilobytes()
+outbox.retry_refused()
+print(outbox.balance().waiting, peak_kilobytes() - before)
+while batches := outbox.next_batches(2**21):
+    outbox.remove(batches)
+"""
 
 
 @pytest.fixture
@@ -71,6 +94,19 @@ def test_a_request_stays_within_its_size_and_the_oldest_go_first(outbox):
 def test_only_its_owner_can_read_it(outbox):
     outbox.add(encoded([0]))
     assert {stat.S_IMODE(path.stat().st_mode) & 0o077 for path in (outbox.folder, *outbox.folder.iterdir())} == {0}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the peak is read from /proc")
+def test_a_large_outbox_needs_no_temporary_folder_and_little_memory(tmp_path):
+    temporary = tmp_path / "temporary"
+    temporary.mkdir()
+    os.utime(temporary, (0, 0))  # SQLite deletes its files at once, so only this time shows them.
+    environment = os.environ | {"SQLITE_TMPDIR": str(temporary)}
+    command = [sys.executable, "-c", REFUSED_AND_RETRIED, tmp_path / "state"]
+    waiting, added_kilobytes = map(int, subprocess.check_output(command, env=environment, cwd=ROOT).split())
+    assert waiting == 60_000
+    assert added_kilobytes < 20_000
+    assert temporary.stat().st_mtime == 0
 
 
 def test_the_file_shrinks_again(outbox):
