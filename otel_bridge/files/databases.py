@@ -45,7 +45,8 @@ class ReadOnlyDatabase:
         """Yield a connection on which all queries see the same state. Raise OSError if it cannot be read."""
         try:
             connection = self._connect()
-            connection.execute("BEGIN")
+            if self._access is not None and self._access.at_rest is None:
+                connection.execute("BEGIN")
             try:
                 yield connection
             finally:

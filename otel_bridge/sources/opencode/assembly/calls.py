@@ -1,6 +1,6 @@
 """A call site is what stays known of a tool call, so that a subagent or a wait can be put under it later."""
 
-import msgspec
+from dataclasses import dataclass
 
 from otel_bridge.assembly.builder import AgentRun
 from otel_bridge.model.span import Outcome
@@ -9,7 +9,8 @@ from otel_bridge.model.span import Outcome
 SITES_REMEMBERED = 100
 
 
-class CallSite(msgspec.Struct, eq=False):
+@dataclass(slots=True, eq=False)
+class CallSite:
     """Describes a tool call that is running or has ended."""
 
     run: AgentRun

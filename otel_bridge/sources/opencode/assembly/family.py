@@ -47,7 +47,10 @@ class Family:
     def feed(self, conversation: Conversation, message: Message) -> None:
         """Take a message that is new, or that may have changed."""
         conversation.feed(message)
-        self._clock_ms = max(self._clock_ms, conversation.active_ms, message.time.created)
+        if conversation.active_ms > self._clock_ms:
+            self._clock_ms = conversation.active_ms
+        if message.time.created > self._clock_ms:
+            self._clock_ms = message.time.created
 
     def feed_event(self, event: events.PluginEvent, traceparent: str) -> None:
         """Take an event of the plugin, if possible before the messages that it is about."""
