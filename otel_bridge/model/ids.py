@@ -18,7 +18,7 @@ def trace_id(*parts: str) -> bytes:
 def span_id(*parts: str) -> bytes:
     """Derive a span id from the texts that identify the span."""
     digest = _SPAN_DIGEST.copy()
-    digest.update("\0".join(parts).encode(errors="replace"))
+    digest.update("\0".join(parts).encode("utf-8", "replace"))
     return digest.digest()
 
 

@@ -73,8 +73,9 @@ def steps_of(message: Message) -> list[Step]:
 
 def is_users_own(message: Message, step: Step) -> bool:
     """Say whether the message only holds a command or a subagent that the user ran, so that no model was asked."""
-    has_tokens = message.tokens is not None and message.tokens.output > 0
-    return step.has_calls and not step.attempts and step.finish is None and not has_tokens
+    if step.attempts or step.finish is not None or not step.has_calls:
+        return False
+    return message.tokens is None or message.tokens.output <= 0
 
 
 def model_calls(session: Session, message: Message, steps: list[Step], *, with_content: bool) -> list[ModelCall]:
