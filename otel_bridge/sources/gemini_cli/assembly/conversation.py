@@ -111,7 +111,7 @@ class Conversation:
             self.ended_call_ids.clear()
             self._has_responded = True
             self._response = _Response(message, self.end_ns, self._end_of_response(message, time_ns))
-            self.end_ns = max(self.end_ns, self._response.end_ns)
+            self._extend_to(self._response.end_ns)
             # A message without a model is the empty answer to a result.
             is_answer = not message.model or bool(text_of(message.content))
             self.ending = SUCCESS if is_answer else None
@@ -131,12 +131,13 @@ class Conversation:
             self._results = (message, time_ns)
         elif self.ending is None and self._response is None and self.ended_call_ids:
             is_made_up = message.id.endswith("_response")
-            self.end_ns = max(self.end_ns, 0 if is_made_up else time_ns)
+            if not is_made_up:
+                self._extend_to(time_ns)
 
     def add_request(self, time_ns: int) -> None:
         """Note that the CLI has asked the model to go on."""
         self._add_model_call()
-        self.end_ns = max(self.end_ns, time_ns)
+        self._extend_to(time_ns)
         self.ending = None
 
     def add_notice(self, kind: str, text: str, time_ns: int) -> None:
@@ -166,7 +167,7 @@ class Conversation:
     def add_compaction(self, compaction: Compaction) -> None:
         self._add_model_call()
         self.run.add_compaction(compaction)
-        self.end_ns = max(self.end_ns, compaction.end_ns)
+        self._extend_to(compaction.end_ns)
 
     def end(self, time_ns: int = 0) -> EndStatus | None:
         """Make the spans of all open work, which lasted until `time_ns` if that is known. Return the `ending`."""
@@ -182,6 +183,10 @@ class Conversation:
         self._calls.add_batch(self.run, calls)
         self.end_ns = max(self.end_ns, self.run.end_ns, time_ns if self.ending is None else 0)
         return self.ending
+
+    def _extend_to(self, time_ns: int) -> None:
+        if time_ns > self.end_ns:
+            self.end_ns = time_ns
 
     def _fail(self, status: EndStatus, time_ns: int) -> None:
         self._add_model_call()
@@ -258,7 +263,7 @@ class Conversation:
     def _add_batch(self, batch: list[RecordedCall]) -> None:
         """Make the spans of calls that have ended, and work out whether the model is asked again."""
         statuses = self._calls.add_batch(self.run, batch)
-        self.end_ns = max(self.end_ns, batch[-1].end_ns)
+        self._extend_to(batch[-1].end_ns)
         if self.ending is INTERRUPTED or all(map(was_cancelled, statuses)):
             self.ending = INTERRUPTED
             return

@@ -113,8 +113,11 @@ def _is_commands_own(line: str | None, output: str, call: ToolCall) -> bool:
     if line is None:
         return False
     shown = bytes(call.result_display)
+    times_shown = shown.count(line.encode())
+    if not times_shown:
+        return False
     is_debug_mode = _PROCESS_GROUP.strip().encode() in shown  # It shows the user all that the model is told.
-    return not is_debug_mode and shown.count(line.encode()) >= output.count(line)
+    return not is_debug_mode and times_shown >= output.count(line)
 
 
 def _result_of_subagent(output: str) -> CallResult:

@@ -71,7 +71,9 @@ def record_items(records: NumberedRecords, label: str, agent_id: str, out: Outpu
                 continue
             written_ns = time_ns
             if message.tool_calls and message.tool_calls[-1].has_ended:
-                written_ns = max(time_ns, parse_time(message.tool_calls[-1].timestamp) or 0)
+                ended_ns = parse_time(message.tool_calls[-1].timestamp) or 0
+                if ended_ns > time_ns:
+                    written_ns = ended_ns
             yield written_ns, message, time_ns, location, agent_id
 
 
