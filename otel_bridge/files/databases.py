@@ -45,6 +45,7 @@ class ReadOnlyDatabase:
         """Yield a connection on which all queries see the same state. Raise OSError if it cannot be read."""
         try:
             connection = self._connect()
+            # A database at rest is read without locks, so a transaction would only cost time.
             if self._access is not None and self._access.at_rest is None:
                 connection.execute("BEGIN")
             try:

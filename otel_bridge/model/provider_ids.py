@@ -11,7 +11,7 @@ import re
 
 _NOT_PADDED = r"(?!0000)"  # A counter can be padded with zeros to the length of a random id.
 _PREFIXED_TOKEN = rf"(?:toolu|msg|call|tooluse|chatcmpl)[_-]{_NOT_PADDED}[A-Za-z0-9]{{8,}}"
-# This is the commonest case of a random word, which takes three times as long to find by a search.
+# This is the commonest case of a random word, which is quicker to match than to search for.
 _BEGINS_WITH_HEX = rf"(?:[a-z]++[_-])?{_NOT_PADDED}[0-9a-f]{{8}}[^:]*+"
 _USUAL_UNIQUE_ID = re.compile(f"{_BEGINS_WITH_HEX}|{_PREFIXED_TOKEN}")
 _RANDOM_WORD = re.compile(

@@ -154,7 +154,7 @@ class Span(msgspec.Struct):
 
 
 def roots_among(spans: Sequence[Span]) -> list[Span]:
-    """Return the spans for which `is_root` holds. This takes half as long as asking each of them."""
+    """Return the spans for which `is_root` holds. This is quicker than asking each of them."""
     return [span for span in spans if not span.parent_id or span.attributes.get(names.KIND) == _ROUND]
 
 

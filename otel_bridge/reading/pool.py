@@ -24,7 +24,8 @@ Result = TypeVar("Result")
 
 _MEGABYTE = 1024 * 1024
 _BYTES_PER_PROCESS = 8 * _MEGABYTE  # A process that reads less takes longer to start than it saves.
-_LARGEST_CHUNK = 6 * _MEGABYTE  # Reading this takes about 30 ms, which is long beside the cost of a message.
+# With two processes, reading a chunk then takes about 30 ms, which is long beside the cost of a message.
+_BYTES_UNDER_WAY = 36 * _MEGABYTE
 _SMALLEST_CHUNK = _MEGABYTE // 2
 _LARGEST_POOLED_JOB = 48 * _MEGABYTE
 _LARGEST_USUAL_BUFFER = 8 * _MEGABYTE
@@ -94,8 +95,8 @@ def _chunks(sizes: list[int], processes: int) -> Iterator[range]:
     start = 0
     total = 0
     for index, size in enumerate(sizes):
-        share = left // (processes * _CHUNKS_PER_PROCESS)
-        if index > start and total + size > min(max(share, _SMALLEST_CHUNK), _LARGEST_CHUNK):
+        share = min(left, _BYTES_UNDER_WAY) // (processes * _CHUNKS_PER_PROCESS)
+        if index > start and total + size > max(share, _SMALLEST_CHUNK):
             yield range(start, index)
             left -= total
             start = index

@@ -37,6 +37,8 @@ def test_random_ids_are_unique(provider_id):
         "chatcmpl-417",
         "Bash:0",
         "Bash_0",
+        "mcp_9f3a61c2_search:3",
+        "resp_00000001",
         "functions.AskUserQuestion:12",
         "ListMcpResourcesTool_0",
         "mcp__context7__query_0",

@@ -91,7 +91,7 @@ class Family:
                 conversation.expire(exited_ns // MILLISECOND)
 
     def discard(self) -> None:
-        """Undo the references in circles, so that the next family reuses the memory. This one is of no use after it."""
+        """Break the reference cycles, so that the memory is freed at once. The family cannot be used afterwards."""
         self._scope.speakers.clear()
         self._scope.builder.last_round = None
 
