@@ -15,7 +15,8 @@ from otel_bridge.model.times import MILLISECOND
 TABLES = ("session", "message", "part", "sqlite_master")
 VERSION_2 = "sessions-of-version-2"  # This entry stands for all that is in the tables of OpenCode 2.
 
-_BYTES_PER_MESSAGE = 8000  # with its parts; this only shares out the work and moves the progress bar
+# Published sessions have this much for a message with its parts. It shares out the work and moves the progress bar.
+_BYTES_PER_MESSAGE = 15_000
 _CHANGES = """
     SELECT session_id, count(*), max(message.time_updated) FROM message JOIN session ON session.id = session_id
     GROUP BY session_id
