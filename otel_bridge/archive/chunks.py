@@ -66,7 +66,10 @@ class _StoredChunk(msgspec.Struct, array_like=True, gc=False):
 
 
 class _PerThread(threading.local):
-    """Making a compressor takes longer than compressing a chunk. One with a lock must not be shared across a fork."""
+    """Each thread keeps a compressor, which is slow to make.
+
+    Threads do not share one, because a fork while another thread compresses would leave it locked in the child.
+    """
 
     def __init__(self) -> None:
         self.compressor = pyzstd.ZstdCompressor(_COMPRESSION)

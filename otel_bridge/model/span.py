@@ -154,8 +154,8 @@ class Span(msgspec.Struct):
 
 
 def roots_among(spans: Sequence[Span]) -> list[Span]:
-    """Return the spans for which `is_root` holds. This is quicker than asking each of them."""
-    return [span for span in spans if not span.parent_id or span.attributes.get(names.KIND) == _ROUND]
+    """Return the spans that start one of our trees."""
+    return [span for span in spans if span.is_root]
 
 
 def span_name(kind: Kind, subject: str = "") -> str:

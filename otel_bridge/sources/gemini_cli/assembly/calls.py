@@ -9,7 +9,6 @@ from typing import Any, Protocol
 import msgspec
 
 from otel_bridge.assembly.builder import (
-    SUCCESS,
     AgentRun,
     Anchor,
     EndStatus,
@@ -155,4 +154,4 @@ def _timing_in(batch: Sequence[RecordedCall], call: RecordedCall) -> Timing:
 
 def was_cancelled(status: EndStatus) -> bool:
     """Say whether a person stopped or refused a call."""
-    return status is not SUCCESS and (status.outcome is Outcome.INTERRUPTED or status.error_type == REJECTED)
+    return status.outcome is Outcome.INTERRUPTED or status.error_type == REJECTED
